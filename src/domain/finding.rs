@@ -1,0 +1,84 @@
+//! A bug, with all the evidence for it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, text};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Source {
+    Agent,
+    User,
+    Sim,
+    Fuzz,
+}
+
+/// Two witnesses with one signature show the same bug.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    pub target: String,
+    pub property: String,
+    pub place: String,
+}
+
+impl Signature {
+    /// The finding's id: the same on every machine, so a committed dismissal holds for a team.
+    pub fn id(&self) -> String {
+        let mut digest = text::digest([&self.target, &self.property, &self.place]);
+        digest.truncate(10);
+        digest
+    }
+}
+
+/// One witness, and what the gate made of it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Evidence {
+    pub source: Source,
+    pub found: Timestamp,
+    pub scenario: Scenario,
+    pub witness: Witness,
+    /// The failure that a replay looks for.
+    pub outcome: Outcome,
+    pub revision: Revision,
+    pub verdict: Verdict,
+    pub runs: Vec<RunLog>,
+    pub usage: Usage,
+    /// Further facts for the report, a sentence each.
+    #[serde(default)]
+    pub notes: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RunLog {
+    /// Which run this was, such as `run 1` or `control`.
+    pub label: String,
+    pub outcome: Outcome,
+    pub seconds: f64,
+    pub output: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub signature: Signature,
+    /// The finding whose exploitation led here.
+    pub parent: Option<String>,
+    /// The report's path, relative to the home.
+    pub report: String,
+    /// The strongest witness.
+    pub evidence: Evidence,
+    /// The other witnesses of the same bug.
+    pub further: Vec<Evidence>,
+}
+
+impl Finding {
+    pub fn repo(&self) -> &str {
+        &self.signature.target
+    }
+
+    pub fn grade(&self) -> Grade {
+        self.evidence.verdict.grade()
+    }
+}

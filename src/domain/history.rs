@@ -1,0 +1,67 @@
+//! The record of one iteration of a hunt.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CheckKind, Grade, Outcome, Scenario, Source, Usage};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Iteration {
+    /// Unique across homes, so that histories merge without duplicates.
+    pub id: String,
+    pub repo: String,
+    pub source: Source,
+    pub started: Timestamp,
+    pub seconds: f64,
+    pub model: Option<String>,
+    pub scenario: Option<Scenario>,
+    /// The finding that this iteration follows up.
+    pub parent: Option<String>,
+    /// Each test that ran: the first, then its repairs.
+    pub attempts: Vec<Attempt>,
+    pub schedules: u64,
+    /// Everything that went through the gate, the rejected candidates too.
+    pub candidates: Vec<Candidate>,
+    pub ending: Ending,
+    pub usage: Usage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub path: String,
+    pub name: String,
+    pub outcome: Outcome,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Candidate {
+    /// The id of its signature. A rejected candidate has no finding of that id.
+    pub id: String,
+    pub grade: Grade,
+    /// The check that held it below `confirmed`.
+    pub obstacle: Option<CheckKind>,
+    pub reason: String,
+    pub seconds: f64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Ending {
+    /// The property held.
+    Passed,
+    /// The gate graded at least one candidate.
+    Gated,
+    /// The repairs ran out before a test worked.
+    Broken,
+    GaveUp {
+        reason: String,
+    },
+    /// The provider or the lab failed.
+    Error {
+        message: String,
+    },
+    /// The budget, the clock or the user ended it early.
+    Stopped,
+}

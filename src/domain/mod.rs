@@ -1,0 +1,31 @@
+//! Plain types that every layer shares. Nothing here does I/O.
+
+mod failure;
+mod finding;
+mod history;
+mod outcome;
+mod plan;
+mod progress;
+mod protocol;
+mod revision;
+mod scenario;
+pub mod text;
+mod usage;
+mod verdict;
+mod witness;
+
+pub use failure::Failure;
+pub use finding::{Evidence, Finding, RunLog, Signature, Source};
+pub use history::{Attempt, Candidate, Ending, Iteration};
+pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestRun, VIOLATION_MARKER};
+pub use plan::Plan;
+pub use progress::{Progress, ProgressRow};
+pub use protocol::{
+    AdapterEntry, BuildSettings, IssueTracker, Language, PackageName, Protocol, ProtocolType,
+    TrackerKind,
+};
+pub use revision::{Blob, GitCommit, Origin, Revision};
+pub use scenario::{Category, Fault, Scenario};
+pub use usage::Usage;
+pub use verdict::{Check, CheckKind, CheckStatus, Grade, Verdict};
+pub use witness::{FuzzInput, Schedule, TestFile, Witness};

@@ -1,0 +1,124 @@
+//! What one run of one test showed.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+/// A test reports a broken property by failing with a message that contains this.
+pub const VIOLATION_MARKER: &str = "AGORA_VIOLATION:";
+
+/// When this variable is `off`, a test leaves out its provoking step.
+pub const TRIGGER_VARIABLE: &str = "AGORA_TRIGGER";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    /// The test failed with the marker. `message` is what follows the marker.
+    Violation {
+        message: String,
+    },
+    /// Any other failure.
+    Failed {
+        message: String,
+    },
+    /// `place` is the `file:line` that raised the panic, relative to the target's source.
+    Panicked {
+        message: String,
+        place: String,
+        in_target: bool,
+    },
+    BuildError,
+    /// No test matched, or it was skipped.
+    NotRun {
+        reason: String,
+    },
+    Timeout,
+    /// A limit other than time, or a signal, ended the run.
+    Killed {
+        reason: String,
+    },
+}
+
+impl Outcome {
+    pub fn kind(&self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether the gate should look at this failure.
+    pub fn is_candidate(&self) -> bool {
+        matches!(self, Self::Violation { .. } | Self::Panicked { in_target: true, .. })
+    }
+}
+
+impl std::fmt::Display for Outcome {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Passed => write!(f, "passed"),
+            Self::Violation { message } => write!(f, "violation: {message}"),
+            Self::Failed { message } => write!(f, "failed: {message}"),
+            Self::Panicked { message, place, in_target } => {
+                let whose = if *in_target { "in the target" } else { "outside the target" };
+                write!(f, "panicked {whose}, at {place}: {message}")
+            }
+            Self::BuildError => write!(f, "did not build"),
+            Self::NotRun { reason } => write!(f, "did not run: {reason}"),
+            Self::Timeout => write!(f, "timed out"),
+            Self::Killed { reason } => write!(f, "was killed: {reason}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct TestRun {
+    pub outcome: Outcome,
+    /// Readable and bounded, with paths relative to the workspace.
+    pub output: String,
+    pub seconds: f64,
+    /// `None` unless it was asked for and the run wrote a profile.
+    pub coverage: Option<Coverage>,
+}
+
+/// The blocks of the target's own code, never of a test or a harness, and whether each ran.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Coverage {
+    /// By file, then by (first line, first column, last line).
+    files: BTreeMap<String, BTreeMap<(u32, u32, u32), bool>>,
+}
+
+impl Coverage {
+    /// Records a block of `file`, a path relative to the target's source.
+    pub fn record(&mut self, file: &str, first_line: u32, column: u32, last_line: u32, ran: bool) {
+        let blocks = self.files.entry(file.to_owned()).or_default();
+        *blocks.entry((first_line, column, last_line)).or_default() |= ran;
+    }
+
+    pub fn blocks_run(&self) -> usize {
+        self.blocks_beyond(&Self::default())
+    }
+
+    /// How many blocks ran here and not in `other`.
+    pub fn blocks_beyond(&self, other: &Self) -> usize {
+        self.files
+            .iter()
+            .map(|(file, blocks)| {
+                let theirs = other.files.get(file);
+                let ran_there = |block| theirs.and_then(|b| b.get(block)) == Some(&true);
+                blocks.iter().filter(|(block, ran)| **ran && !ran_there(*block)).count()
+            })
+            .sum()
+    }
+
+    /// The lines of each file that lie in a block which ran, or with `ran` false in one which did not.
+    pub fn lines(&self, ran: bool) -> BTreeMap<&str, BTreeSet<u32>> {
+        self.files
+            .iter()
+            .map(|(file, blocks)| {
+                let chosen = blocks.iter().filter(|(_, hit)| **hit == ran);
+                let lines = chosen.flat_map(|((first, _, last), _)| *first..=*last);
+                (file.as_str(), lines.collect())
+            })
+            .collect()
+    }
+}

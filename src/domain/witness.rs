@@ -1,0 +1,55 @@
+//! The three things that a finding can rest on.
+
+use serde::{Deserialize, Serialize};
+
+use super::Blob;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Witness {
+    Test(TestFile),
+    Schedule(Schedule),
+    Input(FuzzInput),
+}
+
+// The field comments are the tool schema's descriptions: a model reads them.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, schemars::JsonSchema)]
+pub struct TestFile {
+    /// The path of a new file, relative to the workspace.
+    pub path: String,
+    /// The name of the one test in it to run.
+    pub name: String,
+    /// The whole file.
+    pub code: String,
+}
+
+/// A shrunk simulator run that breaks an invariant.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Schedule {
+    pub invariant: String,
+    /// What broke, in one sentence.
+    pub violation: String,
+    /// The cluster and its options, in plain words.
+    pub setup: String,
+    /// One sentence for each step of the shrunk schedule.
+    pub steps: Vec<String>,
+    /// The schedule as an adapter reads it.
+    pub wire: serde_json::Value,
+    /// The space-time diagram.
+    pub svg: String,
+}
+
+/// A minimised input that crashes the target through a fuzz target.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FuzzInput {
+    pub function: String,
+    /// Where the fuzz target's file goes, relative to the workspace.
+    pub path: String,
+    pub code: String,
+    pub build_script: Option<String>,
+    pub input: Blob,
+    /// The kind of crash, such as `heap-buffer-overflow`.
+    pub crash: String,
+    /// The target's own frames, innermost first.
+    pub stack: Vec<String>,
+}

@@ -1,0 +1,19 @@
+//! Agora finds logic bugs in consensus implementations, with evidence that anyone can replay.
+//!
+//! The product is the `agora` command. `docs/architecture.md` maps the modules.
+
+mod agent;
+mod cli;
+mod config;
+mod domain;
+mod gate;
+mod hunt;
+mod lab;
+mod memory;
+mod model;
+mod report;
+mod sim;
+mod syntax;
+mod tools;
+
+pub use cli::main;

@@ -1,0 +1,5 @@
+//! The `agora` command.
+
+fn main() -> std::process::ExitCode {
+    agora::main()
+}
