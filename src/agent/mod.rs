@@ -1,1 +1,5 @@
 //! The agent layer.
+
+mod tool;
+
+pub use tool::{Tool, ToolSpec};
