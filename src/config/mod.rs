@@ -1,1 +1,27 @@
-//! The config layer.
+//! What the user configures: settings from the environment and `.env`, and the catalog.
+
+mod catalog;
+mod dotenv;
+mod entry;
+mod settings;
+mod text_file;
+mod variables;
+mod yaml;
+
+use std::path::{Path, PathBuf};
+
+pub use catalog::Catalog;
+pub use settings::{ModelSettings, Prices, RoleSettings, SandboxChoice, Secret, Settings};
+pub use text_file::{decode_text, read_text};
+
+/// The most that a catalog or a `.env` may hold.
+const MAX_FILE_BYTES: u64 = 1024 * 1024;
+
+/// A path as people write one in a file: relative to the home, or to their own folder after `~`.
+fn resolve_path(home: &Path, written: &str) -> PathBuf {
+    let path = match (Path::new(written).strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(user_home)) => user_home.join(rest),
+        _ => home.join(written.replace('\\', "/")),
+    };
+    path.components().collect()
+}

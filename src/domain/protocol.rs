@@ -112,6 +112,17 @@ impl Protocol {
         }
     }
 
+    /// The name that `version` was published under; the current name for no version.
+    pub fn package_for(&self, version: Option<&str>) -> Option<&PackageName> {
+        let wanted = version.map(release).filter(|numbers| !numbers.is_empty());
+        let former = self.packages.iter().filter_map(|package| {
+            let before = release(package.before.as_deref()?);
+            (*wanted.as_ref()? < before).then_some((before, package))
+        });
+        let former = former.min_by(|a, b| a.0.cmp(&b.0)).map(|(_, package)| package);
+        former.or(self.packages.first())
+    }
+
     /// The most faulty nodes that a cluster of `nodes` must survive.
     pub fn tolerated(&self, nodes: u32) -> u32 {
         let usual = match self.kind {
@@ -128,6 +139,16 @@ impl Protocol {
         let divisor: u32 = compact.strip_prefix("(n-1)/")?.parse().ok()?;
         (divisor > 0).then_some(divisor)
     }
+}
+
+/// The numbers of a version, so that `v3.6.0-rc.1` counts as 3.6.0. Empty for a branch or a commit.
+fn release(version: &str) -> Vec<u64> {
+    let dotted = version.trim_start_matches(['v', 'V']).split(['-', '+']).next().unwrap_or("");
+    let mut numbers: Vec<u64> = dotted.split('.').map_while(|part| part.parse().ok()).collect();
+    if !numbers.is_empty() {
+        numbers.resize(numbers.len().max(3), 0);
+    }
+    numbers
 }
 
 /// A Go module, a crate or a Maven `group:artifact`.

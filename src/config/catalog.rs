@@ -1,0 +1,117 @@
+//! The protocols that Agora knows by name.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::entry::EntryReader;
+use super::yaml::{self, Flaw, Node};
+use crate::domain::text::{nearest, one_line};
+use crate::domain::{Failure, Protocol};
+
+const BUILT_IN: &str = include_str!("../../config/protocols.yaml");
+
+/// The prototype's catalogs define these. Here they are fixed, so they are passed over.
+const FIXED_SECTIONS: &[&str] = &["fault_types", "bug_categories"];
+const MOST_WARNINGS: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct Catalog {
+    protocols: Vec<Protocol>,
+}
+
+impl Catalog {
+    /// Reads `config`, else `config/protocols.yaml` under the home, else the built-in catalog.
+    pub fn load(home: &Path, config: Option<&Path>) -> Result<Self> {
+        let home = std::path::absolute(home)
+            .map_err(|error| Failure::usage(format!("--home {}: {error}", home.display())))?;
+        let built_in = Self::parse(BUILT_IN, "the built-in catalog", &home, None)?;
+        let usual = home.join("config/protocols.yaml");
+        let Some(file) = config.or(usual.symlink_metadata().is_ok().then_some(&usual)) else {
+            return Ok(built_in);
+        };
+        let text = super::read_text(file, super::MAX_FILE_BYTES)?;
+        Self::parse(&text, &file.display().to_string(), &home, Some(&built_in))
+    }
+
+    pub fn protocols(&self) -> &[Protocol] {
+        &self.protocols
+    }
+
+    /// The entry with this name, in any letter case.
+    pub fn find(&self, name: &str) -> Result<&Protocol> {
+        self.named(name).ok_or_else(|| {
+            let near = nearest(name, self.protocols.iter().map(|protocol| protocol.name.as_str()));
+            let hint = near.first().map(|n| format!(" Did you mean `{n}`?")).unwrap_or_default();
+            Failure::usage(format!(
+                "unknown protocol `{}`.{hint} `agora --list` shows the catalog; \
+                 a path to a checkout works too",
+                one_line(name, 80)
+            ))
+        })
+    }
+
+    /// The entry that is published as this module, crate or artifact.
+    pub fn by_package(&self, name: &str) -> Option<&Protocol> {
+        self.protocols.iter().find(|entry| entry.packages.iter().any(|known| known.name == name))
+    }
+
+    fn named(&self, name: &str) -> Option<&Protocol> {
+        let wanted = folded(name);
+        self.protocols.iter().find(|protocol| folded(&protocol.name) == wanted)
+    }
+
+    fn parse(text: &str, file: &str, home: &Path, built_in: Option<&Self>) -> Result<Self> {
+        let root = yaml::parse(text).map_err(|error| not_yaml(&error, text, file))?;
+        let mut reader = EntryReader { home, warnings: Vec::new() };
+        let catalog = Self::read(&root, &mut reader, built_in);
+        for warning in reader.warnings.iter().take(MOST_WARNINGS) {
+            tracing::warn!("{file}: {warning}");
+        }
+        catalog
+            .map_err(|flaw| Failure::usage(format!("{file}:{}: {}", flaw.line(text), flaw.message)))
+    }
+
+    fn read(root: &Node, reader: &mut EntryReader, built_in: Option<&Self>) -> Result<Self, Flaw> {
+        let mut protocols: Vec<Protocol> = Vec::new();
+        let mut names: BTreeSet<String> = BTreeSet::new();
+        for (key, section) in root.fields()? {
+            if key != "protocols" {
+                if !FIXED_SECTIONS.contains(&key.as_str()) {
+                    reader.ignore(&key, section, &["protocols"]);
+                }
+                continue;
+            }
+            for (name, entry) in section.entries()? {
+                if !names.insert(folded(name)) {
+                    return Err(entry.flaw("is listed twice; letter case does not count"));
+                }
+                protocols.push(reader.read(name, entry, built_in.and_then(|c| c.named(name)))?);
+            }
+        }
+        if protocols.is_empty() {
+            return Err(root.flaw("needs a `protocols:` key with at least one entry below it"));
+        }
+        Ok(Self { protocols })
+    }
+}
+
+fn folded(name: &str) -> String {
+    name.trim().to_lowercase().replace('_', "-")
+}
+
+fn not_yaml(error: &serde_yaml::Error, text: &str, file: &str) -> anyhow::Error {
+    let line = error.location().map_or(1, |location| location.line());
+    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let hint = match source.split_once(':') {
+        _ if source.trim_start_matches(' ').starts_with('\t') => "; indent with spaces, not tabs",
+        Some((_, value)) if value.trim_start().starts_with(['*', '{', '@', '`', '%']) => {
+            "; put the value in quotes"
+        }
+        Some((_, value)) if value.contains(": ") => "; put the value in quotes",
+        _ => "",
+    };
+    let error = one_line(&error.to_string(), 300);
+    Failure::usage(format!("{file}:{line}: not valid YAML: {error}{hint}"))
+}

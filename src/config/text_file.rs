@@ -1,0 +1,67 @@
+//! Reads a file that a person wrote, however their editor saved it.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+use crate::domain::Failure;
+
+/// The file's text, with no byte order mark and with `\n` line ends.
+pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
+    let refuse = |why: String| Failure::usage(format!("cannot read {}: {why}", path.display()));
+    let too_large = || refuse(format!("it is over the limit of {}", size(max_bytes)));
+
+    let metadata = path.metadata().map_err(|error| refuse(error.to_string()))?;
+    if metadata.is_dir() {
+        return Err(refuse("it is a folder; name a file".to_owned()));
+    }
+    if metadata.len() > max_bytes {
+        return Err(too_large());
+    }
+    // A pipe, such as `<(command)`, has no length to check beforehand.
+    let mut bytes: Vec<u8> = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(max_bytes.saturating_add(1)).read_to_end(&mut bytes))
+        .map_err(|error| refuse(error.to_string()))?;
+    if bytes.len() as u64 > max_bytes {
+        return Err(too_large());
+    }
+    let text =
+        decode_text(&bytes).ok_or_else(|| refuse("it is not text; save it as UTF-8".into()))?;
+    Ok(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Decodes UTF-8, UTF-16 or Windows-1252, leaving line ends alone. `None` for binary data.
+pub fn decode_text(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
+    let (text, _) = encoding.decode_without_bom_handling(&bytes[mark..]);
+    // Joined files repeat the mark, and DOS tools end a file with Ctrl+Z.
+    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+    (!text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
+}
+
+fn guess(bytes: &[u8]) -> &'static Encoding {
+    let zeros_at = |side: usize| bytes.chunks_exact(2).filter(|unit| unit[side] == 0).count();
+    let (even, odd) = (zeros_at(0), zeros_at(1));
+    let mostly = |these: usize, others: usize| these > bytes.len() / 8 && these > others * 8;
+    if mostly(odd, even) {
+        UTF_16LE
+    } else if mostly(even, odd) {
+        UTF_16BE
+    } else if std::str::from_utf8(bytes).is_ok() {
+        UTF_8
+    } else {
+        WINDOWS_1252
+    }
+}
+
+fn size(bytes: u64) -> String {
+    match bytes {
+        1_000_000.. => format!("{} MB", (bytes + (1 << 19)) >> 20),
+        1_000.. => format!("{} KB", (bytes + (1 << 9)) >> 10),
+        _ => format!("{bytes} bytes"),
+    }
+}

@@ -1,0 +1,138 @@
+//! Looks a setting up in the environment, then in `.env`, and says where a bad one stands.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use anyhow::Result;
+use regex::Regex;
+
+use super::dotenv::{self, Assignment};
+use crate::domain::Failure;
+
+/// A value, or what was expected. It never repeats the text, which may be a misplaced key.
+pub type Parsed<T> = Result<T, String>;
+
+pub struct Variables {
+    environment: BTreeMap<String, String>,
+    file: PathBuf,
+    assignments: BTreeMap<String, Assignment>,
+    /// Every name asked for, so that no second list of the settings has to be kept.
+    known: RefCell<BTreeSet<String>>,
+}
+
+impl Variables {
+    pub fn load(file: &Path, environment: BTreeMap<String, String>) -> Result<Self> {
+        // A folder called `.env` is a Python virtual environment.
+        let present = file.symlink_metadata().is_ok() && !file.is_dir();
+        let text =
+            if present { super::read_text(file, super::MAX_FILE_BYTES)? } else { String::new() };
+        let assignments = dotenv::parse(&text, &environment).map_err(|line| {
+            let file = file.display();
+            Failure::usage(format!("{file}:{line}: expected NAME=value, or a comment after #"))
+        })?;
+        Ok(Self { environment, file: file.to_owned(), assignments, known: RefCell::default() })
+    }
+
+    /// The setting, or `None` where it is unset or empty.
+    pub fn get<T>(&self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>> {
+        self.known.borrow_mut().insert(name.to_owned());
+        let (place, value) = match (self.inherited(name), self.assignments.get(name)) {
+            (Some(value), _) => ("in the environment".to_owned(), Ok(value.to_owned())),
+            (None, Some(Assignment { line, value })) => {
+                (format!("{}:{line}", self.file.display()), value.clone())
+            }
+            (None, None) => return Ok(None),
+        };
+        let parsed = value.and_then(|value| match value.trim() {
+            "" => Ok(None),
+            value if value.contains(char::is_control) => {
+                Err("holds a control character; put a backslash in single quotes".to_owned())
+            }
+            value => parse(value).map(Some).map_err(|expected| format!("must be {expected}")),
+        });
+        parsed.map_err(|why| Failure::usage(format!("{place}: {name} {why}")))
+    }
+
+    /// A variable of the process itself, such as `HOME`.
+    pub fn inherited(&self, name: &str) -> Option<&str> {
+        self.environment.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
+    }
+
+    /// A warning for each name in the file that is a slip away from one that was asked for.
+    pub fn near_misses(&self) -> Vec<String> {
+        let known = self.known.borrow();
+        let unknown = self.assignments.iter().filter(|(name, _)| !known.contains(*name));
+        let warnings =
+            unknown.filter(|(name, _)| name.len() < 50).filter_map(|(name, assignment)| {
+                let distance = |other: &str| {
+                    let cut_short = name.len() > 8 && other.starts_with(name.as_str());
+                    if cut_short { 2 } else { strsim::osa_distance(name, other) }
+                };
+                let meant =
+                    known.iter().filter(|k| distance(k) <= 2).min_by_key(|k| distance(k))?;
+                let (file, line) = (self.file.display(), assignment.line);
+                Some(format!("{file}:{line}: {name} is not a setting; did you mean {meant}?"))
+            });
+        warnings.take(20).collect()
+    }
+}
+
+pub fn word(text: &str) -> Parsed<String> {
+    let single = !text.contains(char::is_whitespace);
+    single.then(|| text.to_owned()).ok_or_else(|| "one word, with no spaces".to_owned())
+}
+
+pub fn switch(text: &str) -> Parsed<bool> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err("true or false".to_owned()),
+    }
+}
+
+/// A whole number, whose thousands may be grouped.
+pub fn whole<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Parsed<T>
+where
+    T: std::str::FromStr + PartialOrd + Display,
+{
+    static WHOLE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^\+?([0-9]+|[1-9][0-9]{0,2}(?:[,_\s][0-9]{3})+)(?:\.00?)?$")
+            .expect("a valid pattern")
+    });
+    move |text| {
+        let digits = WHOLE.captures(text).map(|c| c[1].replace(|c: char| !c.is_ascii_digit(), ""));
+        let number = digits.and_then(|digits| digits.parse::<T>().ok());
+        number
+            .filter(|number| range.contains(number))
+            .ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
+    }
+}
+
+/// A number from zero to `max`. A comma is refused: `1,500` has two readings.
+pub fn decimal(max: f64) -> impl Fn(&str) -> Parsed<f64> {
+    move |text| {
+        let number = text.parse::<f64>().ok().filter(|number| (0.0..=max).contains(number));
+        number.map(f64::abs).ok_or_else(|| format!("a number from 0 to {max}, written like 1.5"))
+    }
+}
+
+pub fn dollars(text: &str) -> Parsed<f64> {
+    decimal(1e9)(text.strip_prefix('$').unwrap_or(text))
+}
+
+/// Seconds, or a time with its unit. Bounded, so that adding it to a clock cannot overflow.
+pub fn duration(text: &str) -> Parsed<Duration> {
+    const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
+    let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    seconds
+        .or_else(|| humantime::parse_duration(&text.to_lowercase()).ok())
+        .filter(|time| !time.is_zero() && *time <= LONGEST)
+        .ok_or_else(|| {
+            "a number of seconds, or a time such as 5m, above 0 and within 30 days".into()
+        })
+}

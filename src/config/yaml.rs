@@ -1,0 +1,193 @@
+//! YAML as a tree whose scalars keep their spelling and whose nodes can name their line.
+//!
+//! serde_yaml's own `Value` does neither: it reads `version: 1.10` as 1.1.
+
+use std::fmt;
+
+use serde::de::{self, Deserialize, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_yaml::{Deserializer, Value};
+
+#[derive(Debug)]
+pub struct Node {
+    /// The index taken at each level from the root.
+    route: Vec<usize>,
+    /// The keys from the root, joined with dots.
+    pub key: String,
+    pub content: Content,
+}
+
+#[derive(Debug)]
+pub enum Content {
+    Null,
+    Text(String),
+    List(Vec<Node>),
+    Map(Vec<(String, Node)>),
+}
+
+/// What is wrong with a node.
+#[derive(Debug)]
+pub struct Flaw {
+    route: Vec<usize>,
+    pub message: String,
+}
+
+pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
+    let shape: Value = serde_yaml::from_str(text)?;
+    if shape.is_null() {
+        return Ok(Node { route: Vec::new(), key: String::new(), content: Content::Null });
+    }
+    Spelling { shape: &shape, route: Vec::new(), key: String::new() }
+        .deserialize(Deserializer::from_str(text))
+}
+
+impl Node {
+    pub fn flaw(&self, why: impl fmt::Display) -> Flaw {
+        let key = if self.key.is_empty() { "the file" } else { &self.key };
+        Flaw { route: self.route.clone(), message: format!("{key} {why}") }
+    }
+
+    /// The trimmed text, or `None` where it is null or empty.
+    pub fn text(&self) -> Result<Option<&str>, Flaw> {
+        match &self.content {
+            Content::Null => Ok(None),
+            Content::Text(text) => Ok(Some(text.trim()).filter(|text| !text.is_empty())),
+            _ => Err(self.flaw("must be text; put it in quotes if it starts with [ or {")),
+        }
+    }
+
+    /// A list's items. A lone value counts as a list of one.
+    pub fn items(&self) -> &[Node] {
+        match &self.content {
+            Content::Null => &[],
+            Content::List(items) => items,
+            _ => std::slice::from_ref(self),
+        }
+    }
+
+    /// A map's entries, after those that it merges in with `<<`, so that later ones win.
+    pub fn entries(&self) -> Result<Vec<(&str, &Node)>, Flaw> {
+        let own = match &self.content {
+            Content::Null => return Ok(Vec::new()),
+            Content::Map(own) => own,
+            _ => return Err(self.flaw("must hold `key: value` lines, indented below it")),
+        };
+        let mut entries: Vec<(&str, &Node)> = Vec::new();
+        for (_, merged) in own.iter().filter(|(key, _)| key == "<<") {
+            for source in merged.items().iter().rev() {
+                entries.extend(source.entries()?);
+            }
+        }
+        entries.extend(own.iter().filter(|(key, _)| key != "<<").map(|(k, node)| (k.trim(), node)));
+        Ok(entries)
+    }
+
+    /// As `entries`, with keys in lower case and words joined by `_`.
+    pub fn fields(&self) -> Result<Vec<(String, &Node)>, Flaw> {
+        let plain = |key: &str| key.to_lowercase().replace(['-', ' '], "_");
+        Ok(self.entries()?.into_iter().map(|(key, node)| (plain(key), node)).collect())
+    }
+}
+
+impl Flaw {
+    /// The parser gives positions only with errors, so this reads again and fails on the node.
+    pub fn line(&self, text: &str) -> usize {
+        let error = FailAt(&self.route).deserialize(Deserializer::from_str(text)).err();
+        error.and_then(|error| error.location()).map_or(1, |location| location.line())
+    }
+}
+
+/// Reads a document whose shape is known, asking for each scalar as a string.
+struct Spelling<'a> {
+    shape: &'a Value,
+    route: Vec<usize>,
+    key: String,
+}
+
+impl Spelling<'_> {
+    fn child<'b>(&self, shape: &'b Value, index: usize, name: &str) -> Spelling<'b> {
+        let key =
+            if self.key.is_empty() { name.to_owned() } else { format!("{}.{name}", self.key) };
+        let key = crate::domain::text::one_line(&key, 120);
+        Spelling { shape, route: [&self.route[..], &[index]].concat(), key }
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Spelling<'_> {
+    type Value = Node;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
+        let content = match self.shape {
+            Value::Null => IgnoredAny::deserialize(input).map(|_| Content::Null)?,
+            Value::Sequence(_) => input.deserialize_seq(&self)?,
+            Value::Mapping(_) => input.deserialize_map(&self)?,
+            Value::Tagged(_) => return Err(de::Error::custom("quote a value that starts with !")),
+            _ => Content::Text(String::deserialize(input)?),
+        };
+        Ok(Node { route: self.route, key: self.key, content })
+    }
+}
+
+impl<'de> Visitor<'de> for &Spelling<'_> {
+    type Value = Content;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a list or a map")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Content, A::Error> {
+        let mut items: Vec<Node> = Vec::new();
+        for (index, shape) in self.shape.as_sequence().into_iter().flatten().enumerate() {
+            items.extend(input.next_element_seed(self.child(shape, index, &index.to_string()))?);
+        }
+        Ok(Content::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Content, A::Error> {
+        let mut entries: Vec<(String, Node)> = Vec::new();
+        for (index, (_, shape)) in self.shape.as_mapping().into_iter().flatten().enumerate() {
+            let Some(name) = input.next_key::<String>()? else { break };
+            let node = input.next_value_seed(self.child(shape, index, &name))?;
+            entries.push((name, node));
+        }
+        Ok(Content::Map(entries))
+    }
+}
+
+/// Follows a route and fails on its last key or item.
+struct FailAt<'a>(&'a [usize]);
+
+impl<'de> DeserializeSeed<'de> for FailAt<'_> {
+    type Value = ();
+
+    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
+        input.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for FailAt<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("nothing")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
+        let (&index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
+        for _ in 0..index {
+            input.next_element::<IgnoredAny>()?;
+        }
+        input.next_element_seed(FailAt(rest)).map(drop)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
+        let (&index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
+        for _ in 0..index {
+            input.next_entry::<IgnoredAny, IgnoredAny>()?;
+        }
+        if rest.is_empty() {
+            return input.next_key_seed(FailAt(rest)).map(drop);
+        }
+        input.next_key::<IgnoredAny>()?;
+        input.next_value_seed(FailAt(rest))
+    }
+}
