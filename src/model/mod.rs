@@ -1,1 +1,21 @@
-//! The model layer.
+//! Chat and embeddings from OpenRouter or any OpenAI-compatible server, within one budget.
+//!
+//! Nothing else in Agora uses the network.
+
+mod client;
+mod embed;
+mod error;
+mod http;
+mod ledger;
+mod listing;
+mod message;
+mod request;
+mod retry;
+mod scrub;
+mod stream;
+mod tariff;
+
+pub use client::Model;
+pub use error::ModelError;
+pub use ledger::{Hold, Ledger};
+pub use message::{Completion, Message, Reply, Request, ToolCall};

@@ -1,0 +1,175 @@
+//! One HTTP exchange with the model's server.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::{RequestBuilder, Response};
+use serde_json::Value;
+use url::{Host, Url};
+
+use super::error::Setback;
+use super::scrub::Scrubber;
+use super::stream::Assembly;
+use super::tariff::Bill;
+use super::{Completion, ModelError};
+use crate::config::{ModelSettings, Secret};
+use crate::domain::Failure;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_DOCUMENT_BYTES: usize = 8 << 20;
+
+/// What came back, and the bill if there was one: a failed exchange can have one too.
+pub(super) type Exchange<T> = (Result<T, Setback>, Option<Bill>);
+
+pub(super) struct Endpoint {
+    client: reqwest::Client,
+    base: Url,
+    key: Option<Secret>,
+    scrubber: Scrubber,
+}
+
+impl Endpoint {
+    pub fn new(settings: &ModelSettings) -> anyhow::Result<Self> {
+        let base = Url::parse(settings.base_url.as_str())
+            .map_err(|error| Failure::usage(format!("OPENROUTER_BASE_URL is no URL: {error}")))?;
+        // This fails only when a provider is installed already.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let mut builder = reqwest::Client::builder()
+            .user_agent(concat!("agora/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT);
+        if is_loopback(&base) {
+            builder = builder.no_proxy();
+        }
+        if base.scheme() == "http" {
+            // A local server must work on a machine that has no root certificates.
+            builder = builder.tls_certs_only([]);
+        }
+        let client = builder.build().context("cannot set up HTTPS")?;
+        let key = settings.api_key.clone();
+        Ok(Self { client, base, scrubber: Scrubber::new(key.as_ref()), key })
+    }
+
+    pub fn host(&self) -> &str {
+        self.base.host_str().unwrap_or_default()
+    }
+
+    /// Whether the server looks like the user's own, which bills nobody.
+    pub fn is_self_hosted(&self) -> bool {
+        self.key.is_none() || is_loopback(&self.base)
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, Setback> {
+        let request = self.client.get(self.url(path)).timeout(LOOKUP_TIMEOUT);
+        self.document(self.send(request).await?).await
+    }
+
+    pub async fn embed(&self, body: String, timeout: Duration) -> Exchange<Value> {
+        let response = self.send(self.post("embeddings", body, timeout));
+        let document = async { self.document(response.await?).await }.await;
+        let bill = document.as_ref().ok().and_then(|document| Bill::read(&document["usage"]));
+        let checked = document.and_then(|document| match &document["error"] {
+            Value::Null => Ok(document),
+            error => Err(Setback::reported(None, error, None)),
+        });
+        (checked, bill)
+    }
+
+    pub async fn chat(&self, body: String, timeout: Duration) -> Exchange<Completion> {
+        let mut assembly = Assembly::new(self.scrubber.clone());
+        let completion = async {
+            let mut response = self.send(self.post("chat/completions", body, timeout)).await?;
+            while !assembly.done
+                && let Some(bytes) = response.chunk().await.map_err(|error| self.lost(error))?
+            {
+                assembly.feed(&bytes)?;
+            }
+            assembly.finish()
+        };
+        (completion.await, assembly.bill)
+    }
+
+    fn url(&self, path: &str) -> Url {
+        let mut url = self.base.clone();
+        url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
+        url
+    }
+
+    fn post(&self, path: &str, body: String, timeout: Duration) -> RequestBuilder {
+        let request = self.client.post(self.url(path));
+        request.header(CONTENT_TYPE, "application/json").body(body).timeout(timeout)
+    }
+
+    async fn send(&self, mut request: RequestBuilder) -> Result<Response, Setback> {
+        if let Some(key) = &self.key {
+            request = request.bearer_auth(key.expose());
+        }
+        let request = request.header("X-Title", "Agora");
+        let response = request.send().await.map_err(|error| self.lost(error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let retry_after = response.headers().get(RETRY_AFTER);
+        let retry_after = retry_after.and_then(|value| read_retry_after(value.to_str().ok()?));
+        let bytes = self.bytes(response).await.unwrap_or_default();
+        let mut body = serde_json::from_slice(&bytes)
+            .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
+        self.scrubber.value(&mut body);
+        let error = body.get("error").unwrap_or(&body);
+        Err(Setback::reported(Some(status.as_u16()), error, retry_after))
+    }
+
+    async fn document(&self, response: Response) -> Result<Value, Setback> {
+        let mut document = serde_json::from_slice(&self.bytes(response).await?)
+            .map_err(|error| Setback::unusable(format!("the reply is not JSON: {error}")))?;
+        self.scrubber.value(&mut document);
+        Ok(document)
+    }
+
+    async fn bytes(&self, mut response: Response) -> Result<Vec<u8>, Setback> {
+        let mut bytes = Vec::new();
+        while let Some(chunk) = response.chunk().await.map_err(|error| self.lost(error))? {
+            bytes.extend_from_slice(&chunk);
+            if bytes.len() > MAX_DOCUMENT_BYTES {
+                return Err(Setback::unusable("the reply is too large"));
+            }
+        }
+        Ok(bytes)
+    }
+
+    fn lost(&self, error: reqwest::Error) -> Setback {
+        // The origin leaves out a password or a token in the URL.
+        let server = self.base.origin().ascii_serialization();
+        let (unsent, timed_out) = (error.is_connect() || error.is_builder(), error.is_timeout());
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        let cause = self.scrubber.text(&cause);
+        if unsent {
+            let message = format!("cannot reach {server} ({cause}). Check OPENROUTER_BASE_URL");
+            Setback { retry: true, ..ModelError::Unreachable(message).into() }
+        } else if timed_out {
+            Setback::broken(format!("{server} did not answer within the role's timeout"))
+        } else {
+            Setback::broken(format!("the connection to {server} broke: {cause}"))
+        }
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// The header holds seconds or a date.
+fn read_retry_after(value: &str) -> Option<Duration> {
+    let seconds = value.trim().parse().ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::parse(value).ok()?;
+        Some(date.timestamp().duration_since(jiff::Timestamp::now()).as_secs_f64().max(0.0))
+    })?;
+    Duration::try_from_secs_f64(seconds).ok()
+}
