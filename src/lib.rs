@@ -16,4 +16,8 @@ mod sim;
 mod syntax;
 mod tools;
 
+#[cfg(test)]
+#[path = "../tests/e2e/support/server.rs"]
+pub mod scripted;
+
 pub use cli::main;

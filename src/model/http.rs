@@ -35,6 +35,7 @@ impl Endpoint {
         let base = Url::parse(settings.base_url.as_str())
             .map_err(|error| Failure::usage(format!("OPENROUTER_BASE_URL is no URL: {error}")))?;
         // This fails only when a provider is installed already.
+        #[expect(deprecated, reason = "ring builds everywhere, though it is not post-quantum")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("agora/", env!("CARGO_PKG_VERSION")))
@@ -141,7 +142,6 @@ impl Endpoint {
     }
 
     fn lost(&self, error: reqwest::Error) -> Setback {
-        // The origin leaves out a password or a token in the URL.
         let server = self.base.origin().ascii_serialization();
         let (unsent, timed_out) = (error.is_connect() || error.is_builder(), error.is_timeout());
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();

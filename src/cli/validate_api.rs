@@ -1,0 +1,221 @@
+//! `agora validate-api`: whether the key, the model and tool calling work, for under a cent.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::json;
+use strum::Display;
+
+use crate::agent::{ToolSpec, prompt};
+use crate::config::{ModelSettings, Settings};
+use crate::domain::Failure;
+use crate::domain::text::{nearest, one_line};
+use crate::model::{Completion, Ledger, Message, Model, ModelError, Request};
+
+/// No role has this name, so the `LLM_` settings apply.
+const ROLE: &str = "validate_api";
+const TOOL: &str = "report";
+const MAX_USD: f64 = 0.0099;
+/// The reply's limits to try, until one is affordable. A model that must think needs the first.
+const REPLY_TOKENS: [u64; 3] = [1_024, 256, 64];
+/// Each is one token, so a prompt has at least as many tokens as words.
+const FILLER: [&str; 8] = ["the", "old", "road", "runs", "by", "a", "long", "river"];
+const MOST_FILLER_WORDS: u64 = 24_000;
+/// Under a cent at $3 a million tokens, for a server that may bill without saying so.
+const UNPRICED_FILLER_WORDS: u64 = 1_500;
+const FEWEST_FILLER_WORDS: u64 = 300;
+
+#[derive(Serialize, JsonSchema)]
+struct Report {
+    words: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+enum Status {
+    Ok,
+    Failed,
+    Unknown,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    detail: String,
+}
+
+fn check(name: &'static str, status: Status, detail: impl ToString) -> Check {
+    Check { name, status, detail: one_line(&detail.to_string(), 800) }
+}
+
+pub async fn run(settings: &Settings, json: bool) -> Result<()> {
+    let model_settings = settings.model.as_ref().ok_or_else(|| {
+        Failure::usage(
+            "no model is configured. Set OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server \
+             of your own, in the environment or in .env",
+        )
+    })?;
+    let ledger = Ledger::new(MAX_USD.min(settings.max_budget_usd), settings.max_total_tokens);
+    let checks = examine(model_settings, ledger.clone()).await?;
+    let failed = checks.iter().find(|check| check.status == Status::Failed);
+    let cost_usd = ledger.spent().cost_usd;
+    if json {
+        let (ok, model) = (failed.is_none(), &model_settings.model);
+        println!("{}", json!({"ok": ok, "model": model, "checks": checks, "cost_usd": cost_usd}));
+    } else {
+        for Check { name, status, detail } in &checks {
+            println!("{status:<8}{name:<14}{detail}");
+        }
+        println!("Spent ${cost_usd:.4} on {} tokens.", ledger.spent().tokens());
+    }
+    failed.map_or(Ok(()), |check| Err(Failure::environment(&check.detail)))
+}
+
+/// The checks, up to one that makes the rest pointless.
+async fn examine(settings: &ModelSettings, ledger: Ledger) -> Result<Vec<Check>> {
+    let model = match Model::connect(settings, ledger).await {
+        Ok(model) => model,
+        Err(error) => return Ok(vec![check("server", Status::Failed, format!("{error:#}"))]),
+    };
+    let key = match model.key_status().await {
+        Ok(key) => key,
+        Err(error) => return Ok(vec![check("key", Status::Failed, error)]),
+    };
+    let completion = match Probe::new(0)?.send(&model, &REPLY_TOKENS).await {
+        Ok(completion) => completion,
+        Err(error) => return Ok(vec![unanswered(&model, error)]),
+    };
+    let key = match (&settings.api_key, key["limit_remaining"].as_f64()) {
+        (None, _) => "none needed".to_owned(),
+        (Some(_), None) => "accepted".to_owned(),
+        (Some(_), Some(usd)) => format!("accepted, with ${usd:.2} left"),
+    };
+    let (name, context) = (model.name(ROLE), model.context_tokens(ROLE));
+    Ok(vec![
+        check("key", Status::Ok, key),
+        check(
+            "model",
+            Status::Ok,
+            format!("{name} answers; Agora will use {context} tokens of context"),
+        ),
+        tool_calling(&completion),
+        long_prompt(&model).await?,
+    ])
+}
+
+fn unanswered(model: &Model, error: ModelError) -> Check {
+    let name = model.name(ROLE);
+    match error {
+        ModelError::Refused(_) => check("key", Status::Failed, error),
+        ModelError::Budget => {
+            let why = "a request could cost more than $0.01, MAX_BUDGET_USD or MAX_TOTAL_TOKENS";
+            check("model", Status::Unknown, format!("{name} was not called: {why}"))
+        }
+        _ if model.listed().any(|listed| listed == name) => check("model", Status::Failed, error),
+        _ => {
+            let alike = nearest(&name, model.listed());
+            let hint = alike.first().map(|it| format!(": did you mean {it}?")).unwrap_or_default();
+            check("model", Status::Failed, format!("{error}. Check LLM_MODEL{hint}"))
+        }
+    }
+}
+
+fn tool_calling(completion: &Completion) -> Check {
+    let calls = &completion.reply.calls;
+    let (status, detail) = if calls.iter().any(|it| it.name == TOOL && it.malformed.is_none()) {
+        (Status::Ok, "works")
+    } else if completion.cut_off && completion.reply.text.trim().is_empty() {
+        (Status::Unknown, "the model spent this check's few tokens on thinking")
+    } else {
+        let fix = "the model made no usable tool call, and Agora's agents work only through tools. \
+                   Choose a model that calls tools; llama.cpp needs --jinja, and vLLM needs \
+                   --enable-auto-tool-choice";
+        (Status::Failed, fix)
+    };
+    check("tool_calling", status, detail)
+}
+
+/// Sends the longest prompt that the context and the cent allow.
+async fn long_prompt(model: &Model) -> Result<Check> {
+    let most = if model.cost_is_known(ROLE) { MOST_FILLER_WORDS } else { UNPRICED_FILLER_WORDS };
+    let mut words = most.min(model.prompt_tokens(ROLE) / 10 * 9);
+    while words >= FEWEST_FILLER_WORDS {
+        let probe = Probe::new(words)?;
+        let (status, detail) = match probe.send(model, &REPLY_TOKENS[2..]).await {
+            Ok(completion) => probe.judge(&completion),
+            Err(ModelError::Budget) => {
+                words = words / 4 * 3;
+                continue;
+            }
+            Err(error) => (Status::Failed, error.to_string()),
+        };
+        return Ok(check("long_prompt", status, detail));
+    }
+    Ok(check("long_prompt", Status::Unknown, "not tried: it could cost more than $0.01"))
+}
+
+/// A prompt with a code word at each end, which the model is asked to repeat.
+struct Probe {
+    first: String,
+    last: String,
+    filler_words: u64,
+    system: String,
+    text: String,
+}
+
+impl Probe {
+    fn new(filler_words: u64) -> Result<Self> {
+        let [first, last] = ["amber", "cobalt"].map(|it| format!("{it}{}", fastrand::u8(10..100)));
+        let filler: Vec<&str> = FILLER.into_iter().cycle().take(filler_words as usize).collect();
+        let context = json!({"first": first, "last": last, "filler": filler.join(" ")});
+        let (system, text) = (prompt(ROLE, json!({}))?, prompt("validate_api_probe", context)?);
+        Ok(Self { first, last, filler_words, system, text })
+    }
+
+    async fn send(&self, model: &Model, reply_tokens: &[u64]) -> Result<Completion, ModelError> {
+        let messages = [Message::User { text: self.text.clone() }];
+        let tools = [json!(ToolSpec::of::<Report>(TOOL, "Report the code words."))];
+        let (role, session, system) = (ROLE, ROLE, self.system.as_str());
+        for &tokens in reply_tokens {
+            let brief = Some(tokens);
+            let request =
+                Request { role, session, system, messages: &messages, tools: &tools, brief };
+            match model.chat(request).await {
+                Err(ModelError::Budget) => {}
+                answer => return answer,
+            }
+        }
+        Err(ModelError::Budget)
+    }
+
+    /// The server's own count decides, since a weak model can miss a word that it was sent.
+    fn judge(&self, completion: &Completion) -> (Status, String) {
+        let reply = json!([completion.reply.text, completion.reply.calls]).to_string();
+        let repeated = [&self.first, &self.last].map(|word| reply.contains(word));
+        let sent = self.filler_words;
+        let fix = "Raise the server's context (Ollama: num_ctx), or set LLM_CONTEXT_TOKENS to it";
+        match (completion.prompt_tokens, repeated) {
+            (Some(read), _) if read < sent => (
+                Status::Failed,
+                format!(
+                    "the server silently cuts prompts: it read {read} of over {sent} tokens. {fix}"
+                ),
+            ),
+            (None, [false, true]) => (
+                Status::Failed,
+                format!(
+                    "the server seems to cut prompts: the start of {sent} tokens was lost. {fix}"
+                ),
+            ),
+            (Some(_), _) | (_, [true, true]) => {
+                (Status::Ok, format!("{sent} tokens arrived whole; longer prompts were not tried"))
+            }
+            _ => (
+                Status::Unknown,
+                "the server counts no tokens, and no code word came back".to_owned(),
+            ),
+        }
+    }
+}

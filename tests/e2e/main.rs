@@ -1,0 +1,3 @@
+//! Drives the built binary with real compilers and the real sandbox. Only the model is scripted.
+
+pub mod support;

@@ -1,0 +1,16 @@
+//! What every end-to-end test stands on: a scripted model, a temporary home and the fixtures.
+
+mod home;
+mod server;
+
+use std::path::{Path, PathBuf};
+
+pub use home::{Home, Run, cache_dir};
+pub use server::{INPUT_USD, KEY, MODEL, OUTPUT_USD, Provider, Reply, Request, Server};
+
+/// A file or folder under `tests/fixtures/`.
+pub fn fixture(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name);
+    assert!(path.exists(), "no fixture at {}", path.display());
+    path
+}
