@@ -1,9 +1,11 @@
 //! Plain types that every layer shares. Nothing here does I/O.
 
+mod dismissal;
 mod failure;
 mod finding;
 mod history;
 mod outcome;
+mod pattern;
 mod plan;
 mod progress;
 mod protocol;
@@ -14,10 +16,12 @@ mod usage;
 mod verdict;
 mod witness;
 
+pub use dismissal::Dismissal;
 pub use failure::Failure;
 pub use finding::{Evidence, Finding, RunLog, Signature, Source};
 pub use history::{Attempt, Candidate, Ending, Iteration};
 pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestRun, VIOLATION_MARKER};
+pub use pattern::{Pattern, Provenance};
 pub use plan::Plan;
 pub use progress::{Progress, ProgressRow};
 pub use protocol::{

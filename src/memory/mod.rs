@@ -1,1 +1,105 @@
-//! The memory layer.
+//! What Agora keeps between runs, under the home's `data/` and `bug_reports/`.
+//!
+//! Every call blocks briefly, and any number of threads and processes may share a home.
+//! `docs/stored-formats.md` describes the files.
+
+mod disk;
+mod dismissals;
+mod documents;
+mod embeddings;
+mod findings;
+mod format;
+mod history;
+mod knowledge;
+mod log;
+mod lookup;
+mod patterns;
+mod ranking;
+mod reports;
+mod similarity;
+mod stats;
+mod store;
+mod summary;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+pub use self::documents::Documents;
+pub use self::findings::{Findings, Recorded};
+pub use self::history::{Digest, History};
+pub use self::knowledge::{ExampleTest, Helper, Knowledge, RepoKnowledge};
+pub use self::patterns::Patterns;
+pub use self::stats::{Stats, Tally};
+use self::store::{Area, Store};
+pub use self::summary::Rejection;
+use crate::domain::Failure;
+
+#[derive(Debug, Clone)]
+pub struct Memory {
+    store: Store,
+}
+
+impl Memory {
+    /// Creates nothing: folders appear with the first write.
+    pub fn open(home: impl AsRef<Path>) -> Result<Self> {
+        let home = std::path::absolute(home)?;
+        for folder in [home.clone(), home.join(store::DATA), home.join(store::REPORTS)] {
+            if folder.exists() && !folder.is_dir() {
+                return Err(Failure::usage(format!(
+                    "{} is not a folder; move it away, or choose another --home",
+                    folder.display()
+                )));
+            }
+        }
+        Ok(Self { store: Store::new(home) })
+    }
+
+    /// The same memory, with `secret` scrubbed from everything that it writes.
+    #[must_use]
+    pub fn redacting(&self, secret: &str) -> Self {
+        Self { store: self.store.redacting(secret) }
+    }
+
+    pub fn home(&self) -> &Path {
+        self.store.home()
+    }
+
+    /// Fails now, before any money is spent, if work on `repo` could not be saved later.
+    pub fn check(&self, repo: &str) -> Result<()> {
+        self.history().digest(repo)?;
+        self.findings().list(Some(repo))?;
+        self.knowledge().load(repo)?;
+        self.patterns().all(None)?;
+        let _lock = self.store.lock(Area::History)?;
+        [
+            self.store.repo_folder(repo),
+            self.home().join(store::REPORTS).join(disk::safe_name(repo)),
+            self.store.folder(Area::Knowledge),
+            self.store.folder(Area::Patterns),
+        ]
+        .iter()
+        .try_for_each(|folder| disk::probe(folder))
+    }
+
+    pub fn history(&self) -> History {
+        History { store: self.store.clone() }
+    }
+
+    pub fn findings(&self) -> Findings {
+        Findings { store: self.store.clone() }
+    }
+
+    pub fn patterns(&self) -> Patterns {
+        Patterns { store: self.store.clone() }
+    }
+
+    pub fn knowledge(&self) -> Knowledge {
+        Knowledge { store: self.store.clone() }
+    }
+
+    /// A workflow's own files, under `data/<area>/`.
+    pub fn documents(&self, area: &str) -> Documents {
+        Documents::new(self.store.clone(), area)
+    }
+}

@@ -1,1 +1,275 @@
-//! The report layer.
+//! A finding as Markdown that a maintainer can act on.
+
+mod escape;
+mod tracker;
+
+use std::path::Path;
+
+use self::escape::{block, inline, prose};
+use crate::domain::{
+    Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Scenario, Source, Usage,
+    Witness, text,
+};
+
+const REPLAY: &str = "agora replay ";
+const MAX_OUTPUT_BYTES: usize = 6000;
+const MAX_INPUT_BYTES: usize = 512;
+const MAX_FILES_NAMED: usize = 10;
+
+pub fn markdown(finding: &Finding) -> String {
+    render(finding, None)
+}
+
+pub fn dismissed_markdown(finding: &Finding, why: &str) -> String {
+    render(finding, Some(why))
+}
+
+/// The id in a report's replay command, which comes before any text that could imitate it.
+pub fn finding_id(markdown: &str) -> Option<&str> {
+    let id = markdown.lines().find_map(|line| line.strip_prefix(REPLAY))?.trim();
+    (!id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit())).then_some(id)
+}
+
+fn render(finding: &Finding, dismissal: Option<&str>) -> String {
+    let Evidence { scenario, verdict, .. } = &finding.evidence;
+    let mut page = Page::default();
+    page.add(format!("# {}", inline(&text::one_line(&scenario.name, 120))));
+    if let Some(why) = dismissal {
+        page.add(format!("**Dismissed as a false positive:** {}", inline(why)));
+    }
+    page.add(format!("**Verdict: {}** ({})", verdict.grade(), inline(&verdict.reason())));
+    page.add(block("sh", &format!("{REPLAY}{}", finding.id)));
+    page.section("Revision", [revision(&finding.evidence.revision)]);
+    page.section("Evidence", [checks(&finding.evidence), bullets(&finding.evidence.notes)]);
+    page.section(
+        "Summary",
+        [summary(finding), labelled("Hypothesis", prose(&scenario.hypothesis))],
+    );
+    page.section("Component", [inline(&scenario.component)]);
+    page.section("Scenario", scenario_parts(scenario));
+    witness(&mut page, finding);
+    page.section("Output", output(&finding.evidence));
+    page.section("Impact", [prose(&scenario.impact)]);
+    page.section(
+        "Follows from",
+        finding.parent.as_deref().map(|parent| parent_link(finding, parent)),
+    );
+    page.section("Other witnesses", [other_witnesses(&finding.further)]);
+    page.section("Cost", [cost(finding)]);
+    page.section("Duplicates", duplicates(&finding.evidence));
+    page.add(format!("Finding {}, report format 1.", inline(&finding.id)));
+    page.0.join("\n\n") + "\n"
+}
+
+/// Blocks of Markdown. Empty blocks and empty sections are left out.
+#[derive(Default)]
+struct Page(Vec<String>);
+
+impl Page {
+    fn add(&mut self, block: String) {
+        self.0.push(block);
+    }
+
+    fn section(&mut self, title: &str, blocks: impl IntoIterator<Item = String>) {
+        let mut blocks = blocks.into_iter().filter(|block| !block.is_empty()).peekable();
+        if blocks.peek().is_some() {
+            self.add(format!("## {title}"));
+            self.0.extend(blocks);
+        }
+    }
+}
+
+fn labelled(label: &str, body: String) -> String {
+    if body.is_empty() { body } else { format!("**{label}**\n\n{body}") }
+}
+
+fn bullets(items: &[String]) -> String {
+    items.iter().map(|item| format!("- {}", inline(item))).collect::<Vec<_>>().join("\n")
+}
+
+fn numbered(items: &[String]) -> String {
+    let lines = items.iter().zip(1..).map(|(item, number)| {
+        let item = item.strip_prefix(&format!("{number}. ")).unwrap_or(item);
+        format!("{number}. {}", inline(item))
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+fn revision(revision: &Revision) -> String {
+    let Revision { protocol, origin, files, .. } = revision;
+    let kind = protocol.kind.to_string().to_uppercase();
+    let mut facts = vec![
+        format!("Target: {} ({kind}, {})", protocol.name, protocol.language),
+        format!("Code: {origin}"),
+    ];
+    if let Origin::Checkout { git: Some(git), .. } = origin {
+        facts.push(format!("Commit: {}", git.commit));
+        facts.extend(git.remote.iter().map(|remote| format!("Remote: {remote}")));
+    }
+    facts.push(format!("Toolchain: {}", revision.toolchain));
+    if !files.is_empty() {
+        let mut names: Vec<String> = files.keys().take(MAX_FILES_NAMED).cloned().collect();
+        if files.len() > MAX_FILES_NAMED {
+            names.push(format!("and {} more", files.len() - MAX_FILES_NAMED));
+        }
+        facts.push(format!("Kept in the bundle: {}", names.join(", ")));
+    }
+    if !revision.complete {
+        facts.push("The changes were too large to keep, so a replay needs --repo".to_owned());
+    }
+    bullets(&facts)
+}
+
+fn checks(evidence: &Evidence) -> String {
+    let rows = evidence.verdict.checks().iter();
+    let rows = rows.map(|check| {
+        format!("\n| {} | {} | {} |", check.kind, check.status, inline(&check.detail))
+    });
+    format!("| Check | Result | Detail |\n|---|---|---|{}", rows.collect::<String>())
+}
+
+fn finder(source: Source) -> &'static str {
+    match source {
+        Source::Agent => "a model's test",
+        Source::User => "a person's test",
+        Source::Sim => "the simulator",
+        Source::Fuzz => "fuzzing",
+    }
+}
+
+fn summary(finding: &Finding) -> String {
+    let Evidence { source, found, scenario, outcome, .. } = &finding.evidence;
+    bullets(&[
+        format!("Category: {}", scenario.category),
+        format!("Observed: {}", text::one_line(&outcome.to_string(), 1000)),
+        format!("Found by {} on {}", finder(*source), found.strftime("%Y-%m-%d at %H:%M UTC")),
+    ])
+}
+
+fn scenario_parts(scenario: &Scenario) -> [String; 4] {
+    let faults: Vec<String> = scenario.faults.iter().map(ToString::to_string).collect();
+    let faults = if faults.is_empty() { "none".to_owned() } else { faults.join(", ") };
+    let cluster = match (scenario.nodes, scenario.faulty_nodes) {
+        (Some(nodes), Some(faulty)) => format!(" Nodes: {nodes}, {faulty} of them faulty."),
+        (Some(nodes), None) => format!(" Nodes: {nodes}."),
+        (None, _) => String::new(),
+    };
+    [
+        format!("Faults: {faults}.{cluster}"),
+        labelled("Preconditions", bullets(&scenario.preconditions)),
+        labelled("Steps", numbered(&scenario.steps)),
+        labelled("Expected behaviour", prose(&scenario.expected)),
+    ]
+}
+
+fn code(path: &str, code: &str) -> String {
+    block(&Language::of_path(path).map_or("text".to_owned(), |language| language.to_string()), code)
+}
+
+fn witness(page: &mut Page, finding: &Finding) {
+    match &finding.evidence.witness {
+        Witness::Test(test) => page.section(
+            "Test",
+            [inline(&format!("{} in {}:", test.name, test.path)), code(&test.path, &test.code)],
+        ),
+        Witness::Schedule(schedule) => {
+            let stem = Path::new(&finding.report).file_stem().unwrap_or_default().to_string_lossy();
+            let diagram =
+                format!("![Space-time diagram of the schedule]({}.svg)", path_part(&stem));
+            page.section(
+                "Schedule",
+                [
+                    inline(&format!("Breaks {}: {}", schedule.invariant, schedule.violation)),
+                    inline(&schedule.setup),
+                    numbered(&schedule.steps),
+                    if schedule.svg.is_empty() { String::new() } else { diagram },
+                ],
+            );
+        }
+        Witness::Input(fuzz) => page.section("Fuzz target", fuzz_parts(fuzz)),
+    }
+}
+
+fn fuzz_parts(fuzz: &FuzzInput) -> [String; 5] {
+    let bytes = &fuzz.input.0;
+    let shown = &bytes[..bytes.len().min(MAX_INPUT_BYTES)];
+    let cut = if shown.len() < bytes.len() { "; the bundle has them all" } else { "" };
+    let script = fuzz.build_script.as_deref().map(|script| block("sh", script));
+    let stack = Some(fuzz.stack.join("\n")).filter(|stack| !stack.is_empty());
+    [
+        inline(&format!("{} through {}, from {}:", fuzz.crash, fuzz.function, fuzz.path)),
+        code(&fuzz.path, &fuzz.code),
+        labelled("Build script", script.unwrap_or_default()),
+        labelled(
+            &format!("Input ({} bytes{cut})", bytes.len()),
+            block("text", &format!("\"{}\"", shown.escape_ascii())),
+        ),
+        labelled("Stack", stack.map(|stack| block("text", &stack)).unwrap_or_default()),
+    ]
+}
+
+/// The output of the first run that showed the failure, and how every run ended.
+fn output(evidence: &Evidence) -> [String; 2] {
+    let runs = &evidence.runs;
+    let failing = runs.iter().find(|run| run.outcome.kind() == evidence.outcome.kind());
+    let shown = failing.or(runs.iter().find(|run| run.outcome != Outcome::Passed)).or(runs.first());
+    let shown = shown.filter(|run| !run.output.trim().is_empty());
+    let endings = runs.iter().map(|run| {
+        let outcome = text::one_line(&run.outcome.to_string(), 160);
+        format!("{}: {outcome} ({:.1} s)", run.label, run.seconds)
+    });
+    [
+        shown
+            .map(|run| block("text", &text::clip(&run.output, MAX_OUTPUT_BYTES)))
+            .unwrap_or_default(),
+        bullets(&endings.collect::<Vec<String>>()),
+    ]
+}
+
+/// `name` as one part of a relative link.
+fn path_part(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
+fn parent_link(finding: &Finding, parent: &str) -> String {
+    let (repo, id) = (path_part(finding.repo()), text::slug(parent));
+    format!(
+        "A follow-up of finding [{id}](../../data/test_history/{repo}/findings/{id}/), \
+         which `agora findings show {id}` prints."
+    )
+}
+
+fn other_witnesses(further: &[Evidence]) -> String {
+    let lines = further.iter().map(|evidence| {
+        let what = match &evidence.witness {
+            Witness::Test(test) => format!("{} in {}", test.name, test.path),
+            Witness::Schedule(schedule) => format!("a schedule of {} steps", schedule.steps.len()),
+            Witness::Input(fuzz) => format!("an input of {} bytes", fuzz.input.0.len()),
+        };
+        let (grade, origin) = (evidence.verdict.grade(), &evidence.revision.origin);
+        format!("{what}, on {origin}: {grade}, found by {}", finder(evidence.source))
+    });
+    bullets(&lines.collect::<Vec<String>>())
+}
+
+fn cost(finding: &Finding) -> String {
+    let mut usage = Usage::default();
+    for evidence in finding.further.iter().chain([&finding.evidence]) {
+        usage += evidence.usage;
+    }
+    if usage == Usage::default() {
+        return "No model was used.".to_owned();
+    }
+    format!(
+        "${:.4}; model requests: {}; tokens: {}.",
+        usage.cost_usd,
+        usage.requests,
+        usage.tokens()
+    )
+}
+
+fn duplicates(evidence: &Evidence) -> Option<String> {
+    let tracker = evidence.revision.protocol.issue_tracker.as_ref()?;
+    let link = tracker::search_link(tracker, &evidence.scenario)?;
+    Some(format!("[Search the issue tracker]({link}) before you file this. Agora posts nothing."))
+}

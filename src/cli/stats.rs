@@ -1,0 +1,76 @@
+//! `agora stats`: what the hunts so far ran, found and cost.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::Write as _;
+
+use anyhow::Result;
+
+use crate::domain::text;
+use crate::memory::{Memory, Stats, Tally};
+
+const COLUMNS: [&str; 8] =
+    ["iterations", "tests", "compiled", "confirmed", "suspected", "rejected", "cost", "per finding"];
+
+pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
+    let stats = memory.history().stats(repo)?;
+    let shown = match repo {
+        _ if json => serde_json::to_string(&stats)?,
+        _ if !stats.repos.is_empty() => describe(&stats),
+        Some(repo) => format!("No history for {} in {}.", text::one_line(repo, 100), memory.home().display()),
+        None => format!("No history in {}. `agora --repo TARGET` starts a hunt.", memory.home().display()),
+    };
+    Ok(writeln!(std::io::stdout(), "{shown}")?)
+}
+
+fn describe(stats: &Stats) -> String {
+    let total = (stats.repos.len() > 1).then_some(&stats.total);
+    let mut parts = vec![table("protocol", &stats.repos, total)];
+    if !stats.models.is_empty() {
+        parts.push(table("model", &stats.models, None));
+    }
+    for (name, tally) in stats.repos.iter().chain(&stats.models) {
+        let lines = [
+            counts("outcomes", &tally.outcomes),
+            counts("endings", &tally.endings),
+            counts("rejected by", &tally.rejection_reasons),
+            (tally.schedules > 0).then(|| format!("\n  {:<12} {}", "schedules", tally.schedules)),
+        ];
+        let lines: String = lines.into_iter().flatten().collect();
+        if !lines.is_empty() {
+            parts.push(text::one_line(name, 60) + &lines);
+        }
+    }
+    parts.join("\n\n")
+}
+
+fn table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>) -> String {
+    let mut rows = vec![(heading.to_owned(), COLUMNS.map(str::to_owned))];
+    rows.extend(tallies.iter().map(|(name, tally)| (text::one_line(name, 60), cells(tally))));
+    rows.extend(total.map(|tally| ("total".to_owned(), cells(tally))));
+    let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
+    let width = |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
+    let lines = rows.iter().map(|(name, cells)| {
+        let cells = cells.iter().enumerate().map(|(at, cell)| format!("  {cell:>0$}", width(at)));
+        format!("{name:<name_width$}{}", cells.collect::<String>())
+    });
+    lines.collect::<Vec<String>>().join("\n")
+}
+
+fn cells(tally: &Tally) -> [String; 8] {
+    [
+        tally.iterations.to_string(),
+        tally.tests_run.to_string(),
+        tally.compile_rate.map_or("-".to_owned(), |rate| format!("{:.0}%", rate * 100.0)),
+        tally.confirmed.to_string(),
+        tally.suspected.to_string(),
+        tally.rejected.to_string(),
+        format!("${:.2}", tally.cost_usd),
+        tally.cost_per_finding_usd.map_or("-".to_owned(), |cost| format!("${cost:.2}")),
+    ]
+}
+
+fn counts(label: &str, counts: &BTreeMap<impl Display, u64>) -> Option<String> {
+    let each: Vec<String> = counts.iter().map(|(name, count)| format!("{name} {count}")).collect();
+    (!each.is_empty()).then(|| format!("\n  {label:<12} {}", each.join(", ")))
+}

@@ -1,0 +1,116 @@
+//! `agora-dismissed.yaml`: the false positives, in a file that a team commits and edits.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Deserialize;
+use serde_yaml::Value;
+
+use super::format::{self, FORMAT};
+use super::store::Store;
+use crate::config;
+use crate::domain::{Dismissal, Failure};
+
+const MAX_BYTES: u64 = 4 << 20;
+const HEADING: &str = "# Findings that are not bugs. Agora neither reports them nor hunts for them \
+                       again.\n# Commit this file. Delete an entry to bring its finding back.\n";
+
+#[derive(Deserialize)]
+struct Version {
+    format: Option<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "a mapping with the keys `format` and `dismissed`")]
+struct File {
+    #[serde(default)]
+    dismissed: Option<Vec<Dismissal>>,
+}
+
+fn path(store: &Store) -> PathBuf {
+    store.home().join("agora-dismissed.yaml")
+}
+
+/// Empty, after a warning, where the file is damaged.
+pub fn all(store: &Store) -> Result<Vec<Dismissal>> {
+    let path = path(store);
+    let text = read(&path);
+    if let Some(format) = text.as_deref().ok().and_then(version) {
+        format::refuse_newer(&path, format)?;
+    }
+    Ok(text.and_then(|text| parse(&text)).unwrap_or_else(|why| {
+        store.warn(
+            &path,
+            format!("skipped as damaged ({why}); no dismissal holds until it is mended"),
+        );
+        Vec::new()
+    }))
+}
+
+pub fn of_repo(store: &Store, repo: &str) -> Result<Vec<Dismissal>> {
+    let mut dismissals = all(store)?;
+    dismissals.retain(|entry| entry.repo.is_empty() || entry.repo.eq_ignore_ascii_case(repo));
+    Ok(dismissals)
+}
+
+pub fn find(store: &Store, id: &str) -> Result<Option<Dismissal>> {
+    Ok(all(store)?.into_iter().find(|dismissal| dismissal.id == id))
+}
+
+/// Adds an entry. The caller holds the findings' lock, and has seen that `id` has none.
+pub fn add(store: &Store, dismissal: &Dismissal) -> Result<()> {
+    let path = path(store);
+    let mend =
+        |why| Failure::usage(format!("{} is damaged ({why}); mend it first", path.display()));
+    let mut text = read(&path).map_err(mend)?;
+    parse(&text).map_err(mend)?;
+    if !text.is_empty() && !text.ends_with('\n') {
+        text.push('\n');
+    }
+    if serde_yaml::from_str::<Value>(&text)?.is_null() {
+        text += &format!("{HEADING}format: {FORMAT}\ndismissed:\n");
+    }
+    store.save_bytes(&path, with_entry(&text, dismissal)?.as_bytes())
+}
+
+/// Appends where the file's layout allows it, since a rewrite would lose the comments.
+fn with_entry(text: &str, dismissal: &Dismissal) -> Result<String> {
+    let mut wanted: Value = serde_yaml::from_str(text)?;
+    let mut entries = wanted["dismissed"].as_sequence().cloned().unwrap_or_default();
+    entries.push(serde_yaml::to_value(dismissal)?);
+    wanted["dismissed"] = Value::Sequence(entries);
+
+    let first_item = text.lines().find(|line| line.trim_start().starts_with("- "));
+    let indent = first_item.and_then(|line| line.split('-').next()).unwrap_or("  ");
+    let entry = serde_yaml::to_string(&[dismissal])?;
+    let entry: String = entry.lines().map(|line| format!("{indent}{line}\n")).collect();
+    let appended = text.replace("dismissed: []", "dismissed:") + &entry;
+    if serde_yaml::from_str::<Value>(&appended).is_ok_and(|got| got == wanted) {
+        return Ok(appended);
+    }
+    // An unquoted id may look like a number, which must not be written back as one.
+    for (at, earlier) in parse(text).unwrap_or_default().into_iter().enumerate() {
+        wanted["dismissed"][at]["id"] = earlier.id.into();
+    }
+    Ok(format!("{HEADING}{}", serde_yaml::to_string(&wanted)?))
+}
+
+fn read(path: &Path) -> Result<String, String> {
+    if !path.exists() {
+        return Ok(String::new());
+    }
+    config::read_text(path, MAX_BYTES).map_err(|error| format!("{error:#}"))
+}
+
+fn version(text: &str) -> Option<u64> {
+    serde_yaml::from_str::<Version>(text).ok()?.format
+}
+
+fn parse(text: &str) -> Result<Vec<Dismissal>, String> {
+    let file: Option<File> = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
+    let mut dismissals = file.and_then(|file| file.dismissed).unwrap_or_default();
+    for dismissal in &mut dismissals {
+        dismissal.id = dismissal.id.trim().to_lowercase();
+    }
+    Ok(dismissals)
+}

@@ -1,0 +1,112 @@
+//! Every iteration that was run, and what the next one should know of them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::log::{self, LOG_FILE, Reader};
+use super::store::{Area, Store};
+use super::summary::{Rejection, SUMMARY_FILE, Summary};
+use super::{disk, dismissals, format, similarity};
+use crate::domain::{Iteration, Scenario};
+
+#[derive(Debug, Clone)]
+pub struct History {
+    pub(super) store: Store,
+}
+
+/// A target's hunts so far, in bounded size. Lists have their oldest item first.
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Digest {
+    pub iterations: u64,
+    /// The last iterations that had a scenario.
+    pub recent: Vec<Iteration>,
+    pub rejected: Vec<Rejection>,
+    /// How often each component was tried.
+    pub components: BTreeMap<String, u64>,
+}
+
+pub(super) fn transcript_path(repo_folder: &Path, iteration_id: &str) -> PathBuf {
+    repo_folder.join("transcripts").join(disk::safe_name(iteration_id) + ".json")
+}
+
+impl History {
+    /// Durable on return. A `null` transcript gets no file.
+    pub fn record(&self, iteration: &Iteration, transcript: &Value) -> Result<()> {
+        let folder = self.store.repo_folder(&iteration.repo);
+        let mut line = format::stamp(iteration)?;
+        self.store.scrub_json(&mut line);
+
+        let _lock = self.store.lock(Area::History)?;
+        // Refuses a log that a newer Agora has written to.
+        self.refresh(&folder)?;
+        if !transcript.is_null() {
+            let file = json!({"iteration": iteration.id, "transcript": transcript});
+            self.store.save(&transcript_path(&folder, &iteration.id), &file, None)?;
+        }
+        log::append(&folder.join(LOG_FILE), &format!("{line}\n"))?;
+        self.refresh(&folder)
+    }
+
+    /// Takes the same time however long the history is.
+    pub fn digest(&self, repo: &str) -> Result<Digest> {
+        let Some((summary, mut log)) = self.summary(repo)? else { return Ok(Digest::default()) };
+        let recent = summary.recent.iter().filter_map(|byte| log.iteration_at(*byte).transpose());
+        Ok(Digest {
+            iterations: summary.iterations,
+            recent: recent.collect::<Result<_>>()?,
+            rejected: summary.rejected.into(),
+            components: summary.components.into_iter().collect(),
+        })
+    }
+
+    /// The name of a dismissed or recently tried scenario that `scenario` repeats.
+    ///
+    /// A memory that cannot be read turns nothing away.
+    pub fn near_duplicate(&self, repo: &str, scenario: &Scenario) -> Option<String> {
+        let dismissed = dismissals::of_repo(&self.store, repo).unwrap_or_default();
+        if let Some(known) = dismissed.iter().find(|d| similarity::was_dismissed(scenario, d)) {
+            return Some(known.scenario.clone());
+        }
+        let (summary, mut log) = self.summary(repo).ok()??;
+        let family = similarity::family(scenario);
+        let relatives = summary.tried.iter().rev().filter(|(theirs, _)| *theirs == family);
+        relatives
+            .filter_map(|(_, byte)| log.iteration_at(*byte).ok()??.scenario)
+            .find(|earlier| similarity::repeats(scenario, earlier))
+            .map(|earlier| earlier.name)
+    }
+
+    fn summary(&self, repo: &str) -> Result<Option<(Summary, Reader)>> {
+        let folder = self.store.repo_folder(repo);
+        let Some(mut log) = Reader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
+        let (summary, changed) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;
+        if changed && let Ok(_lock) = self.store.lock(Area::History) {
+            self.keep(&folder, &summary);
+        }
+        if let Some(line) = summary.first_damaged_line {
+            log::warn_damaged_line(&self.store, &folder.join(LOG_FILE), line);
+        }
+        Ok(Some((summary, log)))
+    }
+
+    /// Brings the saved summary up to the log's end. The caller holds the lock.
+    pub(super) fn refresh(&self, folder: &Path) -> Result<()> {
+        if let Some(mut log) = Reader::open(&folder.join(LOG_FILE))?
+            && let (summary, true) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?
+        {
+            self.keep(folder, &summary);
+        }
+        Ok(())
+    }
+
+    /// A summary that cannot be saved costs time and loses nothing.
+    fn keep(&self, folder: &Path, summary: &Summary) {
+        if let Err(error) = self.store.save(&folder.join(SUMMARY_FILE), summary, None) {
+            tracing::debug!("the history's summary is not saved: {error}");
+        }
+    }
+}

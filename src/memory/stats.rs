@@ -1,0 +1,111 @@
+//! Totals over the history and the findings, in one pass that holds a line at a time.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::log::{self, LOG_FILE};
+use super::{Findings, History};
+use crate::domain::{Grade, Iteration, Outcome, Source};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Stats {
+    pub repos: BTreeMap<String, Tally>,
+    /// A finding counts for each model whose witness reached the finding's grade.
+    pub models: BTreeMap<String, Tally>,
+    pub total: Tally,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize)]
+pub struct Tally {
+    /// Without the runs of `agora verify`.
+    pub iterations: u64,
+    /// Attempts: each first test and each repair.
+    pub tests_run: u64,
+    pub schedules: u64,
+    /// Distinct findings that are not dismissed.
+    pub confirmed: u64,
+    pub suspected: u64,
+    /// Candidates.
+    pub rejected: u64,
+    pub cost_usd: f64,
+    pub tokens: u64,
+    /// Attempts by their outcome.
+    pub outcomes: BTreeMap<&'static str, u64>,
+    /// Iterations by how they ended.
+    pub endings: BTreeMap<&'static str, u64>,
+    /// Rejected candidates by the check that failed.
+    pub rejection_reasons: BTreeMap<String, u64>,
+    /// The share of attempts that built.
+    pub compile_rate: Option<f64>,
+    /// The cost for each confirmed finding.
+    pub cost_per_finding_usd: Option<f64>,
+}
+
+impl History {
+    pub fn stats(&self, repo: Option<&str>) -> Result<Stats> {
+        let mut stats = Stats::default();
+        let mut grades: HashMap<String, Grade> = HashMap::new();
+        Findings { store: self.store.clone() }.each(repo, |finding| {
+            stats.total.add_finding(finding.grade());
+            stats.repos.entry(finding.repo().to_owned()).or_default().add_finding(finding.grade());
+            grades.insert(finding.id.clone(), finding.grade());
+        })?;
+
+        let mut credited: HashSet<(String, String)> = HashSet::new();
+        for folder in self.store.repo_folders(repo)? {
+            log::scan(&self.store, &folder.join(LOG_FILE), |iteration, _| {
+                stats.total.add(&iteration);
+                stats.repos.entry(iteration.repo.clone()).or_default().add(&iteration);
+                let Some(model) = &iteration.model else { return Ok(()) };
+                let tally = stats.models.entry(model.clone()).or_default();
+                tally.add(&iteration);
+                for candidate in &iteration.candidates {
+                    if grades.get(&candidate.id) == Some(&candidate.grade)
+                        && credited.insert((model.clone(), candidate.id.clone()))
+                    {
+                        tally.add_finding(candidate.grade);
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        let tallies = stats.repos.values_mut().chain(stats.models.values_mut());
+        tallies.chain([&mut stats.total]).for_each(Tally::derive_rates);
+        Ok(stats)
+    }
+}
+
+impl Tally {
+    fn add(&mut self, iteration: &Iteration) {
+        if iteration.source != Source::User {
+            self.iterations += 1;
+            *self.endings.entry((&iteration.ending).into()).or_default() += 1;
+        }
+        self.schedules = self.schedules.saturating_add(iteration.schedules);
+        self.tokens = self.tokens.saturating_add(iteration.usage.tokens());
+        self.cost_usd += iteration.usage.cost_usd;
+        for attempt in &iteration.attempts {
+            self.tests_run += 1;
+            *self.outcomes.entry(attempt.outcome.kind()).or_default() += 1;
+        }
+        for candidate in iteration.candidates.iter().filter(|c| c.grade == Grade::Rejected) {
+            self.rejected += 1;
+            let check = candidate.obstacle.map_or("other".to_owned(), |check| check.to_string());
+            *self.rejection_reasons.entry(check).or_default() += 1;
+        }
+    }
+
+    fn add_finding(&mut self, grade: Grade) {
+        self.confirmed += u64::from(grade == Grade::Confirmed);
+        self.suspected += u64::from(grade == Grade::Suspected);
+    }
+
+    fn derive_rates(&mut self) {
+        let per = |amount: f64, count: u64| (count > 0).then(|| amount / count as f64);
+        let unbuilt = self.outcomes.get(Outcome::BuildError.kind()).copied().unwrap_or(0);
+        self.compile_rate = per((self.tests_run - unbuilt) as f64, self.tests_run);
+        self.cost_per_finding_usd = per(self.cost_usd, self.confirmed);
+    }
+}

@@ -1,0 +1,103 @@
+//! A bounded index of a history, so that a hunt never reads the whole log.
+//!
+//! It is derived: a summary that is missing, damaged or behind is made good from the log.
+
+use std::collections::VecDeque;
+use std::path::Path;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::format::{self, Content};
+use super::log::{Position, Reader};
+use super::similarity;
+use crate::domain::{CheckKind, Ending, Grade, Iteration, Source, text};
+
+pub const SUMMARY_FILE: &str = "summary.json";
+const RECENT: usize = 40;
+const REJECTIONS: usize = 20;
+const COMPONENTS: usize = 300;
+const DUPLICATE_WINDOW: usize = 500;
+
+/// A candidate that the gate turned down.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// The scenario's name.
+    pub scenario: String,
+    pub obstacle: Option<CheckKind>,
+    pub reason: String,
+}
+
+/// Every queue has its oldest item first.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    /// How much of the log this covers.
+    end: Position,
+    seal: String,
+    pub first_damaged_line: Option<u64>,
+    pub iterations: u64,
+    /// Where the lines of the last iterations with a scenario start.
+    pub recent: VecDeque<u64>,
+    pub rejected: VecDeque<Rejection>,
+    pub components: VecDeque<(String, u64)>,
+    /// For each scenario that got a fair try: its family, and where its line starts.
+    pub tried: VecDeque<(String, u64)>,
+}
+
+impl Summary {
+    /// The summary of all of `log`, and whether the one at `path` differs from it.
+    pub fn current(path: &Path, log: &mut Reader) -> Result<(Self, bool)> {
+        let mut summary = match format::read::<Self>(path)? {
+            Content::Sound(saved, _) if log.seal(saved.end.byte).as_ref() == Some(&saved.seal) => {
+                saved
+            }
+            _ => Self::default(),
+        };
+        let covered = summary.end;
+        log.seek(covered)?;
+        while let Some(line) = log.next_line()? {
+            match &line.content {
+                _ if line.is_torn() => break,
+                Content::Sound(iteration, _) => summary.add(iteration, line.start.byte),
+                Content::Damaged(_) => {
+                    summary.first_damaged_line.get_or_insert(line.start.lines + 1);
+                }
+                Content::Absent => {}
+            }
+            summary.end = line.end;
+        }
+        summary.seal = log.seal(summary.end.byte).unwrap_or_default();
+        let changed = summary.end != covered;
+        Ok((summary, changed))
+    }
+
+    fn add(&mut self, iteration: &Iteration, byte: u64) {
+        if iteration.source == Source::User {
+            return;
+        }
+        self.iterations += 1;
+        let Some(scenario) = &iteration.scenario else { return };
+        push(&mut self.recent, byte, RECENT);
+        for candidate in iteration.candidates.iter().filter(|c| c.grade == Grade::Rejected) {
+            let rejection = Rejection {
+                scenario: text::one_line(&scenario.name, 100),
+                obstacle: candidate.obstacle,
+                reason: text::one_line(&candidate.reason, 400),
+            };
+            push(&mut self.rejected, rejection, REJECTIONS);
+        }
+        if matches!(iteration.ending, Ending::Error { .. } | Ending::Stopped) {
+            return;
+        }
+        push(&mut self.tried, (similarity::family(scenario), byte), DUPLICATE_WINDOW);
+        let component = text::one_line(&scenario.component, 160);
+        let earlier = self.components.iter().position(|(name, _)| *name == component);
+        let count = earlier.and_then(|at| self.components.remove(at)).map_or(0, |(_, count)| count);
+        push(&mut self.components, (component, count + 1), COMPONENTS);
+    }
+}
+
+fn push<T>(queue: &mut VecDeque<T>, item: T, limit: usize) {
+    queue.push_back(item);
+    queue.drain(..queue.len().saturating_sub(limit));
+}
