@@ -23,6 +23,8 @@ const MAX_IDLE_REPLIES: u32 = 3;
 /// Typical of code. Where it is too generous, the server's refusal corrects it.
 const BYTES_PER_TOKEN: usize = 3;
 const MAX_OVERFLOWS: u32 = 3;
+/// With less, the task itself would be clipped beyond recognition.
+const LEAST_ROOM_BYTES: usize = 1_500;
 
 #[derive(Debug, Clone, Copy, Serialize)]
 pub struct Role {
@@ -81,6 +83,15 @@ impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
         let fixed_bytes = system.len() + json!(specs).to_string().len();
         let prompt_bytes =
             (model.prompt_tokens(role.name) as usize).saturating_mul(BYTES_PER_TOKEN);
+        let room_bytes = prompt_bytes.saturating_sub(fixed_bytes);
+        if room_bytes < LEAST_ROOM_BYTES {
+            return Err(Failure::usage(format!(
+                "a context of {} tokens is too small for the {} agent's instructions. Serve the \
+                 model with a larger one, and set LLM_CONTEXT_TOKENS if the server does not report it",
+                model.context_tokens(role.name),
+                role.name
+            )));
+        }
         Ok(Self {
             model,
             role,
@@ -89,7 +100,7 @@ impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
             tools,
             specs,
             max_turns,
-            room_bytes: prompt_bytes.saturating_sub(fixed_bytes),
+            room_bytes,
             transcript: Transcript::new(),
             result: PhantomData,
         })

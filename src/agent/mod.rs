@@ -3,6 +3,8 @@
 mod arguments;
 mod conversation;
 mod prompt;
+#[cfg(test)]
+mod tests;
 mod tool;
 mod transcript;
 

@@ -14,6 +14,8 @@ mod retry;
 mod scrub;
 mod stream;
 mod tariff;
+#[cfg(test)]
+pub mod tests;
 
 pub use client::Model;
 pub use error::ModelError;
