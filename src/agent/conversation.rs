@@ -37,6 +37,7 @@ pub struct Role {
 }
 
 #[derive(Debug, Clone, PartialEq)]
+#[expect(clippy::enum_variant_names, reason = "`None` would read as an `Option`")]
 pub enum Answer<T> {
     Submitted(T),
     GaveUp(String),

@@ -93,6 +93,11 @@ async fn examine(settings: &ModelSettings, ledger: Ledger) -> Result<Vec<Check>>
         (Some(_), Some(usd)) => format!("accepted, with ${usd:.2} left"),
     };
     let (name, context) = (model.name(ROLE), model.context_tokens(ROLE));
+    // A server with one model answers to any name.
+    let name = match model.listed().collect::<Vec<&str>>()[..] {
+        [only] if only != name => format!("{name} (the server lists only {only})"),
+        _ => name,
+    };
     Ok(vec![
         check("key", Status::Ok, key),
         check(

@@ -16,7 +16,9 @@ const TEMPLATE_TOKENS: u64 = 512;
 /// More tokens than a tokenizer makes of `text` in practice. Lower-case words take two bytes a
 /// token or more; capitals, digits, signs and other scripts can take a token for each byte.
 pub(super) fn most_tokens(text: &str) -> u64 {
-    let cheap = text.bytes().filter(|byte| byte.is_ascii_lowercase() || *byte == b' ').count();
+    let in_word = |byte: &u8| byte.is_ascii_lowercase() || *byte == b' ';
+    // A letter or a space between digits, as in a hash or a table, is a token of its own.
+    let cheap = text.as_bytes().windows(3).filter(|run| run.iter().all(in_word)).count();
     (text.len() - cheap / 2) as u64 + TEMPLATE_TOKENS
 }
 
@@ -160,6 +162,18 @@ impl Tariff {
             usage: Usage { requests: 1, prompt_tokens, cached_tokens, completion_tokens, cost_usd },
             // Money cannot bound a free model either.
             unpriced: self.known.is_none_or(|rates| rates.input + rates.output == 0.0),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_that_takes_a_token_for_each_byte_is_not_underestimated() {
+        for dense in ["1 2 3 ", "3f0a9c", "投票", "{}"].map(|piece| piece.repeat(1_000)) {
+            assert!(most_tokens(&dense) >= dense.len() as u64);
         }
     }
 }

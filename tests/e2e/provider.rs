@@ -7,7 +7,10 @@ use crate::support::{Home, Provider, Reply, Request, Run, Server};
 fn report(request: &Request) -> Reply {
     let text = request.last_text();
     let is_code = |word: &&str| word.contains(|c: char| c.is_ascii_digit());
-    Reply::tool("report", json!({"words": text.split_whitespace().filter(is_code).collect::<Value>()}))
+    Reply::tool(
+        "report",
+        json!({"words": text.split_whitespace().filter(is_code).collect::<Value>()}),
+    )
 }
 
 fn validate(home: &Home) -> Run {
@@ -57,7 +60,10 @@ fn an_unknown_model_gets_the_nearest_name() {
 #[test]
 fn a_model_that_only_talks_fails_the_tool_check() {
     let server = Server::start(|_| Reply::text("I called the tool."));
-    assert_eq!(statuses(&validate(&Home::with_model(&server)).exits(3)), ["ok", "ok", "failed", "ok"]);
+    assert_eq!(
+        statuses(&validate(&Home::with_model(&server)).exits(3)),
+        ["ok", "ok", "failed", "ok"]
+    );
 }
 
 #[test]
