@@ -1,1 +1,14 @@
-//! The syntax layer.
+//! What source text says, read with tree-sitter: pure functions, with no I/O.
+
+mod calls;
+mod control;
+mod conventions;
+mod paths;
+mod symbols;
+mod tree;
+
+pub use calls::calls;
+pub use conventions::convention_breach;
+pub use paths::is_test_path;
+pub use symbols::{Symbol, SymbolKind, enclosing_function, symbols};
+pub use tree::first_error;

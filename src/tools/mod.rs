@@ -1,1 +1,14 @@
-//! The tools layer.
+//! What agents may see of a target's code, and the tools that they see it with.
+
+mod excerpts;
+mod find_symbol;
+mod listing;
+mod map;
+mod read_file;
+mod search;
+mod toolbox;
+mod view;
+
+pub use excerpts::excerpts;
+pub use map::repository_map;
+pub use view::CodeView;

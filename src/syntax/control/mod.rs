@@ -1,0 +1,87 @@
+//! Decides whether the control run can reach a test's assertion.
+//!
+//! It folds constants with the trigger set to `off`. Whatever depends on anything but literals and
+//! the trigger is unknown, and code behind an unknown condition counts as reachable.
+
+mod names;
+mod reach;
+mod value;
+
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+
+use tree_sitter::Node;
+
+use self::names::Names;
+use self::value::Value;
+use super::tree::{Parsed, ancestors, field, is_string, line};
+use crate::domain::{Language, VIOLATION_MARKER};
+
+/// Bounds the recursion. Real tests nest a tenth as deep.
+const MAX_DEPTH: usize = 120;
+
+/// One reading of the test, under one assumption about the trigger.
+struct Run<'t> {
+    parsed: &'t Parsed<'t>,
+    names: &'t Names<'t>,
+    trigger: Option<Value<'t>>,
+    /// By node. An entry is unknown while it is being worked out, which also ends cycles.
+    values: RefCell<HashMap<usize, Option<Value<'t>>>>,
+    depth: Cell<usize>,
+}
+
+/// The line of the first assertion, if the trigger alone keeps the control from all of them.
+pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usize> {
+    let source = if language == Language::Rust { macros_as_calls(source) } else { source.into() };
+    let parsed = Parsed::new(language, &source);
+    // Finding a node's parent costs its depth, and no honest test comes near this one.
+    if parsed.nodes().step_by(64).any(|node| ancestors(node).nth(MAX_DEPTH * 2).is_some()) {
+        return None;
+    }
+    let marker = VIOLATION_MARKER.trim_end_matches(':');
+    let is_site = |node: &Node| is_string(*node) && parsed.text(*node).contains(marker);
+    let sites: Vec<Node> = parsed.nodes().filter(is_site).collect();
+    let names = Names::index(&parsed);
+    let first_reached = |trigger| {
+        let run = Run {
+            parsed: &parsed,
+            names: &names,
+            trigger,
+            values: RefCell::default(),
+            depth: Cell::new(0),
+        };
+        sites.iter().copied().find(|site| run.can_reach(*site))
+    };
+    if first_reached(Some(Value::Text("off"))).is_some() {
+        return None;
+    }
+    first_reached(None).map(line)
+}
+
+/// Spells `assert!(a)` as `assert (a)`, so that its arguments parse as expressions, not as tokens.
+fn macros_as_calls(source: &str) -> String {
+    let mut source = source.to_owned();
+    // The second pass finds a `matches!` that was among an assertion's tokens.
+    for _ in 0..2 {
+        let parsed = Parsed::new(Language::Rust, &source);
+        let bang = |node: Node| {
+            let name = field(node, &["macro"])?;
+            let text = parsed.text(name);
+            let arguments = source.get(name.end_byte()..node.end_byte())?.strip_prefix('!')?;
+            let fits = || {
+                super::first_error(Language::Rust, &format!("fn f() {{ g{arguments}; }}")).is_none()
+            };
+            ((text.contains("assert") || text == "matches") && arguments.starts_with('(') && fits())
+                .then_some(name.end_byte())
+        };
+        let bangs: Vec<usize> = parsed
+            .nodes()
+            .filter(|node| node.kind() == "macro_invocation")
+            .filter_map(bang)
+            .collect();
+        for at in bangs {
+            source.replace_range(at..=at, " ");
+        }
+    }
+    source
+}

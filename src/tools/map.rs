@@ -1,0 +1,162 @@
+//! A map of a repository for prompts, so that agents go straight to the code that matters.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::CodeView;
+use super::listing::joined;
+use crate::domain::Language;
+use crate::syntax::{Symbol, SymbolKind, is_test_path};
+
+/// Paths pick this many files; their text then ranks them.
+const MAX_CANDIDATES: usize = 600;
+
+static CONSENSUS_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    let words = "consensus|raft|paxos|bft|quorum|leader|follower|candidate|elect|vote|ballot|\
+        propos|accept|commit|replica|snapshot|checkpoint|epoch|round|heartbeat|membership|\
+        reconfig|joint|lease|recover|certificate|majority|learner|progress";
+    Regex::new(words).expect("a valid pattern")
+});
+
+pub(super) struct SourceFile<'a> {
+    pub path: &'a str,
+    lines: usize,
+    score: u64,
+}
+
+/// At most `max_bytes`, and the same bytes for the same files, so that prompts stay cacheable.
+pub fn repository_map(view: &CodeView, max_bytes: usize) -> String {
+    let sources = ranked_sources(view);
+    let tests = test_files(view, &sources, max_bytes / 8);
+    let room = max_bytes.saturating_sub(tests.len());
+    let mut map = String::from("Source files, the likeliest to hold consensus logic first:\n");
+    let mut described = 0;
+    for file in &sources {
+        let left = (room * 7 / 8).saturating_sub(map.len());
+        let share = (left / (sources.len() - described).min(6)).clamp(200, 1600);
+        let entry = describe(view, file, share);
+        if entry.len() > left {
+            break;
+        }
+        map.push_str(&entry);
+        described += 1;
+    }
+    let rest: Vec<&str> = sources[described..].iter().map(|file| file.path).collect();
+    if !rest.is_empty() {
+        map.push_str(&format!(
+            "Other source: {}\n",
+            joined(&rest, ", ", room.saturating_sub(map.len() + 40))
+        ));
+    }
+    map.push_str(&tests);
+    map.truncate(map.floor_char_boundary(max_bytes));
+    map
+}
+
+/// The project's own source files, the likeliest to hold consensus logic first.
+pub(super) fn ranked_sources(view: &CodeView) -> Vec<SourceFile<'_>> {
+    let mut paths: Vec<&str> = code_files(view).filter(|path| !is_test_path(path)).collect();
+    paths.sort_by_cached_key(|path| (Reverse(path_weight(path)), path.matches('/').count()));
+    let read = |path| {
+        let text = view.read(path).ok().filter(|text| !is_generated(text))?;
+        let lower = text.to_ascii_lowercase();
+        let words: Vec<&str> = CONSENSUS_WORD.find_iter(&lower).map(|word| word.as_str()).collect();
+        let variety = words.iter().collect::<BTreeSet<_>>().len();
+        let lines = text.lines().count();
+        let substance = (words.len() * 10 + lines).isqrt() * (2 + variety);
+        Some(SourceFile { path, lines, score: substance as u64 * path_weight(path) })
+    };
+    let mut files: Vec<SourceFile> =
+        paths.into_iter().take(MAX_CANDIDATES).filter_map(read).collect();
+    files.retain(|file| file.lines > 0);
+    files.sort_by_key(|file| (Reverse(file.score), file.path));
+    files
+}
+
+fn code_files(view: &CodeView) -> impl Iterator<Item = &str> {
+    static FOREIGN: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?:^|/)(?:vendor|third[-_]?party|external|generated)/|\.pb\.|_pb2|\.min\.js$|[._]gen\.";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    let files = view.files().iter().map(String::as_str);
+    files.filter(|path| Language::of_path(path).is_some() && !FOREIGN.is_match(path))
+}
+
+fn path_weight(path: &str) -> u64 {
+    static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?:^|[/_])(?:examples?|samples?|demos?|docs?|cmd|tools?|scripts?|bench\w*|contrib|metrics)[/._]";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    let path = path.to_ascii_lowercase();
+    if ASIDE.is_match(&path) {
+        1
+    } else {
+        4 + 2 * CONSENSUS_WORD.find_iter(&path).take(3).count() as u64
+    }
+}
+
+fn is_generated(text: &str) -> bool {
+    let head = text[..text.floor_char_boundary(1500)].to_ascii_lowercase();
+    head.contains("@generated") || (head.contains("generated") && head.contains("do not edit"))
+}
+
+/// One line for the file, one for its types, one for each type's methods and one for functions.
+fn describe(view: &CodeView, file: &SourceFile, max_bytes: usize) -> String {
+    let symbols = view.symbols(file.path);
+    let mut rows: Vec<(&str, Vec<&str>)> = Vec::new();
+    for symbol in main_symbols(&symbols, max_bytes) {
+        let label = match symbol.kind {
+            SymbolKind::Type => "types",
+            _ => symbol.container.as_deref().unwrap_or("functions"),
+        };
+        match rows.iter_mut().find(|(known, _)| *known == label) {
+            Some((_, names)) if names.contains(&symbol.name.as_str()) => {}
+            Some((_, names)) => names.push(&symbol.name),
+            None => rows.push((label, vec![&symbol.name])),
+        }
+    }
+    let rows: String =
+        rows.iter().map(|(label, names)| format!("  {label}: {}\n", names.join(", "))).collect();
+    format!("{} ({} lines)\n{rows}", file.path, file.lines)
+}
+
+/// The longest definitions whose names fit, in the order of the file. Rust keeps tests there too.
+fn main_symbols(symbols: &[Symbol], max_bytes: usize) -> Vec<&Symbol> {
+    let is_main = |symbol: &&Symbol| {
+        matches!(symbol.kind, SymbolKind::Function | SymbolKind::Type)
+            && !symbol.name.starts_with("test_")
+            && !(symbol.kind == SymbolKind::Type && symbol.container.is_some() && !symbol.public)
+    };
+    let weight = |symbol: &Symbol| {
+        let prominent = symbol.public || symbol.kind == SymbolKind::Type;
+        (symbol.last_line - symbol.first_line + 1) * if prominent { 3 } else { 1 }
+    };
+    let mut chosen: Vec<&Symbol> = symbols.iter().filter(is_main).collect();
+    chosen.sort_by_key(|symbol| Reverse(weight(symbol)));
+    let mut used = 0;
+    chosen.retain(|symbol| {
+        used += symbol.name.len() + 4;
+        used <= max_bytes
+    });
+    chosen.sort_by_key(|symbol| symbol.first_line);
+    chosen
+}
+
+/// Tests that are named after the best source files come first.
+fn test_files(view: &CodeView, sources: &[SourceFile], max_bytes: usize) -> String {
+    let stems: Vec<&str> =
+        sources.iter().take(40).filter_map(|file| Some(file.path.rsplit_once('.')?.0)).collect();
+    let mut tests: Vec<&str> = code_files(view).filter(|path| is_test_path(path)).collect();
+    tests.sort_by_cached_key(|path| {
+        let subject = stems.iter().position(|stem| path.starts_with(stem));
+        (subject.unwrap_or(usize::MAX), Reverse(path_weight(path)))
+    });
+    if tests.is_empty() {
+        String::new()
+    } else {
+        format!("Tests: {}\n", joined(&tests, ", ", max_bytes))
+    }
+}

@@ -1,0 +1,205 @@
+//! The `grep` and `glob` tools.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, anyhow, bail};
+use globset::GlobBuilder;
+use regex::{Regex, RegexBuilder};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::CodeView;
+use super::listing::{joined, shortened};
+use super::toolbox::Query;
+use super::view::file_name;
+use crate::domain::Language;
+use crate::syntax::is_test_path;
+
+const MAX_LISTED_BYTES: usize = 5500;
+const MAX_SUMMARY_BYTES: usize = 1000;
+/// One busy file must not crowd out the others.
+const LINES_PER_FILE: usize = 12;
+const MAX_KEPT_LINES: usize = 150;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Grep {
+    /// A regular expression, matched within one line. Start it with (?i) to ignore case.
+    pattern: String,
+    /// Search only this file or folder.
+    path: Option<String>,
+    /// Search only files that match this, such as *_test.go.
+    #[serde(alias = "include")]
+    glob: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Glob {
+    /// Such as *.go (in any folder), src/**/*.rs, or a folder's name.
+    pattern: String,
+}
+
+struct Hits<'a> {
+    file: &'a str,
+    count: usize,
+    lines: Vec<String>,
+}
+
+impl Query for Grep {
+    const NAME: &str = "grep";
+    const DESCRIPTION: &str = "Finds the lines that match a pattern, source files before tests.";
+
+    fn answer(self, view: &CodeView) -> Result<String> {
+        if self.pattern.is_empty() {
+            bail!("give a pattern to search for");
+        }
+        let files = self.files(view)?;
+        let compile =
+            |pattern: &str| RegexBuilder::new(pattern).multi_line(true).crlf(true).build();
+        let (regex, note) = match compile(&self.pattern) {
+            Ok(regex) => (regex, ""),
+            Err(_) => {
+                (compile(&regex::escape(&self.pattern))?, "[not a valid regex; searched as text]\n")
+            }
+        };
+        let mut hits: Vec<Hits> = Vec::new();
+        for file in &files {
+            let keep = if hits.len() < MAX_KEPT_LINES { MAX_KEPT_LINES } else { 0 };
+            hits.extend(search(view, file, &regex, keep));
+        }
+        if hits.is_empty() {
+            return Ok(format!("{note}No match in {} files.", files.len()));
+        }
+        Ok(format!("{note}{}", render(&hits)))
+    }
+}
+
+impl Grep {
+    fn files(&self, view: &CodeView) -> Result<Vec<String>> {
+        let mut files: Vec<String> = view.files().to_vec();
+        for filter in
+            [&self.path, &self.glob].into_iter().flatten().filter(|f| !f.trim().is_empty())
+        {
+            match view.resolve(filter) {
+                Some(place) if place.path.is_file() && Some(filter) == self.path.as_ref() => {
+                    view.read(filter)?;
+                    files = vec![place.name];
+                }
+                None if !filter.contains(['*', '?', '{', '['])
+                    && Some(filter) == self.path.as_ref() =>
+                {
+                    view.locate(filter)?;
+                }
+                _ => files.retain(selector(view, filter)?),
+            }
+        }
+        files.sort_by_cached_key(|file| (Language::of_path(file).is_none(), is_test_path(file)));
+        Ok(files)
+    }
+}
+
+fn search<'a>(view: &CodeView, file: &'a str, regex: &Regex, keep: usize) -> Option<Hits<'a>> {
+    let text = view.read(file).ok().filter(|text| regex.is_match(text))?;
+    let mut hits = Hits { file, count: 0, lines: Vec::new() };
+    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| regex.is_match(line)) {
+        hits.count += 1;
+        if hits.count <= keep {
+            hits.lines.push(format!("{number}: {}\n", shortened(line.trim(), 200)));
+        }
+    }
+    (hits.count > 0).then_some(hits)
+}
+
+fn render(hits: &[Hits]) -> String {
+    let size = |hits: &Hits| hits.file.len() + hits.lines.iter().map(String::len).sum::<usize>();
+    let crowded = hits.iter().map(size).sum::<usize>() > MAX_LISTED_BYTES;
+    let per_file = if crowded { LINES_PER_FILE.max(80 / hits.len()) } else { usize::MAX };
+    let mut listing = String::new();
+    let mut left_out: Vec<String> = Vec::new();
+    for hits in hits {
+        let mut shown = 0;
+        for line in hits.lines.iter().take(per_file) {
+            if listing.len() > MAX_LISTED_BYTES {
+                break;
+            }
+            if shown == 0 {
+                listing.push_str(&format!("{}\n", hits.file));
+            }
+            listing.push_str(line);
+            shown += 1;
+        }
+        if shown < hits.count {
+            left_out.push(format!("{} ({})", hits.file, hits.count - shown));
+        }
+    }
+    if left_out.is_empty() {
+        return listing;
+    }
+    let left_out = joined(&left_out, ", ", MAX_SUMMARY_BYTES);
+    format!("{listing}[more matches in {left_out}; narrow the pattern, or give path or glob]\n")
+}
+
+impl Query for Glob {
+    const NAME: &str = "glob";
+    const DESCRIPTION: &str = "Lists the files whose paths match a pattern.";
+
+    fn answer(self, view: &CodeView) -> Result<String> {
+        let mut selects = selector(view, &self.pattern)?;
+        let files: Vec<&String> = view.files().iter().filter(|file| selects(file)).collect();
+        if files.is_empty() {
+            return Ok(format!(
+                "No file matches. The folders are {}",
+                folders(view.files().iter())
+            ));
+        }
+        let listing = joined(&files, "\n", MAX_LISTED_BYTES);
+        if listing.lines().last() == files.last().map(|file| file.as_str()) {
+            return Ok(listing);
+        }
+        Ok(format!(
+            "{listing}\n[narrow the pattern; the matches are in {}]",
+            folders(files.into_iter())
+        ))
+    }
+}
+
+/// Counts files by their first two folders, the fullest first.
+fn folders<'a>(files: impl Iterator<Item = &'a String>) -> String {
+    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
+    for file in files {
+        let end = file.match_indices('/').take(2).last().map(|(at, _)| at + 1);
+        *counts.entry(end.map_or("./", |end| &file[..end])).or_default() += 1;
+    }
+    let mut counts: Vec<(&str, usize)> = counts.into_iter().collect();
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    let rows: Vec<String> =
+        counts.iter().map(|(folder, count)| format!("{folder} ({count})")).collect();
+    joined(&rows, ", ", MAX_SUMMARY_BYTES)
+}
+
+/// Matches a file by its name, by its path with or without its root's prefix, or by a folder above it.
+fn selector<'a>(
+    view: &'a CodeView,
+    pattern: &str,
+) -> Result<impl FnMut(&String) -> bool + use<'a>> {
+    let mut pattern = pattern.trim().to_owned();
+    for (prefix, folder) in view.root_folders() {
+        if let Ok(rest) = std::path::Path::new(&pattern).strip_prefix(folder) {
+            pattern = format!("{prefix}{}", rest.display());
+        }
+    }
+    let pattern = match pattern.trim_start_matches("./").trim_end_matches('/') {
+        "" | "." => "**",
+        pattern => pattern,
+    };
+    let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+    let glob = glob.map_err(|error| anyhow!("not a valid glob: {}", error.kind()))?;
+    let glob = globset::GlobSet::new([glob])?;
+    Ok(move |file: &String| {
+        let mut paths = view.root_folders().filter_map(|(prefix, _)| file.strip_prefix(prefix));
+        let matches = |path: &str| {
+            glob.is_match(path)
+                || path.match_indices('/').any(|(end, _)| glob.is_match(&path[..end]))
+        };
+        glob.is_match(file_name(file)) || paths.any(matches)
+    })
+}
