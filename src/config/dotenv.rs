@@ -60,7 +60,11 @@ fn value_of(raw: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<String
     let trimmed = raw.trim();
     match trimmed.chars().next() {
         Some('\'') => unquote(trimmed),
-        Some('"') => expand(&unquote(&trimmed.replace("\\$", "$").replace('$', "\\$"))?, lookup),
+        // An escape, or a Windows path? Tools disagree.
+        Some('"') if trimmed.contains('\\') => {
+            Err("has a backslash inside double quotes; use single quotes".to_owned())
+        }
+        Some('"') => expand(&unquote(&trimmed.replace('$', "\\$"))?, lookup),
         Some('“' | '”' | '‘' | '’' | '„' | '`') => {
             Err("has curly quotes or backticks; use straight quotes, or none".to_owned())
         }

@@ -4,6 +4,8 @@ mod catalog;
 mod dotenv;
 mod entry;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod text_file;
 mod variables;
 mod yaml;

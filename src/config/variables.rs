@@ -51,7 +51,7 @@ impl Variables {
         let parsed = value.and_then(|value| match value.trim() {
             "" => Ok(None),
             value if value.contains(char::is_control) => {
-                Err("holds a control character; put a backslash in single quotes".to_owned())
+                Err("holds a control character; type it again".to_owned())
             }
             value => parse(value).map(Some).map_err(|expected| format!("must be {expected}")),
         });

@@ -2,10 +2,11 @@
 //!
 //! serde_yaml's own `Value` does neither: it reads `version: 1.10` as 1.1.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_yaml::{Deserializer, Value};
+use serde_yaml::Deserializer;
 
 #[derive(Debug)]
 pub struct Node {
@@ -32,8 +33,8 @@ pub struct Flaw {
 }
 
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
-    let shape: Value = serde_yaml::from_str(text)?;
-    if shape.is_null() {
+    let shape: Shape = serde_yaml::from_str(text)?;
+    if let Shape::Null = shape {
         return Ok(Node { route: Vec::new(), key: String::new(), content: Content::Null });
     }
     Spelling { shape: &shape, route: Vec::new(), key: String::new() }
@@ -71,6 +72,7 @@ impl Node {
             Content::Map(own) => own,
             _ => return Err(self.flaw("must hold `key: value` lines, indented below it")),
         };
+        self.check_distinct(str::to_owned)?;
         let mut entries: Vec<(&str, &Node)> = Vec::new();
         for (_, merged) in own.iter().filter(|(key, _)| key == "<<") {
             for source in merged.items().iter().rev() {
@@ -84,7 +86,15 @@ impl Node {
     /// As `entries`, with keys in lower case and words joined by `_`.
     pub fn fields(&self) -> Result<Vec<(String, &Node)>, Flaw> {
         let plain = |key: &str| key.to_lowercase().replace(['-', ' '], "_");
+        self.check_distinct(plain)?;
         Ok(self.entries()?.into_iter().map(|(key, node)| (plain(key), node)).collect())
+    }
+
+    fn check_distinct(&self, fold: impl Fn(&str) -> String) -> Result<(), Flaw> {
+        let Content::Map(own) = &self.content else { return Ok(()) };
+        let mut seen: BTreeSet<String> = BTreeSet::new();
+        let repeat = own.iter().find(|(key, _)| !seen.insert(fold(key)));
+        repeat.map_or(Ok(()), |(_, node)| Err(node.flaw("is listed twice")))
     }
 }
 
@@ -96,15 +106,75 @@ impl Flaw {
     }
 }
 
+/// What a first reading learns. A scalar's spelling is lost by then.
+enum Shape {
+    Null,
+    Scalar,
+    List(Vec<Shape>),
+    Map(Vec<Shape>),
+}
+
+impl Shape {
+    fn children(&self) -> &[Shape] {
+        match self {
+            Self::List(children) | Self::Map(children) => children,
+            Self::Null | Self::Scalar => &[],
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Shape {
+    fn deserialize<D: de::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_any(Self::Scalar)
+    }
+}
+
+macro_rules! scalars {
+    ($($visit:ident($kind:ty)),*) => {
+        $(fn $visit<E: de::Error>(self, _: $kind) -> Result<Shape, E> {
+            Ok(Shape::Scalar)
+        })*
+    };
+}
+
+impl<'de> Visitor<'de> for Shape {
+    type Value = Shape;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value; put one that starts with ! in quotes")
+    }
+
+    scalars!(visit_bool(bool), visit_i64(i64), visit_i128(i128), visit_u64(u64));
+    scalars!(visit_u128(u128), visit_f64(f64), visit_str(&str));
+
+    fn visit_unit<E: de::Error>(self) -> Result<Shape, E> {
+        Ok(Shape::Null)
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Shape, E> {
+        Ok(Shape::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Shape, A::Error> {
+        let items = std::iter::from_fn(|| input.next_element().transpose());
+        items.collect::<Result<_, _>>().map(Shape::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Shape, A::Error> {
+        let entries = std::iter::from_fn(|| input.next_entry::<IgnoredAny, Shape>().transpose());
+        entries.map(|entry| Ok(entry?.1)).collect::<Result<_, _>>().map(Shape::Map)
+    }
+}
+
 /// Reads a document whose shape is known, asking for each scalar as a string.
 struct Spelling<'a> {
-    shape: &'a Value,
+    shape: &'a Shape,
     route: Vec<usize>,
     key: String,
 }
 
 impl Spelling<'_> {
-    fn child<'b>(&self, shape: &'b Value, index: usize, name: &str) -> Spelling<'b> {
+    fn child<'b>(&self, shape: &'b Shape, index: usize, name: &str) -> Spelling<'b> {
         let key =
             if self.key.is_empty() { name.to_owned() } else { format!("{}.{name}", self.key) };
         let key = crate::domain::text::one_line(&key, 120);
@@ -117,11 +187,10 @@ impl<'de> DeserializeSeed<'de> for Spelling<'_> {
 
     fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
         let content = match self.shape {
-            Value::Null => IgnoredAny::deserialize(input).map(|_| Content::Null)?,
-            Value::Sequence(_) => input.deserialize_seq(&self)?,
-            Value::Mapping(_) => input.deserialize_map(&self)?,
-            Value::Tagged(_) => return Err(de::Error::custom("quote a value that starts with !")),
-            _ => Content::Text(String::deserialize(input)?),
+            Shape::Null => IgnoredAny::deserialize(input).map(|_| Content::Null)?,
+            Shape::List(_) => input.deserialize_seq(&self)?,
+            Shape::Map(_) => input.deserialize_map(&self)?,
+            Shape::Scalar => Content::Text(String::deserialize(input)?),
         };
         Ok(Node { route: self.route, key: self.key, content })
     }
@@ -136,7 +205,7 @@ impl<'de> Visitor<'de> for &Spelling<'_> {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Content, A::Error> {
         let mut items: Vec<Node> = Vec::new();
-        for (index, shape) in self.shape.as_sequence().into_iter().flatten().enumerate() {
+        for (index, shape) in self.shape.children().iter().enumerate() {
             items.extend(input.next_element_seed(self.child(shape, index, &index.to_string()))?);
         }
         Ok(Content::List(items))
@@ -144,7 +213,7 @@ impl<'de> Visitor<'de> for &Spelling<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Content, A::Error> {
         let mut entries: Vec<(String, Node)> = Vec::new();
-        for (index, (_, shape)) in self.shape.as_mapping().into_iter().flatten().enumerate() {
+        for (index, shape) in self.shape.children().iter().enumerate() {
             let Some(name) = input.next_key::<String>()? else { break };
             let node = input.next_value_seed(self.child(shape, index, &name))?;
             entries.push((name, node));

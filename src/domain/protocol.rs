@@ -114,7 +114,9 @@ impl Protocol {
 
     /// The name that `version` was published under; the current name for no version.
     pub fn package_for(&self, version: Option<&str>) -> Option<&PackageName> {
-        let wanted = version.map(release).filter(|numbers| !numbers.is_empty());
+        // Go numbers a commit that follows no tag `vN.0.0-time-hash`, which says nothing of its age.
+        let tagged = version.filter(|v| !(v.contains(".0.0-") && v.matches('-').count() == 2));
+        let wanted = tagged.map(release).filter(|numbers| !numbers.is_empty());
         let former = self.packages.iter().filter_map(|package| {
             let before = release(package.before.as_deref()?);
             (*wanted.as_ref()? < before).then_some((before, package))

@@ -82,7 +82,7 @@ fn process_exit<'t>(parsed: &'t Parsed, language: Language) -> Option<Node<'t>> 
                 word(at, 3) != "." || language == Language::Java
             }
             ("." | "->", _) => false,
-            ("::", owner) => language == Language::Cpp && !owner.ends_with(char::is_alphanumeric),
+            ("::", _) => language == Language::Cpp && !(at > 1 && tokens[at - 2].is_named()),
             ("fn", _) => within("foreign_mod_item").is_some(),
             _ => match within("scoped_use_list").or_else(|| within("import_from_statement")) {
                 Some(import) => field(import, &["path", "module_name"])

@@ -5,6 +5,8 @@ mod control;
 mod conventions;
 mod paths;
 mod symbols;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 pub use calls::calls;

@@ -6,6 +6,8 @@ mod listing;
 mod map;
 mod read_file;
 mod search;
+#[cfg(test)]
+mod tests;
 mod toolbox;
 mod view;
 

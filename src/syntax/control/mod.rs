@@ -42,7 +42,7 @@ pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usiz
     let is_site = |node: &Node| is_string(*node) && parsed.text(*node).contains(marker);
     let sites: Vec<Node> = parsed.nodes().filter(is_site).collect();
     let names = Names::index(&parsed);
-    let first_reached = |trigger| {
+    let reached = |trigger| {
         let run = Run {
             parsed: &parsed,
             names: &names,
@@ -50,12 +50,11 @@ pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usiz
             values: RefCell::default(),
             depth: Cell::new(0),
         };
-        sites.iter().copied().find(|site| run.can_reach(*site))
+        sites.iter().filter(|site| run.can_reach(**site)).count()
     };
-    if first_reached(Some(Value::Text("off"))).is_some() {
-        return None;
-    }
-    first_reached(None).map(line)
+    // A site that seems dead whatever the trigger means that a write was missed, as in a macro.
+    let behind_trigger = reached(Some(Value::Text("off"))) == 0 && reached(None) == sites.len();
+    sites.first().copied().filter(|_| behind_trigger).map(line)
 }
 
 /// Spells `assert!(a)` as `assert (a)`, so that its arguments parse as expressions, not as tokens.
