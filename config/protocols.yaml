@@ -96,7 +96,7 @@ protocols:
     description: "Relab's HotStuff: chained, fast and simple variants over quorum certificates"
     fault_tolerance: "(n-1)/3"
     path: ./hotstuff
-    package: github.com/relab/hotstuff
+    package: github.com/relab/hotstuff@v0.5.0
     url: https://github.com/relab/hotstuff
     test_pattern: "*_test.go"
     issue_tracker: {type: github, url: "https://github.com/relab/hotstuff/issues"}

@@ -31,7 +31,8 @@ impl Catalog {
         let Some(file) = config.or(usual.symlink_metadata().is_ok().then_some(&usual)) else {
             return Ok(built_in);
         };
-        let text = super::read_text(file, super::MAX_FILE_BYTES)?;
+        // YAML copied from a web page has no-break spaces where its structure needs plain ones.
+        let text = super::read_text(file, super::MAX_FILE_BYTES)?.replace('\u{a0}', " ");
         Self::parse(&text, &file.display().to_string(), &home, Some(&built_in))
     }
 
@@ -106,6 +107,7 @@ fn not_yaml(error: &serde_yaml::Error, text: &str, file: &str) -> anyhow::Error 
     let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
     let hint = match source.split_once(':') {
         _ if source.trim_start_matches(' ').starts_with('\t') => "; indent with spaces, not tabs",
+        _ if source.starts_with("```") => "; remove the Markdown fence",
         Some((_, value)) if value.trim_start().starts_with(['*', '{', '@', '`', '%']) => {
             "; put the value in quotes"
         }

@@ -233,7 +233,8 @@ fn environment(node: &Node) -> Result<BTreeMap<String, String>, Flaw> {
 /// A list holds one argument an item; a string is split as a shell would split it.
 fn flags(node: &Node) -> Result<Vec<String>, Flaw> {
     match &node.content {
-        Content::Text(line) => shlex::split(line).ok_or_else(|| node.flaw("has an unclosed quote")),
+        Content::Text(_) => shlex::split(node.text()?.unwrap_or_default())
+            .ok_or_else(|| node.flaw("has an unclosed quote")),
         _ => node.items().iter().filter_map(|item| owned(item).transpose()).collect(),
     }
 }

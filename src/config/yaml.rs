@@ -51,6 +51,9 @@ impl Node {
     pub fn text(&self) -> Result<Option<&str>, Flaw> {
         match &self.content {
             Content::Null => Ok(None),
+            Content::Text(text) if text.starts_with(['“', '‘']) && text.ends_with(['”', '’']) => {
+                Err(self.flaw("is in curly quotes; use straight ones"))
+            }
             Content::Text(text) => Ok(Some(text.trim()).filter(|text| !text.is_empty())),
             _ => Err(self.flaw("must be text; put it in quotes if it starts with [ or {")),
         }

@@ -6,7 +6,6 @@ use serde::Deserialize;
 
 use super::CodeView;
 use super::listing::{MAX_RESULT_BYTES, joined, numbered};
-use super::map::ranked_sources;
 use super::toolbox::Query;
 use super::view::split_name;
 use crate::domain::text::{nearest, one_line};
@@ -101,8 +100,8 @@ fn methods(view: &CodeView, file: &str, of: &Symbol, max_bytes: usize) -> String
 }
 
 fn unknown(view: &CodeView, name: &str) -> String {
-    let files = ranked_sources(view);
-    let symbols: Vec<_> = files.iter().take(60).map(|file| view.symbols(file.path)).collect();
+    let files = view.sources();
+    let symbols: Vec<_> = files.iter().take(60).map(|file| view.symbols(&file.path)).collect();
     let name = one_line(name, 100);
     let near = nearest(&name, symbols.iter().flat_map(|file| file.iter()).map(|s| s.name.as_str()));
     let similar =

@@ -21,22 +21,22 @@ static CONSENSUS_WORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(words).expect("a valid pattern")
 });
 
-pub(super) struct SourceFile<'a> {
-    pub path: &'a str,
+pub(super) struct SourceFile {
+    pub path: String,
     lines: usize,
     score: u64,
 }
 
 /// At most `max_bytes`, and the same bytes for the same files, so that prompts stay cacheable.
 pub fn repository_map(view: &CodeView, max_bytes: usize) -> String {
-    let sources = ranked_sources(view);
-    let tests = test_files(view, &sources, max_bytes / 8);
+    let sources = view.sources();
+    let tests = test_files(view, sources, max_bytes / 8);
     let room = max_bytes.saturating_sub(tests.len());
     let mut map = String::from("Source files, the likeliest to hold consensus logic first:\n");
     let mut described = 0;
-    for file in &sources {
+    for file in sources {
         let left = (room * 7 / 8).saturating_sub(map.len());
-        let share = (left / (sources.len() - described).min(6)).clamp(200, 1600);
+        let share = (left / (sources.len() - described).min(9)).clamp(200, 1600);
         let entry = describe(view, file, share);
         if entry.len() > left {
             break;
@@ -44,7 +44,7 @@ pub fn repository_map(view: &CodeView, max_bytes: usize) -> String {
         map.push_str(&entry);
         described += 1;
     }
-    let rest: Vec<&str> = sources[described..].iter().map(|file| file.path).collect();
+    let rest: Vec<&str> = sources[described..].iter().map(|file| &*file.path).collect();
     if !rest.is_empty() {
         map.push_str(&format!(
             "Other source: {}\n",
@@ -56,23 +56,27 @@ pub fn repository_map(view: &CodeView, max_bytes: usize) -> String {
     map
 }
 
-/// The project's own source files, the likeliest to hold consensus logic first.
-pub(super) fn ranked_sources(view: &CodeView) -> Vec<SourceFile<'_>> {
+/// Ranks by words that consensus code uses, in the path and in the text, and by size.
+pub(super) fn rank_sources(view: &CodeView) -> Vec<SourceFile> {
     let mut paths: Vec<&str> = code_files(view).filter(|path| !is_test_path(path)).collect();
     paths.sort_by_cached_key(|path| (Reverse(path_weight(path)), path.matches('/').count()));
-    let read = |path| {
+    let read = |path: &str| {
         let text = view.read(path).ok().filter(|text| !is_generated(text))?;
         let lower = text.to_ascii_lowercase();
         let words: Vec<&str> = CONSENSUS_WORD.find_iter(&lower).map(|word| word.as_str()).collect();
         let variety = words.iter().collect::<BTreeSet<_>>().len();
         let lines = text.lines().count();
         let substance = (words.len() * 10 + lines).isqrt() * (2 + variety);
-        Some(SourceFile { path, lines, score: substance as u64 * path_weight(path) })
+        Some(SourceFile {
+            path: path.to_owned(),
+            lines,
+            score: substance as u64 * path_weight(path),
+        })
     };
     let mut files: Vec<SourceFile> =
         paths.into_iter().take(MAX_CANDIDATES).filter_map(read).collect();
-    files.retain(|file| file.lines > 0);
-    files.sort_by_key(|file| (Reverse(file.score), file.path));
+    files.retain(|file| file.lines > 0 && super::view::file_name(&file.path) != "doc.go");
+    files.sort_by(|a, b| b.score.cmp(&a.score).then(a.path.cmp(&b.path)));
     files
 }
 
@@ -105,7 +109,7 @@ fn is_generated(text: &str) -> bool {
 
 /// One line for the file, one for its types, one for each type's methods and one for functions.
 fn describe(view: &CodeView, file: &SourceFile, max_bytes: usize) -> String {
-    let symbols = view.symbols(file.path);
+    let symbols = view.symbols(&file.path);
     let mut rows: Vec<(&str, Vec<&str>)> = Vec::new();
     for symbol in main_symbols(&symbols, max_bytes) {
         let label = match symbol.kind {
@@ -151,7 +155,8 @@ fn test_files(view: &CodeView, sources: &[SourceFile], max_bytes: usize) -> Stri
         sources.iter().take(40).filter_map(|file| Some(file.path.rsplit_once('.')?.0)).collect();
     let mut tests: Vec<&str> = code_files(view).filter(|path| is_test_path(path)).collect();
     tests.sort_by_cached_key(|path| {
-        let subject = stems.iter().position(|stem| path.starts_with(stem));
+        let follows = |rest: &str| rest.starts_with(['_', '.']);
+        let subject = stems.iter().position(|stem| path.strip_prefix(stem).is_some_and(follows));
         (subject.unwrap_or(usize::MAX), Reverse(path_weight(path)))
     });
     if tests.is_empty() {

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Result, bail};
 use regex::Regex;
 
+use super::map::{self, SourceFile};
 use crate::config;
 use crate::domain::Language;
 use crate::domain::text::{nearest, one_line};
@@ -27,11 +28,12 @@ pub struct CodeView(Arc<Shared>);
 struct Shared {
     roots: Vec<Root>,
     files: OnceLock<Vec<String>>,
-    symbols: Mutex<HashMap<PathBuf, (Stamp, Arc<[Symbol]>)>>,
+    sources: OnceLock<Vec<SourceFile>>,
+    symbols: Mutex<HashMap<PathBuf, Outline>>,
 }
 
-/// A file's length and time: an edit makes its cached symbols stale.
-type Stamp = (u64, Option<SystemTime>);
+/// A file's symbols, with the length and time that it had: an edit makes them stale.
+type Outline = ((u64, Option<SystemTime>), Arc<[Symbol]>);
 
 struct Root {
     /// Empty, or ending in `/`.
@@ -54,7 +56,12 @@ impl CodeView {
             folder: folder.canonicalize().unwrap_or(folder),
         };
         let roots = roots.into_iter().map(root).collect();
-        Self(Arc::new(Shared { roots, files: OnceLock::new(), symbols: Mutex::default() }))
+        Self(Arc::new(Shared {
+            roots,
+            files: OnceLock::new(),
+            sources: OnceLock::new(),
+            symbols: Mutex::default(),
+        }))
     }
 
     /// A file's text, with its line ends as they are.
@@ -118,6 +125,11 @@ impl CodeView {
             Some(symbols)
         };
         parse().unwrap_or_default()
+    }
+
+    /// The project's own source files, the likeliest to hold consensus logic first.
+    pub(super) fn sources(&self) -> &[SourceFile] {
+        self.0.sources.get_or_init(|| map::rank_sources(self))
     }
 
     /// As `resolve`, with an error that helps a model to its next try.

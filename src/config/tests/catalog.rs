@@ -72,6 +72,12 @@ fn values_keep_their_spelling() {
 }
 
 #[test]
+fn a_catalog_copied_from_a_web_page_reads_the_same() {
+    let copied = load(&USERS.replace(' ', "\u{a0}")).unwrap();
+    assert_eq!(copied.protocols(), load(USERS).unwrap().protocols());
+}
+
+#[test]
 fn a_broken_catalog_names_file_line_and_key() {
     let breaks = [
         ("Type: BFT", "Type: pbft", "8: protocols.ledger.Type must be cft or bft"),
@@ -83,6 +89,7 @@ fn a_broken_catalog_names_file_line_and_key() {
         ("ledger-next", "LEDGER", "20: protocols.LEDGER is listed twice"),
         ("ledger-next", "ledger", "20: protocols.ledger is listed twice"),
         ("rev: 0123e45", "type: cft", "13: protocols.ledger.type is listed twice"),
+        ("old_test.go", "“old_test.go”", "17: protocols.ledger.exclude_tests is in curly quotes"),
         ("old_test.go", "*_test.go", "17: not valid YAML"),
         ("protocols:", "protocol:", "2: the file needs a `protocols:` key"),
     ];
