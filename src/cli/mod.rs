@@ -1,5 +1,7 @@
 //! Parses a command line, calls a workflow and shows its result.
 
+mod memory;
+mod stats;
 mod validate_api;
 
 /// Runs the `agora` command with this process's arguments.

@@ -9,16 +9,29 @@ use anyhow::Result;
 use crate::domain::text;
 use crate::memory::{Memory, Stats, Tally};
 
-const COLUMNS: [&str; 8] =
-    ["iterations", "tests", "compiled", "confirmed", "suspected", "rejected", "cost", "per finding"];
+const COLUMNS: [&str; 8] = [
+    "iterations",
+    "tests",
+    "compiled",
+    "confirmed",
+    "suspected",
+    "rejected",
+    "cost",
+    "per finding",
+];
 
 pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
     let stats = memory.history().stats(repo)?;
     let shown = match repo {
         _ if json => serde_json::to_string(&stats)?,
         _ if !stats.repos.is_empty() => describe(&stats),
-        Some(repo) => format!("No history for {} in {}.", text::one_line(repo, 100), memory.home().display()),
-        None => format!("No history in {}. `agora --repo TARGET` starts a hunt.", memory.home().display()),
+        Some(repo) => {
+            format!("No history for {} in {}.", text::one_line(repo, 100), memory.home().display())
+        }
+        None => format!(
+            "No history in {}. `agora --repo TARGET` starts a hunt.",
+            memory.home().display()
+        ),
     };
     Ok(writeln!(std::io::stdout(), "{shown}")?)
 }
@@ -49,7 +62,8 @@ fn table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>
     rows.extend(tallies.iter().map(|(name, tally)| (text::one_line(name, 60), cells(tally))));
     rows.extend(total.map(|tally| ("total".to_owned(), cells(tally))));
     let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-    let width = |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
+    let width =
+        |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
     let lines = rows.iter().map(|(name, cells)| {
         let cells = cells.iter().enumerate().map(|(at, cell)| format!("  {cell:>0$}", width(at)));
         format!("{name:<name_width$}{}", cells.collect::<String>())

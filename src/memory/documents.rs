@@ -16,7 +16,7 @@ use super::format::{self, Content, Original};
 use super::store::{Area, Store};
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Envelope<T> {
+struct Envelope<T> {
     content: T,
 }
 

@@ -13,6 +13,7 @@ use super::disk;
 use crate::domain::{Failure, text};
 
 pub const FORMAT: u64 = 1;
+pub const UNVERSIONED: &str = "it has no format version";
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// What a path or a line turned out to hold.
@@ -67,7 +68,7 @@ pub fn parse<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<Content<T>
         Err(error) => return Ok(damaged(error)),
     };
     let Some(format) = raw["format"].as_u64() else {
-        return Ok(Content::Damaged("it has no format version".to_owned()));
+        return Ok(Content::Damaged(UNVERSIONED.to_owned()));
     };
     refuse_newer(path, format)?;
     Ok(T::deserialize(&raw).map_or_else(damaged, |value| Content::Sound(value, raw)))
@@ -98,10 +99,8 @@ impl Original {
 
     /// Puts the unknown keys into `new`. They follow a record that moved into or within a list.
     pub fn restore(&self, new: &mut Value) {
-        let mut records = Vec::new();
-        collect_records((&self.raw, &self.known), true, &mut records);
-        let survivors = records.into_iter().filter(|(_, known)| holds(new, known));
-        let survivors: Vec<Pair> = survivors.collect();
+        let mut survivors = Vec::new();
+        collect_survivors((&self.raw, &self.known), true, new, &mut survivors);
         carry(new, Some((&self.raw, &self.known)), &survivors);
     }
 }
@@ -109,18 +108,24 @@ impl Original {
 /// One place in a file: as it was, and as understood.
 type Pair<'a> = (&'a Value, &'a Value);
 
-/// The objects with unknown keys that can move as a whole: top-level fields and list items.
-fn collect_records<'a>((raw, known): Pair<'a>, top: bool, records: &mut Vec<Pair<'a>>) {
+/// The top-level fields and list items that have unknown keys, and are somewhere in `new` unchanged.
+fn collect_survivors<'a>(
+    (raw, known): Pair<'a>,
+    top: bool,
+    new: &Value,
+    found: &mut Vec<Pair<'a>>,
+) {
     let children: Vec<Pair> = match (raw, known) {
         (Value::Array(raw), Value::Array(known)) => raw.iter().zip(known).collect(),
         (_, Value::Object(known)) => known.iter().map(|(key, value)| (&raw[key], value)).collect(),
         _ => return,
     };
     for child in children.into_iter().filter(|(raw, known)| raw != known) {
-        if child.0.is_object() && (top || known.is_array()) {
-            records.push(child);
+        if child.0.is_object() && (top || known.is_array()) && holds(new, child.1) {
+            found.push(child);
+        } else {
+            collect_survivors(child, false, new, found);
         }
-        collect_records(child, false, records);
     }
 }
 

@@ -13,6 +13,8 @@ use super::summary::{Rejection, SUMMARY_FILE, Summary};
 use super::{disk, dismissals, format, similarity};
 use crate::domain::{Iteration, Scenario};
 
+pub(super) const TRANSCRIPTS: &str = "transcripts";
+
 #[derive(Debug, Clone)]
 pub struct History {
     pub(super) store: Store,
@@ -30,7 +32,7 @@ pub struct Digest {
 }
 
 pub(super) fn transcript_path(repo_folder: &Path, iteration_id: &str) -> PathBuf {
-    repo_folder.join("transcripts").join(disk::safe_name(iteration_id) + ".json")
+    repo_folder.join(TRANSCRIPTS).join(disk::safe_name(iteration_id) + ".json")
 }
 
 impl History {
@@ -53,6 +55,12 @@ impl History {
 
     /// Takes the same time however long the history is.
     pub fn digest(&self, repo: &str) -> Result<Digest> {
+        self.heal(repo)?;
+        self.peek(repo)
+    }
+
+    /// The digest, without saving a summary that had to be rebuilt.
+    pub(super) fn peek(&self, repo: &str) -> Result<Digest> {
         let Some((summary, mut log)) = self.summary(repo)? else { return Ok(Digest::default()) };
         let recent = summary.recent.iter().filter_map(|byte| log.iteration_at(*byte).transpose());
         Ok(Digest {
@@ -83,21 +91,27 @@ impl History {
     fn summary(&self, repo: &str) -> Result<Option<(Summary, Reader)>> {
         let folder = self.store.repo_folder(repo);
         let Some(mut log) = Reader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
-        let (summary, changed) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;
-        if changed && let Ok(_lock) = self.store.lock(Area::History) {
-            self.keep(&folder, &summary);
-        }
+        let (summary, _) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;
         if let Some(line) = summary.first_damaged_line {
             log::warn_damaged_line(&self.store, &folder.join(LOG_FILE), line);
         }
         Ok(Some((summary, log)))
     }
 
+    /// Takes the lock only where the saved summary is behind.
+    fn heal(&self, repo: &str) -> Result<()> {
+        let folder = self.store.repo_folder(repo);
+        if let Some(summary) = newer_summary(&folder)?
+            && let Ok(_lock) = self.store.lock(Area::History)
+        {
+            self.keep(&folder, &summary);
+        }
+        Ok(())
+    }
+
     /// Brings the saved summary up to the log's end. The caller holds the lock.
     pub(super) fn refresh(&self, folder: &Path) -> Result<()> {
-        if let Some(mut log) = Reader::open(&folder.join(LOG_FILE))?
-            && let (summary, true) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?
-        {
+        if let Some(summary) = newer_summary(folder)? {
             self.keep(folder, &summary);
         }
         Ok(())
@@ -109,4 +123,11 @@ impl History {
             tracing::debug!("the history's summary is not saved: {error}");
         }
     }
+}
+
+/// The summary of the whole log, if the saved one is not that.
+fn newer_summary(folder: &Path) -> Result<Option<Summary>> {
+    let Some(mut log) = Reader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
+    let (summary, changed) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;
+    Ok(changed.then_some(summary))
 }

@@ -69,6 +69,11 @@ impl RepoKnowledge {
         }
     }
 
+    pub(super) fn has_lesson(&self, lesson: &str) -> bool {
+        let words = ranking::terms(lesson);
+        self.lessons.iter().any(|known| ranking::terms(known) == words)
+    }
+
     /// Drops the helpers that the target does not have, and says how many those were.
     pub fn drop_missing_helpers(&mut self, source_dir: &Path) -> usize {
         let present = |helper: &Helper| {
@@ -112,12 +117,22 @@ impl Knowledge {
         repo: &str,
         change: impl FnOnce(&mut RepoKnowledge),
     ) -> Result<RepoKnowledge> {
+        self.update_from(repo, None, change)
+    }
+
+    /// Where there is no file yet, the new one gets the unknown keys of `source`.
+    pub(super) fn update_from(
+        &self,
+        repo: &str,
+        source: Option<Original>,
+        change: impl FnOnce(&mut RepoKnowledge),
+    ) -> Result<RepoKnowledge> {
         let path = self.path(repo);
         let _lock = self.store.lock(Area::Knowledge)?;
         let content = format::read::<RepoKnowledge>(&path)?;
         let damaged = matches!(content, Content::Damaged(_));
         let (mut knowledge, raw) = self.store.sound(&path, content).unwrap_or_default();
-        let original = Original::of(raw, &knowledge);
+        let original = if raw.is_null() { source } else { Original::of(raw, &knowledge) };
         change(&mut knowledge);
         for lesson in std::mem::take(&mut knowledge.lessons) {
             knowledge.add_lesson(&lesson);

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::disk;
@@ -99,6 +100,12 @@ impl Reader {
             Some(Line { content: Content::Sound(iteration, _), .. }) => Some(iteration),
             _ => None,
         })
+    }
+
+    /// The file's length, and when it was last written.
+    pub fn stamp(&self) -> Option<(u64, Timestamp)> {
+        let metadata = self.file.get_ref().metadata().ok()?;
+        Some((metadata.len(), metadata.modified().ok()?.try_into().ok()?))
     }
 
     /// A digest of the bytes just before `byte`. It changes when lines are cut, added or moved.

@@ -45,7 +45,7 @@ impl Findings {
     }
 
     fn at(&self, path: &Path) -> Result<Finding> {
-        if path.is_dir() || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json")) {
+        if path.is_dir() || disk::is_json(path) {
             return open(path);
         }
         let Some(id) = reports::subject(path) else {

@@ -3,6 +3,7 @@
 //! Every call blocks briefly, and any number of threads and processes may share a home.
 //! `docs/stored-formats.md` describes the files.
 
+mod cleanup;
 mod disk;
 mod dismissals;
 mod documents;
@@ -10,24 +11,31 @@ mod embeddings;
 mod findings;
 mod format;
 mod history;
+mod import;
 mod knowledge;
 mod log;
 mod lookup;
 mod patterns;
+mod prototype;
 mod ranking;
 mod reports;
+mod search;
 mod similarity;
 mod stats;
 mod store;
 mod summary;
+#[cfg(test)]
+pub mod tests;
 
 use std::path::Path;
 
 use anyhow::Result;
 
+pub use self::cleanup::Repair;
 pub use self::documents::Documents;
 pub use self::findings::{Findings, Recorded};
 pub use self::history::{Digest, History};
+pub use self::import::Imported;
 pub use self::knowledge::{ExampleTest, Helper, Knowledge, RepoKnowledge};
 pub use self::patterns::Patterns;
 pub use self::stats::{Stats, Tally};
@@ -68,7 +76,7 @@ impl Memory {
     /// Fails now, before any money is spent, if work on `repo` could not be saved later.
     pub fn check(&self, repo: &str) -> Result<()> {
         self.history().digest(repo)?;
-        self.findings().list(Some(repo))?;
+        self.findings().each(Some(repo), drop)?;
         self.knowledge().load(repo)?;
         self.patterns().all(None)?;
         let _lock = self.store.lock(Area::History)?;

@@ -17,14 +17,7 @@ pub fn family(scenario: &Scenario) -> String {
 /// Whether `new` repeats `old`, which is of its family.
 pub fn repeats(new: &Scenario, old: &Scenario) -> bool {
     let script = |s: &Scenario| terms(&[s.preconditions.join(" "), s.steps.join(" ")].join(" "));
-    let (ours, theirs) = (script(new), script(old));
-    let (short, long) = if ours.len() <= theirs.len() { (ours, theirs) } else { (theirs, ours) };
-    // The order of events is what a consensus scenario is about, so words are compared in order.
-    let mut rest = long.iter();
-    let same_script = short.len() * 10 >= long.len() * 9
-        && short.iter().all(|word| rest.any(|other| other == word))
-        && decisive(&short).eq(decisive(&long));
-    same_script && same_claim(new, &old.name, &old.hypothesis)
+    nearly_equal(&script(new), &script(old), 90) && same_claim(new, &old.name, &old.hypothesis)
 }
 
 pub fn was_dismissed(scenario: &Scenario, dismissal: &Dismissal) -> bool {
@@ -33,19 +26,27 @@ pub fn was_dismissed(scenario: &Scenario, dismissal: &Dismissal) -> bool {
         && same_claim(scenario, &dismissal.scenario, &dismissal.hypothesis)
 }
 
-/// A few words may be added or left out. One word in place of another can be the whole difference
-/// between two bugs, so that counts as a rewording only under the same name.
+/// One word in place of another can be the whole difference between two bugs, so that counts as a
+/// rewording only under the same name.
 fn same_claim(scenario: &Scenario, name: &str, hypothesis: &str) -> bool {
     let (ours, theirs) = (terms(&scenario.hypothesis), terms(hypothesis));
-    if !decisive(&ours).eq(decisive(&theirs)) {
-        return false;
-    }
-    let (ours, theirs) = (BTreeSet::from_iter(ours), BTreeSet::from_iter(theirs));
-    let (shared, all) = (ours.intersection(&theirs).count(), ours.union(&theirs).count());
-    if place(&scenario.name) == place(name) {
-        return shared * 10 >= all * 7;
-    }
-    shared == ours.len().min(theirs.len()) && shared * 10 >= all * 8
+    let reworded = || {
+        let (ours, theirs) = (BTreeSet::from_iter(&ours), BTreeSet::from_iter(&theirs));
+        ours.intersection(&theirs).count() * 100 >= ours.union(&theirs).count() * 70
+    };
+    nearly_equal(&ours, &theirs, 80)
+        || place(&scenario.name) == place(name)
+            && decisive(&ours).eq(decisive(&theirs))
+            && reworded()
+}
+
+/// Whether one is the other with a few words left out. Order counts, as it does in consensus.
+fn nearly_equal(a: &[String], b: &[String], percent: usize) -> bool {
+    let (short, long) = if a.len() <= b.len() { (a, b) } else { (b, a) };
+    let mut rest = long.iter();
+    short.len() * 100 >= long.len() * percent
+        && short.iter().all(|word| rest.any(|other| other == word))
+        && decisive(short).eq(decisive(long))
 }
 
 /// The words that change a sentence's meaning however long it is.

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::path::Path;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::format::{self, Content};
@@ -34,6 +35,7 @@ pub struct Summary {
     /// How much of the log this covers.
     end: Position,
     seal: String,
+    stamp: Option<(u64, Timestamp)>,
     pub first_damaged_line: Option<u64>,
     pub iterations: u64,
     /// Where the lines of the last iterations with a scenario start.
@@ -47,12 +49,12 @@ pub struct Summary {
 impl Summary {
     /// The summary of all of `log`, and whether the one at `path` differs from it.
     pub fn current(path: &Path, log: &mut Reader) -> Result<(Self, bool)> {
+        let stamp = log.stamp();
         let mut summary = match format::read::<Self>(path)? {
-            Content::Sound(saved, _) if log.seal(saved.end.byte).as_ref() == Some(&saved.seal) => {
-                saved
-            }
+            Content::Sound(saved, _) if saved.still_holds(log, stamp) => saved,
             _ => Self::default(),
         };
+        summary.stamp = stamp;
         let covered = summary.end;
         log.seek(covered)?;
         while let Some(line) = log.next_line()? {
@@ -69,6 +71,13 @@ impl Summary {
         summary.seal = log.seal(summary.end.byte).unwrap_or_default();
         let changed = summary.end != covered;
         Ok((summary, changed))
+    }
+
+    /// Whether the log has at most grown. A write that leaves its length alone is an edit.
+    fn still_holds(&self, log: &Reader, now: Option<(u64, Timestamp)>) -> bool {
+        let edited =
+            self.stamp.zip(now).is_some_and(|(then, now)| then.0 == now.0 && then.1 != now.1);
+        !edited && log.seal(self.end.byte).as_ref() == Some(&self.seal)
     }
 
     fn add(&mut self, iteration: &Iteration, byte: u64) {
@@ -91,6 +100,9 @@ impl Summary {
         }
         push(&mut self.tried, (similarity::family(scenario), byte), DUPLICATE_WINDOW);
         let component = text::one_line(&scenario.component, 160);
+        if component.is_empty() {
+            return;
+        }
         let earlier = self.components.iter().position(|(name, _)| *name == component);
         let count = earlier.and_then(|at| self.components.remove(at)).map_or(0, |(_, count)| count);
         push(&mut self.components, (component, count + 1), COMPONENTS);

@@ -14,7 +14,7 @@ static ACTIVE: LazyLock<Regex> = LazyLock::new(|| {
         r"(?x)
         (?<code> `[^`<|\\]+` )
         | (?<address> (?: [a-zA-Z][a-zA-Z0-9+.-]*:// | (?i-u:www)\. ) [^\s`<>|\\()\[\]]*
-                    | [a-zA-Z0-9._+-]* @ [a-zA-Z0-9_-] [a-zA-Z0-9._@-]* )
+                    | [a-zA-Z0-9._+/-]* @ [a-zA-Z0-9_-] [a-zA-Z0-9._@-]* )
         | (?<tag> <[^\s=] | <=\S )
         | (?<word> [a-zA-Z0-9]_[a-zA-Z0-9] )
         | \]\( | &[a-zA-Z\#] | [\\`*_~|$]",

@@ -1,6 +1,8 @@
 //! A finding as Markdown that a maintainer can act on.
 
 mod escape;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use std::path::Path;

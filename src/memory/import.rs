@@ -1,0 +1,287 @@
+//! Merges another home's memory, or the Python prototype's, into this one.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use super::findings::{self, BUNDLES, FINDING_FILE};
+use super::format::{self, Content, Original};
+use super::history::transcript_path;
+use super::knowledge::{self, MAX_LESSONS};
+use super::log::{self, LOG_FILE};
+use super::store::{Area, DATA, Store};
+use super::{Memory, RepoKnowledge, cleanup, disk, dismissals, patterns, prototype};
+use crate::domain::{Dismissal, Failure, Iteration, Pattern, Protocol};
+
+/// Lines are appended in batches of about this size, since each append waits for the disk.
+const BATCH_BYTES: usize = 1 << 20;
+
+/// What an import added or changed. Importing the same folder again adds nothing.
+#[derive(Debug, Default, PartialEq, Serialize)]
+pub struct Imported {
+    pub patterns: u64,
+    pub repo_knowledge: u64,
+    pub iterations: u64,
+    pub findings: u64,
+    pub dismissals: u64,
+    /// Helpers that the target's checkout does not have.
+    pub helpers_dropped: usize,
+}
+
+impl Memory {
+    /// `folder` is a home or its `data/`. The checkouts of `protocols` show which helpers exist.
+    pub fn import(&self, folder: &Path, protocols: &[Protocol]) -> Result<Imported> {
+        let data = data_folder(folder)?;
+        if self.store.data().canonicalize().is_ok_and(|ours| ours == data) {
+            return Err(Failure::usage(format!(
+                "{} is this home's own memory; name another folder, or another --home",
+                folder.display()
+            )));
+        }
+        // A newer format on either side is refused before anything is merged.
+        cleanup::survey(&data)?;
+        cleanup::survey(&self.store.data())?;
+        let dismissed = match data.parent().filter(|_| disk::name_of(&data) == DATA) {
+            Some(home) => dismissals::all(&Store::new(home.to_owned()))?,
+            None => Vec::new(),
+        };
+
+        let mut import = Import { memory: self, protocols, dismissed, added: Imported::default() };
+        import.dismissals()?;
+        for path in patterns::files(&data)? {
+            import.pattern(&path)?;
+        }
+        for path in disk::json_files(&Area::Knowledge.under(&data))? {
+            import.knowledge(&path)?;
+        }
+        for folder in disk::entries(&Area::History.under(&data))? {
+            import.findings(&folder)?;
+            import.history(&folder)?;
+        }
+        Ok(import.added)
+    }
+}
+
+fn data_folder(folder: &Path) -> Result<PathBuf> {
+    let areas = [Area::Patterns, Area::Knowledge, Area::History];
+    let places = [folder.to_owned(), folder.join(DATA), folder.join("agent").join(DATA)];
+    let data = places.iter().find(|data| areas.iter().any(|area| area.under(data).is_dir()));
+    let data = data.ok_or_else(|| {
+        Failure::usage(format!(
+            "{} {}; name a home, or a data/ folder with pattern_memory, repo_knowledge or test_history",
+            folder.display(),
+            if folder.exists() { "holds no memory" } else { "does not exist" }
+        ))
+    })?;
+    data.canonicalize().map_err(|error| disk::cannot_read(data, error))
+}
+
+struct Import<'a> {
+    memory: &'a Memory,
+    protocols: &'a [Protocol],
+    /// What the other home dismissed.
+    dismissed: Vec<Dismissal>,
+    added: Imported,
+}
+
+impl Import<'_> {
+    fn store(&self) -> &Store {
+        &self.memory.store
+    }
+
+    /// Their ruling does not hide a finding that this home holds.
+    fn dismissals(&mut self) -> Result<()> {
+        let bundles = self.memory.findings().bundles(None)?;
+        for dismissal in &self.dismissed {
+            let _lock = self.store().lock(Area::Findings)?;
+            if bundles.iter().all(|bundle| disk::name_of(bundle) != dismissal.id)
+                && dismissals::find(self.store(), &dismissal.id)?.is_none()
+            {
+                dismissals::add(self.store(), dismissal)?;
+                self.added.dismissals += 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn is_dismissed(&self, id: &str) -> bool {
+        self.dismissed.iter().any(|dismissal| dismissal.id == id)
+    }
+
+    /// A file in our format, or without a version one that `convert` makes sense of.
+    fn read<T: Serialize + serde::de::DeserializeOwned>(
+        &self,
+        path: &Path,
+        convert: impl FnOnce(&Value) -> Option<T>,
+    ) -> Result<Option<(T, Option<Original>)>> {
+        let content = format::read::<T>(path)?;
+        if matches!(&content, Content::Damaged(why) if why == format::UNVERSIONED)
+            && let Some(converted) = prototype::read(path).ok().as_ref().and_then(convert)
+        {
+            return Ok(Some((converted, None)));
+        }
+        Ok(self.store().sound(path, content).map(|(value, raw)| {
+            let original = Original::of(raw, &value);
+            (value, original)
+        }))
+    }
+
+    fn pattern(&mut self, path: &Path) -> Result<()> {
+        let kind = path.parent().and_then(|folder| disk::name_of(folder).parse().ok());
+        if let Some((pattern, original)) =
+            self.read(path, |json| prototype::pattern(json, kind?))?
+        {
+            self.add_pattern(&pattern, original.as_ref())?;
+        }
+        Ok(())
+    }
+
+    fn add_pattern(&mut self, pattern: &Pattern, original: Option<&Original>) -> Result<()> {
+        if !self.is_dismissed(&pattern.id) {
+            self.added.patterns += u64::from(self.memory.patterns().add(pattern, original)?);
+        }
+        Ok(())
+    }
+
+    fn protocol(&self, name: &str) -> Option<&Protocol> {
+        self.protocols.iter().find(|protocol| protocol.name.eq_ignore_ascii_case(name))
+    }
+
+    fn knowledge(&mut self, path: &Path) -> Result<()> {
+        let Some((mut theirs, original)) = self.read(path, prototype::knowledge)? else {
+            return Ok(());
+        };
+        let name = knowledge::repo_of(path);
+        let protocol = self.protocol(&name);
+        let repo = protocol.map_or(name, |protocol| protocol.name.clone());
+        let checkout = protocol.and_then(|protocol| {
+            let checkout = protocol.path.as_ref().filter(|path| path.is_dir())?;
+            Some(checkout.join(protocol.build.workdir.as_deref().unwrap_or_default()))
+        });
+        if let Some(checkout) = &checkout {
+            self.added.helpers_dropped += theirs.drop_missing_helpers(checkout);
+        }
+        let knowledge = self.memory.knowledge();
+        let before = knowledge.load(&repo)?;
+        knowledge.update_from(&repo, original, |ours| merge(ours, theirs))?;
+        self.added.repo_knowledge += u64::from(knowledge.load(&repo)? != before);
+        Ok(())
+    }
+
+    fn findings(&mut self, folder: &Path) -> Result<()> {
+        for bundle in disk::entries(&folder.join(BUNDLES))? {
+            let path = bundle.join(FINDING_FILE);
+            if let Some((finding, raw)) = self.store().sound(&path, findings::read(&path)?)
+                && !self.is_dismissed(&finding.id)
+            {
+                let original = Original::of(raw, &finding);
+                let (_, changed) = self.memory.findings().merge(&finding, original)?;
+                self.added.findings += u64::from(changed);
+            }
+        }
+        Ok(())
+    }
+
+    fn history(&mut self, folder: &Path) -> Result<()> {
+        let name = disk::name_of(folder);
+        let repo = self.protocol(name).map_or(name, |protocol| &protocol.name).to_owned();
+        let store = &self.memory.store;
+        let _lock = store.lock(Area::History)?;
+        let mut appender = Appender::open(store, store.repo_folder(&repo))?;
+        log::scan(store, &folder.join(LOG_FILE), |iteration, line| {
+            appender.add(&iteration, line, folder)
+        })?;
+        for model_folder in disk::entries(folder)? {
+            for record in self.prototype_records(&model_folder.join("history.json")) {
+                if let Some(iteration) = prototype::iteration(&record, &repo) {
+                    appender.add(&iteration, format::stamp(&iteration)?, folder)?;
+                }
+            }
+            for record in self.prototype_records(&model_folder.join("bugs.json")) {
+                let kind = self.protocol(&repo).map(|protocol| protocol.kind);
+                if let Some(pattern) = prototype::claimed_bug(&record, &repo, kind) {
+                    self.add_pattern(&pattern, None)?;
+                }
+            }
+        }
+        appender.flush()?;
+        self.added.iterations += appender.added;
+        self.memory.history().refresh(&appender.folder)
+    }
+
+    fn prototype_records(&self, path: &Path) -> Vec<Value> {
+        match path.exists().then(|| prototype::read(path)) {
+            Some(Ok(Value::Array(records))) => return records,
+            Some(Ok(_)) => self.store().warn_damaged(path, "it is not a list of records"),
+            Some(Err(why)) => self.store().warn_damaged(path, why),
+            None => {}
+        }
+        Vec::new()
+    }
+}
+
+/// What this home learned from the target itself wins. Their lessons fill the room that is left.
+fn merge(ours: &mut RepoKnowledge, mut theirs: RepoKnowledge) {
+    let lessons = std::mem::take(&mut ours.lessons);
+    let incoming = std::mem::take(&mut theirs.lessons);
+    if *ours == RepoKnowledge::default()
+        || ours.file_hashes.is_empty() && !theirs.file_hashes.is_empty()
+    {
+        *ours = theirs;
+    }
+    ours.lessons = lessons;
+    for lesson in incoming.iter().rev() {
+        if ours.lessons.len() < MAX_LESSONS && !ours.has_lesson(lesson) {
+            ours.lessons.insert(0, lesson.clone());
+        }
+    }
+}
+
+/// Appends to one history the iterations that it lacks. Its user holds the history's lock.
+struct Appender<'a> {
+    store: &'a Store,
+    folder: PathBuf,
+    known: HashSet<String>,
+    batch: String,
+    added: u64,
+}
+
+impl<'a> Appender<'a> {
+    fn open(store: &'a Store, folder: PathBuf) -> Result<Self> {
+        let mut known = HashSet::new();
+        log::scan(store, &folder.join(LOG_FILE), |iteration, _| {
+            known.insert(iteration.id);
+            Ok(())
+        })?;
+        Ok(Self { store, folder, known, batch: String::new(), added: 0 })
+    }
+
+    fn add(&mut self, iteration: &Iteration, mut line: Value, source_folder: &Path) -> Result<()> {
+        if !self.known.insert(iteration.id.clone()) {
+            return Ok(());
+        }
+        let theirs = transcript_path(source_folder, &iteration.id);
+        let ours = transcript_path(&self.folder, &iteration.id);
+        if let Some((_, transcript)) =
+            self.store.sound(&theirs, format::read::<IgnoredAny>(&theirs)?)
+            && !ours.exists()
+        {
+            self.store.save(&ours, &transcript, None)?;
+        }
+        self.store.scrub_json(&mut line);
+        self.batch += &format!("{line}\n");
+        self.added += 1;
+        if self.batch.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        match std::mem::take(&mut self.batch).as_str() {
+            "" => Ok(()),
+            lines => log::append(&self.folder.join(LOG_FILE), lines),
+        }
+    }
+}
