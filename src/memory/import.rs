@@ -157,7 +157,12 @@ impl Import<'_> {
         };
         let name = knowledge::repo_of(path);
         let protocol = self.protocol(&name);
-        let repo = protocol.map_or(name, |protocol| protocol.name.clone());
+        let ours = disk::json_files(&self.store().folder(Area::Knowledge))?;
+        let known = ours
+            .iter()
+            .map(|file| knowledge::repo_of(file))
+            .find(|repo| repo.eq_ignore_ascii_case(&name));
+        let repo = protocol.map(|protocol| protocol.name.clone()).or(known).unwrap_or(name);
         let checkout = protocol.and_then(|protocol| {
             let checkout = protocol.path.as_ref().filter(|path| path.is_dir())?;
             Some(checkout.join(protocol.build.workdir.as_deref().unwrap_or_default()))
