@@ -20,7 +20,9 @@ protocols:
     description: "TiKV's Raft library, a port of etcd's: the caller drives a RawNode and persists its Ready"
     fault_tolerance: "(n-1)/2"
     path: ./raft-rs
-    package: raft@0.7.0
+    package:
+      - raft@0.7.0
+      - {name: raft, before: 0.7.0, build_flags: --features protobuf/bytes}
     url: https://github.com/tikv/raft-rs
     test_pattern: "*.rs"
     issue_tracker: {type: github, url: "https://github.com/tikv/raft-rs/issues"}

@@ -146,7 +146,8 @@ impl EntryReader<'_> {
         };
         let mut packages: Vec<PackageName> = Vec::new();
         for item in node.items() {
-            let [name, version, before] = self.record(item, ["name", "version", "before"])?;
+            let keys = ["name", "version", "before", "build_flags"];
+            let [name, version, before, flags] = self.record(item, keys)?;
             let Some(name) = name else { continue };
             let (name, version) = match name.split_once('@') {
                 Some((name, pinned)) => (name.to_owned(), version.or(Some(pinned.to_owned()))),
@@ -157,7 +158,9 @@ impl EntryReader<'_> {
                     item.flaw("must be a module, crate or group:artifact, then any @version")
                 );
             }
-            packages.push(PackageName { name, version, before });
+            let build_flags = shlex::split(&flags.unwrap_or_default())
+                .ok_or_else(|| item.flaw("has `build_flags` with an unclosed quote"))?;
+            packages.push(PackageName { name, version, before, build_flags });
         }
         packages.sort_by_key(|package| package.before.is_some());
         Ok(packages)

@@ -65,3 +65,18 @@ pub enum Ending {
     /// The budget, the clock or the user ended it early.
     Stopped,
 }
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Passed => write!(f, "the property held"),
+            Self::Gated => write!(f, "graded by the gate"),
+            Self::Broken => write!(f, "no working test"),
+            Self::GaveUp { reason } => {
+                write!(f, "given up: {}", super::text::one_line(reason, 160))
+            }
+            Self::Error { message } => write!(f, "failed: {message}"),
+            Self::Stopped => write!(f, "stopped"),
+        }
+    }
+}

@@ -11,6 +11,7 @@ mod progress;
 mod protocol;
 mod revision;
 mod scenario;
+mod summary;
 pub mod text;
 mod usage;
 mod verdict;
@@ -30,6 +31,7 @@ pub use protocol::{
 };
 pub use revision::{Blob, GitCommit, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};
+pub use summary::{ChangedLines, FindingLine, Stopped, Summary};
 pub use usage::Usage;
 pub use verdict::{Check, CheckKind, CheckStatus, Grade, Verdict};
 pub use witness::{FuzzInput, Schedule, TestFile, Witness};

@@ -1,7 +1,9 @@
 //! What one run of one test showed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 /// A test reports a broken property by failing with a message that contains this.
@@ -46,10 +48,51 @@ impl Outcome {
         self.into()
     }
 
+    /// What broke, without the details that vary from run to run: the few words before the
+    /// message's first colon where it has that form, else its leading words.
+    pub fn property(&self) -> String {
+        match self {
+            Self::Violation { message } => match message.split_once(':') {
+                Some((name, _)) if (1..=5).contains(&gist(name).len()) => gist(name).join(" "),
+                _ => self.gist(),
+            },
+            _ => format!("{}: {}", self.kind(), self.gist()),
+        }
+    }
+
+    /// The message's leading words, without numbers and quoted or bracketed values.
+    pub fn gist(&self) -> String {
+        match self {
+            Self::Violation { message }
+            | Self::Failed { message }
+            | Self::Panicked { message, .. } => gist(message).join(" "),
+            _ => String::new(),
+        }
+    }
+
+    /// Whether two failures are the same one, in two runs or on two revisions.
+    pub fn fails_like(&self, other: &Self) -> bool {
+        self.is_candidate() && other.is_candidate() && self.property() == other.property()
+    }
+
+    /// Whether the test worked: it passed, or failed as a witness does.
+    pub fn is_result(&self) -> bool {
+        *self == Self::Passed || self.is_candidate()
+    }
+
     /// Whether the gate should look at this failure.
     pub fn is_candidate(&self) -> bool {
         matches!(self, Self::Violation { .. } | Self::Panicked { in_target: true, .. })
     }
+}
+
+fn gist(message: &str) -> Vec<String> {
+    static VALUES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""[^"]*"|\[[^\]]*\]|\{[^}]*\}|\w*\d\w*"#).expect("a valid pattern")
+    });
+    let plain = VALUES.replace_all(message, " ").to_lowercase();
+    let words = plain.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    words.take(12).map(str::to_owned).collect()
 }
 
 impl std::fmt::Display for Outcome {
@@ -78,6 +121,8 @@ pub struct TestRun {
     pub seconds: f64,
     /// `None` unless it was asked for and the run wrote a profile.
     pub coverage: Option<Coverage>,
+    /// The target's own files that the run changed.
+    pub touched: Vec<String>,
 }
 
 /// The blocks of the target's own code, never of a test or a harness, and whether each ran.

@@ -161,6 +161,9 @@ pub struct PackageName {
     pub version: Option<String>,
     /// This name serves only the versions below this one.
     pub before: Option<String>,
+    /// Added to the entry's own when this package is what gets built.
+    #[serde(default)]
+    pub build_flags: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -174,6 +177,20 @@ pub struct BuildSettings {
     pub exclude_tests: Vec<String>,
     pub test_pattern: Option<String>,
     pub test_command: Option<String>,
+}
+
+impl BuildSettings {
+    /// Without the variables that look like credentials. Those serve dependency resolution alone,
+    /// and reach neither the sandbox nor a bundle.
+    pub fn without_secrets(&self) -> Self {
+        let words = ["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "AUTH", "_KEY"];
+        let mut public = self.clone();
+        public.env.retain(|name, value| {
+            let has_login = value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
+            !has_login && !words.iter().any(|word| name.to_uppercase().contains(word))
+        });
+        public
+    }
 }
 
 /// A user's own simulator adapter.

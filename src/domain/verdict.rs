@@ -61,6 +61,10 @@ impl Check {
         Self { kind, status: CheckStatus::Failed, detail: detail.into(), allows }
     }
 
+    pub fn allows(&self) -> Grade {
+        self.allows
+    }
+
     /// A check that did not run, and that a confirmation needs.
     pub fn missing(kind: CheckKind, detail: impl Into<String>) -> Self {
         Self { kind, status: CheckStatus::NotRun, detail: detail.into(), allows: Grade::Suspected }

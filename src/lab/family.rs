@@ -1,0 +1,48 @@
+//! A process's descendants, as `/proc` shows them.
+
+use std::collections::HashMap;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::{Pid, SysconfVar, sysconf};
+
+pub struct Member {
+    pub pid: Pid,
+    pub threads: u64,
+    pub resident_bytes: u64,
+}
+
+pub fn descendants(ancestor: Pid) -> Vec<Member> {
+    let page_bytes = sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096).unsigned_abs();
+    let mut children: HashMap<Pid, Vec<Member>> = HashMap::new();
+    for entry in std::fs::read_dir("/proc").into_iter().flatten().flatten() {
+        let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
+        if let Some((parent, member)) = pid.and_then(|pid| read(Pid::from_raw(pid), page_bytes)) {
+            children.entry(parent).or_default().push(member);
+        }
+    }
+    let mut found = children.remove(&ancestor).unwrap_or_default();
+    let mut next = 0;
+    while let Some(member) = found.get(next) {
+        found.extend(children.remove(&member.pid).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+fn read(pid: Pid, page_bytes: u64) -> Option<(Pid, Member)> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The command's name, in brackets, may itself hold spaces and brackets.
+    let stat = String::from_utf8_lossy(&stat);
+    let fields: Vec<&str> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let parent = Pid::from_raw(fields.get(1)?.parse().ok()?);
+    let threads = fields.get(17)?.parse().ok()?;
+    let pages: u64 = fields.get(21)?.parse().ok()?;
+    Some((parent, Member { pid, threads, resident_bytes: pages * page_bytes }))
+}
+
+pub fn kill_descendants(ancestor: Pid) {
+    for member in descendants(ancestor) {
+        // It may have ended by itself since the listing.
+        let _ = kill(member.pid, Signal::SIGKILL);
+    }
+}

@@ -1,0 +1,77 @@
+//! Commands that run outside the sandbox, with the network and the user's registry settings.
+//!
+//! Only Agora's own commands run here, and only before any generated code exists.
+
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::job::{Env, Job};
+use super::process::{self, Limits};
+use super::sandbox::{Policy, Sandbox};
+use crate::domain::{Failure, text};
+
+const MAX_STDOUT_BYTES: u64 = 64 << 20;
+
+#[derive(Debug, Clone)]
+pub struct Host {
+    pub(super) dir: PathBuf,
+    /// The cache's top folder.
+    pub(super) cache: PathBuf,
+    pub(super) env: Env,
+    pub(super) timeout: Duration,
+}
+
+impl Host {
+    /// The folder that commands run in.
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn at(&self, dir: &Path) -> Self {
+        Self { dir: dir.to_owned(), ..self.clone() }
+    }
+
+    /// The command's standard output. Any other end than success is an error that quotes it.
+    pub async fn run(&self, job: Job) -> Result<String> {
+        let inherited = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .filter(|(name, _)| !matches!(name.as_str(), "OPENROUTER_API_KEY" | "OPENAI_API_KEY"));
+        let env: Env = inherited.chain(self.env.clone()).chain(job.env).collect();
+        let policy = Policy { tmp: std::env::temp_dir(), ..Policy::default() };
+        let command = Sandbox::Bare.command(&policy, &job.argv, &self.dir.join(job.folder), &env);
+        let limits = Limits { timeout: job.timeout.or(Some(self.timeout)), ..Limits::default() };
+
+        tracing::debug!("running {:?} in {}", job.argv, self.dir.display());
+        let mut stdout = tempfile::tempfile()?;
+        let finished = process::run(command, limits, Some(stdout.try_clone()?.into())).await?;
+        let mut bytes = Vec::new();
+        stdout.rewind()?;
+        stdout.take(MAX_STDOUT_BYTES).read_to_end(&mut bytes)?;
+        let printed = String::from_utf8_lossy(&bytes).into_owned();
+        if finished.succeeded() {
+            return Ok(printed);
+        }
+        let said = if finished.output.trim().is_empty() { &printed } else { &finished.output };
+        Err(Failure::environment(format!(
+            "`{}` failed ({}):\n{}",
+            text::one_line(&job.argv.join(" "), 200),
+            finished.exit,
+            text::clip(said.trim(), 3000)
+        )))
+    }
+}
+
+/// Where `program` is on the `PATH`.
+pub fn which(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
+}
+
+/// Like `which`, but a missing program is an error that says how to `install` it.
+pub fn require(program: &str, install: &str) -> Result<PathBuf> {
+    which(program)
+        .ok_or_else(|| Failure::environment(format!("`{program}` is not on the PATH. {install}")))
+}

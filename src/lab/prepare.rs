@@ -1,0 +1,286 @@
+//! Makes a target ready, once for each revision: freezes its code, resolves its dependencies with
+//! the network, then builds it in the sandbox.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::cache::Entry;
+use super::checkout::{self, Checkout, KeptFiles};
+use super::host::Host;
+use super::job::{Env, Job};
+use super::spec::Code;
+use super::target::Resolved;
+use super::toolchain::{self, PACKAGE_FOLDER, WarmStart};
+use super::tree::{self, Copying};
+use super::{Lab, Target, TargetSpec, blocking, git};
+use crate::domain::{Failure, Origin, Protocol, Revision, text};
+
+/// Changes when a cache entry that an earlier release built can no longer be used.
+const LAYOUT: &str = "1";
+
+/// A project of Agora's own, such as a simulator adapter, that is built against a target.
+#[derive(Debug, Clone, Default)]
+pub struct Program {
+    /// Revisions of one program share a name, and start from each other's build.
+    pub name: String,
+    pub files: BTreeMap<String, Vec<u8>>,
+    /// Commands that resolve its dependencies, with the network.
+    pub fetch: Vec<Vec<String>>,
+    /// The command that builds it, in the sandbox.
+    pub build: Vec<String>,
+    pub env: Env,
+}
+
+enum Material<'a> {
+    Files(Checkout),
+    Package { name: &'a str, version: Option<&'a str>, pinned: Option<&'a KeptFiles> },
+}
+
+impl Lab {
+    /// Also the gate's `baseline`: it fails unless the target and its own tests build.
+    pub async fn prepare(&self, spec: &TargetSpec) -> Result<Target> {
+        self.prepare_as(spec, true).await
+    }
+
+    /// For work that runs no test, such as building a program against the target.
+    pub async fn prepare_source(&self, spec: &TargetSpec) -> Result<Target> {
+        self.prepare_as(spec, false).await
+    }
+
+    async fn prepare_as(&self, spec: &TargetSpec, warm: bool) -> Result<Target> {
+        let (scratch, clone);
+        let (material, recorded) = match &spec.code {
+            Code::Checkout(dir) => (Material::Files(Checkout::read(self, dir).await?), None),
+            Code::Package { name, version } => {
+                (Material::Package { name, version: version.as_deref(), pinned: None }, None)
+            }
+            Code::Clone { url, rev } => {
+                clone = self.clone_of(url, rev.as_deref()).await?;
+                (Material::Files(Checkout::read(self, &clone.dir().join("src")).await?), None)
+            }
+            Code::Commit { checkout, commit } => {
+                scratch = self.cache.scratch()?;
+                let host = self.host().at(checkout);
+                let prefix = git::state(&host).await.map(|(git, _)| git.prefix).unwrap_or_default();
+                git::export(&host, commit, &prefix, scratch.path()).await?;
+                (Material::Files(Checkout::read(self, scratch.path()).await?), None)
+            }
+            Code::Recorded(revision) => {
+                scratch = self.cache.scratch()?;
+                let material = match &revision.origin {
+                    Origin::Package { name, version } => Material::Package {
+                        name,
+                        version: Some(version),
+                        pinned: Some(&revision.files),
+                    },
+                    Origin::Checkout { .. } => {
+                        let into = scratch.path().join("src");
+                        std::fs::create_dir(&into)?;
+                        Material::Files(checkout::restore(self, revision, &into).await?)
+                    }
+                };
+                (material, Some(&revision.origin))
+            }
+        };
+        let prepared = self.build(spec, &material, warm).await;
+        let mut target = prepared.with_context(|| format!("cannot prepare {}", spec.describe()))?;
+        if let Some(origin) = recorded {
+            Arc::make_mut(&mut target.revision).origin = origin.clone();
+        }
+        Ok(target)
+    }
+
+    async fn build(
+        &self,
+        spec: &TargetSpec,
+        material: &Material<'_>,
+        warm: bool,
+    ) -> Result<Target> {
+        let protocol = &spec.protocol;
+        let toolchain = toolchain::of(protocol.language)?;
+        let workdir = protocol.build.workdir.as_deref().unwrap_or("");
+        let mut host = Host { env: spec.host_env.clone(), ..self.host() };
+        let identity = match material {
+            Material::Files(checkout) => {
+                host = host.at(checkout.project(workdir)?.as_path());
+                format!("{} {}", checkout.digest, checkout.lock_digest)
+            }
+            Material::Package { name, version, pinned } => {
+                format!("{name} {} {pinned:?}", version.map_or_else(today, str::to_owned))
+            }
+        };
+        let install = Arc::new(toolchain.install(&host).await?);
+        let settings = format!("{LAYOUT} {} {:?} {install:?}", protocol.language, protocol.build);
+        let family = format!("{}-{}", protocol.name, if warm { "tests" } else { "source" });
+        let mut entry = self.cache.entry(&family, &text::digest([identity, settings])).await?;
+        let (dir, project) = (entry.dir().to_owned(), entry.dir().join("src"));
+
+        let cached =
+            entry.reuse(|found: &Resolved| found.needs.iter().all(|path| path.exists()))?;
+        let is_new = cached.is_none();
+        // Chosen before the source is copied, so that the copy is newer than all of that build.
+        let sibling = entry.sibling().filter(|_| is_new);
+        let resolved = match cached {
+            Some(resolved) => resolved,
+            None => {
+                tracing::info!("{}: preparing {} (once)", protocol.name, spec.describe());
+                resolve(protocol, material, &host.at(&project.join(workdir)), &project).await?
+            }
+        };
+        let revision =
+            self.revision(protocol, material, &resolved, &project, &install.version).await;
+        let mut target = Target {
+            protocol: Arc::new(protocol.clone()),
+            revision: Arc::new(revision),
+            source: resolved.published.as_ref().map_or(project, |(_, source)| source.clone()),
+            resolved: Arc::new(resolved),
+            toolchain,
+            install,
+            dir,
+            entries: Vec::new(),
+            host_env: Arc::new(spec.host_env.clone()),
+        };
+        if is_new {
+            std::fs::create_dir_all(target.cache_dir())?;
+            if warm {
+                self.start_warm(&target, sibling).await?;
+                toolchain.warm(&self.pristine_workspace(&target)?).await?;
+            }
+            entry.finish(&*target.resolved)?;
+        }
+        target.entries.push(Arc::new(entry));
+        Ok(target)
+    }
+
+    async fn revision(
+        &self,
+        protocol: &Protocol,
+        material: &Material<'_>,
+        resolved: &Resolved,
+        project: &Path,
+        toolchain: &str,
+    ) -> Revision {
+        let (origin, mut files, complete) = match material {
+            Material::Files(checkout) => checkout.record(self).await,
+            Material::Package { name, .. } => {
+                let version = resolved.published.clone().unwrap_or_default().0;
+                let manifests =
+                    checkout::kept(project, ["go.mod", "Cargo.toml"].map(PathBuf::from));
+                (Origin::Package { name: (*name).to_owned(), version }, manifests, true)
+            }
+        };
+        files.extend(checkout::lockfiles(project, protocol.build.workdir.as_deref().unwrap_or("")));
+        let protocol = Protocol {
+            build: protocol.build.without_secrets(),
+            url: protocol.url.as_deref().map(git::without_credentials),
+            ..protocol.clone()
+        };
+        Revision { protocol, origin, files, complete, toolchain: toolchain.to_owned() }
+    }
+
+    /// Fills a new target's cache with what an earlier build has already compiled.
+    async fn start_warm(&self, target: &Target, sibling: Option<Entry>) -> Result<()> {
+        let (from, how) = match target.toolchain.warm_start() {
+            WarmStart::Cold => return Ok(()),
+            WarmStart::Sibling => (sibling, Copying::KeepTimes),
+            WarmStart::StandardLibrary(job) => {
+                let key = text::digest([format!("{LAYOUT} {:?} {job:?}", target.install)]);
+                let mut entry = self.cache.entry(&target.language().to_string(), &key).await?;
+                if entry.reuse(|(): &()| true)?.is_none() {
+                    let Protocol { name, kind, language, .. } = target.protocol().clone();
+                    let protocol = Arc::new(Protocol::unlisted(name, kind, language));
+                    let bare = Target { dir: entry.dir().to_owned(), protocol, ..target.clone() };
+                    self.pristine_workspace(&bare)?.build(job, "the standard library").await?;
+                    entry.finish(&())?;
+                }
+                (Some(entry), Copying::Link)
+            }
+        };
+        let (Some(from), to) = (from, target.cache_dir()) else { return Ok(()) };
+        blocking(move || tree::copy_all(&from.dir().join("cache"), &to, how)).await
+    }
+
+    /// Builds `program` once. Its workspaces hold its files, and can read `target`'s.
+    pub async fn build_program(&self, target: &Target, program: Program) -> Result<Target> {
+        let key = text::digest([format!("{LAYOUT} {:?} {program:?}", target.dir)]);
+        let family = format!("{}-{}", target.name(), program.name);
+        let mut entry = self.cache.entry(&family, &key).await?;
+        let mut protocol = target.protocol().clone();
+        protocol.build.workdir = None;
+        let mut built =
+            Target { dir: entry.dir().to_owned(), protocol: Arc::new(protocol), ..target.clone() };
+        if entry.reuse(|(): &()| true)?.is_none() {
+            tracing::info!("{}: building the {} (once)", target.name(), program.name);
+            self.start_warm(&built, entry.sibling()).await?;
+            for (path, bytes) in &program.files {
+                tree::write(&built.project_dir(), path, bytes)?;
+            }
+            let env = Env::clone(&target.host_env);
+            let host = Host { dir: built.project_dir(), env, ..self.host() };
+            for argv in program.fetch {
+                host.run(Job::new(argv)).await?;
+            }
+            let job = Job { env: program.env, ..Job::new(program.build) };
+            self.pristine_workspace(&built)?.build(job, &format!("the {}", program.name)).await?;
+            entry.finish(&())?;
+        }
+        built.entries.push(Arc::new(entry));
+        Ok(built)
+    }
+
+    /// A cache entry with a checkout of `url` in its `src`.
+    pub(super) async fn clone_of(&self, url: &str, rev: Option<&str>) -> Result<Entry> {
+        let key = text::digest([url, &rev.map_or_else(today, str::to_owned)]);
+        let mut entry = self.cache.entry("clone", &key).await?;
+        if entry.reuse(|(): &()| true)?.is_none() {
+            let dir = entry.dir().join("src");
+            std::fs::create_dir(&dir)?;
+            let shown = git::without_credentials(url);
+            tracing::info!("cloning {shown}");
+            git::clone(&self.host().at(&dir), url, rev).await.map_err(|error| {
+                let cause = format!("{error:#}").replace(url, &shown);
+                Failure::environment(format!(
+                    "cannot clone {shown}: {cause}\nPut a checkout at the catalog entry's `path`, \
+                     or give one with --repo"
+                ))
+            })?;
+            entry.finish(&())?;
+        }
+        Ok(entry)
+    }
+}
+
+/// Stands for "the newest" in a cache key, so that it is looked up again each day.
+fn today() -> String {
+    jiff::Timestamp::now().strftime("%F").to_string()
+}
+
+/// Lays out the project in `project` and fetches all that its build needs.
+async fn resolve(
+    protocol: &Protocol,
+    material: &Material<'_>,
+    host: &Host,
+    project: &Path,
+) -> Result<Resolved> {
+    let toolchain = toolchain::of(protocol.language)?;
+    match material {
+        Material::Files(checkout) => {
+            checkout.copy_to(project, &protocol.build.exclude_tests).await?;
+            toolchain.fetch(host, project, protocol).await
+        }
+        Material::Package { name, version, pinned } => {
+            std::fs::create_dir_all(project)?;
+            if let Some(files) = pinned {
+                checkout::lay(files, project)?;
+            }
+            let resolved = toolchain.depend_on(host, name, *version).await?;
+            if let Some((_, source)) = &resolved.published {
+                std::os::unix::fs::symlink(source, project.join(PACKAGE_FOLDER))?;
+            }
+            Ok(resolved)
+        }
+    }
+}

@@ -1,0 +1,248 @@
+//! Go modules, through `go test -json`.
+
+mod events;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use async_trait::async_trait;
+use serde::Deserialize;
+
+use super::{
+    BASELINE, Install, Ran, RunOptions, Toolchain, WarmStart, cut_short, env_of, folder_of, join,
+    nearest_with, test_job, write_script,
+};
+use crate::domain::{Coverage, Failure, Outcome, Protocol, TestFile, text};
+use crate::lab::host::{self, Host};
+use crate::lab::job::{Env, Job};
+use crate::lab::target::Resolved;
+use crate::lab::{Target, Workspace, tree};
+use events::Transcript;
+
+/// What every test binary links, and what tests commonly import.
+const STANDARD_PACKAGES: &str = "testing testing/internal/testdeps internal/coverage/cfile \
+    container/heap container/list context crypto/rand crypto/sha256 encoding/binary encoding/gob \
+    encoding/json log maps math/rand math/rand/v2 reflect slices sort sync/atomic";
+
+pub struct Go;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Module {
+    version: String,
+    dir: PathBuf,
+}
+
+/// A `go` command outside the sandbox, which never switches compilers or joins a workspace.
+fn go<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
+    Job::new(["go"]).args(arguments).env("GOTOOLCHAIN", "local").env("GOWORK", "off")
+}
+
+#[async_trait]
+impl Toolchain for Go {
+    fn identify(&self, dir: &Path) -> Option<String> {
+        let manifest = fs::read_to_string(dir.join("go.mod")).ok()?;
+        let line = manifest.lines().find_map(|line| line.trim().strip_prefix("module"))?;
+        Some(line.split_whitespace().next()?.trim_matches('"').to_owned())
+    }
+
+    async fn install(&self, host: &Host) -> Result<Install> {
+        host::require("go", "Install Go from https://go.dev/dl/")?;
+        let cache = &host.cache;
+        let said = host.at(cache).run(go(["env", "GOVERSION", "GOROOT", "GOMODCACHE"])).await?;
+        let [version, root, modules] = said.lines().collect::<Vec<&str>>()[..] else {
+            return Err(Failure::environment(format!("`go env` said {said:?}. Reinstall Go")));
+        };
+        // Without this file every fresh home folder would start a telemetry process.
+        let config = cache.join("go-config");
+        if !config.join("go/telemetry/mode").exists() {
+            tree::write(&config, "go/telemetry/mode", b"off")?;
+        }
+        let env = env_of([
+            ("GOROOT", root),
+            ("GOMODCACHE", modules),
+            ("GOPROXY", "off"),
+            ("GOSUMDB", "off"),
+            ("GOTOOLCHAIN", "local"),
+            ("GOWORK", "off"),
+            ("XDG_CONFIG_HOME", &config.to_string_lossy()),
+        ]);
+        let bin = vec![Path::new(root).join("bin")];
+        let readable = vec![root.into(), modules.into(), config];
+        Ok(Install { version: version.to_owned(), readable, bin, env })
+    }
+
+    async fn fetch(&self, host: &Host, root: &Path, _: &Protocol) -> Result<Resolved> {
+        let module = nearest_with(root, host.dir(), "go.mod").ok_or_else(|| {
+            Failure::usage(
+                "the checkout has no go.mod. Set the catalog entry's `workdir` to its folder",
+            )
+        })?;
+        let list = ["list", "-e", "-test", "-deps", "-f", "{{with .Module}}{{.Dir}}{{end}}"];
+        let mode = if module.join("vendor").is_dir() { "-mod=vendor" } else { "-mod=mod" };
+        let listed = host.run(go(list).args([mode, "./..."])).await?;
+        let package = self.identify(&module).unwrap_or_default();
+        Ok(Resolved { package, published: None, needs: outside(root, &listed) })
+    }
+
+    async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {
+        let version = match version {
+            Some(number) if number.contains('.') && !number.starts_with('v') => {
+                format!("v{number}")
+            }
+            other => other.unwrap_or("latest").to_owned(),
+        };
+        if !host.dir().join("go.mod").exists() {
+            host.run(go(["mod", "init", "scratch"])).await?;
+            host.run(go(["get", &format!("{name}@{version}")])).await?;
+        }
+        let everything = format!("{name}/...");
+        let list = ["list", "-e", "-mod=mod", "-deps", "-f", "{{with .Module}}{{.Dir}}{{end}}"];
+        let listed = host.run(go(list).args([everything])).await?;
+        let module = host.run(go(["list", "-m", "-json", name])).await?;
+        let module: Module = serde_json::from_str(&module).context("`go list` gave no module")?;
+        let published = Some((module.version, module.dir));
+        Ok(Resolved { package: name.to_owned(), published, needs: outside(host.dir(), &listed) })
+    }
+
+    fn env(&self, workspace: &Workspace) -> Env {
+        let cache = workspace.cache().to_string_lossy();
+        env_of([("GOCACHE", &cache), ("GOFLAGS", &flags(workspace.target(), []))])
+    }
+
+    fn warm_start(&self) -> WarmStart {
+        let job = Job::new(["go", "list", "-e", "-export", "-f", "{{\"\"}}"]);
+        WarmStart::StandardLibrary(job.args(STANDARD_PACKAGES.split_whitespace()))
+    }
+
+    async fn warm(&self, workspace: &Workspace) -> Result<()> {
+        let target = workspace.target();
+        let everything = format!("{}/...", target.package_name());
+        let compile =
+            || Job::new(["go", "list", "-export", "-f", "{{\"\"}}"]).folder(target.workdir());
+        // A module's tools may need more than its library does, so one that fails is no fault.
+        let (baseline, scope) = if target.is_package() {
+            (["-e", everything.as_str()], everything.as_str())
+        } else {
+            (["-test", "./..."], "./...")
+        };
+        workspace.build(compile().args(baseline), BASELINE).await?;
+        let covered = compile().args(["-e", "-cover", "-coverpkg", &everything, scope]);
+        workspace.build(covered, "the target with coverage").await
+    }
+
+    fn default_test_path(&self, target: &Target, file_name: &str, code: &str) -> String {
+        let stem = text::slug(file_name.split('.').next().unwrap_or_default());
+        let name = format!("{}_test.go", stem.trim_end_matches("_test"));
+        let package = package_clause(code).map(|name| name.trim_end_matches("_test").to_owned());
+        let project = target.project_dir().join(target.workdir());
+        let mut files =
+            tree::list(&project, |entry| entry.file_name() == "vendor").unwrap_or_default();
+        files.sort_by_key(|file| file.components().count());
+        let beside = files.iter().filter_map(|file| file.to_str()).find(|file| {
+            let source = || fs::read_to_string(project.join(file)).unwrap_or_default();
+            file.ends_with(".go") && package_clause(&source()) == package.as_deref()
+        });
+        let apart = if target.is_package() { "" } else { "regression" };
+        join(target.workdir(), &join(beside.map_or(apart, folder_of), &name))
+    }
+
+    fn refuses(&self, _: &Target, test: &TestFile) -> Option<String> {
+        let wrong = !test.path.ends_with("_test.go");
+        wrong.then(|| format!("{} is no test file: its name must end in _test.go", test.path))
+    }
+
+    async fn run_test(
+        &self,
+        workspace: &Workspace,
+        test: &TestFile,
+        options: RunOptions,
+    ) -> Result<Ran> {
+        workspace.write(&test.path, &test.code)?;
+        let (out, target) = (workspace.out(), workspace.target());
+        write_script(&out.join("run"), include_str!("run.sh"))?;
+        let mut wanted = vec![
+            "-json".to_owned(),
+            "-count=1".to_owned(),
+            format!("-exec=\"{}/run\"", out.display()),
+        ];
+        if options.coverage {
+            wanted.push(format!("-coverpkg={}/...", target.package_name()));
+            wanted.push(format!("-coverprofile={}/profile", out.display()));
+        }
+        let usual = Job::new(["go", "test", "."]);
+        let timeout = workspace.test_timeout();
+        let job = test_job(workspace, test, folder_of(&test.path), usual, options.control)
+            .env("GOFLAGS", flags(target, wanted))
+            .env("AGORA_OUT", out.to_string_lossy())
+            .env("AGORA_TEST", &test.name)
+            .env("AGORA_TIMEOUT", format!("{}ms", timeout.as_millis()))
+            // Go's own timeout comes first, because it prints where each goroutine stands.
+            .timeout(timeout + std::time::Duration::from_secs(2));
+        let finished = workspace.run(job).await?;
+
+        let transcript = Transcript::parse(&finished.output, &test.name);
+        let outcome = cut_short(workspace, &finished.exit)
+            .unwrap_or_else(|| transcript.ending(finished.succeeded()).outcome(workspace));
+        // After a panic Go leaves only the profile's header.
+        let finished_its_run = matches!(outcome, Outcome::Passed | Outcome::Violation { .. });
+        let coverage = (options.coverage && finished_its_run).then(|| coverage(workspace));
+        Ok(Ran { outcome, output: transcript.text, coverage })
+    }
+}
+
+/// The distinct folders in `listed` that lie outside `root`.
+fn outside(root: &Path, listed: &str) -> Vec<PathBuf> {
+    let folders = listed.lines().map(PathBuf::from).filter(|dir| dir.is_absolute());
+    let distinct: std::collections::BTreeSet<PathBuf> = folders.collect();
+    distinct.into_iter().filter(|dir| !dir.starts_with(root)).collect()
+}
+
+fn package_clause(source: &str) -> Option<&str> {
+    source.lines().find_map(|line| line.strip_prefix("package ")?.split_whitespace().next())
+}
+
+/// `GOFLAGS`, which also reach the `go` commands inside a catalog's own `test_command`.
+fn flags(target: &Target, more: impl IntoIterator<Item = String>) -> String {
+    let build = &target.protocol().build;
+    let mut flags: Vec<String> = vec!["-buildvcs=false".to_owned(), "-vet=off".to_owned()];
+    let own = build.env.get("GOFLAGS").into_iter().flat_map(|flags| flags.split_whitespace());
+    for word in own.chain(build.build_flags.iter().map(String::as_str)) {
+        match flags.last_mut() {
+            Some(flag) if !word.starts_with('-') => *flag = format!("{flag}={word}"),
+            _ => flags.push(word.to_owned()),
+        }
+    }
+    flags.extend(more);
+    flags.iter().map(|flag| format!("'{flag}'")).collect::<Vec<String>>().join(" ")
+}
+
+/// Reads a profile whose lines look like `module/file.go:3.14,5.2 1 0`.
+fn coverage(workspace: &Workspace) -> Coverage {
+    let target = workspace.target();
+    let source = target.source_dir();
+    let module = nearest_with(source, &source.join(target.workdir()), "go.mod");
+    let module = module.as_deref().unwrap_or(source);
+    let mut coverage = Coverage::default();
+    let Some(profile) = workspace.left("profile").and_then(|path| fs::File::open(path).ok()) else {
+        return coverage;
+    };
+    let mut current: (String, Option<String>) = Default::default();
+    for line in BufReader::new(profile.take(32 << 20)).lines().map_while(Result::ok) {
+        let Some((name, block)) = line.rsplit_once(':') else { continue };
+        if current.0 != name {
+            let inside =
+                name.strip_prefix(target.package_name()).map(|p| p.trim_start_matches('/'));
+            let file = inside.and_then(|path| target.source_file(&module.join(path), source));
+            current = (name.to_owned(), file);
+        }
+        let numbers: Vec<u32> =
+            block.split(['.', ',', ' ']).filter_map(|n| n.parse().ok()).collect();
+        if let (Some(file), [first, column, last, _, _, count]) = (&current.1, &numbers[..]) {
+            coverage.record(file, *first, *column, *last, *count > 0);
+        }
+    }
+    coverage
+}

@@ -1,0 +1,214 @@
+//! How each language resolves, builds and tests, and turns a run into an outcome.
+
+mod go;
+mod rust;
+mod stack;
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use strum::IntoEnumIterator;
+
+use super::host::Host;
+use super::job::{Env, Exit, Job};
+use super::target::Resolved;
+use super::{Target, Workspace};
+use crate::domain::{
+    Coverage, Failure, Language, Outcome, Protocol, TRIGGER_VARIABLE, TestFile, VIOLATION_MARKER,
+    text,
+};
+use crate::syntax;
+
+/// Where a scratch project shows the published package's source.
+pub const PACKAGE_FOLDER: &str = "target-src";
+
+/// The file in a workspace's `out` that says the build is over and the test has begun.
+const STARTED: &str = "started";
+
+const ENDED_EARLY: &str = "the test process ended early, or its output contradicts its exit status";
+
+const BASELINE: &str = "the target with its own tests (the catalog's `exclude_tests`, \
+                        `build_flags` and `env` can help)";
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct RunOptions {
+    /// Runs with `AGORA_TRIGGER=off`.
+    pub control: bool,
+    pub coverage: bool,
+}
+
+/// A compiler on this machine, and what the sandbox needs to run it.
+#[derive(Debug, Clone, Default)]
+pub struct Install {
+    pub version: String,
+    pub readable: Vec<PathBuf>,
+    pub bin: Vec<PathBuf>,
+    pub env: Env,
+}
+
+/// What a new target's cache starts from.
+pub enum WarmStart {
+    Cold,
+    /// The last build of another revision. Safe only if the tool rebuilds every newer file.
+    Sibling,
+    /// What this job compiles, once for all targets.
+    StandardLibrary(Job),
+}
+
+pub struct Ran {
+    pub outcome: Outcome,
+    pub output: String,
+    pub coverage: Option<Coverage>,
+}
+
+#[async_trait]
+pub trait Toolchain: Send + Sync {
+    /// The name of the project in `dir`, if it is one of this language's.
+    fn identify(&self, dir: &Path) -> Option<String>;
+
+    /// Finds the compiler that the host's folder uses, or says how to install one.
+    async fn install(&self, host: &Host) -> Result<Install>;
+
+    /// Fetches the dependencies of the checkout copied to `root`. The host is in its `workdir`.
+    async fn fetch(&self, host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved>;
+
+    /// Makes the host's folder a scratch project that depends on a published package.
+    /// A bundle may already have laid its manifest and lockfile there.
+    async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved>;
+
+    /// The variables of every command in a workspace.
+    fn env(&self, workspace: &Workspace) -> Env;
+
+    fn warm_start(&self) -> WarmStart {
+        WarmStart::Cold
+    }
+
+    /// Builds the target and its own tests, plain and for coverage, without running them.
+    async fn warm(&self, workspace: &Workspace) -> Result<()>;
+
+    /// Whether a build may rewrite this file of the project.
+    fn is_build_output(&self, _path: &str) -> bool {
+        false
+    }
+
+    fn default_test_path(&self, target: &Target, file_name: &str, code: &str) -> String;
+
+    /// Says why a new file at `test.path` is no test file of this language.
+    fn refuses(&self, target: &Target, test: &TestFile) -> Option<String>;
+
+    /// Says why `test.name` names no test in its file. What this admits is safe in a shell command.
+    fn lacks(&self, target: &Target, test: &TestFile) -> Option<String> {
+        undefined(target.language(), test)
+    }
+
+    /// The file that must mention `test` for it to be built, and the text to append to that file.
+    fn registration(&self, _target: &Target, _test: &TestFile) -> Option<(String, String)> {
+        None
+    }
+
+    /// Writes `test`, which is already registered, and runs it.
+    async fn run_test(
+        &self,
+        workspace: &Workspace,
+        test: &TestFile,
+        options: RunOptions,
+    ) -> Result<Ran>;
+}
+
+pub fn of(language: Language) -> Result<&'static dyn Toolchain> {
+    match language {
+        Language::Go => Ok(&go::Go),
+        Language::Rust => Ok(&rust::Rust),
+        _ => Err(Failure::environment(format!("Agora has no toolchain for {language}"))),
+    }
+}
+
+/// The language and the name of the project in `dir`.
+pub fn detect(dir: &Path) -> Option<(Language, String)> {
+    Language::iter().find_map(|language| Some((language, of(language).ok()?.identify(dir)?)))
+}
+
+/// The job that runs `test` in `folder`: the catalog's own command, or else `usual`.
+/// Its clock starts when the runner creates the file `STARTED`.
+fn test_job(
+    workspace: &Workspace,
+    test: &TestFile,
+    folder: &str,
+    usual: Job,
+    control: bool,
+) -> Job {
+    let job = match &workspace.target().protocol().build.test_command {
+        // `lacks` has admitted only an identifier, which no shell quoting can turn into code.
+        Some(command) => {
+            Job::shell(&command.replace("{test_name}", &test.name)).folder(folder_of(&test.path))
+        }
+        None => usual.folder(folder),
+    };
+    job.env(TRIGGER_VARIABLE, if control { "off" } else { "on" })
+        .timeout(workspace.test_timeout())
+        .clock_starts_at(workspace.out().join(STARTED))
+}
+
+/// The outcome of a run that a limit ended, or that never reached its test.
+fn cut_short(workspace: &Workspace, exit: &Exit) -> Option<Outcome> {
+    let started = workspace.left(STARTED).is_some();
+    match exit {
+        Exit::Timeout => Some(Outcome::Timeout),
+        Exit::Killed(reason) => Some(Outcome::Killed { reason: reason.clone() }),
+        Exit::Code(0) if !started => Some(not_run("no test matched: the file was not compiled")),
+        Exit::Code(_) => (!started).then_some(Outcome::BuildError),
+    }
+}
+
+fn not_run(reason: &str) -> Outcome {
+    Outcome::NotRun { reason: reason.to_owned() }
+}
+
+fn failed(message: &str) -> Outcome {
+    Outcome::Failed { message: text::one_line(message, 500) }
+}
+
+/// A violation, if a failure's `message` holds the marker.
+fn violation(message: &str) -> Option<Outcome> {
+    let (_, said) = message.split_once(VIOLATION_MARKER)?;
+    Some(Outcome::Violation { message: text::one_line(said, 500) })
+}
+
+/// Says why `name` is not an identifier that the test's file defines as a function.
+fn undefined(language: Language, test: &TestFile) -> Option<String> {
+    let name = text::one_line(&test.name, 100);
+    let identifier = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    if test.name.is_empty() || !test.name.chars().all(identifier) {
+        return Some(format!("{name:?} is not a test's name: give the function's bare name"));
+    }
+    // A file that does not parse gets the compiler's better message.
+    let defined = syntax::first_error(language, &test.code).is_some()
+        || syntax::symbols(language, &test.code).iter().any(|symbol| symbol.name == test.name);
+    (!defined).then(|| format!("no test matched: {} defines no function {name}", test.path))
+}
+
+fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// The nearest of `start` and the folders above it, up to `root`, that holds `file`.
+fn nearest_with(root: &Path, start: &Path, file: &str) -> Option<PathBuf> {
+    let mut folders = start.ancestors().take_while(|folder| folder.starts_with(root));
+    folders.find(|folder| folder.join(file).is_file()).map(Path::to_owned)
+}
+
+/// Writes a shell script that a build tool will start in the place of another program.
+fn write_script(path: &Path, script: &str) -> Result<()> {
+    std::fs::write(path, script)?;
+    Ok(std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))?)
+}
+
+fn env_of<const N: usize>(pairs: [(&str, &str); N]) -> Env {
+    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+}

@@ -1,0 +1,154 @@
+//! Cargo packages, through libtest's JSON events.
+
+mod cargo;
+mod events;
+mod placement;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+use async_trait::async_trait;
+use llvm_profparser::CoverageMapping;
+
+use super::{
+    BASELINE, Install, Ran, RunOptions, Toolchain, WarmStart, cut_short, env_of, join, test_job,
+    write_script,
+};
+use crate::domain::{Coverage, Protocol, TestFile, text};
+use crate::lab::host::Host;
+use crate::lab::job::{Env, Job};
+use crate::lab::target::Resolved;
+use crate::lab::{Target, Workspace, blocking};
+use events::Transcript;
+use placement::Placement;
+
+const INSTRUMENT: &str = "instrument";
+
+pub struct Rust;
+
+fn cargo_test(target: &Target) -> Job {
+    Job::new(["cargo", "test"]).args(&target.protocol().build.build_flags)
+}
+
+/// Builds the target's own crates with coverage counters, so that one cache serves every run.
+fn instrumented(workspace: &Workspace, job: Job) -> Job {
+    job.env("RUSTC_WRAPPER", workspace.cache().join(INSTRUMENT).to_string_lossy())
+        .env("AGORA_PROJECT", workspace.root().to_string_lossy())
+        .env("AGORA_SOURCE", workspace.target().source_dir().to_string_lossy())
+}
+
+#[async_trait]
+impl Toolchain for Rust {
+    fn identify(&self, dir: &Path) -> Option<String> {
+        let manifest = cargo::manifest(dir)?;
+        let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
+        Some(name.unwrap_or_default().to_owned())
+    }
+
+    async fn install(&self, host: &Host) -> Result<Install> {
+        cargo::install(host).await
+    }
+
+    async fn fetch(&self, host: &Host, root: &Path, _: &Protocol) -> Result<Resolved> {
+        let needs = cargo::fetch(host, root).await?;
+        Ok(Resolved {
+            package: self.identify(host.dir()).unwrap_or_default(),
+            published: None,
+            needs,
+        })
+    }
+
+    async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {
+        cargo::depend_on(host, name, version).await
+    }
+
+    fn env(&self, workspace: &Workspace) -> Env {
+        env_of([
+            ("CARGO_TARGET_DIR", &workspace.cache().join("target").to_string_lossy()),
+            ("CARGO_PROFILE_DEV_DEBUG", "line-tables-only"),
+            ("CARGO_PROFILE_TEST_DEBUG", "line-tables-only"),
+            ("CARGO_INCREMENTAL", "0"),
+            ("LLVM_PROFILE_FILE", "/dev/null"),
+            ("RUSTC_WRAPPER", ""),
+        ])
+    }
+
+    fn warm_start(&self) -> WarmStart {
+        WarmStart::Sibling
+    }
+
+    async fn warm(&self, workspace: &Workspace) -> Result<()> {
+        let target = workspace.target();
+        write_script(&workspace.cache().join(INSTRUMENT), include_str!("instrument.sh"))?;
+        let job = cargo_test(target).args(["--no-run"]).folder(target.workdir());
+        workspace.build(instrumented(workspace, job), BASELINE).await
+    }
+
+    fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
+        let stem = text::slug(file_name.split('.').next().unwrap_or_default());
+        join(target.workdir(), &format!("tests/{stem}.rs"))
+    }
+
+    fn refuses(&self, target: &Target, test: &TestFile) -> Option<String> {
+        Placement::of(target, &test.path).err()
+    }
+
+    fn registration(&self, target: &Target, test: &TestFile) -> Option<(String, String)> {
+        Placement::of(target, &test.path).ok()?.registration()
+    }
+
+    async fn run_test(
+        &self,
+        workspace: &Workspace,
+        test: &TestFile,
+        options: RunOptions,
+    ) -> Result<Ran> {
+        let (out, target) = (workspace.out(), workspace.target());
+        let placement = Placement::of(target, &test.path).map_err(anyhow::Error::msg)?;
+        // It runs after the test. A test that forges the runner's lines and exits cannot name it.
+        let sentinel = format!("zzzz_{:016x}", fastrand::u64(..));
+        workspace.write(&test.path, format!("{}\n#[test]\nfn {sentinel}() {{}}\n", test.code))?;
+        write_script(&out.join("agora-run"), include_str!("run.sh"))?;
+
+        let usual = cargo_test(target).args(placement.selector());
+        let job = test_job(workspace, test, &placement.package, usual, options.control)
+            .env(&cargo::runner_variable(target), "agora-run")
+            .env("AGORA_OUT", out.to_string_lossy())
+            .env("AGORA_TEST", &test.name)
+            .env("AGORA_LAST", &sentinel)
+            .env("AGORA_COVERAGE", if options.coverage { "yes" } else { "" });
+        let finished = workspace.run(instrumented(workspace, job)).await?;
+
+        let folder = workspace.root().join(&placement.package);
+        let transcript = Transcript::parse(&finished.output, &test.name, &sentinel);
+        let outcome = cut_short(workspace, &finished.exit)
+            .unwrap_or_else(|| transcript.ending(finished.succeeded(), &folder).outcome(workspace));
+        let coverage = if options.coverage {
+            let workspace = workspace.clone();
+            // The parser may panic on a profile that a test has damaged; that is no profile.
+            blocking(move || coverage(&workspace)).await.ok()
+        } else {
+            None
+        };
+        Ok(Ran { outcome, output: transcript.text, coverage })
+    }
+}
+
+fn coverage(workspace: &Workspace) -> Result<Coverage> {
+    let left = |name: &str| workspace.left(name).ok_or_else(|| anyhow::anyhow!("no {name}"));
+    let (profile, binaries) = (left("profile")?, [left("binary")?]);
+    anyhow::ensure!(fs::metadata(&profile)?.len() < 64 << 20, "the profile is too large");
+    let profile = llvm_profparser::parse(&profile)?;
+    let report = CoverageMapping::new(&binaries, &profile, true)?.generate_report()?;
+    let mut coverage = Coverage::default();
+    for (path, result) in &report.files {
+        let Some(file) = workspace.target().source_file(path, workspace.root()) else { continue };
+        for (at, hits) in &result.hits {
+            let [first, column, last] =
+                [at.line_start, at.column_start, at.line_end].map(|n| n as u32);
+            coverage.record(&file, first, column, last, *hits > 0);
+        }
+    }
+    Ok(coverage)
+}
