@@ -3,6 +3,7 @@
 //! The product is the `agora` command. `docs/architecture.md` maps the modules.
 
 mod agent;
+mod campaign;
 mod cli;
 mod config;
 mod domain;
@@ -12,6 +13,7 @@ mod lab;
 mod memory;
 mod model;
 mod report;
+mod services;
 mod sim;
 mod syntax;
 mod tools;

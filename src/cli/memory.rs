@@ -1,7 +1,6 @@
 //! `agora memory`: list, search, import and clean up what Agora remembers.
 
 use std::collections::BTreeMap;
-use std::io::Write as _;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -53,7 +52,7 @@ pub fn run(memory: &Memory, catalog: &Catalog, command: &MemoryCommand, json: bo
     };
     let shown =
         if json { answer.json.to_string() } else { text::printable(&answer.lines.join("\n")) };
-    Ok(writeln!(std::io::stdout(), "{shown}")?)
+    super::terminal::print(&shown)
 }
 
 fn list(memory: &Memory, kind: Option<ProtocolType>) -> Result<Answer> {

@@ -1,10 +1,187 @@
 //! Parses a command line, calls a workflow and shows its result.
 
+mod doctor;
+mod hunt;
+mod invocation;
+mod list;
 mod memory;
+mod replay;
 mod stats;
+mod summary;
+mod terminal;
 mod validate_api;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::domain::{Failure, text};
+use invocation::Invocation;
+
+/// Finds logic bugs in consensus implementations, with evidence that anyone can replay.
+///
+/// With no command it hunts: `agora --repo raft-rs`.
+#[derive(Parser)]
+#[command(name = "agora", version)]
+struct Cli {
+    #[command(flatten)]
+    hunt: hunt::Arguments,
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Options of every command")]
+struct Globals {
+    /// The folder that holds .env, data/ and bug_reports/
+    #[arg(long, global = true, value_name = "DIR", default_value = ".")]
+    home: PathBuf,
+    /// The catalog [default: config/protocols.yaml under the home, else the built-in one]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Log each stage, tool call and command
+    #[arg(long, short, global = true)]
+    verbose: bool,
+    /// Run generated code with no sandbox, and with all your rights
+    #[arg(long, global = true)]
+    no_sandbox: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Hunt for bugs (the default)
+    Hunt(hunt::Arguments),
+    /// Put your own test through the gate
+    Verify(verify::Arguments),
+    /// Run a finding again, with no model
+    Replay(replay::Arguments),
+    /// Show what the hunts have done and cost
+    Stats {
+        /// Only this protocol
+        #[arg(long, value_name = "NAME")]
+        repo: Option<String>,
+    },
+    /// List, search, import or clean up what Agora remembers
+    #[command(subcommand)]
+    Memory(memory::MemoryCommand),
+    /// Check the sandbox, the toolchains and the model
+    Doctor(doctor::Arguments),
+    /// Check the key, the model and tool calling, for under $0.01
+    ValidateApi,
+}
+
+/// The contract's exit codes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    /// `--fail-on` matched, a replay reproduced, or a sample stayed unfixed.
+    Matched = 1,
+    Usage = 2,
+    Environment = 3,
+    CannotTell = 125,
+    Interrupted = 130,
+}
 
 /// Runs the `agora` command with this process's arguments.
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+pub fn main() -> ExitCode {
+    if let Some(code) = crate::lab::supervise_if_asked() {
+        return code;
+    }
+    let cli = Cli::parse();
+    terminal::start_logging(cli.globals.verbose);
+    let json = cli.globals.json;
+    let exit = run(cli).unwrap_or_else(|error| {
+        let message = text::printable(&format!("{error:#}"));
+        tracing::error!("{message}");
+        if json && !terminal::has_printed() {
+            let nothing = summary::of_error(&message);
+            let _ = terminal::print_json(&nothing);
+        }
+        if Failure::is_usage(&error) { Exit::Usage } else { Exit::Environment }
+    });
+    ExitCode::from(exit as u8)
+}
+
+fn run(cli: Cli) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let exit = runtime.block_on(async {
+        let invocation = Invocation::new(cli.globals, stop_on_signal()?)?;
+        let command = match cli.command {
+            None if cli.hunt == hunt::Arguments::default() => {
+                let help = Cli::command().render_help();
+                return Err(Failure::usage(format!(
+                    "say what to hunt, such as `agora --repo raft-rs`\n\n{help}"
+                )));
+            }
+            None => Command::Hunt(cli.hunt),
+            Some(command) if cli.hunt == hunt::Arguments::default() => command,
+            Some(_) => {
+                return Err(Failure::usage("put the command first, and its options after it"));
+            }
+        };
+        dispatch(&invocation, command).await
+    });
+    // Dropping the tasks ends their children and removes their workspaces.
+    runtime.shutdown_timeout(Duration::from_secs(5));
+    exit
+}
+
+async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
+    let json = invocation.globals.json;
+    match command {
+        Command::Hunt(arguments) => hunt::run(invocation, arguments).await,
+        Command::Verify(arguments) => {
+            invocation.until_stopped(verify::run(invocation, arguments)).await
+        }
+        Command::Replay(arguments) => {
+            invocation.until_stopped(replay::run(invocation, arguments)).await
+        }
+        Command::Doctor(arguments) => {
+            invocation.until_stopped(doctor::run(invocation, arguments)).await
+        }
+        Command::Stats { repo } => invocation.stats(repo.as_deref()),
+        Command::Memory(command) => {
+            memory::run(&invocation.memory()?, &invocation.catalog()?, &command, json)
+                .map(|()| Exit::Done)
+        }
+        Command::ValidateApi => {
+            let validate =
+                async { validate_api::run(&invocation.settings, json).await.map(|()| Exit::Done) };
+            invocation.until_stopped(validate).await
+        }
+    }
+}
+
+/// The first Ctrl+C asks the work to save its state. The second exits at once, and the children
+/// die with their parent.
+fn stop_on_signal() -> Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let asked = stop.clone();
+    tokio::spawn(async move {
+        loop {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if asked.is_cancelled() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            asked.cancel();
+            tracing::info!("stopping; press Ctrl+C again to quit at once");
+        }
+    });
+    Ok(stop)
 }

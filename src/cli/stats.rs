@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::Write as _;
 
 use anyhow::Result;
 
@@ -33,7 +32,7 @@ pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
             memory.home().display()
         ),
     };
-    Ok(writeln!(std::io::stdout(), "{shown}")?)
+    super::terminal::print(&shown)
 }
 
 fn describe(stats: &Stats) -> String {

@@ -61,15 +61,13 @@ pub async fn run(settings: &Settings, json: bool) -> Result<()> {
     let checks = examine(model_settings, ledger.clone()).await?;
     let failed = checks.iter().find(|check| check.status == Status::Failed);
     let cost_usd = ledger.spent().cost_usd;
-    if json {
-        let (ok, model) = (failed.is_none(), &model_settings.model);
-        println!("{}", json!({"ok": ok, "model": model, "checks": checks, "cost_usd": cost_usd}));
-    } else {
-        for Check { name, status, detail } in &checks {
-            println!("{status:<8}{name:<14}{detail}");
-        }
-        println!("Spent ${cost_usd:.4} on {} tokens.", ledger.spent().tokens());
-    }
+    let (ok, model) = (failed.is_none(), &model_settings.model);
+    let result = json!({"ok": ok, "model": model, "checks": checks, "cost_usd": cost_usd});
+    super::terminal::show(json, &result, || {
+        let rows = checks.iter().map(|c| format!("{:<8}{:<14}{}\n", c.status, c.name, c.detail));
+        let spent = format!("Spent ${cost_usd:.4} on {} tokens.", ledger.spent().tokens());
+        rows.collect::<String>() + &spent
+    })?;
     failed.map_or(Ok(()), |check| Err(Failure::environment(&check.detail)))
 }
 

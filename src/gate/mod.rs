@@ -1,1 +1,11 @@
-//! The gate layer.
+//! Decides what a failure proves, stores what it proves, and replays it.
+
+mod publish;
+mod replay;
+mod review;
+mod signature;
+mod test;
+
+pub use publish::{Published, publish};
+pub use replay::{Replayed, replay};
+pub use test::{Claim, Judgement, judge_test};

@@ -21,7 +21,7 @@ static CONSENSUS_WORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(words).expect("a valid pattern")
 });
 
-pub(super) struct SourceFile {
+pub struct SourceFile {
     pub path: String,
     lines: usize,
     score: u64,

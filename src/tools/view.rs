@@ -128,7 +128,7 @@ impl CodeView {
     }
 
     /// The project's own source files, the likeliest to hold consensus logic first.
-    pub(super) fn sources(&self) -> &[SourceFile] {
+    pub fn sources(&self) -> &[SourceFile] {
         self.0.sources.get_or_init(|| map::rank_sources(self))
     }
 

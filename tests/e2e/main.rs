@@ -1,3 +1,5 @@
 //! Drives the built binary with real compilers and the real sandbox. Only the model is scripted.
 
 pub mod support;
+
+mod provider;

@@ -1,0 +1,191 @@
+//! Shares the slots and the one budget among targets, and decides when to stop.
+
+mod rota;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use tokio::task::JoinSet;
+
+use crate::domain::{Ending, Grade, Stopped, Summary, text};
+use crate::hunt::{Hunt, HuntOptions, Round};
+use crate::lab::TargetSpec;
+use crate::model::{Model, ModelError};
+use crate::services::Services;
+use rota::{Rota, Turn};
+
+#[derive(Debug, Clone)]
+pub struct Campaign {
+    pub targets: Vec<TargetSpec>,
+    /// For each target; `None` runs until the budget ends or someone stops it.
+    pub iterations: Option<u64>,
+    pub parallel: usize,
+    pub max_time: Option<Duration>,
+    pub hunt: HuntOptions,
+    /// Replays each confirmed finding on the base of `--since`.
+    pub against_base: bool,
+}
+
+enum Done {
+    Opened(Result<Hunt>),
+    Round(Round),
+}
+
+struct Driver<'a> {
+    campaign: &'a Campaign,
+    services: Services,
+    rota: Rota,
+    hunts: Vec<Option<Arc<Hunt>>>,
+    summary: Summary,
+}
+
+impl Campaign {
+    /// A lone target that cannot be opened is an error. Among several it is reported and skipped.
+    pub async fn run(&self, services: &Services) -> Result<Summary> {
+        // The clock and a refused key cancel this token alone; the user's Ctrl+C cancels both.
+        let model = services.model.as_ref().map(Model::metered);
+        let inner = Services { stop: services.stop.child_token(), model, ..services.clone() };
+        let mut driver = Driver {
+            campaign: self,
+            services: inner,
+            rota: Rota::new(self.targets.len(), self.iterations),
+            hunts: vec![None; self.targets.len()],
+            summary: Summary::default(),
+        };
+        driver.drive().await?;
+
+        let Driver { mut summary, hunts, rota, services: inner, .. } = driver;
+        for hunt in hunts.into_iter().flatten() {
+            let conclude = hunt.conclude(&mut summary, self.against_base);
+            services.stop.run_until_cancelled(conclude).await.transpose()?;
+        }
+        let usage = inner.model.as_ref().map(Model::usage).unwrap_or_default();
+        (summary.cost_usd, summary.tokens) = (usage.cost_usd, usage.tokens());
+        if services.stop.is_cancelled() {
+            summary.stopped = Stopped::Interrupted;
+        } else if summary.stopped == Stopped::Done && rota.all_failed() {
+            summary.stopped = Stopped::Error;
+        }
+        Ok(summary)
+    }
+}
+
+impl Driver<'_> {
+    async fn drive(&mut self) -> Result<()> {
+        let started = Instant::now();
+        let stop = self.services.stop.clone();
+        let mut tasks: JoinSet<(usize, Option<Done>)> = JoinSet::new();
+        loop {
+            if self.campaign.max_time.is_some_and(|limit| started.elapsed() >= limit)
+                && !stop.is_cancelled()
+            {
+                tracing::info!("the time is up");
+                stop.cancel();
+            }
+            let going = self.summary.stopped == Stopped::Done && !stop.is_cancelled();
+            while going
+                && tasks.len() < self.campaign.parallel
+                && let Some(lane) = self.rota.take(started.elapsed())
+            {
+                self.start(lane, &mut tasks);
+            }
+            if tasks.is_empty() && !(going && self.rota.has_work()) {
+                return Ok(());
+            }
+            tokio::select! {
+                Some(joined) = tasks.join_next() => match joined? {
+                    (lane, Some(Done::Opened(hunt))) => self.opened(lane, hunt)?,
+                    (lane, Some(Done::Round(round))) => self.finished(lane, round, started.elapsed()),
+                    (_, None) => {}
+                },
+                () = tokio::time::sleep(Duration::from_millis(100)) => {}
+            }
+        }
+    }
+
+    fn name(&self, lane: usize) -> String {
+        self.campaign.targets[lane].protocol.name.clone()
+    }
+
+    fn start(&mut self, lane: usize, tasks: &mut JoinSet<(usize, Option<Done>)>) {
+        let name = self.name(lane);
+        self.summary.iterations.entry(name.clone()).or_default();
+        self.services.progress.update(&name, |row| row.iterations = self.campaign.iterations);
+        if let Some(hunt) = self.hunts[lane].clone() {
+            self.services.progress.update(&name, |row| row.iteration += 1);
+            tasks.spawn(async move { (lane, Some(Done::Round(hunt.round().await))) });
+            return;
+        }
+        let (services, spec) = (self.services.clone(), self.campaign.targets[lane].clone());
+        let options = self.campaign.hunt.clone();
+        tasks.spawn(async move {
+            let open = Hunt::open(&services, &spec, &options);
+            (lane, services.stop.run_until_cancelled(open).await.map(Done::Opened))
+        });
+    }
+
+    fn opened(&mut self, lane: usize, hunt: Result<Hunt>) -> Result<()> {
+        self.rota.opened(lane, hunt.is_ok());
+        match hunt {
+            Ok(hunt) => self.hunts[lane] = Some(Arc::new(hunt)),
+            Err(error) if self.hunts.len() == 1 => return Err(error),
+            Err(error) => self.give_up(lane, &error),
+        }
+        Ok(())
+    }
+
+    fn give_up(&mut self, lane: usize, error: &anyhow::Error) {
+        let name = self.name(lane);
+        tracing::warn!("{name}: skipped: {}", text::one_line(&format!("{error:#}"), 300));
+        self.services.progress.stage(&name, "skipped");
+        self.summary.errors.insert(name, format!("{error:#}"));
+    }
+
+    fn finished(&mut self, lane: usize, round: Round, now: Duration) {
+        let name = self.name(lane);
+        let Round { tests_run, schedules, findings, ending, error } = round;
+        self.summary.tests_run += tests_run;
+        self.summary.schedules += schedules;
+        findings.into_iter().for_each(|line| self.summary.note(line));
+        let lines = self.summary.findings.iter();
+        let found = lines.filter(|line| line.repo == name && line.grade > Grade::Rejected).count();
+        self.services
+            .progress
+            .update(&name, |row| (row.findings, row.stage) = (found, "waiting".to_owned()));
+
+        if let Some(ending) = ending.as_ref().filter(|ending| **ending != Ending::Stopped) {
+            let count = self.summary.iterations.entry(name.clone()).or_default();
+            *count += 1;
+            let total = self.campaign.iterations.map_or(String::new(), |total| format!("/{total}"));
+            let spent = self.services.model.as_ref().map(Model::usage);
+            let spent = spent.map_or(String::new(), |u| {
+                format!(" ({} tokens and ${:.2} so far)", u.tokens(), u.cost_usd)
+            });
+            tracing::info!("{name}: iteration {count}{total}: {ending}{spent}");
+        }
+
+        let turn = match (&error, &ending) {
+            (Some(_), _) => Turn::Failed,
+            (_, Some(Ending::GaveUp { .. })) => Turn::Fruitless,
+            _ => Turn::Worked,
+        };
+        let is_lost = self.rota.finished(lane, turn, now);
+        let Some(error) = error else { return };
+        match error.downcast_ref() {
+            Some(ModelError::Budget) if self.summary.stopped == Stopped::Done => {
+                tracing::info!("stopping: {error}");
+                self.summary.stopped = Stopped::Budget;
+            }
+            Some(ModelError::Budget) => {}
+            Some(ModelError::Refused(_)) => {
+                self.summary.stopped = Stopped::Error;
+                self.summary.errors.insert(name, error.to_string());
+                self.services.stop.cancel();
+            }
+            _ if is_lost => self.give_up(lane, &error),
+            _ if matches!(ending, Some(Ending::Error { .. })) => {}
+            _ => tracing::warn!("{name}: {error:#}"),
+        }
+    }
+}

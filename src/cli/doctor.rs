@@ -1,0 +1,111 @@
+//! `agora doctor`: each problem with its fix.
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use super::invocation::{Invocation, TargetArguments};
+use super::{Exit, terminal};
+use crate::domain::Language;
+use crate::lab::{Lab, TargetSpec};
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: TargetArguments,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+enum Status {
+    Ok,
+    /// It limits what Agora can do, but not what was asked about.
+    Note,
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Item {
+    name: String,
+    status: Status,
+    detail: String,
+}
+
+impl Item {
+    fn of(name: impl ToString, result: Result<String>, otherwise: Status) -> Self {
+        let (status, detail) = result
+            .map_or_else(|error| (otherwise, format!("{error:#}")), |said| (Status::Ok, said));
+        Self { name: name.to_string(), status, detail }
+    }
+}
+
+pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
+    let catalog = invocation.catalog()?;
+    let spec = invocation.target(&arguments.target)?;
+    let mut items = vec![Item::of(
+        "catalog",
+        Ok(format!("{} protocols", catalog.protocols().len())),
+        Status::Ok,
+    )];
+
+    let lab = match Lab::open(&invocation.settings, !invocation.globals.no_sandbox).await {
+        Ok(lab) => {
+            let strength = lab
+                .sandbox_weakness()
+                .map_or(Ok(lab.sandbox_name().to_owned()), |weak| Err(anyhow::anyhow!(weak)));
+            items.push(Item::of("sandbox", strength, Status::Note));
+            Some(lab)
+        }
+        Err(error) => {
+            items.push(Item::of("sandbox", Err(error), Status::Problem));
+            None
+        }
+    };
+    if let Ok(bare) = Lab::open(&invocation.settings, false).await {
+        let (languages, otherwise) = match &spec {
+            Some(spec) => (vec![spec.protocol.language], Status::Problem),
+            None => {
+                (vec![Language::Go, Language::Rust, Language::Java, Language::Cpp], Status::Note)
+            }
+        };
+        for language in languages {
+            items.push(Item::of(language, bare.toolchain_version(language).await, otherwise));
+        }
+    }
+    items.push(model(invocation).await);
+    if let Some((lab, spec)) = lab.zip(spec) {
+        items.push(Item::of(&spec.protocol.name, target(&lab, &spec).await, Status::Problem));
+    }
+
+    let ok = items.iter().all(|item| item.status != Status::Problem);
+    terminal::show(invocation.globals.json, &json!({ "ok": ok, "checks": items }), || {
+        let row = |item: &Item| {
+            [item.status.to_string(), item.name.clone(), item.detail.replace('\n', "\n    ")]
+        };
+        terminal::table(&items.iter().map(row).collect::<Vec<[String; 3]>>())
+    })?;
+    Ok(if ok { Exit::Done } else { Exit::Environment })
+}
+
+async fn model(invocation: &Invocation) -> Item {
+    let connected = invocation.model().await;
+    let otherwise = if connected.is_ok() { Status::Note } else { Status::Problem };
+    let described = connected.and_then(|model| {
+        let model = model.ok_or_else(|| {
+            anyhow::anyhow!(
+                "none is configured, so hunts use the simulator. For agents, set OPENROUTER_API_KEY \
+                 in .env, or OPENROUTER_BASE_URL for a server of your own"
+            )
+        })?;
+        Ok(format!("{}; `agora validate-api` tries it", model.name("strategy")))
+    });
+    Item::of("model", described, otherwise)
+}
+
+async fn target(lab: &Lab, spec: &TargetSpec) -> Result<String> {
+    let target = lab.prepare(spec).await?;
+    Ok(format!("{} builds in the sandbox", target.revision().origin))
+}

@@ -1,0 +1,102 @@
+//! `agora --repo` and `agora --all`.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+
+use super::invocation::{Invocation, TargetArguments};
+use super::summary::{self, FailOn};
+use super::{Exit, list};
+use crate::campaign::Campaign;
+use crate::domain::Failure;
+use crate::hunt::HuntOptions;
+use crate::lab::TargetSpec;
+
+#[derive(Debug, Clone, Default, PartialEq, Args)]
+#[group(skip)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: TargetArguments,
+    /// Hunt every protocol in the catalog
+    #[arg(long, conflicts_with_all = ["repo", "kind", "since"])]
+    all: bool,
+    /// Iterations for each target [default: 10]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    iterations: Option<u64>,
+    /// Go on until the budget ends or you press Ctrl+C
+    #[arg(long, conflicts_with = "iterations")]
+    forever: bool,
+    /// Iterations at a time [default: 4 with --all, else 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    parallel: Option<u16>,
+    /// What to look at, in your own words
+    #[arg(long, value_name = "TEXT")]
+    focus: Option<String>,
+    /// Aim at what the checkout changed since this git reference
+    #[arg(long, value_name = "REF")]
+    since: Option<String>,
+    /// Stop after this long, such as 90s, 30m or 2h
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    max_time: Option<Duration>,
+    /// Exit 1 if there is such a finding
+    #[arg(long, value_name = "GRADE", requires_if("new", "since"))]
+    fail_on: Option<FailOn>,
+    /// List the catalog, and what each entry still needs
+    #[arg(long, conflicts_with = "stats")]
+    list: bool,
+    /// The same as `agora stats`
+    #[arg(long)]
+    stats: bool,
+}
+
+/// A bare number is seconds.
+fn duration(written: &str) -> Result<Duration, String> {
+    let parsed =
+        written.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(written));
+    parsed
+        .ok()
+        .filter(|time| !time.is_zero())
+        .ok_or_else(|| "give a time such as 90s, 30m or 2h".to_owned())
+}
+
+pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
+    if arguments.list {
+        return invocation.until_stopped(list::run(invocation)).await;
+    } else if arguments.stats {
+        return invocation.stats(arguments.target.repo.as_deref());
+    } else if arguments.fail_on == Some(FailOn::New) && arguments.since.is_none() {
+        return Err(Failure::usage("--fail-on new needs a base to compare with: add --since REF"));
+    }
+    let mut unusable = Vec::new();
+    let targets = if arguments.all {
+        let catalog = invocation.catalog()?;
+        let specs = catalog.protocols().iter().filter_map(|protocol| {
+            TargetSpec::listed(protocol)
+                .map_err(|error| unusable.push((protocol.name.clone(), error)))
+                .ok()
+        });
+        specs.collect()
+    } else {
+        vec![invocation.required_target(&arguments.target)?]
+    };
+    if targets.is_empty() {
+        let empty = || Failure::usage("the catalog has no protocols");
+        return Err(unusable.pop().map_or_else(empty, |(_, error)| error));
+    }
+    let campaign = Campaign {
+        targets,
+        iterations: (!arguments.forever).then(|| arguments.iterations.unwrap_or(10)),
+        parallel: arguments.parallel.map_or(if arguments.all { 4 } else { 1 }, usize::from),
+        max_time: arguments.max_time,
+        hunt: HuntOptions { focus: arguments.focus, since: arguments.since },
+        against_base: arguments.fail_on == Some(FailOn::New),
+    };
+    unusable.iter().for_each(|(name, error)| tracing::warn!("{name}: skipped: {error}"));
+
+    let (services, live) = invocation.services(invocation.model().await?).await?;
+    let mut result = campaign.run(&services).await?;
+    drop(live);
+    result.errors.extend(unusable.into_iter().map(|(name, error)| (name, error.to_string())));
+    summary::show(&result, invocation.globals.json, arguments.fail_on)
+}

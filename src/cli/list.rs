@@ -1,0 +1,57 @@
+//! `agora --list`: the catalog, and what each entry still needs.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::json;
+
+use super::invocation::Invocation;
+use super::{Exit, terminal};
+use crate::domain::{Language, ProtocolType, text};
+use crate::lab::{Lab, TargetSpec};
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    #[serde(rename = "type")]
+    kind: ProtocolType,
+    language: Language,
+    description: &'a str,
+    source: Option<String>,
+    needs: Vec<String>,
+}
+
+pub async fn run(invocation: &Invocation) -> Result<Exit> {
+    let catalog = invocation.catalog()?;
+    // Nothing runs here but the compilers' version commands.
+    let lab = Lab::open(&invocation.settings, false).await?;
+    let mut installed: BTreeMap<Language, bool> = BTreeMap::new();
+    let mut rows = Vec::new();
+    for protocol in catalog.protocols() {
+        let language = protocol.language;
+        if !installed.contains_key(&language) {
+            installed.insert(language, lab.toolchain_version(language).await.is_ok());
+        }
+        let source = TargetSpec::listed(protocol).ok().map(|spec| spec.describe());
+        let needs = [
+            source.is_none().then(|| "a checkout".to_owned()),
+            (!installed[&language]).then(|| format!("the {language} toolchain")),
+            invocation.settings.model.is_none().then(|| "a model".to_owned()),
+        ];
+        let (name, description) = (&protocol.name, &protocol.description);
+        let needs = needs.into_iter().flatten().collect();
+        rows.push(Row { name, kind: protocol.kind, language, description, source, needs });
+    }
+    terminal::show(invocation.globals.json, &json!({ "protocols": rows }), || {
+        let mut table = vec![["name", "type", "language", "needs", "source"].map(str::to_owned)];
+        table.extend(rows.iter().map(|row| {
+            let needs =
+                if row.needs.is_empty() { "nothing".to_owned() } else { row.needs.join(", ") };
+            let source = text::one_line(row.source.as_deref().unwrap_or("-"), 100);
+            [row.name.to_owned(), row.kind.to_string(), row.language.to_string(), needs, source]
+        }));
+        terminal::table(&table)
+    })?;
+    Ok(Exit::Done)
+}

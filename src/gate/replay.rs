@@ -1,0 +1,87 @@
+//! Runs a finding's witness again, with no model, on any revision.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::domain::{
+    CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, TestFile, Witness,
+};
+use crate::lab::{Lab, RunOptions, Target, TargetSpec};
+
+/// A witness that failed only now and then gets this many chances.
+const RUNS_IF_FLAKY: usize = 10;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+pub enum Replayed {
+    Reproduced {
+        detail: String,
+        output: String,
+    },
+    Passed,
+    /// The target or the witness does not build, or the witness fails in another way.
+    Unknown {
+        detail: String,
+        output: String,
+    },
+}
+
+/// Only a mistake of the user's is an error. Whatever else goes wrong is `Unknown`.
+pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result<Replayed> {
+    let replayed = match &evidence.witness {
+        Witness::Test(test) => replay_test(lab, evidence, test, spec).await,
+        Witness::Schedule(_) | Witness::Input(_) => {
+            Err(Failure::usage("this witness is not a test"))
+        }
+    };
+    replayed.or_else(|error| {
+        if Failure::is_usage(&error) {
+            return Err(error);
+        }
+        let said = format!("{error:#}");
+        let (detail, output) = said.split_once('\n').unwrap_or((&said, ""));
+        Ok(Replayed::Unknown { detail: detail.to_owned(), output: output.to_owned() })
+    })
+}
+
+async fn replay_test(
+    lab: &Lab,
+    evidence: &Evidence,
+    test: &TestFile,
+    spec: &TargetSpec,
+) -> Result<Replayed> {
+    let target = lab.prepare(&spec.clone().without_test(&test.path)).await?;
+    let test = carried_over(evidence, test, &target);
+    let mut checks = evidence.verdict.checks().iter();
+    let flaky = checks.any(|c| c.kind == CheckKind::Reproduces && c.status == CheckStatus::Failed);
+    for _ in 0..if flaky { RUNS_IF_FLAKY } else { 1 } {
+        let run = lab.run_test(&target, &test, RunOptions::default()).await?;
+        let (detail, output) = (run.outcome.to_string(), run.output);
+        if run.outcome.fails_like(&evidence.outcome) {
+            return Ok(Replayed::Reproduced { detail, output });
+        } else if run.outcome != Outcome::Passed {
+            return Ok(Replayed::Unknown {
+                detail: format!("not the recorded failure: {detail}"),
+                output,
+            });
+        }
+    }
+    Ok(Replayed::Passed)
+}
+
+/// `test` as `target` needs it. A test moves between a scratch project and a checkout, and a
+/// package's name can change between releases.
+pub fn carried_over(evidence: &Evidence, test: &TestFile, target: &Target) -> TestFile {
+    let mut test = test.clone();
+    let current = format!("\"{}", target.package_name());
+    for former in &evidence.revision.protocol.packages {
+        if target.protocol().packages.iter().any(|package| package.name == target.package_name()) {
+            test.code = test.code.replace(&format!("\"{}", former.name), &current);
+        }
+    }
+    if matches!(evidence.revision.origin, Origin::Package { .. }) != target.is_package() {
+        test.path =
+            target.default_test_path(test.path.rsplit('/').next().unwrap_or_default(), &test.code);
+    }
+    test
+}

@@ -1,0 +1,101 @@
+//! What memory tells the strategy agent, within a fixed share of the model's context.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::Hunt;
+use super::exploit::FollowUp;
+use crate::domain::{Ending, Iteration, text};
+use crate::memory::Digest;
+use crate::model::Model;
+
+/// A prompt of this many tokens has room for every part at its full size.
+const AMPLE_TOKENS: u64 = 48_000;
+
+/// Scales the parts of a prompt down for a model with a small context.
+#[derive(Clone, Copy)]
+pub struct Allowance(u64);
+
+impl Allowance {
+    pub fn of(model: &Model, role: &str) -> Self {
+        Self(model.prompt_tokens(role).min(AMPLE_TOKENS))
+    }
+
+    pub fn bytes(self, full: u64) -> usize {
+        (full * self.0 / AMPLE_TOKENS) as usize
+    }
+
+    /// The leading `lines` that fit.
+    pub fn lines(self, full: u64, lines: impl IntoIterator<Item = String>) -> Vec<String> {
+        let mut room = self.bytes(full);
+        let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
+        lines.into_iter().take_while(fits).collect()
+    }
+}
+
+pub async fn gather(
+    hunt: &Hunt,
+    model: &Model,
+    follow_up: Option<&FollowUp<'_>>,
+    allowance: Allowance,
+) -> Result<Value> {
+    let (memory, protocol) = (&hunt.services.memory, hunt.target.protocol());
+    let digest = memory.history().digest(&protocol.name)?;
+    let untried = untried_files(hunt, &digest);
+    let query = match (follow_up, &hunt.options.focus) {
+        (Some(follow_up), _) => follow_up.parent.evidence.scenario.hypothesis.clone(),
+        (_, Some(focus)) => focus.clone(),
+        _ => format!("{} {}", protocol.description, untried.join(" ")),
+    };
+    let tokens = allowance.bytes(4_000) / 4;
+    let patterns =
+        memory.patterns().relevant(Some(protocol.kind), &query, tokens, Some(model)).await;
+
+    let line = |name: &str, said: &str| {
+        format!("{}: {}", text::one_line(name, 80), text::one_line(said, 240))
+    };
+    let in_flight: Vec<String> = hunt
+        .scenarios_in_flight()
+        .iter()
+        .map(|s| line(&s.name, &s.hypothesis) + " (under way)")
+        .collect();
+    let tried = in_flight.into_iter().chain(digest.recent.iter().rev().filter_map(tried_line));
+    let rejected =
+        digest.rejected.iter().rev().map(|rejection| line(&rejection.scenario, &rejection.reason));
+    let dismissed = memory.findings().dismissed(&protocol.name)?;
+    let dismissed =
+        dismissed.iter().rev().map(|d| line(&d.scenario, &format!("{} ({})", d.why, d.component)));
+    Ok(json!({
+        "focus": hunt.options.focus,
+        "diff": hunt.changes.as_ref().map(|changes| text::clip(changes.diff(), allowance.bytes(16_000))),
+        "follow_up": follow_up.map(|follow_up| follow_up.describe(allowance)),
+        "patterns": patterns.iter().map(ToString::to_string).collect::<Vec<String>>(),
+        "tried": allowance.lines(7_000, tried),
+        "rejected": allowance.lines(2_000, rejected),
+        "dismissed": allowance.lines(2_000, dismissed),
+        "untried": if digest.components.is_empty() { Vec::new() } else { untried },
+    }))
+}
+
+fn tried_line(iteration: &Iteration) -> Option<String> {
+    let scenario = iteration.scenario.as_ref()?;
+    let result = match (&iteration.ending, iteration.candidates.iter().map(|c| c.grade).max()) {
+        (_, Some(grade)) => grade.to_string(),
+        (Ending::Error { .. } | Ending::Stopped, _) => return None,
+        (ending, _) => ending.to_string(),
+    };
+    let [name, component, hypothesis] =
+        [(&scenario.name, 80), (&scenario.component, 80), (&scenario.hypothesis, 160)]
+            .map(|(said, most)| text::one_line(said, most));
+    Some(format!("{name} [{component}] {hypothesis} → {result}"))
+}
+
+/// The most relevant source files that no scenario has named yet.
+fn untried_files(hunt: &Hunt, digest: &Digest) -> Vec<String> {
+    let tried = |file: &str| {
+        let name = file.rsplit('/').next().unwrap_or(file).to_lowercase();
+        digest.components.keys().any(|component| component.to_lowercase().contains(&name))
+    };
+    let files = hunt.view.sources().iter().map(|file| &file.path);
+    files.filter(|file| !tried(file)).take(12).cloned().collect()
+}

@@ -1,0 +1,55 @@
+//! The strategy agent: reads the target and the memory, and submits a scenario nobody has tried.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Hunt;
+use super::briefing::{self, Allowance};
+use super::exploit::FollowUp;
+use super::iteration::Harvest;
+use crate::agent::{Answer, Conversation, Role, prompt};
+use crate::domain::Scenario;
+use crate::model::Model;
+use crate::tools::{describe_target, repository_map};
+
+const STRATEGY: Role = Role {
+    name: "strategy",
+    submit: "submit_scenario",
+    submit_description: "Submit the one scenario to test.",
+    may_give_up: true,
+};
+
+const MAX_SCENARIO_BYTES: usize = 20_000;
+
+pub async fn invent(
+    hunt: &Hunt,
+    model: &Model,
+    follow_up: Option<&FollowUp<'_>>,
+    harvest: &mut Harvest,
+) -> Result<Answer<Scenario>> {
+    let allowance = Allowance::of(model, STRATEGY.name);
+    let about = json!({
+        "target": describe_target(&hunt.target),
+        "map": repository_map(&hunt.view, allowance.bytes(7_000)),
+    });
+    let turns = hunt.services.settings.max_turns;
+    let mut agent = Conversation::start(model.clone(), STRATEGY, about, hunt.view.tools(), turns)?;
+    let task = prompt("strategy_task", briefing::gather(hunt, model, follow_up, allowance).await?)?;
+    let answer = agent.ask(task, |scenario| refusal(hunt, scenario).map_or(Ok(()), Err)).await;
+    harvest.transcripts.insert(STRATEGY.name.to_owned(), agent.transcript());
+    answer
+}
+
+/// Why no test should be paid for.
+fn refusal(hunt: &Hunt, scenario: &Scenario) -> Option<String> {
+    if scenario.name.trim().is_empty() || scenario.steps.is_empty() {
+        return Some("a scenario needs a name and at least one step".to_owned());
+    } else if json!(scenario).to_string().len() > MAX_SCENARIO_BYTES {
+        return Some(format!("a scenario may have {MAX_SCENARIO_BYTES} bytes: shorten it"));
+    }
+    scenario.outside_fault_model(hunt.target.protocol()).or_else(|| {
+        let earlier =
+            hunt.services.memory.history().near_duplicate(hunt.target.name(), scenario)?;
+        Some(format!("this repeats {earlier}, which was already tried. Suspect something else"))
+    })
+}

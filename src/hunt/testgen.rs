@@ -1,0 +1,120 @@
+//! The testgen agent: writes the scenario's test in the repository's style, and repairs it.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Hunt;
+use super::briefing::Allowance;
+use super::exploit::FollowUp;
+use crate::agent::{Answer, Conversation, Role, prompt};
+use crate::domain::{Outcome, Scenario, TestFile, TestRun, text};
+use crate::memory::Helper;
+use crate::model::Model;
+use crate::tools::{Shell, describe_target, excerpts, repository_map};
+
+const TESTGEN: Role = Role {
+    name: "testgen",
+    submit: "submit_test",
+    submit_description: "Submit the test. It is built and run in a fresh workspace; if it is \
+                         broken, you get the error back.",
+    may_give_up: true,
+};
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Written {
+    #[serde(flatten)]
+    pub test: TestFile,
+    /// With a repair: one sentence that would have spared you the error, for later tests.
+    #[serde(default)]
+    pub lesson: Option<String>,
+}
+
+pub struct Testgen<'a> {
+    hunt: &'a Hunt,
+    allowance: Allowance,
+    lessons: Vec<String>,
+    conversation: Conversation<'a, Written>,
+}
+
+impl<'a> Testgen<'a> {
+    pub fn start(hunt: &'a Hunt, model: &Model) -> Result<Self> {
+        let Hunt { services, target, view, .. } = hunt;
+        let allowance = Allowance::of(model, TESTGEN.name);
+        let knowledge = services.memory.knowledge().load(target.name())?.unwrap_or_default();
+        let listed = |helpers: &[Helper], bytes: u64| {
+            allowance.lines(bytes, helpers.iter().map(|h| format!("{}: {}", h.file, h.signature)))
+        };
+        let about = json!({
+            "target": describe_target(target),
+            "map": repository_map(view, allowance.bytes(4_000)),
+            "structure": text::clip(&knowledge.test_structure, 1_000),
+            "style": text::clip(&knowledge.style, 1_000),
+            "helpers": listed(&knowledge.helpers, 2_500),
+            "hooks": listed(&knowledge.fault_hooks, 1_200),
+            "example": knowledge.example_test.filter(|e| e.excerpt.len() <= allowance.bytes(4_000)),
+        });
+        let mut tools = view.tools();
+        tools.push(Box::new(Shell::new(&services.lab, target)));
+        let conversation =
+            Conversation::start(model.clone(), TESTGEN, about, tools, services.settings.max_turns)?;
+        // Lessons change often, so they stay out of the system prompt that the provider caches.
+        let lessons = allowance.lines(2_000, knowledge.lessons.into_iter().rev());
+        Ok(Self { hunt, allowance, lessons, conversation })
+    }
+
+    pub fn first_request(
+        &self,
+        scenario: &Scenario,
+        follow_up: Option<&FollowUp<'_>>,
+    ) -> Result<String> {
+        let follow_up = follow_up.map(|follow_up| follow_up.describe(self.allowance));
+        prompt(
+            "testgen_task",
+            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up }),
+        )
+    }
+
+    pub fn repair_request(&self, test: &TestFile, run: &TestRun) -> Result<String> {
+        let source = excerpts(&self.hunt.view, &[(&test.path, &test.code)], &run.output);
+        let context = json!({
+            "kind": run.outcome.kind(),
+            "outcome": run.outcome.to_string(),
+            "output": text::clip(&run.output, self.allowance.bytes(5_000).max(1_000)),
+            "source": text::clip(&source, self.allowance.bytes(6_000).max(1_000)),
+        });
+        prompt("testgen_repair", context)
+    }
+
+    pub fn reconsider_request(&self, reason: &str) -> Result<String> {
+        prompt("testgen_reconsider", json!({ "reason": reason }))
+    }
+
+    /// The test, or why there is none.
+    pub async fn ask(&mut self, request: String) -> Result<Result<Written, String>> {
+        let target = &self.hunt.target;
+        let accept = |written: &Written| target.refuses(&written.test).map_or(Ok(()), Err);
+        Ok(match self.conversation.ask(request, accept).await? {
+            Answer::Submitted(written) => Ok(written),
+            Answer::GaveUp(reason) => Err(text::one_line(&reason, 500)),
+            Answer::NoAnswer => Err("no test was submitted".to_owned()),
+        })
+    }
+
+    pub fn transcript(&self) -> Value {
+        self.conversation.transcript()
+    }
+}
+
+/// What a broken run teaches, where the agent that repaired it does not say.
+pub fn lesson_of(run: &TestRun) -> String {
+    let first_error = run.output.lines().find(|line| text::is_error_line(line));
+    let error = match (&run.outcome, first_error) {
+        (Outcome::BuildError, Some(line)) => {
+            line.split_once(": ").map_or(line, |(_, said)| said).to_owned()
+        }
+        (outcome, _) => outcome.to_string(),
+    };
+    format!("An earlier test needed a repair for: {}", text::one_line(&error, 200))
+}
