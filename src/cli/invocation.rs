@@ -98,7 +98,7 @@ impl Invocation {
 
     /// The name under which memory keeps `repo`, which may be any form of TARGET or a past one.
     pub fn stored_name(&self, repo: &str) -> Result<String> {
-        if self.memory()?.history().digest(repo)?.iterations > 0 {
+        if self.memory()?.history().peek(repo)?.iterations > 0 {
             return Ok(repo.to_owned());
         }
         let catalog = self.catalog()?;

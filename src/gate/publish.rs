@@ -24,7 +24,7 @@ pub fn publish(
     let findings = memory.findings();
     let signature = match evidence.witness {
         Witness::Test(_) => {
-            let known = findings.list(Some(&signature.target))?;
+            let known = findings.list_with_dismissed(&signature.target)?;
             signature::known(&signature, &evidence, &known).unwrap_or(signature)
         }
         _ => signature,

@@ -93,6 +93,18 @@ impl Findings {
         Ok(findings)
     }
 
+    /// The dismissed findings too, so that a new witness of one is known for what it is.
+    pub fn list_with_dismissed(&self, repo: &str) -> Result<Vec<Finding>> {
+        let mut findings = self.list(Some(repo))?;
+        for dismissal in self.dismissed(repo)? {
+            let bundle =
+                self.store.repo_folder(repo).join(BUNDLES).join(disk::safe_name(&dismissal.id));
+            let path = bundle.join(FINDING_FILE);
+            findings.extend(self.store.sound(&path, read(&path)?).map(|(finding, _)| finding));
+        }
+        Ok(findings)
+    }
+
     /// Visits what `list` lists, holding one finding at a time.
     pub(super) fn each(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
         let dismissed = dismissals::all(&self.store)?;

@@ -60,7 +60,7 @@ impl History {
     }
 
     /// The digest, without saving a summary that had to be rebuilt.
-    pub(super) fn peek(&self, repo: &str) -> Result<Digest> {
+    pub fn peek(&self, repo: &str) -> Result<Digest> {
         let Some((summary, mut log)) = self.summary(repo)? else { return Ok(Digest::default()) };
         let recent = summary.recent.iter().filter_map(|byte| log.iteration_at(*byte).transpose());
         Ok(Digest {

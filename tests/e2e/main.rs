@@ -2,4 +2,5 @@
 
 pub mod support;
 
+mod memory;
 mod provider;
