@@ -36,7 +36,7 @@ pub use process::{Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use spec::TargetSpec;
 pub use target::Target;
-pub use toolchain::{PACKAGE_FOLDER, RunOptions};
+pub use toolchain::{PACKAGE_FOLDER, RunOptions, Suite, SuiteStatus};
 pub use workspace::Workspace;
 
 #[derive(Clone)]

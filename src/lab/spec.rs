@@ -136,7 +136,8 @@ impl TargetSpec {
         let protocol = if let Some(protocol) = catalog.protocols().iter().find(is_entry) {
             protocol.clone()
         } else {
-            let (language, name) = toolchain::detect(dir).ok_or_else(|| {
+            let by_sources = || Some((toolchain::commonest_language(dir)?, String::new()));
+            let (language, name) = toolchain::detect(dir).or_else(by_sources).ok_or_else(|| {
                 Failure::usage(format!(
                     "cannot tell the language of {}: it has no build file that Agora knows. Give \
                      the project's root, or add a catalog entry with `path` and `language`",

@@ -1,8 +1,10 @@
 //! How each language resolves, builds and tests, and turns a run into an outcome.
 
+mod cpp;
 mod go;
 mod rust;
 mod stack;
+mod suite;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -14,12 +16,13 @@ use strum::IntoEnumIterator;
 use super::host::Host;
 use super::job::{Env, Exit, Job};
 use super::target::Resolved;
-use super::{Target, Workspace};
+use super::{Target, Workspace, tree};
 use crate::domain::{
     Coverage, Failure, Language, Outcome, Protocol, TRIGGER_VARIABLE, TestFile, VIOLATION_MARKER,
     text,
 };
 use crate::syntax;
+pub use suite::{Suite, SuiteStatus};
 
 /// Where a scratch project shows the published package's source.
 pub const PACKAGE_FOLDER: &str = "target-src";
@@ -115,12 +118,19 @@ pub trait Toolchain: Send + Sync {
         test: &TestFile,
         options: RunOptions,
     ) -> Result<Ran>;
+
+    /// Runs the target's own tests under `paths`, or all of them.
+    async fn run_suite(&self, workspace: &Workspace, _paths: &[String]) -> Result<Suite> {
+        let language = workspace.target().language();
+        Err(Failure::environment(format!("Agora cannot run a {language} project's own tests")))
+    }
 }
 
 pub fn of(language: Language) -> Result<&'static dyn Toolchain> {
     match language {
         Language::Go => Ok(&go::Go),
         Language::Rust => Ok(&rust::Rust),
+        Language::Cpp => Ok(&cpp::Cpp),
         _ => Err(Failure::environment(format!("Agora has no toolchain for {language}"))),
     }
 }
@@ -128,6 +138,16 @@ pub fn of(language: Language) -> Result<&'static dyn Toolchain> {
 /// The language and the name of the project in `dir`.
 pub fn detect(dir: &Path) -> Option<(Language, String)> {
     Language::iter().find_map(|language| Some((language, of(language).ok()?.identify(dir)?)))
+}
+
+/// The language of most source files in `dir`, for a project with no build file that says.
+pub fn commonest_language(dir: &Path) -> Option<Language> {
+    let skip = |entry: &walkdir::DirEntry| entry.depth() > 5 || entry.file_name() == ".git";
+    let files = tree::list(dir, skip).ok()?;
+    let found: Vec<Language> =
+        files.iter().filter_map(|f| Language::of_path(f.to_str()?)).collect();
+    let count = |language: &Language| found.iter().filter(|each| *each == language).count();
+    Language::iter().max_by_key(count).filter(|_| !found.is_empty())
 }
 
 /// The job that runs `test` in `folder`: the catalog's own command, or else `usual`.

@@ -1,6 +1,7 @@
 //! Go modules, through `go test -json`.
 
 mod events;
+mod suite;
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
@@ -11,8 +12,8 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use super::{
-    BASELINE, Install, Ran, RunOptions, Toolchain, WarmStart, cut_short, env_of, folder_of, join,
-    nearest_with, test_job, write_script,
+    BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, folder_of,
+    join, nearest_with, test_job, write_script,
 };
 use crate::domain::{Coverage, Failure, Outcome, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
@@ -152,6 +153,10 @@ impl Toolchain for Go {
     fn refuses(&self, _: &Target, test: &TestFile) -> Option<String> {
         let wrong = !test.path.ends_with("_test.go");
         wrong.then(|| format!("{} is no test file: its name must end in _test.go", test.path))
+    }
+
+    async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
+        suite::run(workspace, paths).await
     }
 
     async fn run_test(

@@ -3,6 +3,7 @@
 mod cargo;
 mod events;
 mod placement;
+mod suite;
 
 use std::fs;
 use std::path::Path;
@@ -12,8 +13,8 @@ use async_trait::async_trait;
 use llvm_profparser::CoverageMapping;
 
 use super::{
-    BASELINE, Install, Ran, RunOptions, Toolchain, WarmStart, cut_short, env_of, join, test_job,
-    write_script,
+    BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
+    test_job, write_script,
 };
 use crate::domain::{Coverage, Protocol, TestFile, text};
 use crate::lab::host::Host;
@@ -96,6 +97,10 @@ impl Toolchain for Rust {
 
     fn registration(&self, target: &Target, test: &TestFile) -> Option<(String, String)> {
         Placement::of(target, &test.path).ok()?.registration()
+    }
+
+    async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
+        suite::run(workspace, paths).await
     }
 
     async fn run_test(
