@@ -1,6 +1,7 @@
 //! Parses a command line, calls a workflow and shows its result.
 
 mod doctor;
+mod findings;
 mod hunt;
 mod invocation;
 mod list;
@@ -66,6 +67,8 @@ enum Command {
     Verify(verify::Arguments),
     /// Run a finding again, with no model
     Replay(replay::Arguments),
+    /// List, show, export or dismiss findings
+    Findings(findings::Arguments),
     /// Show what the hunts have done and cost
     Stats {
         /// Only this protocol
@@ -146,6 +149,9 @@ async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
         }
         Command::Replay(arguments) => {
             invocation.until_stopped(replay::run(invocation, arguments)).await
+        }
+        Command::Findings(arguments) => {
+            invocation.until_stopped(findings::run(invocation, arguments)).await
         }
         Command::Doctor(arguments) => {
             invocation.until_stopped(doctor::run(invocation, arguments)).await

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, text};
+use super::{FindingLine, Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -73,7 +73,23 @@ pub struct Finding {
     pub further: Vec<Evidence>,
 }
 
+/// A finding in a list.
+#[derive(Debug, Clone, Serialize)]
+pub struct Outline {
+    #[serde(flatten)]
+    pub line: FindingLine,
+    pub witnesses: usize,
+    pub found: Timestamp,
+}
+
 impl Finding {
+    pub fn outline(&self) -> Outline {
+        let (report, parent) = (Some(self.report.clone()), self.parent.clone());
+        let line =
+            FindingLine { report, parent, ..FindingLine::of(&self.signature, &self.evidence) };
+        Outline { line, witnesses: 1 + self.further.len(), found: self.evidence.found }
+    }
+
     pub fn repo(&self) -> &str {
         &self.signature.target
     }

@@ -70,6 +70,12 @@ impl Outcome {
         }
     }
 
+    /// Whether `output` names this failure's property, with or without the marker.
+    pub fn is_named_in(&self, output: &str) -> bool {
+        let property = self.property();
+        output.lines().chain([output]).any(|text| words(text).join(" ").contains(&property))
+    }
+
     /// Whether two failures are the same one, in two runs or on two revisions.
     pub fn fails_like(&self, other: &Self) -> bool {
         self.is_candidate() && other.is_candidate() && self.property() == other.property()
@@ -87,12 +93,16 @@ impl Outcome {
 }
 
 fn gist(message: &str) -> Vec<String> {
+    words(message).into_iter().take(12).collect()
+}
+
+fn words(message: &str) -> Vec<String> {
     static VALUES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#""[^"]*"|\[[^\]]*\]|\{[^}]*\}|\w*\d\w*"#).expect("a valid pattern")
     });
     let plain = VALUES.replace_all(message, " ").to_lowercase();
     let words = plain.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
-    words.take(12).map(str::to_owned).collect()
+    words.map(str::to_owned).collect()
 }
 
 impl std::fmt::Display for Outcome {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Category, Grade, Source};
+use super::{Category, Evidence, Grade, Signature, Source, Witness, text};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -60,6 +60,30 @@ pub struct FindingLine {
     /// Under `--fail-on new`: whether it does not replay on the base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new: Option<bool>,
+}
+
+impl FindingLine {
+    /// The line of evidence that is not stored yet.
+    pub fn of(signature: &Signature, evidence: &Evidence) -> Self {
+        let schedule = match &evidence.witness {
+            Witness::Schedule(schedule) => Some(schedule),
+            _ => None,
+        };
+        Self {
+            id: signature.id(),
+            repo: signature.target.clone(),
+            name: text::one_line(&evidence.scenario.name, 100),
+            source: evidence.source,
+            category: evidence.scenario.category,
+            grade: evidence.verdict.grade(),
+            reason: evidence.verdict.reason(),
+            report: None,
+            parent: None,
+            invariant: schedule.map(|schedule| schedule.invariant.clone()),
+            steps: schedule.map(|schedule| schedule.steps.len()),
+            new: None,
+        }
+    }
 }
 
 impl Summary {

@@ -29,24 +29,7 @@ pub fn publish(
         }
         _ => signature,
     };
-    let schedule = match &evidence.witness {
-        Witness::Schedule(schedule) => Some(schedule),
-        _ => None,
-    };
-    let mut line = FindingLine {
-        id: signature.id(),
-        repo: signature.target.clone(),
-        name: text::one_line(&evidence.scenario.name, 100),
-        source: evidence.source,
-        category: evidence.scenario.category,
-        grade: evidence.verdict.grade(),
-        reason: evidence.verdict.reason(),
-        report: None,
-        parent: None,
-        invariant: schedule.map(|schedule| schedule.invariant.clone()),
-        steps: schedule.map(|schedule| schedule.steps.len()),
-        new: None,
-    };
+    let mut line = FindingLine::of(&signature, &evidence);
     let obstacle = evidence.verdict.obstacle().map(|check| check.kind);
     let seconds = evidence.runs.iter().skip(1).map(|run| run.seconds).sum();
 

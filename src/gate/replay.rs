@@ -52,9 +52,7 @@ async fn replay_test(
 ) -> Result<Replayed> {
     let target = lab.prepare(&spec.clone().without_test(&test.path)).await?;
     let test = carried_over(evidence, test, &target);
-    let mut checks = evidence.verdict.checks().iter();
-    let flaky = checks.any(|c| c.kind == CheckKind::Reproduces && c.status == CheckStatus::Failed);
-    for _ in 0..if flaky { RUNS_IF_FLAKY } else { 1 } {
+    for _ in 0..chances(evidence) {
         let run = lab.run_test(&target, &test, RunOptions::default()).await?;
         let (detail, output) = (run.outcome.to_string(), run.output);
         if run.outcome.fails_like(&evidence.outcome) {
@@ -67,6 +65,13 @@ async fn replay_test(
         }
     }
     Ok(Replayed::Passed)
+}
+
+/// How many runs a witness gets to fail in.
+pub fn chances(evidence: &Evidence) -> usize {
+    let mut checks = evidence.verdict.checks().iter();
+    let flaky = checks.any(|c| c.kind == CheckKind::Reproduces && c.status == CheckStatus::Failed);
+    if flaky { RUNS_IF_FLAKY } else { 1 }
 }
 
 /// `test` as `target` needs it. A test moves between a scratch project and a checkout, and a

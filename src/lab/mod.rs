@@ -5,6 +5,7 @@ mod cache;
 mod capture;
 mod checkout;
 mod family;
+mod format;
 mod git;
 mod host;
 mod job;

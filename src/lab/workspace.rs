@@ -172,6 +172,12 @@ impl Workspace {
         process::serve(self.command(job), self.lab.settings.test_memory_mb, self.clone())
     }
 
+    /// Tells the build of `test`, where the build would not find it by itself.
+    pub(super) fn register(&self, test: &TestFile) -> Result<()> {
+        let Some((file, addition)) = self.target.registration(test) else { return Ok(()) };
+        self.write(&file, [self.read(&file)?, addition.into_bytes()].concat())
+    }
+
     /// Adds `test` to this workspace and runs it.
     pub async fn run_test(&self, test: &TestFile, options: RunOptions) -> Result<TestRun> {
         let started = Instant::now();
@@ -182,9 +188,7 @@ impl Workspace {
             None => {
                 let path = text::relative_path(&test.path).unwrap_or_default();
                 let test = TestFile { path, ..test.clone() };
-                if let Some((file, addition)) = self.target.registration(&test) {
-                    self.write(&file, [self.read(&file)?, addition.into_bytes()].concat())?;
-                }
+                self.register(&test)?;
                 let ran = self.target.toolchain.run_test(self, &test, options).await?;
                 (ran.outcome, self.readable(&ran.output), ran.coverage)
             }

@@ -147,6 +147,10 @@ impl Findings {
         dismissals::of_repo(&self.store, repo)
     }
 
+    pub fn why_dismissed(&self, finding: &Finding) -> Result<Option<String>> {
+        Ok(dismissals::find(&self.store, &finding.id)?.map(|dismissal| dismissal.why))
+    }
+
     /// The folder that holds all that a replay needs.
     pub fn bundle(&self, finding: &Finding) -> PathBuf {
         self.store.repo_folder(finding.repo()).join(BUNDLES).join(disk::safe_name(&finding.id))

@@ -3,7 +3,9 @@
 mod calls;
 mod control;
 mod conventions;
+mod edit;
 mod paths;
+mod plain;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -12,5 +14,6 @@ mod tree;
 pub use calls::calls;
 pub use conventions::convention_breach;
 pub use paths::is_test_path;
+pub use plain::{without_agora, without_marker, without_trigger};
 pub use symbols::{Symbol, SymbolKind, enclosing_function, symbols};
 pub use tree::first_error;

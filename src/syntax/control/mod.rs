@@ -1,9 +1,12 @@
-//! Decides whether the control run can reach a test's assertion.
+//! What the trigger settles in a test: whether the control can reach the assertion, and how the
+//! test reads without it.
 //!
-//! It folds constants with the trigger set to `off`. Whatever depends on anything but literals and
+//! It folds constants with the trigger set. Whatever depends on anything but literals and
 //! the trigger is unknown, and code behind an unknown condition counts as reachable.
 
+mod fold;
 mod names;
+mod prune;
 mod reach;
 mod value;
 
@@ -12,7 +15,9 @@ use std::collections::HashMap;
 
 use tree_sitter::Node;
 
+pub use self::fold::fold;
 use self::names::Names;
+pub use self::prune::prune;
 use self::value::Value;
 use super::tree::{Parsed, ancestors, field, is_string, line};
 use crate::domain::{Language, VIOLATION_MARKER};
@@ -30,12 +35,22 @@ struct Run<'t> {
     depth: Cell<usize>,
 }
 
+impl<'t> Run<'t> {
+    fn new(parsed: &'t Parsed<'t>, names: &'t Names<'t>, trigger: Option<Value<'t>>) -> Self {
+        Self { parsed, names, trigger, values: RefCell::default(), depth: Cell::new(0) }
+    }
+}
+
+/// Finding a node's parent costs its depth, and no honest test comes near this one.
+fn is_too_deep(parsed: &Parsed) -> bool {
+    parsed.nodes().step_by(64).any(|node| ancestors(node).nth(MAX_DEPTH * 2).is_some())
+}
+
 /// The line of the first assertion, if the trigger alone keeps the control from all of them.
 pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usize> {
     let source = if language == Language::Rust { macros_as_calls(source) } else { source.into() };
     let parsed = Parsed::new(language, &source);
-    // Finding a node's parent costs its depth, and no honest test comes near this one.
-    if parsed.nodes().step_by(64).any(|node| ancestors(node).nth(MAX_DEPTH * 2).is_some()) {
+    if is_too_deep(&parsed) {
         return None;
     }
     let marker = VIOLATION_MARKER.trim_end_matches(':');
@@ -43,13 +58,7 @@ pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usiz
     let sites: Vec<Node> = parsed.nodes().filter(is_site).collect();
     let names = Names::index(&parsed);
     let reached = |trigger| {
-        let run = Run {
-            parsed: &parsed,
-            names: &names,
-            trigger,
-            values: RefCell::default(),
-            depth: Cell::new(0),
-        };
+        let run = Run::new(&parsed, &names, trigger);
         sites.iter().filter(|site| run.can_reach(**site)).count()
     };
     // A site that seems dead whatever the trigger means that a write was missed, as in a macro.

@@ -251,7 +251,7 @@ impl<'t> Run<'t> {
     }
 
     /// `Some(true)` if the statements after this one cannot run.
-    fn leaves(&self, statement: Node<'t>) -> Option<bool> {
+    pub fn leaves(&self, statement: Node<'t>) -> Option<bool> {
         let any = |nodes: Vec<Node<'t>>| {
             Some(nodes.into_iter().any(|node| self.leaves(node) == Some(true)))
         };
@@ -286,7 +286,7 @@ fn steps(node: Node<'_>) -> impl Iterator<Item = (Node<'_>, Node<'_>)> {
     ancestors(node).scan(node, |child, parent| Some((std::mem::replace(child, parent), parent)))
 }
 
-fn is_sequence(node: Node) -> bool {
+pub fn is_sequence(node: Node) -> bool {
     matches!(node.kind(), "block" | "statement_list" | "compound_statement" | "statement_block")
 }
 
