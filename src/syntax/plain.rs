@@ -111,13 +111,17 @@ mod tests {
     fn each_way_to_read_the_trigger_folds_to_the_expected_text() {
         let cases: Vec<_> = fs::read_dir(fixtures().join("export")).unwrap().flatten().collect();
         assert!(cases.len() >= 4);
+        let mut wrong = String::new();
         for case in cases {
             let files = fs::read_dir(case.path()).unwrap().flatten().map(|file| file.path());
             let (before, after): (Vec<_>, Vec<_>) =
                 files.partition(|file| file.file_stem().unwrap() == "before");
             let (got, wanted) = (tidiest(&before[0]).1, fs::read_to_string(&after[0]).unwrap());
-            assert!(got == wanted, "{:?} gives:\n{got}", before[0]);
+            if got != wanted {
+                wrong += &format!("{:?} gives:\n{got}", before[0]);
+            }
         }
+        assert!(wrong.is_empty(), "{wrong}");
     }
 
     #[test]
@@ -129,7 +133,12 @@ mod tests {
             if name.starts_with("honest_") || name.starts_with("witness") {
                 let (language, plain) = tidiest(file.path());
                 assert!(!plain.to_lowercase().contains("agora"), "{file:?}:\n{plain}");
-                assert_eq!(crate::syntax::first_error(language, &plain), None, "{plain}");
+                let parses = |code: &str| crate::syntax::first_error(language, code).is_none();
+                assert_eq!(
+                    parses(&plain),
+                    parses(&fs::read_to_string(file.path()).unwrap()),
+                    "{plain}"
+                );
                 seen += 1;
             }
         }

@@ -54,7 +54,9 @@ impl<'t> Folder<'t> {
         let (mut text, mut done, mut left) = (String::new(), node.start_byte(), false);
         for child in node.children(&mut node.walk()) {
             let rendered = if left && child.is_named() { GAP.into() } else { self.render(child) };
-            text += &self.source[done..child.start_byte()];
+            if !rendered.is_empty() {
+                text += &self.source[done..child.start_byte()];
+            }
             done = child.end_byte();
             if rendered == GAP && !is_sequence(node) && text.trim_end().ends_with("else") {
                 text = text.trim_end().trim_end_matches("else").trim_end().to_owned();
