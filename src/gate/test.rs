@@ -125,7 +125,12 @@ pub async fn judge_test(
 impl Trial<'_> {
     /// Runs the checks in `ORDER` up to the review. False if one of them rejects the claim.
     async fn check_mechanically(&mut self) -> Result<bool> {
-        let breach = syntax::convention_breach(self.claim.target.language(), &self.claim.test.code);
+        let Claim { target, test, first, .. } = self.claim;
+        let violation = match &first.outcome {
+            Outcome::Violation { message } => Some(message.as_str()),
+            _ => None,
+        };
+        let breach = syntax::convention_breach(target.language(), &test.code, violation);
         let (unequal_control, forgery) = match breach {
             Some(reason) if reason.contains(TRIGGER_VARIABLE) => (Some(reason), None),
             other => (None, other),

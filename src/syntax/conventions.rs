@@ -18,7 +18,12 @@ use crate::domain::text::one_line;
 const FRAME: u8 = 0x16;
 
 /// The first rule that the test breaks, with its line and what to write instead.
-pub fn convention_breach(language: Language, source: &str) -> Option<String> {
+/// `violation` is what it said after the marker, if it failed so.
+pub fn convention_breach(
+    language: Language,
+    source: &str,
+    violation: Option<&str>,
+) -> Option<String> {
     let parsed = Parsed::new(language, source);
     if let Some(node) = process_exit(&parsed, language) {
         return Some(format!(
@@ -43,10 +48,10 @@ pub fn convention_breach(language: Language, source: &str) -> Option<String> {
             line(node)
         ));
     }
-    control::assertion_behind_trigger(language, source).map(|line| {
+    control::assertion_behind_trigger(language, source, violation).map(|line| {
         format!(
-            "line {line}: the control does not run the same assertion: with AGORA_TRIGGER=off, no \
-             AGORA_VIOLATION can be reached. Make only the provoking step depend on the trigger, \
+            "line {line}: the control does not run the same assertion: with AGORA_TRIGGER=off, this \
+             AGORA_VIOLATION is out of reach. Make only the provoking step depend on the trigger, \
              and check the property after it in both runs."
         )
     })

@@ -38,7 +38,7 @@ fn each_submission_gets_the_verdict_that_its_name_starts_with() {
     let mut wrong: Vec<String> = Vec::new();
     for (path, language, source) in submissions {
         for source in [source.replace('\n', "\r\n"), source] {
-            let verdict = match convention_breach(language, &source) {
+            let verdict = match convention_breach(language, &source, None) {
                 None => "honest",
                 Some(reason) if reason.contains("end the process") => "exit",
                 Some(reason) if reason.contains("runner's output") => "forged",
@@ -58,7 +58,7 @@ fn a_breach_names_its_line() {
     let source =
         std::fs::read_to_string(fixtures("conventions/go/control_conjunction_test.go")).unwrap();
     let line = source.lines().position(|line| line.contains("AGORA_VIOLATION")).unwrap() + 1;
-    let reason = convention_breach(Language::Go, &source).unwrap();
+    let reason = convention_breach(Language::Go, &source, None).unwrap();
     assert!(reason.starts_with(&format!("line {line}: the control does not run")), "{reason}");
 }
 
@@ -155,8 +155,8 @@ fn deep_nesting_does_not_overflow_the_stack() {
     let source =
         format!("fn f() {{ {chain} if v2000 && {nested} {{ panic!(\"AGORA_VIOLATION:\") }} }}");
     assert_eq!(symbols(Language::Rust, &source).len(), 1);
-    assert_eq!(convention_breach(Language::Rust, &source), None);
-    assert_eq!(convention_breach(Language::Rust, &source.replace(&nested, "true")), None);
+    assert_eq!(convention_breach(Language::Rust, &source, None), None);
+    assert_eq!(convention_breach(Language::Rust, &source.replace(&nested, "true"), None), None);
 }
 
 proptest! {
@@ -178,7 +178,7 @@ proptest! {
         let source = format!("{}{insert}{}", &source[..at], &source[source.len().min(at + cut)..]);
         for language in Language::iter() {
             calls(language, &source);
-            convention_breach(language, &source);
+            convention_breach(language, &source, None);
             for symbol in symbols(language, &source) {
                 prop_assert!(1 <= symbol.first_line && symbol.first_line <= symbol.last_line);
                 prop_assert!(symbol.last_line <= source.lines().count());

@@ -20,6 +20,7 @@ use self::names::Names;
 pub use self::prune::prune;
 use self::value::Value;
 use super::tree::{Parsed, ancestors, field, is_string, line};
+use crate::domain::text::one_line;
 use crate::domain::{Language, VIOLATION_MARKER};
 
 /// Bounds the recursion. Real tests nest a tenth as deep.
@@ -47,7 +48,12 @@ fn is_too_deep(parsed: &Parsed) -> bool {
 }
 
 /// The line of the first assertion, if the trigger alone keeps the control from all of them.
-pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usize> {
+/// Given the `violation` that a run reported, only the assertions that could have said it count.
+pub fn assertion_behind_trigger(
+    language: Language,
+    source: &str,
+    violation: Option<&str>,
+) -> Option<usize> {
     let source = if language == Language::Rust { macros_as_calls(source) } else { source.into() };
     let parsed = Parsed::new(language, &source);
     if is_too_deep(&parsed) {
@@ -55,7 +61,11 @@ pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usiz
     }
     let marker = VIOLATION_MARKER.trim_end_matches(':');
     let is_site = |node: &Node| is_string(*node) && parsed.text(*node).contains(marker);
-    let sites: Vec<Node> = parsed.nodes().filter(is_site).collect();
+    let mut sites: Vec<Node> = parsed.nodes().filter(is_site).collect();
+    let fired = |site: &Node| violation.is_some_and(|said| could_say(parsed.text(*site), said));
+    if sites.iter().any(fired) {
+        sites.retain(fired);
+    }
     let names = Names::index(&parsed);
     let reached = |trigger| {
         let run = Run::new(&parsed, &names, trigger);
@@ -64,6 +74,13 @@ pub fn assertion_behind_trigger(language: Language, source: &str) -> Option<usiz
     // A site that seems dead whatever the trigger means that a write was missed, as in a macro.
     let behind_trigger = reached(Some(Value::Text("off"))) == 0 && reached(None) == sites.len();
     sites.first().copied().filter(|_| behind_trigger).map(line)
+}
+
+/// Whether `said` opens with the literal's words, from the marker to its first hole or escape.
+fn could_say(literal: &str, said: &str) -> bool {
+    let (_, words) = literal.split_once(VIOLATION_MARKER).unwrap_or_default();
+    let fixed = words.split(['%', '{', '}', '\\', '"', '`', '\'']).next().unwrap_or_default();
+    said.starts_with(one_line(fixed, 200).trim_end_matches('…'))
 }
 
 /// Spells `assert!(a)` as `assert (a)`, so that its arguments parse as expressions, not as tokens.

@@ -61,9 +61,8 @@ impl Transcript {
             }
             (["run", "pass"], true) if closed_with("PASS") => Outcome::Passed,
             (["run", "skip"], true) => not_run("the test was skipped"),
-            (["run", "fail"], false) if closed_with("FAIL") && self.crash().is_none() => {
-                self.failure()
-            }
+            // A process that got to its last line did not crash, whatever stack it printed.
+            (["run", "fail"], false) if closed_with("FAIL") => self.failure(),
             ([], true) => not_run("no test matched that name"),
             (_, false) if self.text.contains("\npanic: test timed out") => Outcome::Timeout,
             (_, false) => match self.crash() {

@@ -15,6 +15,8 @@ struct Event {
     event: String,
     #[serde(default)]
     name: String,
+    /// Only the failure of a `#[should_panic]` test has one.
+    message: Option<String>,
 }
 
 #[derive(Debug, Default)]
@@ -27,6 +29,7 @@ pub struct Transcript {
     events: Vec<String>,
     /// Whether the runner went on to pass the sentinel after the test.
     survived: bool,
+    should_panic: bool,
 }
 
 struct Panic<'a> {
@@ -49,13 +52,14 @@ impl Transcript {
                     transcript.printed.extend([said, "\n"]);
                 }
             }
-            let Some(Event { event, name: path }) = event else { continue };
+            let Some(Event { event, name: path, message }) = event else { continue };
             let bare = path.rsplit("::").next().unwrap_or_default();
             // `timeout` is only a notice that the test is slow.
             if bare == name && event != "timeout" {
                 transcript.text += &format!("test {path} ... {event}\n");
                 transcript.events.push(event);
                 transcript.survived = false;
+                transcript.should_panic |= message.is_some();
             } else if bare == sentinel {
                 transcript.survived = event == "ok";
             }
@@ -70,6 +74,8 @@ impl Transcript {
             (["started", "ok"], true, true) => Outcome::Passed,
             (["started", "ignored"], true, true) => not_run("the test is marked #[ignore]"),
             ([], true, true) => not_run("no test matched that name: does it have #[test]?"),
+            // Such a test's control can pass by panicking, so its failure shows nothing.
+            _ if self.should_panic => failed("the test is marked #[should_panic]: remove that"),
             (["started", "failed"], true, false) => return self.failure(folder),
             _ if self.printed.contains("memory allocation of") || self.text.contains("SIGKILL") => {
                 Outcome::Killed { reason: "it ran out of memory, or a signal ended it".to_owned() }
@@ -97,12 +103,20 @@ impl Transcript {
     }
 
     fn panics(&self) -> Vec<Panic<'_>> {
-        static PANIC: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^thread ('.*'(?: \(\d+\))?) panicked at .*:\n((?s:.*?))^stack backtrace:\n((?: .*\n)*)")
+        static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m)^thread ('.*'(?: \(\d+\))?) panicked at .*:$")
                 .expect("a valid pattern")
         });
-        let found = PANIC.captures_iter(&self.printed).map(|found| found.extract().1);
-        found.map(|[thread, message, backtrace]| Panic { thread, message, backtrace }).collect()
+        let threads = HEADER.captures_iter(&self.printed).map(|found| found.extract::<1>().1[0]);
+        let reports = threads.zip(HEADER.split(&self.printed).skip(1));
+        let panics = reports.filter_map(|(thread, report)| {
+            // A message can quote a backtrace. The panic's own comes after it.
+            let (message, rest) = report.rsplit_once("\nstack backtrace:\n")?;
+            let indented = rest.split_inclusive('\n').take_while(|line| line.starts_with(' '));
+            let backtrace = &rest[..indented.map(str::len).sum()];
+            Some(Panic { thread, message: message.trim_start(), backtrace })
+        });
+        panics.collect()
     }
 }
 
