@@ -2,5 +2,8 @@
 
 pub mod support;
 
+mod known_bugs;
 mod memory;
+mod planted;
 mod provider;
+mod traps;

@@ -1,10 +1,12 @@
 //! What every end-to-end test stands on: a scripted model, a temporary home and the fixtures.
 
+mod cases;
 mod home;
 mod server;
 
 use std::path::{Path, PathBuf};
 
+pub use cases::{Case, check_each, only_finding};
 pub use home::{Home, Run, cache_dir};
 pub use server::{INPUT_USD, KEY, MODEL, OUTPUT_USD, Provider, Reply, Request, Server};
 

@@ -1,0 +1,43 @@
+//! Every planted bug is confirmed, and replays only where it is planted.
+
+use crate::support::{Case, Home, Server, check_each, only_finding};
+
+/// Only a bug whose trigger reaches no new code gets a model, for the review that it needs.
+fn assert_confirmed_and_replayed(bug: &Case) {
+    let played = bug.clone();
+    let sceptic = Server::start(move |request| played.play(request));
+    let needs_review = bug.reaches_new_code == Some(false);
+    let home = if needs_review { Home::with_model(&sceptic) } else { Home::new() };
+    let finding = only_finding(bug.verify(&home, &bug.planted(&home)));
+    assert_eq!(finding["grade"], "confirmed", "{finding}");
+    if needs_review {
+        assert!(sceptic.requests()[0].text().contains("reached no new block"));
+    }
+
+    let id = finding["id"].as_str().unwrap();
+    home.run(&["replay", id]).exits(1);
+    home.run(&["replay", id, "--repo", &bug.clean()]).exits(0);
+}
+
+#[test]
+fn each_bug_in_go_raft_is_confirmed_and_replays_until_it_is_removed() {
+    check_each(Case::all("bugs/go-raft"), assert_confirmed_and_replayed);
+}
+
+#[test]
+fn each_bug_in_rust_raft_is_confirmed_and_replays_until_it_is_removed() {
+    check_each(Case::all("bugs/rust-raft"), assert_confirmed_and_replayed);
+}
+
+#[test]
+fn each_bug_in_go_bft_is_confirmed_and_replays_until_it_is_removed() {
+    check_each(Case::all("bugs/go-bft"), assert_confirmed_and_replayed);
+}
+
+#[test]
+fn a_missing_check_is_only_suspected_without_a_review() {
+    let (bug, home) = (Case::load("bugs/go-raft/duplicate-vote-counted"), Home::new());
+    let finding = only_finding(bug.verify(&home, &bug.planted(&home)));
+    assert_eq!(finding["grade"], "suspected", "{finding}");
+    assert!(finding["reason"].as_str().unwrap().starts_with("review"), "{finding}");
+}
