@@ -83,7 +83,9 @@ impl Lab {
         test: &TestFile,
         options: RunOptions,
     ) -> Result<TestRun> {
-        self.workspace(target).await?.run_test(test, options).await
+        let started = std::time::Instant::now();
+        let run = self.workspace(target).await?.run_test(test, options).await?;
+        Ok(TestRun { seconds: started.elapsed().as_secs_f64(), ..run })
     }
 
     fn host(&self) -> Host {

@@ -1,0 +1,32 @@
+//! What the benchmarks share: the tests' scripted model and homes, and a way to report a figure.
+
+#[path = "../../tests/e2e/support/mod.rs"]
+pub mod support;
+
+use std::time::Instant;
+
+pub fn seconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+pub enum Target {
+    AtMost(f64),
+    AtLeast(f64),
+}
+
+/// Prints a figure beside its target. A miss is reported, and fails nothing.
+pub fn report(what: &str, figure: f64, target: Target) {
+    let (met, bound) = match target {
+        Target::AtMost(limit) => (figure <= limit, format!("at most {limit}")),
+        Target::AtLeast(limit) => (figure >= limit, format!("at least {limit}")),
+    };
+    println!("{what}: {figure:.2} ({bound}: {})", if met { "met" } else { "MISSED" });
+}
