@@ -87,10 +87,10 @@ impl FindingLine {
 }
 
 impl Summary {
-    /// Keeps one line for each bug: that of its best grade.
+    /// Keeps one line for each bug: that of its best grade, then of its shortest schedule.
     pub fn note(&mut self, line: FindingLine) {
         match self.findings.iter_mut().find(|known| known.id == line.id) {
-            Some(known) if known.grade <= line.grade => *known = line,
+            Some(known) if (known.grade, line.steps) < (line.grade, known.steps) => *known = line,
             Some(_) => {}
             None => self.findings.push(line),
         }

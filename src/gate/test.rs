@@ -274,7 +274,13 @@ impl Trial<'_> {
                 format!("{blocks} blocks of the target ran, {new} of them only with the trigger")
             }
             (Some(blocks), _) => {
-                format!("{blocks} blocks of the target ran, but the trigger reached no new block")
+                let skipped = self.control.as_ref().zip(self.failing.as_ref());
+                let skipped =
+                    skipped.map_or(0, |(control, failing)| control.blocks_beyond(failing));
+                format!(
+                    "{blocks} blocks of the target ran, but the trigger reached no new block; \
+                     {skipped} ran only without it"
+                )
             }
         };
         Check::passed(CheckKind::Reach, detail)

@@ -1,13 +1,17 @@
 //! What memory tells the strategy agent, within a fixed share of the model's context.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::Hunt;
 use super::exploit::FollowUp;
-use crate::domain::{Ending, Iteration, text};
+use crate::domain::{Ending, Grade, Iteration, text};
 use crate::memory::Digest;
 use crate::model::Model;
+use crate::syntax::{Symbol, SymbolKind};
 
 /// A prompt of this many tokens has room for every part at its full size.
 const AMPLE_TOKENS: u64 = 48_000;
@@ -41,15 +45,16 @@ pub async fn gather(
 ) -> Result<Value> {
     let (memory, protocol) = (&hunt.services.memory, hunt.target.protocol());
     let digest = memory.history().digest(&protocol.name)?;
-    let untried = untried_files(hunt, &digest);
+    let untried = untried_components(hunt, &digest);
     let query = match (follow_up, &hunt.options.focus) {
         (Some(follow_up), _) => follow_up.parent.evidence.scenario.hypothesis.clone(),
         (_, Some(focus)) => focus.clone(),
         _ => format!("{} {}", protocol.description, untried.join(" ")),
     };
     let tokens = allowance.bytes(4_000) / 4;
-    let patterns =
+    let mut patterns =
         memory.patterns().relevant(Some(protocol.kind), &query, tokens, Some(model)).await;
+    patterns.retain(|pattern| follow_up.is_none_or(|follow_up| follow_up.parent.id != pattern.id));
 
     let line = |name: &str, said: &str| {
         format!("{}: {}", text::one_line(name, 80), text::one_line(said, 240))
@@ -60,8 +65,17 @@ pub async fn gather(
         .map(|s| line(&s.name, &s.hypothesis) + " (under way)")
         .collect();
     let tried = in_flight.into_iter().chain(digest.recent.iter().rev().filter_map(tried_line));
-    let rejected =
-        digest.rejected.iter().rev().map(|rejection| line(&rejection.scenario, &rejection.reason));
+    let was_mended = |name: &str| {
+        let mut alike =
+            digest.recent.iter().filter(|i| i.scenario.as_ref().is_some_and(|s| s.name == name));
+        alike.any(|iteration| iteration.candidates.iter().any(|c| c.grade == Grade::Confirmed))
+    };
+    let rejected = digest
+        .rejected
+        .iter()
+        .rev()
+        .filter(|rejection| !was_mended(&rejection.scenario))
+        .map(|rejection| line(&rejection.scenario, &rejection.reason));
     let dismissed = memory.findings().dismissed(&protocol.name)?;
     let dismissed =
         dismissed.iter().rev().map(|d| line(&d.scenario, &format!("{} ({})", d.why, d.component)));
@@ -90,12 +104,23 @@ fn tried_line(iteration: &Iteration) -> Option<String> {
     Some(format!("{name} [{component}] {hypothesis} → {result}"))
 }
 
-/// The most relevant source files that no scenario has named yet.
-fn untried_files(hunt: &Hunt, digest: &Digest) -> Vec<String> {
-    let tried = |file: &str| {
-        let name = file.rsplit('/').next().unwrap_or(file).to_lowercase();
-        digest.components.keys().any(|component| component.to_lowercase().contains(&name))
+/// The longest functions of the most relevant files that no scenario has named yet.
+fn untried_components(hunt: &Hunt, digest: &Digest) -> Vec<String> {
+    let named = digest.components.keys().flat_map(|component| {
+        component.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase)
+    });
+    let named: BTreeSet<String> = named.collect();
+    let untried = |file: &String| {
+        let symbols = hunt.view.symbols(file);
+        let mut functions: Vec<&Symbol> = symbols
+            .iter()
+            .filter(|symbol| symbol.kind == SymbolKind::Function)
+            .filter(|symbol| !named.contains(&symbol.name.to_lowercase()))
+            .collect();
+        functions.sort_by_key(|symbol| Reverse(symbol.last_line - symbol.first_line));
+        let names: Vec<&str> =
+            functions.iter().take(5).map(|symbol| symbol.name.as_str()).collect();
+        (!names.is_empty()).then(|| format!("{file}: {}", names.join(", ")))
     };
-    let files = hunt.view.sources().iter().map(|file| &file.path);
-    files.filter(|file| !tried(file)).take(12).cloned().collect()
+    hunt.view.sources().iter().take(40).filter_map(|file| untried(&file.path)).take(8).collect()
 }

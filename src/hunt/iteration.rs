@@ -153,7 +153,7 @@ impl Driver<'_> {
             services.progress.stage(target.name(), stage);
             let answer = testgen.ask(request).await;
             self.harvest.transcripts.insert("testgen".to_owned(), testgen.transcript());
-            let Written { test, lesson } = match answer? {
+            let Written { test, faults, lesson } = match answer? {
                 Ok(written) => written,
                 Err(reason) => match supervisor.next(Event::GaveUp(reason)) {
                     Step::End(ending) => return Ok(ending),
@@ -173,7 +173,9 @@ impl Driver<'_> {
                     testgen.repair_request(&test, &run)?
                 }
                 Step::Gate => {
-                    let failure = self.gate(scenario, &test, &run).await?;
+                    let faults = faults.unwrap_or_else(|| scenario.faults.clone());
+                    let declared = Scenario { faults, ..scenario.clone() };
+                    let failure = self.gate(&declared, &test, &run).await?;
                     match supervisor.next(Event::Judged { check_failed: failure.is_some() }) {
                         Step::End(ending) => return Ok(ending),
                         _ => testgen.reconsider_request(&failure.unwrap_or_default())?,
@@ -213,6 +215,11 @@ impl Driver<'_> {
             judgement.evidence.notes.push(changes.note(coverage));
         }
         let verdict = &judgement.evidence.verdict;
+        tracing::info!(
+            "{}: the gate says: {}",
+            target.name(),
+            text::one_line(&verdict.reason(), 160)
+        );
         let failed = verdict.obstacle().filter(|check| check.status == CheckStatus::Failed);
         let failure = failed.map(|_| verdict.reason());
         if !judgement.transcript.is_null() {

@@ -9,7 +9,7 @@ use super::Hunt;
 use super::briefing::Allowance;
 use super::exploit::FollowUp;
 use crate::agent::{Answer, Conversation, Role, prompt};
-use crate::domain::{Outcome, Scenario, TestFile, TestRun, text};
+use crate::domain::{Fault, Grade, Outcome, Scenario, TestFile, TestRun, Witness, text};
 use crate::memory::Helper;
 use crate::model::Model;
 use crate::tools::{Shell, describe_target, excerpts, repository_map};
@@ -26,6 +26,9 @@ const TESTGEN: Role = Role {
 pub struct Written {
     #[serde(flatten)]
     pub test: TestFile,
+    /// Only if the test injects other faults than the scenario declares: all that it does inject.
+    #[serde(default)]
+    pub faults: Option<Vec<Fault>>,
     /// With a repair: one sentence that would have spared you the error, for later tests.
     #[serde(default)]
     pub lesson: Option<String>,
@@ -70,10 +73,28 @@ impl<'a> Testgen<'a> {
         follow_up: Option<&FollowUp<'_>>,
     ) -> Result<String> {
         let follow_up = follow_up.map(|follow_up| follow_up.describe(self.allowance));
+        let harness = if follow_up.is_none() { self.confirmed_test()? } else { None };
         prompt(
             "testgen_task",
-            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up }),
+            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "harness": harness }),
         )
+    }
+
+    /// A published package lends its tests' helpers to nobody, so a confirmed test stands in.
+    fn confirmed_test(&self) -> Result<Option<String>> {
+        let Hunt { services, target, .. } = self.hunt;
+        if !target.is_package() {
+            return Ok(None);
+        }
+        let findings = services.memory.findings().list(Some(target.name()))?.into_iter();
+        let tests = findings
+            .filter(|finding| finding.grade() == Grade::Confirmed)
+            .filter(|finding| finding.evidence.revision.origin == target.revision().origin)
+            .filter_map(|finding| match finding.evidence.witness {
+                Witness::Test(test) => Some(test.code),
+                _ => None,
+            });
+        Ok(tests.min_by_key(String::len).filter(|code| code.len() <= self.allowance.bytes(6_000)))
     }
 
     pub fn repair_request(&self, test: &TestFile, run: &TestRun) -> Result<String> {

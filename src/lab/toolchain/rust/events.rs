@@ -64,6 +64,7 @@ impl Transcript {
                 transcript.survived = event == "ok";
             }
         }
+        transcript.text = without_runtime_frames(&transcript.text);
         transcript
     }
 
@@ -118,6 +119,15 @@ impl Transcript {
         });
         panics.collect()
     }
+}
+
+/// The standard library's frames make up most of a backtrace, and tell a reader nothing.
+fn without_runtime_frames(text: &str) -> String {
+    static RUNTIME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^ +\d+: .*\n +at (/rustc/|.*/lib/rustlib/).*\n|^note: Some details are omitted.*\n")
+            .expect("a valid pattern")
+    });
+    RUNTIME.replace_all(text, "").into_owned()
 }
 
 fn frames(backtrace: &str, folder: &Path) -> Vec<Frame> {
