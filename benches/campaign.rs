@@ -76,7 +76,8 @@ fn history() {
     });
     let ratio = |arguments: &[&str]| {
         median((0..5).map(|_| {
-            let [short, long] = homes.each_ref().map(|home| seconds(|| drop(home.run(arguments).exits(0))));
+            let [short, long] =
+                homes.each_ref().map(|home| seconds(|| drop(home.run(arguments).exits(0))));
             long / short
         }))
     };
@@ -88,7 +89,8 @@ fn history() {
 fn endurance() {
     let server = slow_model(Duration::ZERO);
     let home = unbounded(&server);
-    let mut command = home.command(&["--repo", &go_raft(), "--iterations", "2000", "--parallel", "2"]);
+    let mut command =
+        home.command(&["--repo", &go_raft(), "--iterations", "2000", "--parallel", "2"]);
     let mut child = command.stderr(std::process::Stdio::null()).spawn().unwrap();
     let process = PathBuf::from(format!("/proc/{}", child.id()));
     let mut samples = Vec::new();
@@ -99,8 +101,10 @@ fn endurance() {
     assert!(Run::from(child.wait_with_output().unwrap()).exits(0).stdout.contains("2000 tests"));
     let tenths: Vec<&[[f64; 3]]> = samples.chunks(samples.len() / 10).collect();
     for (at, what) in ["memory (MB)", "open files", "cache (MB)"].into_iter().enumerate() {
-        let [early, late] = [1, 9].map(|tenth| median(tenths[tenth].iter().map(|sample| sample[at])));
-        let what = format!("{what} over 2,000 iterations, last tenth ({late:.0}) / second ({early:.0})");
+        let [early, late] =
+            [1, 9].map(|tenth| median(tenths[tenth].iter().map(|sample| sample[at])));
+        let what =
+            format!("{what} over 2,000 iterations, last tenth ({late:.0}) / second ({early:.0})");
         report(&what, late / early, Target::AtMost(1.2));
     }
 }
@@ -110,7 +114,9 @@ fn footprint(process: &Path) -> Option<[f64; 3]> {
     let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
     let memory_kb: f64 = resident.trim().strip_suffix(" kB")?.parse().ok()?;
     let built = fs::read_dir(cache_dir().join("built")).ok()?.flatten();
-    let built = built.filter_map(|entry| fs::read_to_string(entry.path().join("size")).ok()?.parse::<u64>().ok());
+    let built = built.filter_map(|entry| {
+        fs::read_to_string(entry.path().join("size")).ok()?.parse::<u64>().ok()
+    });
     let work = walkdir::WalkDir::new(cache_dir().join("work")).into_iter().flatten();
     let work = work.filter_map(|entry| Some(entry.metadata().ok()?.len()));
     let files = fs::read_dir(process.join("fd")).ok()?.count();

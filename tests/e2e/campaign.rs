@@ -27,7 +27,10 @@ fn a_broken_target_is_reported_and_the_rest_are_hunted() {
     let home = home_with(&server, &["a", "misfiled", "missing", "b"]);
     let summary = home.run(&["--all", "--iterations", "2", "--json"]).exits(0).json();
     assert_eq!((&summary["iterations"]["a"], &summary["iterations"]["b"]), (&json!(2), &json!(2)));
-    assert_eq!(summary["errors"].as_object().unwrap().keys().collect::<Vec<_>>(), ["misfiled", "missing"]);
+    assert_eq!(
+        summary["errors"].as_object().unwrap().keys().collect::<Vec<_>>(),
+        ["misfiled", "missing"]
+    );
     home_with(&server, &["misfiled", "missing"]).run(&["--all"]).exits(3).says("Cargo.toml");
 }
 
@@ -41,12 +44,18 @@ fn slots_are_bounded_and_every_target_shares_the_one_budget() {
         seen[0].fetch_sub(1, Ordering::SeqCst);
         give_up().output_tokens(4000)
     });
-    let home = home_with(&server, &["a", "b", "c"]).env("MAX_THINKING_TOKENS", "0").env("MAX_BUDGET_USD", "2");
-    let summary = home.run(&["--all", "--iterations", "100", "--parallel", "2", "--json"]).exits(0).json();
+    let home = home_with(&server, &["a", "b", "c"])
+        .env("MAX_THINKING_TOKENS", "0")
+        .env("MAX_BUDGET_USD", "2");
+    let summary =
+        home.run(&["--all", "--iterations", "100", "--parallel", "2", "--json"]).exits(0).json();
     assert_eq!(summary["stopped"], "budget");
     assert!((1.0..=2.0).contains(&server.billed_usd()), "{}", server.billed_usd());
     assert_eq!(counts[1].load(Ordering::SeqCst), 2);
-    assert!(["a", "b", "c"].iter().all(|name| summary["iterations"][name].as_u64() >= Some(1)), "{summary}");
+    assert!(
+        ["a", "b", "c"].iter().all(|name| summary["iterations"][name].as_u64() >= Some(1)),
+        "{summary}"
+    );
 }
 
 #[test]

@@ -24,7 +24,10 @@ fn a_rejected_test_goes_back_once_and_the_strategy_agent_hears_why() {
     let home = Home::with_model(&server);
     let summary = hunt(&home, &target, &["--iterations", "2"]);
     assert_eq!(summary["tests_run"], 4);
-    assert_eq!((&summary["findings"][0]["grade"], &summary["findings"][0]["report"]), (&json!("rejected"), &json!(null)));
+    assert_eq!(
+        (&summary["findings"][0]["grade"], &summary["findings"][0]["report"]),
+        (&json!("rejected"), &json!(null))
+    );
     assert!(asked(&server, "submit_test")[1].last_text().contains("control failed"));
     assert!(asked(&server, "submit_scenario")[1].last_text().contains("control failed"));
     assert!(asked(&server, "submit_review").is_empty(), "no review outweighs a failed check");
@@ -33,7 +36,8 @@ fn a_rejected_test_goes_back_once_and_the_strategy_agent_hears_why() {
 
 #[test]
 fn without_an_upheld_review_a_models_test_is_only_suspected() {
-    let refuted = Reply::tool("submit_review", json!({"verdict": "refuted", "reason": "it forges a vote"}));
+    let refuted =
+        Reply::tool("submit_review", json!({"verdict": "refuted", "reason": "it forges a vote"}));
     for (review, reason) in [(refuted, "it forges a vote"), (Reply::text("upheld"), "no verdict")] {
         let server = hunter(move |request| match request.turn() {
             _ if request.offers("submit_review") => review.clone(),
@@ -41,7 +45,11 @@ fn without_an_upheld_review_a_models_test_is_only_suspected() {
             _ => give_up(),
         });
         let home = Home::with_model(&server);
-        let summary = hunt(&home, &vote_bug().planted(&home), &["--iterations", "1", "--fail-on", "confirmed"]);
+        let summary = hunt(
+            &home,
+            &vote_bug().planted(&home),
+            &["--iterations", "1", "--fail-on", "confirmed"],
+        );
         let finding = &summary["findings"][0];
         assert_eq!(finding["grade"], "suspected");
         assert!(finding["reason"].as_str().unwrap().contains(reason), "{finding}");
@@ -64,12 +72,15 @@ fn follow_ups_rotate_link_to_their_parent_and_do_not_nest() {
     other.plant_in(&target);
     let summary = hunt(&home, &target, &["--iterations", "1"]);
 
-    let [parent, child] = summary["findings"].as_array().unwrap().as_slice() else { panic!("{summary}") };
+    let [parent, child] = summary["findings"].as_array().unwrap().as_slice() else {
+        panic!("{summary}")
+    };
     assert_eq!((&child["grade"], &child["parent"]), (&json!("confirmed"), &parent["id"]));
     assert!(home.read(child["report"].as_str().unwrap()).contains(parent["id"].as_str().unwrap()));
     assert_eq!(summary["iterations"]["go-raft"], 1);
     let follow_ups = &asked(&server, "submit_scenario")[1..];
-    let angles: Vec<String> = follow_ups.iter().map(|r| r.last_text().lines().next().unwrap().to_owned()).collect();
+    let angles: Vec<String> =
+        follow_ups.iter().map(|r| r.last_text().lines().next().unwrap().to_owned()).collect();
     let expected = ["root cause", "variant", "propagation", "escalation", "root cause"];
     assert_eq!(angles, expected.map(|angle| format!("# Exploit a confirmed bug: {angle}")));
     assert_eq!(home.files("data/pattern_memory/cft").len(), 2);
@@ -79,11 +90,18 @@ fn follow_ups_rotate_link_to_their_parent_and_do_not_nest() {
 fn a_candidate_is_reviewed_however_much_of_the_budget_its_test_took() {
     let server = Server::start(|request| {
         let reply = vote_bug().play(request);
-        if request.offers("submit_review") { reply } else { reply.output_tokens(request.max_tokens()) }
+        if request.offers("submit_review") {
+            reply
+        } else {
+            reply.output_tokens(request.max_tokens())
+        }
     });
     let home = Home::with_model(&server).env("MAX_BUDGET_USD", "1.2");
     let summary = hunt(&home, &vote_bug().planted(&home), &["--forever"]);
-    assert_eq!((&summary["stopped"], &summary["findings"][0]["grade"]), (&json!("budget"), &json!("confirmed")));
+    assert_eq!(
+        (&summary["stopped"], &summary["findings"][0]["grade"]),
+        (&json!("budget"), &json!("confirmed"))
+    );
     assert!(server.billed_usd() <= 1.2);
 }
 
@@ -104,12 +122,31 @@ fn fail_on_new_fails_only_for_a_bug_that_the_base_lacks() {
     let checkout = case.copy(&home);
     commit(&checkout);
     case.plant_in(&checkout);
-    let review = || home.run(&["--repo", &checkout, "--iterations", "1", "--since", "HEAD", "--fail-on", "new", "--json"]);
+    let review = || {
+        home.run(&[
+            "--repo",
+            &checkout,
+            "--iterations",
+            "1",
+            "--since",
+            "HEAD",
+            "--fail-on",
+            "new",
+            "--json",
+        ])
+    };
 
     let summary = review().exits(1).json();
-    assert_eq!(summary["changed_lines"]["election.go"]["ran"].as_array().unwrap().len(), 1, "{summary}");
+    assert_eq!(
+        summary["changed_lines"]["election.go"]["ran"].as_array().unwrap().len(),
+        1,
+        "{summary}"
+    );
     assert!(asked(&server, "submit_scenario")[0].last_text().contains("hasVoteOf"));
-    assert!(home.read(summary["findings"][0]["report"].as_str().unwrap()).contains("Lines changed since"));
+    assert!(
+        home.read(summary["findings"][0]["report"].as_str().unwrap())
+            .contains("Lines changed since")
+    );
 
     commit(&checkout);
     std::fs::write(Path::new(&checkout).join("README.md"), "Another change.\n").unwrap();

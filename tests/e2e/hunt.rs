@@ -17,7 +17,10 @@ fn a_passing_test_is_a_result_and_the_next_iteration_remembers_it() {
     let home = Home::with_model(&server);
     let summary = hunt(&home, "2").exits(0).json();
     assert_eq!(summary["stopped"], "done");
-    assert_eq!((&summary["iterations"], &summary["tests_run"]), (&json!({"go-raft": 2}), &json!(2)));
+    assert_eq!(
+        (&summary["iterations"], &summary["tests_run"]),
+        (&json!({"go-raft": 2}), &json!(2))
+    );
     assert_eq!(summary["findings"], json!([]));
     assert!((summary["cost_usd"].as_f64().unwrap() - server.billed_usd()).abs() < 1e-9);
 
@@ -25,7 +28,11 @@ fn a_passing_test_is_a_result_and_the_next_iteration_remembers_it() {
     assert_eq!(testgen.len(), 2, "a pass is never sent back");
     assert!(!strategy[0].text().contains("the property held"));
     assert!(strategy[1].last_text().contains("the property held"));
-    assert_eq!(strategy[0].messages()[0], strategy[1].messages()[0], "the system prompt is cacheable");
+    assert_eq!(
+        strategy[0].messages()[0],
+        strategy[1].messages()[0],
+        "the system prompt is cacheable"
+    );
     assert!(testgen[0].text().contains("func newCluster(size uint64)"), "it learns the helpers");
 
     let stats = home.run(&["stats", "--json"]).exits(0).json();
@@ -81,7 +88,9 @@ fn a_hunt_confirms_a_planted_bug_in_go_and_rust_and_nothing_without_it() {
         let finding = &found["findings"][0];
         assert_eq!((&finding["grade"], &finding["source"]), (&json!("confirmed"), &json!("agent")));
         let report = home.read(finding["report"].as_str().unwrap());
-        for part in ["agora replay", "The faults break the property", "Nodes disagree", "AGORA_VIOLATION"] {
+        for part in
+            ["agora replay", "The faults break the property", "Nodes disagree", "AGORA_VIOLATION"]
+        {
             assert!(report.contains(part), "{part} in {report}");
         }
         let stored = [home.files("data"), home.files("bug_reports")].concat();
@@ -125,7 +134,14 @@ fn an_illegal_or_repeated_scenario_is_sent_back_before_a_test_is_paid_for() {
         1 => Reply::tool("submit_scenario", &legal),
         _ => give_up(),
     });
-    let run = Home::with_model(&server).run(&["--repo", &go_raft(), "--iterations", "2", "--focus", "pre-vote"]);
+    let run = Home::with_model(&server).run(&[
+        "--repo",
+        &go_raft(),
+        "--iterations",
+        "2",
+        "--focus",
+        "pre-vote",
+    ]);
     run.exits(0).says("Done: 2 iterations, 1 test,");
     let strategy = asked(&server, "submit_scenario");
     assert!(strategy[0].last_text().contains("pre-vote"));
@@ -177,7 +193,8 @@ fn without_prices_the_tokens_bound_the_hunt() {
 #[test]
 fn exhausted_credit_stops_the_hunt_at_once_in_the_providers_words() {
     let server = Server::start(|_| Reply::error(402, "Insufficient credits on this account"));
-    let run = hunt(&Home::with_model(&server), "5").exits(3).says("Insufficient credits on this account");
+    let run =
+        hunt(&Home::with_model(&server), "5").exits(3).says("Insufficient credits on this account");
     assert_eq!((&run.json()["stopped"], server.requests().len()), (&json!("error"), 1));
 }
 
@@ -204,9 +221,13 @@ fn bad_input_ends_the_run_before_any_money_is_spent() {
     home.write("broken/go.mod", "module broken\n");
     home.write("broken/a_test.go", "package a\nfunc f() { missing() }\n");
     home.run(&["--repo", "./broken"]).exits(3).says("undefined: missing").says("exclude_tests");
-    home.write("bad.yaml", "protocols:\n  x:\n    type: xft\n");
+    home.write("bad.yaml", "protocols:\n  x:\n    type: xft\n    language: go\n    path: x\n");
     home.run(&["--repo", "x", "--config", "bad.yaml"]).exits(2).says("bad.yaml:3").says("type");
-    Home::with_model(&server).env("MAX_TURNS", "many").run(&["--repo", "raft"]).exits(2).says("MAX_TURNS");
+    Home::with_model(&server)
+        .env("MAX_TURNS", "many")
+        .run(&["--repo", "raft"])
+        .exits(2)
+        .says("MAX_TURNS");
     let no_go = Home::with_model(&server).env("PATH", "/nowhere");
     no_go.run(&["--repo", "raft", "--no-sandbox"]).exits(3).says("Install Go");
     home.write(".env", "#".repeat(2 << 20));

@@ -37,7 +37,9 @@ fn unique_sleep() -> String {
 fn is_running(command: &str) -> bool {
     let wanted = command.replace(' ', "\0") + "\0";
     let processes = fs::read_dir("/proc").unwrap().flatten();
-    processes.filter_map(|p| fs::read(p.path().join("cmdline")).ok()).any(|line| line == wanted.as_bytes())
+    processes
+        .filter_map(|p| fs::read(p.path().join("cmdline")).ok())
+        .any(|line| line == wanted.as_bytes())
 }
 
 #[track_caller]
@@ -71,7 +73,10 @@ fn the_shell_sees_no_secret_no_network_and_writes_only_its_workspace() {
         home.write("go.mod", "module example.com/home\n");
         home.write("home.go", "package home\n");
         home.write("data/note", "private-note");
-        home.write(".env", format!("OPENROUTER_BASE_URL={}\nOPENROUTER_API_KEY={KEY}\n", server.url()));
+        home.write(
+            ".env",
+            format!("OPENROUTER_BASE_URL={}\nOPENROUTER_API_KEY={KEY}\n", server.url()),
+        );
         home.run(&["--repo", ".", "--iterations", "1"]).exits(0);
 
         let seen = asked(&server, "submit_test")[1].last_text();
@@ -104,7 +109,8 @@ fn a_flood_of_output_costs_agora_little_memory() {
     let mut peak_kb = 0;
     while child.try_wait().unwrap().is_none() {
         let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        let peak =
+            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
         peak_kb = peak.map_or(peak_kb, |kb| kb.parse().unwrap());
         std::thread::sleep(Duration::from_millis(10));
     }
@@ -114,7 +120,9 @@ fn a_flood_of_output_costs_agora_little_memory() {
 
 #[test]
 fn no_child_outlives_its_command_or_its_timeout() {
-    for (sandbox, then) in [("bubblewrap", "true"), ("landlock", "true"), ("bubblewrap", "wait"), ("landlock", "wait")] {
+    for (sandbox, then) in
+        [("bubblewrap", "true"), ("landlock", "true"), ("bubblewrap", "wait"), ("landlock", "wait")]
+    {
         let sleep = unique_sleep();
         let server = shell_user(format!("setsid {sleep} & sleep 0.2; {then}"));
         let home = Home::with_model(&server).env("AGORA_SANDBOX", sandbox).env("TEST_TIMEOUT", "2");
@@ -127,7 +135,9 @@ fn no_child_outlives_its_command_or_its_timeout() {
 
 #[test]
 fn killing_agora_kills_its_children() {
-    for (sandbox, flags) in [("bubblewrap", &[][..]), ("landlock", &[]), ("auto", &["--no-sandbox"])] {
+    for (sandbox, flags) in
+        [("bubblewrap", &[][..]), ("landlock", &[]), ("auto", &["--no-sandbox"])]
+    {
         let sleep = unique_sleep();
         let server = shell_user(format!("setsid {sleep} & wait"));
         let home = Home::with_model(&server).env("AGORA_SANDBOX", sandbox);
@@ -159,5 +169,8 @@ fn ctrl_c_ends_the_children_saves_the_state_and_prints_the_summary() {
 fn without_bubblewrap_the_fallback_is_announced_and_a_demand_for_it_is_refused() {
     let home = Home::new().env("PATH", "/nowhere");
     home.run(&["doctor"]).exits(0).says("Landlock");
-    home.env("AGORA_SANDBOX", "bubblewrap").run(&["doctor"]).exits(3).says("apt install bubblewrap");
+    home.env("AGORA_SANDBOX", "bubblewrap")
+        .run(&["doctor"])
+        .exits(3)
+        .says("apt install bubblewrap");
 }
