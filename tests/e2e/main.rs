@@ -2,8 +2,12 @@
 
 pub mod support;
 
+mod campaign;
+mod gate;
+mod hunt;
 mod known_bugs;
 mod memory;
 mod planted;
 mod provider;
+mod sandbox;
 mod traps;

@@ -84,12 +84,16 @@ impl Case {
     /// A copy of the library in `home`, with the case's bug.
     pub fn planted(&self, home: &Home) -> String {
         let copy = self.copy(home);
+        self.plant_in(&copy);
+        copy
+    }
+
+    pub fn plant_in(&self, copy: &str) {
         let edit: Edit = serde_json::from_str(&read(&self.folder.join("edit.json"))).unwrap();
-        let file = Path::new(&copy).join(&edit.file);
+        let file = Path::new(copy).join(&edit.file);
         let source = read(&file);
         assert_eq!(source.matches(&edit.old).count(), 1, "{}: the edit must fit once", self.id());
         fs::write(file, source.replace(&edit.old, &edit.new)).unwrap();
-        copy
     }
 
     /// Runs `agora verify --json` with the case's witness.

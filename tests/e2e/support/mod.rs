@@ -2,6 +2,7 @@
 
 mod cases;
 mod home;
+pub mod script;
 mod server;
 
 use std::path::{Path, PathBuf};
