@@ -10,6 +10,7 @@ use super::invocation::Invocation;
 use super::{Exit, terminal};
 use crate::domain::{Language, ProtocolType, text};
 use crate::lab::{Lab, TargetSpec};
+use crate::sim;
 
 #[derive(Serialize)]
 struct Row<'a> {
@@ -37,7 +38,8 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
         let needs = [
             source.is_none().then(|| "a checkout".to_owned()),
             (!installed[&language]).then(|| format!("the {language} toolchain")),
-            invocation.settings.model.is_none().then(|| "a model".to_owned()),
+            (invocation.settings.model.is_none() && !sim::supports(protocol, ""))
+                .then(|| "a model".to_owned()),
         ];
         let (name, description) = (&protocol.name, &protocol.description);
         let needs = needs.into_iter().flatten().collect();

@@ -7,6 +7,7 @@ mod invocation;
 mod list;
 mod memory;
 mod replay;
+mod sim;
 mod stats;
 mod summary;
 mod terminal;
@@ -69,6 +70,8 @@ enum Command {
     Replay(replay::Arguments),
     /// List, show, export or dismiss findings
     Findings(findings::Arguments),
+    /// Search for bugs with the fault simulator, with no model
+    Sim(sim::Arguments),
     /// Show what the hunts have done and cost
     Stats {
         /// Only this protocol
@@ -156,6 +159,7 @@ async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
         Command::Doctor(arguments) => {
             invocation.until_stopped(doctor::run(invocation, arguments)).await
         }
+        Command::Sim(arguments) => sim::run(invocation, arguments).await,
         Command::Stats { repo } => invocation.stats(repo.as_deref()),
         Command::Memory(command) => {
             memory::run(&invocation.memory()?, &invocation.catalog()?, &command, json)

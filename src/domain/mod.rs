@@ -23,7 +23,7 @@ pub use finding::{Evidence, Finding, RunLog, Signature, Source};
 pub use history::{Attempt, Candidate, Ending, Iteration};
 pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestRun, VIOLATION_MARKER};
 pub use pattern::{Pattern, Provenance};
-pub use plan::Plan;
+pub use plan::{Action, LibraryOption, Plan};
 pub use progress::{Progress, ProgressRow};
 pub use protocol::{
     AdapterEntry, BuildSettings, IssueTracker, Language, PackageName, Protocol, ProtocolType,

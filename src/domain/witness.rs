@@ -29,6 +29,9 @@ pub struct Schedule {
     pub invariant: String,
     /// What broke, in one sentence.
     pub violation: String,
+    /// How much harm the run shows, from 0 (a rule broke) up. Of two witnesses, the graver is kept.
+    #[serde(default)]
+    pub harm: u8,
     /// The cluster and its options, in plain words.
     pub setup: String,
     /// One sentence for each step of the shrunk schedule.

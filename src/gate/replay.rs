@@ -4,9 +4,10 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::domain::{
-    CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, TestFile, Witness,
+    CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, Schedule, TestFile, Witness,
 };
 use crate::lab::{Lab, RunOptions, Target, TargetSpec};
+use crate::sim::{self, Simulator};
 
 /// A witness that failed only now and then gets this many chances.
 const RUNS_IF_FLAKY: usize = 10;
@@ -30,9 +31,8 @@ pub enum Replayed {
 pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result<Replayed> {
     let replayed = match &evidence.witness {
         Witness::Test(test) => replay_test(lab, evidence, test, spec).await,
-        Witness::Schedule(_) | Witness::Input(_) => {
-            Err(Failure::usage("this witness is not a test"))
-        }
+        Witness::Schedule(schedule) => replay_schedule(lab, schedule, spec).await,
+        Witness::Input(_) => Err(Failure::usage("this witness is not a test")),
     };
     replayed.or_else(|error| {
         if Failure::is_usage(&error) {
@@ -72,6 +72,20 @@ pub fn chances(evidence: &Evidence) -> usize {
     let mut checks = evidence.verdict.checks().iter();
     let flaky = checks.any(|c| c.kind == CheckKind::Reproduces && c.status == CheckStatus::Failed);
     if flaky { RUNS_IF_FLAKY } else { 1 }
+}
+
+async fn replay_schedule(lab: &Lab, schedule: &Schedule, spec: &TargetSpec) -> Result<Replayed> {
+    let target =
+        sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol.name))?;
+    let Some(failure) = Simulator::build(lab, &target).await?.replay(schedule).await? else {
+        return Ok(Replayed::Passed);
+    };
+    let (detail, output) = (failure.outcome.to_string(), failure.steps);
+    Ok(if failure.as_recorded {
+        Replayed::Reproduced { detail, output }
+    } else {
+        Replayed::Unknown { detail: format!("not the recorded failure: {detail}"), output }
+    })
 }
 
 /// `test` as `target` needs it. A test moves between a scratch project and a checkout, and a

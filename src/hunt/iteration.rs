@@ -13,7 +13,7 @@ use super::testgen::{Testgen, Written};
 use super::{Hunt, Round, strategy};
 use crate::agent::Answer;
 use crate::domain::{
-    Attempt, CheckStatus, Ending, Evidence, Finding, Iteration, Scenario, Signature, Source,
+    Attempt, CheckStatus, Ending, Evidence, Finding, Iteration, Plan, Scenario, Signature, Source,
     TestFile, TestRun, Usage, text,
 };
 use crate::gate::{self, Claim};
@@ -130,6 +130,9 @@ impl Driver<'_> {
         tracing::info!("{name}: scenario {}", text::one_line(&scenario.name, 100));
         hunt.scenarios_in_flight().push(Arc::clone(&scenario));
         self.harvest.record.scenario = Some(Scenario::clone(&scenario));
+        if let Some(simulation) = &hunt.simulation {
+            simulation.steer(&hunt.services, Plan::of(&scenario), self.harvest).await;
+        }
         self.test(&scenario, follow_up).await
     }
 

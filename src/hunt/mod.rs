@@ -6,6 +6,7 @@ mod changes;
 mod exploit;
 mod iteration;
 mod knowledge;
+mod simulate;
 mod strategy;
 mod supervisor;
 mod testgen;
@@ -19,11 +20,14 @@ use crate::domain::{Ending, Failure, FindingLine, Scenario, Source, Summary};
 use crate::gate;
 use crate::lab::{Target, TargetSpec};
 use crate::services::Services;
+use crate::sim;
 use crate::tools::CodeView;
 use changes::ChangeTracker;
 use exploit::FollowUp;
 use iteration::Harvest;
+use simulate::Simulation;
 
+pub use simulate::simulate;
 pub use verify::verify;
 
 #[derive(Debug, Clone, Default)]
@@ -41,6 +45,8 @@ pub struct Hunt {
     target: Target,
     view: CodeView,
     changes: Option<ChangeTracker>,
+    /// Always there when no model is.
+    simulation: Option<Simulation>,
     /// The scenarios of the iterations under way, which the history does not have yet.
     in_flight: Mutex<Vec<Arc<Scenario>>>,
 }
@@ -65,12 +71,6 @@ impl Hunt {
         options: &HuntOptions,
     ) -> Result<Self> {
         let name = &spec.protocol.name;
-        if services.model.is_none() {
-            return Err(Failure::usage(format!(
-                "{name} has no simulator adapter, so hunting it needs a model. Set \
-                 OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server of your own"
-            )));
-        }
         services.progress.stage(name, "preparing");
         services.memory.check(name)?;
         let changes = match &options.since {
@@ -79,11 +79,23 @@ impl Hunt {
             }
             None => None,
         };
-        let target = services.lab.prepare(spec).await?;
+        let (target, simulation) = match services.model {
+            Some(_) => prepare_for_model(services, spec).await?,
+            None => prepare_for_simulator(services, spec).await?,
+        };
         let view = CodeView::new(target.readable_roots());
         knowledge::refresh(&services.memory, &target, &view)?;
         let (services, options, spec) = (services.clone(), options.clone(), spec.clone());
-        Ok(Self { services, options, spec, target, view, changes, in_flight: Mutex::default() })
+        Ok(Self {
+            services,
+            options,
+            spec,
+            target,
+            view,
+            changes,
+            simulation,
+            in_flight: Mutex::default(),
+        })
     }
 
     /// Returns early when `stop` is cancelled, having saved what there was.
@@ -96,7 +108,19 @@ impl Hunt {
     }
 
     async fn fill(&self, round: &mut Round) -> Result<()> {
-        let confirmed = self.iterate(None, round).await?;
+        if let (None, Some(simulation)) = (&self.services.model, &self.simulation) {
+            let mut harvest = Harvest::new(self.target.name(), Source::Sim, None);
+            let result = simulation
+                .iterate(&self.services, self.options.focus.as_deref(), &mut harvest)
+                .await;
+            round.ending = Some(harvest.record.ending.clone());
+            harvest.store(&self.services.memory, round)?;
+            return result;
+        }
+        let mut confirmed = self.iterate(None, round).await?;
+        // One search can confirm many bugs at once, and each follow-up costs money.
+        confirmed
+            .dedup_by(|a, b| [a, b].iter().all(|finding| finding.evidence.source == Source::Sim));
         let attempts = self.services.settings.max_bug_exploitation_attempts;
         // What a follow-up confirms starts no follow-ups of its own.
         for follow_up in confirmed.iter().flat_map(|parent| FollowUp::of(parent, attempts)) {
@@ -137,7 +161,8 @@ impl Hunt {
     /// Adds which changed lines ran and, with `against_base`, which confirmed findings are new.
     pub async fn conclude(&self, summary: &mut Summary, against_base: bool) -> Result<()> {
         let Some(changes) = &self.changes else { return Ok(()) };
-        summary.changed_lines = Some(changes.lines());
+        // Only a test's run says which lines it reached.
+        summary.changed_lines = self.services.model.is_some().then(|| changes.lines());
         let base = self.spec.at_commit(changes.base())?;
         let confirmed = |line: &&mut FindingLine| line.grade == crate::domain::Grade::Confirmed;
         for line in summary.findings.iter_mut().filter(|line| against_base && confirmed(line)) {
@@ -148,4 +173,34 @@ impl Hunt {
         }
         Ok(())
     }
+}
+
+async fn prepare_for_model(
+    services: &Services,
+    spec: &TargetSpec,
+) -> Result<(Target, Option<Simulation>)> {
+    let target = services.lab.prepare(spec).await?;
+    if !sim::supports(target.protocol(), target.package_name()) {
+        return Ok((target, None));
+    }
+    let simulation = Simulation::open(services, &target).await.inspect_err(|error| {
+        tracing::warn!("{}: hunting without the simulator: {error:#}", target.name());
+    });
+    Ok((target, simulation.ok()))
+}
+
+async fn prepare_for_simulator(
+    services: &Services,
+    spec: &TargetSpec,
+) -> Result<(Target, Option<Simulation>)> {
+    let name = &spec.protocol.name;
+    let Some(target) = sim::prepare(&services.lab, spec).await? else {
+        return Err(Failure::usage(format!(
+            "{name} has no simulator adapter, so hunting it needs a model. Set \
+             OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server of your own"
+        )));
+    };
+    tracing::info!("{name}: no model is configured, so this hunt uses the fault simulator");
+    let simulation = Simulation::open(services, &target).await?;
+    Ok((target, Some(simulation)))
 }

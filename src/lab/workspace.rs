@@ -43,6 +43,7 @@ struct Folders {
     ours: Mutex<BTreeSet<String>>,
     /// Whether this is the target itself, being built before any generated code exists.
     pristine: bool,
+    read_only: bool,
 }
 
 impl Lab {
@@ -67,19 +68,47 @@ impl Lab {
         let ours = Mutex::default();
         self.around(
             target,
-            Folders { source, cache, scratch, _uppers: uppers, ours, pristine: false },
+            Folders {
+                source,
+                cache,
+                scratch,
+                _uppers: uppers,
+                ours,
+                pristine: false,
+                read_only: false,
+            },
         )
     }
 
     /// A workspace whose writes become the target's warm state.
     pub(super) fn pristine_workspace(&self, target: &Target) -> Result<Workspace> {
+        self.in_place(target, false)
+    }
+
+    /// For a built program. Any number of commands can share it, which an overlay does not allow.
+    pub fn read_only_workspace(&self, target: &Target) -> Result<Workspace> {
+        self.in_place(target, true)
+    }
+
+    fn in_place(&self, target: &Target, read_only: bool) -> Result<Workspace> {
         let layer = |dir: PathBuf| -> Result<Layer> {
             fs::create_dir_all(&dir)?;
             Ok(Layer { seen: dir.clone(), written: dir })
         };
         let (source, cache) = (layer(target.project_dir())?, layer(target.cache_dir())?);
         let (scratch, ours) = (self.cache.scratch()?, Mutex::default());
-        self.around(target, Folders { source, cache, scratch, _uppers: None, ours, pristine: true })
+        self.around(
+            target,
+            Folders {
+                source,
+                cache,
+                scratch,
+                _uppers: None,
+                ours,
+                pristine: !read_only,
+                read_only,
+            },
+        )
     }
 
     fn around(&self, target: &Target, folders: Folders) -> Result<Workspace> {
@@ -243,7 +272,9 @@ impl Workspace {
         let unseen = |path: &&PathBuf| !install.readable.iter().any(|dir| path.starts_with(dir));
         policy.readable.extend(self.target.resolved.needs.iter().filter(unseen).cloned());
         for Layer { seen, written } in [source, cache] {
-            if seen == written {
+            if self.folders.read_only {
+                continue;
+            } else if seen == written {
                 policy.writable.push(seen.clone());
             } else {
                 let work = written.with_extension("work");

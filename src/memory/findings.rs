@@ -225,7 +225,7 @@ pub(super) fn read(path: &Path) -> Result<Content<Finding>> {
 fn combine(mut earlier: Finding, incoming: Finding) -> Finding {
     let mut all = vec![earlier.evidence];
     all.extend(earlier.further.into_iter().chain([incoming.evidence]).chain(incoming.further));
-    all.sort_by_key(|evidence| (Reverse(evidence.verdict.grade()), length(&evidence.witness)));
+    all.sort_by_key(|evidence| (Reverse(evidence.verdict.grade()), weakness(&evidence.witness)));
     let mut kept: Vec<Evidence> = Vec::new();
     for evidence in all {
         if kept.len() <= MAX_FURTHER && !kept.iter().any(|other| same_witness(other, &evidence)) {
@@ -237,11 +237,12 @@ fn combine(mut earlier: Finding, incoming: Finding) -> Finding {
     earlier
 }
 
-/// Orders schedules by their steps. A test or an input stands on its own, so it goes before them.
-fn length(witness: &Witness) -> usize {
+/// Orders schedules by their harm, then their steps. A test or an input stands on its own, so it
+/// goes before them.
+fn weakness(witness: &Witness) -> (u8, usize) {
     match witness {
-        Witness::Schedule(schedule) => schedule.steps.len(),
-        Witness::Test(_) | Witness::Input(_) => 0,
+        Witness::Schedule(schedule) => (u8::MAX - schedule.harm, schedule.steps.len()),
+        Witness::Test(_) | Witness::Input(_) => (0, 0),
     }
 }
 

@@ -51,6 +51,7 @@ pub fn schedule(grade: Grade, steps: usize) -> Evidence {
         Grade::Rejected => Check::failed(CheckKind::Ran, "it did not fail"),
     };
     let witness = Witness::Schedule(Schedule {
+        harm: 0,
         invariant: "election_safety".to_owned(),
         violation: "two leaders".to_owned(),
         setup: "three nodes".to_owned(),

@@ -1,0 +1,94 @@
+// A node's storage: one copy that the library reads, and one that survives a crash.
+
+package main
+
+import (
+	raft "go.etcd.io/raft/v3"
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+type votes struct{ term, vote, commit uint64 }
+
+// A write reaches the disk whole or not at all.
+type write struct {
+	snapshot *machine
+	entries  []entry
+	// Zero where the hard state has not changed.
+	state    votes
+	mustSync bool
+	// The messages that wait for it.
+	then []message
+}
+
+func (w *write) setHardState(s hardState) {
+	if !raft.IsEmptyHardState(s) {
+		w.state = votes{get(s.Term), get(s.Vote), get(s.Commit)}
+	}
+}
+
+func (w *write) setSnapshot(s snapshot) {
+	if !raft.IsEmptySnap(s) {
+		w.snapshot = machineIn(s)
+	}
+}
+
+type disk struct {
+	state votes
+	// The index and term of the entry before `entries`.
+	baseIndex, baseTerm uint64
+	entries             []entry
+	machine             machine
+}
+
+func (d *disk) write(w *write) {
+	if w.snapshot != nil {
+		d.baseIndex, d.baseTerm, d.entries, d.machine = w.snapshot.index, w.snapshot.term, nil, *w.snapshot
+	}
+	for _, e := range w.entries {
+		// The library may hand over again entries that have since been compacted.
+		if index := get(e.Index); index > d.baseIndex {
+			d.entries = append(d.entries[:min(int(index-d.baseIndex-1), len(d.entries))], e)
+		}
+	}
+	if w.state != (votes{}) {
+		d.state = w.state
+	}
+}
+
+func (d *disk) compact(through uint64) {
+	for len(d.entries) > 0 && d.baseIndex < through {
+		d.baseIndex, d.baseTerm, d.entries = get(d.entries[0].Index), get(d.entries[0].Term), d.entries[1:]
+	}
+}
+
+// store is the library's own MemoryStorage, with snapshots made on demand.
+type store struct {
+	*raft.MemoryStorage
+	initial votes
+	machine machine
+}
+
+func load(d *disk) *store {
+	s := &store{raft.NewMemoryStorage(), d.state, d.machine}
+	if d.baseIndex > 0 {
+		must(s.ApplySnapshot((&machine{index: d.baseIndex, term: d.baseTerm}).snapshot()))
+	}
+	must(s.Append(d.entries))
+	return s
+}
+
+func (s *store) write(w *write) {
+	if w.snapshot != nil {
+		// Only a snapshot that goes backwards is refused, and the trace already shows that.
+		_ = s.ApplySnapshot(w.snapshot.snapshot())
+		s.machine = *w.snapshot
+	}
+	must(s.Append(w.entries))
+}
+
+func (s *store) InitialState() (hardState, confState, error) {
+	state := &pb.HardState{Term: field(s.initial.term), Vote: field(s.initial.vote), Commit: field(s.initial.commit)}
+	return held(state), s.machine.confState(), nil
+}
+
+func (s *store) Snapshot() (snapshot, error) { return s.machine.snapshot(), nil }

@@ -1,0 +1,129 @@
+//! `agora sim`: one search of the fault simulator, with no model.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use clap::{Args, value_parser};
+use serde::Serialize;
+
+use super::invocation::{Invocation, TargetArguments};
+use super::summary::{self, FailOn};
+use super::{Exit, terminal};
+use crate::domain::{Failure, Stopped, Summary, text};
+use crate::hunt;
+use crate::lab::TargetSpec;
+use crate::services::Services;
+use crate::sim::{self, Comparison, Limit, Search, Sighting, Simulator};
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Arguments {
+    #[command(flatten)]
+    target: TargetArguments,
+    /// The same seed and --schedules give the same findings on any machine
+    #[arg(long, value_name = "N", default_value_t = 1)]
+    seed: u64,
+    /// Search for this long, once the adapter is built
+    #[arg(long, value_name = "N", default_value_t = 60, value_parser = value_parser!(u64).range(1..))]
+    seconds: u64,
+    /// Run this many schedules instead
+    #[arg(long, value_name = "N", conflicts_with = "seconds", value_parser = value_parser!(u64).range(1..))]
+    schedules: Option<u64>,
+    /// Adapters to run at once [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
+    threads: Option<u16>,
+    /// Draw every schedule from one fixed mix, with no feedback, for comparison
+    #[arg(long)]
+    plain_random: bool,
+    /// Exit 1 if there is such a finding
+    #[arg(long, value_name = "GRADE")]
+    fail_on: Option<FailOn>,
+    /// For the benchmark: also run each schedule N times in the adapter's bare loop
+    #[arg(long, value_name = "N", default_value_t = 0, hide = true)]
+    rehearsals: u32,
+}
+
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    seed: u64,
+    steps: u64,
+    seconds: f64,
+    situations: &'a BTreeMap<&'static str, u64>,
+    sightings: &'a [Sighting],
+}
+
+pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
+    if arguments.fail_on == Some(FailOn::New) {
+        return Err(Failure::usage("--fail-on new is for a hunt with --since"));
+    }
+    let (spec, json) = (invocation.required_target(&arguments.target)?, invocation.globals.json);
+    let (services, live) = invocation.services(None).await?;
+    let Some(built) = services.stop.run_until_cancelled(build(&services, &spec)).await else {
+        drop(live);
+        return summary::show(
+            &Summary { stopped: Stopped::Interrupted, ..Summary::default() },
+            json,
+            None,
+        );
+    };
+    let mut simulator = built?;
+    simulator.comparison =
+        Comparison { plain: arguments.plain_random, rehearsals: arguments.rehearsals };
+
+    let Arguments { seed, seconds, schedules, threads, .. } = arguments;
+    let limit = schedules.map_or(Limit::Seconds(Duration::from_secs(seconds)), Limit::Schedules);
+    let threads = threads.map_or(0, usize::from);
+    tracing::info!("{}: searching with seed {seed}", spec.protocol.name);
+    let started = Instant::now();
+    let search = Search { seed, limit, plan: None, threads, stop: services.stop.clone() };
+    let (summary, report) = hunt::simulate(&services, &simulator, search).await?;
+    drop(live);
+
+    let (situations, sightings, seconds) =
+        (&report.situations, &report.sightings, started.elapsed().as_secs_f64());
+    let shown =
+        Shown { summary: &summary, seed, steps: report.steps, seconds, situations, sightings };
+    terminal::show(json, &shown, || describe(&shown))?;
+    Ok(summary::exit(&summary, arguments.fail_on))
+}
+
+async fn build(services: &Services, spec: &TargetSpec) -> Result<Simulator> {
+    let name = &spec.protocol.name;
+    services.memory.check(name)?;
+    services.progress.stage(name, "preparing");
+    let Some(target) = sim::prepare(&services.lab, spec).await? else {
+        return Err(sim::no_adapter(name));
+    };
+    services.progress.stage(name, "building the adapter");
+    Simulator::build(&services.lab, &target).await
+}
+
+fn describe(shown: &Shown) -> String {
+    let mut situations = vec![["situation", "schedules"].map(str::to_owned)];
+    situations.extend(
+        shown.situations.iter().map(|(name, count)| [name.replace('_', " "), count.to_string()]),
+    );
+    let mut parts = vec![terminal::table(&situations)];
+    if !shown.sightings.is_empty() {
+        let mut failures = vec![["failure", "schedules", "first", "cause"].map(str::to_owned)];
+        failures.extend(shown.sightings.iter().map(|seen| {
+            let cause = text::one_line(&format!("{}: {}", seen.property, seen.cause), 160);
+            [
+                seen.id.clone(),
+                seen.schedules.to_string(),
+                format!("{:.1} s", seen.first_seconds),
+                cause,
+            ]
+        }));
+        parts.push(terminal::table(&failures));
+    }
+    let Shown { seed, steps, seconds, .. } = shown;
+    parts.push(format!(
+        "Seed {seed}: {steps} steps in {seconds:.1} s.\n{}",
+        summary::describe(shown.summary)
+    ));
+    parts.join("\n\n")
+}

@@ -1,0 +1,74 @@
+//! Liveness: judged once, after every fault has healed, by counting ticks.
+
+use super::cluster::{Cluster, REMOVED_LEADER};
+use super::script::{OpKind, ids};
+use super::violation::{Invariant, Ruling};
+use super::words;
+
+impl Cluster {
+    pub fn check_progress(&self) -> Ruling {
+        let Some(step) = self.step.filter(|step| step.kind == OpKind::Recover) else {
+            return Ok(());
+        };
+        let members = self.members.everyone();
+        let behind = members & self.those(|node| !node.probe_applied);
+        let (stuck, task) = match behind {
+            0 => (members & self.those(|node| !node.probe_answered), "served no read"),
+            _ => (behind, "applied no new write"),
+        };
+        let (Some(first), Some(cause)) = (ids(stuck).next(), self.cause_of_stall(behind)) else {
+            return Ok(());
+        };
+        let verb = if stuck.count_ones() == 1 { "has" } else { "have" };
+        let message = format!(
+            "{} ticks after every fault ended, {} {verb} {task}",
+            step.n,
+            words::nodes(stuck)
+        );
+        Invariant::ProgressAfterHealing.broken(first, cause, message)
+    }
+
+    /// `None` where the protocol promises no progress.
+    fn cause_of_stall(&self, behind: u8) -> Option<&'static str> {
+        let members = self.members.everyone();
+        let leaders = self.those(|node| node.leads());
+        let led = ids(leaders).map(|id| self.node(id).state.term).max();
+        let is_deaf = |id| {
+            let node = self.node(id);
+            led.is_some_and(|term| node.state.term > term) && !node.members.has_voter(id)
+        };
+        Some(if ids(leaders).any(|id| !self.node(id).members.has_voter(id)) {
+            REMOVED_LEADER
+        } else if !self.can_elect() {
+            return None;
+        } else if behind == 0
+            && self.members.is_joint()
+            && self.members.electorate().count_ones() == 1
+        {
+            "the only voter of a joint configuration answers no read"
+        } else if members & self.those(|node| node.awaits_snapshot) != 0 {
+            "a follower waits for ever for the snapshot that it asked for"
+        } else if ids(members).any(is_deaf) {
+            "a member that cannot campaign has a later term than the leader, and ignores it"
+        } else if behind == 0 {
+            "reads are never answered"
+        } else if behind != members {
+            "a member never catches up"
+        } else {
+            "nothing is committed"
+        })
+    }
+
+    /// A change takes effect where it is applied. If the old voters leave before the new ones hear
+    /// of it, as when one of two members is removed, nobody can win: a documented limit of the design.
+    fn can_elect(&self) -> bool {
+        let voters = self.members.electorate();
+        let newest = ids(voters).map(|id| self.node(id).log.tip()).max();
+        ids(voters).any(|id| {
+            let node = self.node(id);
+            Some(node.log.tip()) == newest
+                && node.members.has_voter(id)
+                && node.members.is_quorum(voters)
+        })
+    }
+}
