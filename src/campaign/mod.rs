@@ -1,5 +1,6 @@
 //! Shares the slots and the one budget among targets, and decides when to stop.
 
+pub mod ablation;
 mod rota;
 
 use std::sync::Arc;

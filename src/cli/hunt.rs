@@ -89,7 +89,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         iterations: (!arguments.forever).then(|| arguments.iterations.unwrap_or(10)),
         parallel: arguments.parallel.map_or(if arguments.all { 4 } else { 1 }, usize::from),
         max_time: arguments.max_time,
-        hunt: HuntOptions { focus: arguments.focus, since: arguments.since },
+        hunt: HuntOptions {
+            focus: arguments.focus,
+            since: arguments.since,
+            ..HuntOptions::default()
+        },
         against_base: arguments.fail_on == Some(FailOn::New),
     };
     unusable.iter().for_each(|(name, error)| tracing::warn!("{name}: skipped: {error}"));

@@ -1,5 +1,6 @@
 //! Parses a command line, calls a workflow and shows its result.
 
+mod ablate;
 mod doctor;
 mod findings;
 mod hunt;
@@ -81,6 +82,8 @@ enum Command {
     /// List, search, import or clean up what Agora remembers
     #[command(subcommand)]
     Memory(memory::MemoryCommand),
+    /// Measure what each part of the hunt contributes
+    Ablate(ablate::Arguments),
     /// Check the sandbox, the toolchains and the model
     Doctor(doctor::Arguments),
     /// Check the key, the model and tool calling, for under $0.01
@@ -147,6 +150,7 @@ async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
     let json = invocation.globals.json;
     match command {
         Command::Hunt(arguments) => hunt::run(invocation, arguments).await,
+        Command::Ablate(arguments) => ablate::run(invocation, arguments).await,
         Command::Verify(arguments) => {
             invocation.until_stopped(verify::run(invocation, arguments)).await
         }

@@ -44,7 +44,13 @@ pub async fn gather(
     allowance: Allowance,
 ) -> Result<Value> {
     let (memory, protocol) = (&hunt.services.memory, hunt.target.protocol());
-    let digest = memory.history().digest(&protocol.name)?;
+    let features = hunt.options.features;
+    let (digest, dismissed) = match features.state {
+        true => {
+            (memory.history().digest(&protocol.name)?, memory.findings().dismissed(&protocol.name)?)
+        }
+        false => Default::default(),
+    };
     let untried = untried_components(hunt, &digest);
     let query = match (follow_up, &hunt.options.focus) {
         (Some(follow_up), _) => follow_up.parent.evidence.scenario.hypothesis.clone(),
@@ -52,8 +58,11 @@ pub async fn gather(
         _ => format!("{} {}", protocol.description, untried.join(" ")),
     };
     let tokens = allowance.bytes(4_000) / 4;
-    let mut patterns =
-        memory.patterns().relevant(Some(protocol.kind), &query, tokens, Some(model)).await;
+    let kind = features.type_distinction.then_some(protocol.kind);
+    let mut patterns = match features.patterns {
+        true => memory.patterns().relevant(kind, &query, tokens, Some(model)).await,
+        false => Vec::new(),
+    };
     patterns.retain(|pattern| follow_up.is_none_or(|follow_up| follow_up.parent.id != pattern.id));
 
     let line = |name: &str, said: &str| {
@@ -62,6 +71,7 @@ pub async fn gather(
     let in_flight: Vec<String> = hunt
         .scenarios_in_flight()
         .iter()
+        .filter(|_| features.state)
         .map(|s| line(&s.name, &s.hypothesis) + " (under way)")
         .collect();
     let tried = in_flight.into_iter().chain(digest.recent.iter().rev().filter_map(tried_line));
@@ -76,7 +86,6 @@ pub async fn gather(
         .rev()
         .filter(|rejection| !was_mended(&rejection.scenario))
         .map(|rejection| line(&rejection.scenario, &rejection.reason));
-    let dismissed = memory.findings().dismissed(&protocol.name)?;
     let dismissed =
         dismissed.iter().rev().map(|d| line(&d.scenario, &format!("{} ({})", d.why, d.component)));
     Ok(json!({

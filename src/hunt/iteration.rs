@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::exploit::FollowUp;
 use super::supervisor::{Event, Step, Supervisor};
 use super::testgen::{Testgen, Written};
-use super::{Hunt, Round, strategy};
+use super::{Hunt, Planner, Round, strategy};
 use crate::agent::Answer;
 use crate::domain::{
     Attempt, CheckStatus, Ending, Evidence, Finding, Iteration, Plan, Scenario, Signature, Source,
@@ -119,6 +119,9 @@ struct Driver<'a> {
 impl Driver<'_> {
     async fn drive(mut self, follow_up: Option<&FollowUp<'_>>) -> Result<Ending> {
         let (hunt, name) = (self.hunt, self.hunt.target.name());
+        if hunt.options.features.planner == Planner::React {
+            return self.test(None, follow_up).await;
+        }
         hunt.services.progress.stage(name, "strategy");
         let scenario = match strategy::invent(hunt, self.model, follow_up, self.harvest).await? {
             Answer::Submitted(scenario) => Arc::new(scenario),
@@ -133,17 +136,21 @@ impl Driver<'_> {
         if let Some(simulation) = &hunt.simulation {
             simulation.steer(&hunt.services, Plan::of(&scenario), self.harvest).await;
         }
-        self.test(&scenario, follow_up).await
+        self.test(Some(&scenario), follow_up).await
     }
 
+    /// Without a scenario, the agent declares one with each test.
     async fn test(
         &mut self,
-        scenario: &Scenario,
+        scenario: Option<&Scenario>,
         follow_up: Option<&FollowUp<'_>>,
     ) -> Result<Ending> {
         let hunt = self.hunt;
         let (services, target) = (&hunt.services, &hunt.target);
-        let mut supervisor = Supervisor::new(services.settings.max_reflection_retries);
+        let mut supervisor = match hunt.options.features.testgen_loop {
+            true => Supervisor::new(services.settings.max_reflection_retries),
+            false => Supervisor::single_shot(),
+        };
         let mut testgen = Testgen::start(hunt, self.model)?;
         let mut request = testgen.first_request(scenario, follow_up)?;
         let mut last_error: Option<String> = None;
@@ -156,13 +163,16 @@ impl Driver<'_> {
             services.progress.stage(target.name(), stage);
             let answer = testgen.ask(request).await;
             self.harvest.transcripts.insert("testgen".to_owned(), testgen.transcript());
-            let Written { test, faults, lesson } = match answer? {
+            let Written { test, faults, lesson, declared } = match answer? {
                 Ok(written) => written,
                 Err(reason) => match supervisor.next(Event::GaveUp(reason)) {
                     Step::End(ending) => return Ok(ending),
                     step => anyhow::bail!("{step:?} cannot follow giving up"),
                 },
             };
+
+            let scenario = declared.as_ref().or(scenario).context("a test needs a scenario")?;
+            self.harvest.record.scenario = Some(scenario.clone());
 
             let run = self.attempt(&test).await?;
             let step = supervisor.next(Event::Ran(run.outcome.clone()));

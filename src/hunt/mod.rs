@@ -4,8 +4,10 @@
 mod briefing;
 mod changes;
 mod exploit;
+mod features;
 mod iteration;
 mod knowledge;
+mod random;
 mod simulate;
 mod strategy;
 mod supervisor;
@@ -27,6 +29,7 @@ use exploit::FollowUp;
 use iteration::Harvest;
 use simulate::Simulation;
 
+pub use features::{Features, Planner};
 pub use simulate::simulate;
 pub use verify::verify;
 
@@ -35,6 +38,7 @@ pub struct HuntOptions {
     pub focus: Option<String>,
     /// Aims the hunt at what changed since this git reference.
     pub since: Option<String>,
+    pub features: Features,
 }
 
 /// Any number of a hunt's iterations may run at once.
@@ -80,6 +84,7 @@ impl Hunt {
             None => None,
         };
         let (target, simulation) = match services.model {
+            Some(_) if !options.features.simulator => (services.lab.prepare(spec).await?, None),
             Some(_) => prepare_for_model(services, spec).await?,
             None => prepare_for_simulator(services, spec).await?,
         };
@@ -121,6 +126,9 @@ impl Hunt {
         // One search can confirm many bugs at once, and each follow-up costs money.
         confirmed
             .dedup_by(|a, b| [a, b].iter().all(|finding| finding.evidence.source == Source::Sim));
+        if !self.options.features.exploitation {
+            return Ok(());
+        }
         let attempts = self.services.settings.max_bug_exploitation_attempts;
         // What a follow-up confirms starts no follow-ups of its own.
         for follow_up in confirmed.iter().flat_map(|parent| FollowUp::of(parent, attempts)) {

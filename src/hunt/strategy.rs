@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::Hunt;
 use super::briefing::{self, Allowance};
 use super::exploit::FollowUp;
 use super::iteration::Harvest;
+use super::{Hunt, Planner, random};
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::Scenario;
 use crate::model::Model;
-use crate::tools::{describe_target, repository_map};
+use crate::tools::repository_map;
 
 const STRATEGY: Role = Role {
     name: "strategy",
@@ -27,9 +27,12 @@ pub async fn invent(
     follow_up: Option<&FollowUp<'_>>,
     harvest: &mut Harvest,
 ) -> Result<Answer<Scenario>> {
+    if let Planner::Random { seed } = hunt.options.features.planner {
+        return random::draw(hunt, seed, follow_up);
+    }
     let allowance = Allowance::of(model, STRATEGY.name);
     let about = json!({
-        "target": describe_target(&hunt.target),
+        "target": hunt.options.features.describe(&hunt.target),
         "map": repository_map(&hunt.view, allowance.bytes(7_000)),
     });
     let turns = hunt.services.settings.max_turns;
@@ -41,15 +44,17 @@ pub async fn invent(
 }
 
 /// Why no test should be paid for.
-fn refusal(hunt: &Hunt, scenario: &Scenario) -> Option<String> {
+pub fn refusal(hunt: &Hunt, scenario: &Scenario) -> Option<String> {
     if scenario.name.trim().is_empty() || scenario.steps.is_empty() {
         return Some("a scenario needs a name and at least one step".to_owned());
     } else if json!(scenario).to_string().len() > MAX_SCENARIO_BYTES {
         return Some(format!("a scenario may have {MAX_SCENARIO_BYTES} bytes: shorten it"));
     }
-    scenario.outside_fault_model(hunt.target.protocol()).or_else(|| {
-        let earlier =
-            hunt.services.memory.history().near_duplicate(hunt.target.name(), scenario)?;
+    let features = hunt.options.features;
+    let illegal = scenario.outside_fault_model(hunt.target.protocol());
+    illegal.filter(|_| features.type_distinction).or_else(|| {
+        let history = features.state.then(|| hunt.services.memory.history())?;
+        let earlier = history.near_duplicate(hunt.target.name(), scenario)?;
         Some(format!("this repeats {earlier}, which was already tried. Suspect something else"))
     })
 }

@@ -25,12 +25,18 @@ pub enum Step {
 #[derive(Debug)]
 pub struct Supervisor {
     repairs_left: u32,
+    second_chance: bool,
     judged: u32,
 }
 
 impl Supervisor {
     pub fn new(max_repairs: u32) -> Self {
-        Self { repairs_left: max_repairs, judged: 0 }
+        Self { repairs_left: max_repairs, second_chance: true, judged: 0 }
+    }
+
+    /// Never sends a test back.
+    pub fn single_shot() -> Self {
+        Self { second_chance: false, ..Self::new(0) }
     }
 
     pub fn next(&mut self, event: Event) -> Step {
@@ -45,7 +51,7 @@ impl Supervisor {
             }
             Event::Judged { check_failed } => {
                 self.judged += 1;
-                if check_failed && self.judged == 1 {
+                if check_failed && self.second_chance && self.judged == 1 {
                     Step::Reconsider
                 } else {
                     Step::End(Ending::Gated)

@@ -5,14 +5,14 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Hunt;
 use super::briefing::Allowance;
 use super::exploit::FollowUp;
+use super::{Hunt, Planner, strategy};
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{Fault, Grade, Outcome, Scenario, TestFile, TestRun, Witness, text};
 use crate::memory::Helper;
 use crate::model::Model;
-use crate::tools::{Shell, describe_target, excerpts, repository_map};
+use crate::tools::{Shell, excerpts, repository_map};
 
 const TESTGEN: Role = Role {
     name: "testgen",
@@ -21,6 +21,8 @@ const TESTGEN: Role = Role {
                          broken, you get the error back.",
     may_give_up: true,
 };
+
+const REACT: Role = Role { name: "react", ..TESTGEN };
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Written {
@@ -32,25 +34,43 @@ pub struct Written {
     /// With a repair: one sentence that would have spared you the error, for later tests.
     #[serde(default)]
     pub lesson: Option<String>,
+    /// The scenario, from an agent that was given none.
+    #[serde(skip)]
+    pub declared: Option<Scenario>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Declared {
+    #[serde(flatten)]
+    test: TestFile,
+    scenario: Scenario,
+}
+
+enum Author<'a> {
+    Testgen(Conversation<'a, Written>),
+    React(Conversation<'a, Declared>),
 }
 
 pub struct Testgen<'a> {
     hunt: &'a Hunt,
     allowance: Allowance,
     lessons: Vec<String>,
-    conversation: Conversation<'a, Written>,
+    author: Author<'a>,
 }
 
 impl<'a> Testgen<'a> {
     pub fn start(hunt: &'a Hunt, model: &Model) -> Result<Self> {
         let Hunt { services, target, view, .. } = hunt;
-        let allowance = Allowance::of(model, TESTGEN.name);
-        let knowledge = services.memory.knowledge().load(target.name())?.unwrap_or_default();
+        let features = hunt.options.features;
+        let is_react = features.planner == Planner::React;
+        let allowance = Allowance::of(model, if is_react { REACT.name } else { TESTGEN.name });
+        let knowledge = services.memory.knowledge().load(target.name())?;
+        let knowledge = knowledge.filter(|_| features.state).unwrap_or_default();
         let listed = |helpers: &[Helper], bytes: u64| {
             allowance.lines(bytes, helpers.iter().map(|h| format!("{}: {}", h.file, h.signature)))
         };
         let about = json!({
-            "target": describe_target(target),
+            "target": features.describe(target),
             "map": repository_map(view, allowance.bytes(4_000)),
             "structure": text::clip(&knowledge.test_structure, 1_000),
             "style": text::clip(&knowledge.style, 1_000),
@@ -60,22 +80,31 @@ impl<'a> Testgen<'a> {
         });
         let mut tools = view.tools();
         tools.push(Box::new(Shell::new(&services.lab, target)));
-        let conversation =
-            Conversation::start(model.clone(), TESTGEN, about, tools, services.settings.max_turns)?;
+        let (model, turns) = (model.clone(), services.settings.max_turns);
+        let author = if is_react {
+            // It does the work of two agents, so it has the turns of both.
+            Author::React(Conversation::start(model, REACT, about, tools, 2 * turns)?)
+        } else {
+            Author::Testgen(Conversation::start(model, TESTGEN, about, tools, turns)?)
+        };
         // Lessons change often, so they stay out of the system prompt that the provider caches.
         let lessons = allowance.lines(2_000, knowledge.lessons.into_iter().rev());
-        Ok(Self { hunt, allowance, lessons, conversation })
+        Ok(Self { hunt, allowance, lessons, author })
     }
 
     pub fn first_request(
         &self,
-        scenario: &Scenario,
+        scenario: Option<&Scenario>,
         follow_up: Option<&FollowUp<'_>>,
     ) -> Result<String> {
         let follow_up = follow_up.map(|follow_up| follow_up.describe(self.allowance));
-        let harness = if follow_up.is_none() { self.confirmed_test()? } else { None };
+        let harness = if follow_up.is_none() && self.hunt.options.features.state {
+            self.confirmed_test()?
+        } else {
+            None
+        };
         prompt(
-            "testgen_task",
+            if scenario.is_some() { "testgen_task" } else { "react_task" },
             json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "harness": harness }),
         )
     }
@@ -114,17 +143,38 @@ impl<'a> Testgen<'a> {
 
     /// The test, or why there is none.
     pub async fn ask(&mut self, request: String) -> Result<Result<Written, String>> {
-        let target = &self.hunt.target;
-        let accept = |written: &Written| target.refuses(&written.test).map_or(Ok(()), Err);
-        Ok(match self.conversation.ask(request, accept).await? {
-            Answer::Submitted(written) => Ok(written),
-            Answer::GaveUp(reason) => Err(text::one_line(&reason, 500)),
-            Answer::NoAnswer => Err("no test was submitted".to_owned()),
+        let hunt = self.hunt;
+        let accept = |test: &TestFile| hunt.target.refuses(test).map_or(Ok(()), Err);
+        Ok(match &mut self.author {
+            Author::Testgen(agent) => submitted(agent.ask(request, |it| accept(&it.test)).await?),
+            Author::React(agent) => {
+                let answer = agent.ask(request, |it| {
+                    strategy::refusal(hunt, &it.scenario).map_or_else(|| accept(&it.test), Err)
+                });
+                let written = |Declared { test, scenario }| Written {
+                    test,
+                    faults: None,
+                    lesson: None,
+                    declared: Some(scenario),
+                };
+                submitted(answer.await?).map(written)
+            }
         })
     }
 
     pub fn transcript(&self) -> Value {
-        self.conversation.transcript()
+        match &self.author {
+            Author::Testgen(agent) => agent.transcript(),
+            Author::React(agent) => agent.transcript(),
+        }
+    }
+}
+
+fn submitted<T>(answer: Answer<T>) -> Result<T, String> {
+    match answer {
+        Answer::Submitted(written) => Ok(written),
+        Answer::GaveUp(reason) => Err(text::one_line(&reason, 500)),
+        Answer::NoAnswer => Err("no test was submitted".to_owned()),
     }
 }
 

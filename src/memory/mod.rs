@@ -69,6 +69,12 @@ impl Memory {
         Self { store: self.store.redacting(secret) }
     }
 
+    /// The memory of another home, which scrubs the same secrets.
+    #[must_use]
+    pub fn moved_to(&self, home: &Path) -> Self {
+        Self { store: self.store.moved_to(home) }
+    }
+
     pub fn home(&self) -> &Path {
         self.store.home()
     }

@@ -37,6 +37,11 @@ impl Patterns {
         self.add(&pattern_of(finding), None).map(drop)
     }
 
+    /// Stores patterns that another memory holds.
+    pub fn adopt(&self, patterns: &[Pattern]) -> Result<()> {
+        patterns.iter().try_for_each(|pattern| self.add(pattern, None).map(drop))
+    }
+
     /// The confirmed patterns, then the starter set, then the unverified; `None` takes both kinds.
     pub fn all(&self, kind: Option<ProtocolType>) -> Result<Vec<Pattern>> {
         let mut patterns = STARTER_SET.clone();

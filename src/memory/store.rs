@@ -57,6 +57,10 @@ impl Store {
         Self { secrets: self.secrets.iter().cloned().chain(secret).collect(), ..self.clone() }
     }
 
+    pub fn moved_to(&self, home: &Path) -> Self {
+        Self { home: home.into(), ..self.clone() }
+    }
+
     pub fn home(&self) -> &Path {
         &self.home
     }

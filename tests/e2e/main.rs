@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod ablate;
 mod campaign;
 mod gate;
 mod hunt;
