@@ -133,6 +133,8 @@ pub struct TestRun {
     pub coverage: Option<Coverage>,
     /// The target's own files that the run changed.
     pub touched: Vec<String>,
+    /// Whether each repeat of a failure passed, where repeats were asked for.
+    pub repeats: Vec<bool>,
 }
 
 /// The blocks of the target's own code, never of a test or a harness, and whether each ran.

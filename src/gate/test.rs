@@ -221,7 +221,7 @@ impl Trial<'_> {
 
     async fn control(&mut self) -> Result<Check> {
         for number in 1..=CONTROLS {
-            let options = RunOptions { control: true, coverage: number == 1 };
+            let options = RunOptions { control: true, coverage: number == 1, repeat: false };
             let run = self.run(&format!("control {number}"), options).await?;
             if run.outcome != Outcome::Passed {
                 let detail =
@@ -234,18 +234,24 @@ impl Trial<'_> {
     }
 
     async fn reproduces(&mut self) -> Result<Check> {
-        let (mut runs, mut alike) = (0, 0);
+        let (mut runs, mut alike, mut repeats) = (0, 0, Vec::new());
         while runs < RUNS || (alike < runs && runs < RUNS_IF_FLAKY) {
             runs += 1;
-            let options = RunOptions { control: false, coverage: alike == 0 };
+            let options = RunOptions { control: false, coverage: alike == 0, repeat: runs == RUNS };
             let run = self.run(&format!("run {runs}"), options).await?;
             if run.outcome.fails_like(&self.claim.first.outcome) && run.touched.is_empty() {
                 alike += 1;
                 self.failing = self.failing.take().or(run.coverage);
             }
+            repeats.extend(run.repeats);
         }
-        let detail = format!("it failed the same way in {alike} of {runs} fresh runs");
-        let check = if alike == runs { Check::passed } else { Check::failed };
+        let mut detail = format!("it failed the same way in {alike} of {runs} fresh runs");
+        // Three runs let a coin's toss through once in eight times; repeats cost almost nothing.
+        let passes = repeats.iter().filter(|passed| **passed).count();
+        if passes > 0 {
+            detail += &format!(", but passed {passes} of {} repeats", repeats.len());
+        }
+        let check = if alike == runs && passes == 0 { Check::passed } else { Check::failed };
         Ok(check(CheckKind::Reproduces, detail))
     }
 

@@ -201,7 +201,7 @@ impl Driver<'_> {
     async fn attempt(&mut self, test: &TestFile) -> Result<TestRun> {
         let Hunt { services, target, changes, .. } = self.hunt;
         services.progress.stage(target.name(), "running the test");
-        let options = RunOptions { control: false, coverage: changes.is_some() };
+        let options = RunOptions { coverage: changes.is_some(), ..RunOptions::default() };
         let run = services.lab.run_test(target, test, options).await?;
         self.harvest.attempted(test, &run);
         if let Some((changes, coverage)) = changes.as_ref().zip(run.coverage.as_ref()) {

@@ -222,8 +222,19 @@ impl Workspace {
                 (ran.outcome, self.readable(&ran.output), ran.coverage)
             }
         };
-        let touched = self.touched();
-        Ok(TestRun { outcome, output, seconds: started.elapsed().as_secs_f64(), coverage, touched })
+        let repeats =
+            self.left("repeats").filter(|file| file.metadata().is_ok_and(|m| m.len() < 1024));
+        let repeats = repeats.and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
+        let (touched, repeats) =
+            (self.touched(), repeats.lines().map(|code| code == "0").collect());
+        Ok(TestRun {
+            outcome,
+            output,
+            seconds: started.elapsed().as_secs_f64(),
+            coverage,
+            touched,
+            repeats,
+        })
     }
 
     /// `output` without this machine's paths, and safe to print.

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::script::{asked, give_up, hunter};
-use crate::support::{Case, Home, Reply, Server};
+use crate::support::{Case, Home, Reply, Server, only_finding};
 
 fn vote_bug() -> Case {
     Case::load("bugs/go-raft/vote-lost-on-restart")
@@ -152,4 +152,20 @@ fn fail_on_new_fails_only_for_a_bug_that_the_base_lacks() {
     std::fs::write(Path::new(&checkout).join("README.md"), "Another change.\n").unwrap();
     assert_eq!(review().exits(0).json()["findings"][0]["new"], false);
     home.run(&["--repo", &checkout, "--since", "no-such-branch"]).exits(2).says("no-such-branch");
+}
+
+#[test]
+fn a_failure_that_does_not_repeat_is_only_suspected() {
+    let (case, home) = (vote_bug(), Home::new());
+    // A fresh workspace has no such file, so only a repeat finds it.
+    let once = "\tif _, err := os.OpenFile(\"ran\", os.O_CREATE|os.O_EXCL, 0o600); err != nil {\n\t\treturn\n\t}\n\tc := newCluster(";
+    let code =
+        std::fs::read_to_string(case.witness()).unwrap().replacen("\tc := newCluster(", once, 1);
+    let test = home.write("once_test.go", code);
+    let finding = only_finding(case.verify_file(&home, &case.planted(&home), &test));
+    assert_eq!(finding["grade"], "suspected");
+    assert!(
+        finding["reason"].as_str().unwrap().contains("3 of 3 fresh runs, but passed"),
+        "{finding}"
+    );
 }

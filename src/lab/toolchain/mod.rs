@@ -40,6 +40,8 @@ pub struct RunOptions {
     /// Runs with `AGORA_TRIGGER=off`.
     pub control: bool,
     pub coverage: bool,
+    /// Runs a quick failure again several times, without building again.
+    pub repeat: bool,
 }
 
 /// A compiler on this machine, and what the sandbox needs to run it.
@@ -157,7 +159,7 @@ fn test_job(
     test: &TestFile,
     folder: &str,
     usual: Job,
-    control: bool,
+    options: RunOptions,
 ) -> Job {
     let job = match &workspace.target().protocol().build.test_command {
         // `lacks` has admitted only an identifier, which no shell quoting can turn into code.
@@ -166,7 +168,8 @@ fn test_job(
         }
         None => usual.folder(folder),
     };
-    job.env(TRIGGER_VARIABLE, if control { "off" } else { "on" })
+    job.env(TRIGGER_VARIABLE, if options.control { "off" } else { "on" })
+        .env("AGORA_REPEAT", if options.repeat { "yes" } else { "" })
         .timeout(workspace.test_timeout())
         .clock_starts_at(workspace.out().join(STARTED))
 }

@@ -167,7 +167,10 @@ impl Toolchain for Go {
     ) -> Result<Ran> {
         workspace.write(&test.path, &test.code)?;
         let (out, target) = (workspace.out(), workspace.target());
-        write_script(&out.join("run"), include_str!("run.sh"))?;
+        write_script(
+            &out.join("run"),
+            concat!(include_str!("../launch.sh"), include_str!("run.sh")),
+        )?;
         let mut wanted = vec![
             "-json".to_owned(),
             "-count=1".to_owned(),
@@ -179,7 +182,7 @@ impl Toolchain for Go {
         }
         let usual = Job::new(["go", "test", "."]);
         let timeout = workspace.test_timeout();
-        let job = test_job(workspace, test, folder_of(&test.path), usual, options.control)
+        let job = test_job(workspace, test, folder_of(&test.path), usual, options)
             .env("GOFLAGS", flags(target, wanted))
             .env("AGORA_OUT", out.to_string_lossy())
             .env("AGORA_TEST", &test.name)

@@ -1,5 +1,3 @@
-#!/bin/sh
 # `go test -exec` starts each test binary through this. The last flag wins, so these replace
 # whatever a catalog's own command passed.
-: >"$AGORA_OUT/started"
-exec "$@" "-test.run=^$AGORA_TEST\$" "-test.timeout=$AGORA_TIMEOUT"
+launch "$@" "-test.run=^$AGORA_TEST\$" "-test.timeout=$AGORA_TIMEOUT"

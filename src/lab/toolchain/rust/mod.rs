@@ -114,10 +114,13 @@ impl Toolchain for Rust {
         // It runs after the test. A test that forges the runner's lines and exits cannot name it.
         let sentinel = format!("zzzz_{:016x}", fastrand::u64(..));
         workspace.write(&test.path, format!("{}\n#[test]\nfn {sentinel}() {{}}\n", test.code))?;
-        write_script(&out.join("agora-run"), include_str!("run.sh"))?;
+        write_script(
+            &out.join("agora-run"),
+            concat!(include_str!("../launch.sh"), include_str!("run.sh")),
+        )?;
 
         let usual = cargo_test(target).args(placement.selector());
-        let job = test_job(workspace, test, &placement.package, usual, options.control)
+        let job = test_job(workspace, test, &placement.package, usual, options)
             .env(&cargo::runner_variable(target), "agora-run")
             .env("AGORA_OUT", out.to_string_lossy())
             .env("AGORA_TEST", &test.name)

@@ -1,4 +1,3 @@
-#!/bin/sh
 # Cargo starts each test binary through this. It runs the named test of the submitted file, and
 # then that file's sentinel, whatever arguments a catalog's own command passed.
 binary=$1 module=- tests=
@@ -15,7 +14,7 @@ if [ -n "$AGORA_COVERAGE" ]; then
   cp "$binary" "$AGORA_OUT/binary"
   export LLVM_PROFILE_FILE="$AGORA_OUT/profile"
 fi
-: >"$AGORA_OUT/started"
 # RUSTC_BOOTSTRAP lets a stable test binary write JSON; the compiler never sees it.
-RUSTC_BOOTSTRAP=1 RUST_BACKTRACE=1 RUST_LIB_BACKTRACE=0 exec "$binary" -Zunstable-options \
-  --format json --nocapture --test-threads 1 --exact $tests "$module$AGORA_LAST"
+export RUSTC_BOOTSTRAP=1 RUST_BACKTRACE=1 RUST_LIB_BACKTRACE=0
+launch "$binary" -Zunstable-options --format json --nocapture --test-threads 1 --exact $tests \
+  "$module$AGORA_LAST"
