@@ -45,6 +45,8 @@ protocols:
     fault_tolerance: "(n-1)/2"
     path: ./efficient-epaxos
     url: https://github.com/efficient/epaxos
+    workdir: src/epaxos
+    exclude_tests: [epaxos_test.go]
     test_pattern: "*_test.go"
     issue_tracker: {type: github, url: "https://github.com/efficient/epaxos/issues"}
 
@@ -78,6 +80,7 @@ protocols:
     fault_tolerance: "(n-1)/2"
     path: ./fabric
     url: https://github.com/hyperledger/fabric
+    workdir: orderer/consensus/etcdraft
     test_pattern: "*_test.go"
     issue_tracker: {type: github, url: "https://github.com/hyperledger/fabric/issues"}
 

@@ -77,7 +77,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     }
     items.push(model(invocation).await);
     if let Some((lab, spec)) = lab.zip(spec) {
-        items.push(Item::of(&spec.protocol.name, target(&lab, &spec).await, Status::Problem));
+        items.extend(target(&lab, &spec).await);
     }
 
     let ok = items.iter().all(|item| item.status != Status::Problem);
@@ -105,7 +105,26 @@ async fn model(invocation: &Invocation) -> Item {
     Item::of("model", described, otherwise)
 }
 
-async fn target(lab: &Lab, spec: &TargetSpec) -> Result<String> {
-    let target = lab.prepare(spec).await?;
-    Ok(format!("{} builds in the sandbox", target.revision().origin))
+async fn target(lab: &Lab, spec: &TargetSpec) -> Vec<Item> {
+    let name = &spec.protocol.name;
+    let target = match lab.prepare(spec).await {
+        Ok(target) => target,
+        Err(error) => return vec![Item::of(name, Err(error), Status::Problem)],
+    };
+    let builds = format!("{} builds in the sandbox", target.revision().origin);
+    let own = match lab.try_own_test(&target).await.transpose() {
+        Some(passed) => {
+            Item::of("own test", passed.map(|test| format!("{test} passed")), Status::Problem)
+        }
+        None if target.is_package() => {
+            Item::of("own test", Ok("a published package brings none".to_owned()), Status::Ok)
+        }
+        None => Item::of("own test", Err(anyhow::anyhow!("it has none that run")), Status::Note),
+    };
+    let added = lab.try_added_test(&target).await.map(|()| "compiled and ran".to_owned());
+    vec![
+        Item::of(name, Ok(builds), Status::Ok),
+        own,
+        Item::of("added test", added, Status::Problem),
+    ]
 }

@@ -22,6 +22,11 @@ pub struct Host {
     pub(super) cache: PathBuf,
     pub(super) env: Env,
     pub(super) timeout: Duration,
+    pub(super) sandbox: Sandbox,
+    /// Where the checkout that is being prepared came from.
+    pub(super) origin: Option<PathBuf>,
+    /// Whether the project came out of a bundle, which anyone may have written.
+    pub(super) foreign: bool,
 }
 
 impl Host {
@@ -36,12 +41,30 @@ impl Host {
 
     /// The command's standard output. Any other end than success is an error that quotes it.
     pub async fn run(&self, job: Job) -> Result<String> {
-        let inherited = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .filter(|(name, _)| !matches!(name.as_str(), "OPENROUTER_API_KEY" | "OPENAI_API_KEY"));
-        let env: Env = inherited.chain(self.env.clone()).chain(job.env).collect();
-        let policy = Policy { tmp: std::env::temp_dir(), ..Policy::default() };
-        let command = Sandbox::Bare.command(&policy, &job.argv, &self.dir.join(job.folder), &env);
+        self.run_in(&Sandbox::Bare, Policy { tmp: std::env::temp_dir(), ..Policy::default() }, job)
+            .await
+    }
+
+    /// For a tool that cannot resolve dependencies without running the project's build script: it
+    /// has the network, but only the files in `policy`. A bundle's script gets no user's variables.
+    pub async fn run_confined(&self, mut policy: Policy, job: Job) -> Result<String> {
+        let tmp = tempfile::tempdir()?;
+        (policy.network, policy.tmp) = (true, tmp.path().to_owned());
+        policy.readable.push("/etc/resolv.conf".into());
+        self.run_in(&self.sandbox, policy, job).await
+    }
+
+    async fn run_in(&self, sandbox: &Sandbox, policy: Policy, job: Job) -> Result<String> {
+        let withheld = |name: &str| {
+            matches!(name, "OPENROUTER_API_KEY" | "OPENAI_API_KEY")
+                || (policy.network && (name == "TMPDIR" || (self.foreign && name != "PATH")))
+        };
+        let inherited = std::env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        let users = inherited.chain(self.env.clone()).filter(|(name, _)| !withheld(name));
+        let env: Env = users.chain(job.env).collect();
+        let command = sandbox.command(&policy, &job.argv, &self.dir.join(job.folder), &env);
         let limits = Limits { timeout: job.timeout.or(Some(self.timeout)), ..Limits::default() };
 
         tracing::debug!("running {:?} in {}", job.argv, self.dir.display());

@@ -90,7 +90,15 @@ impl Lab {
 
     fn host(&self) -> Host {
         let dir = self.cache.root().to_owned();
-        Host { cache: dir.clone(), dir, env: job::Env::new(), timeout: self.settings.build_timeout }
+        Host {
+            cache: dir.clone(),
+            dir,
+            env: job::Env::new(),
+            timeout: self.settings.build_timeout,
+            sandbox: self.sandbox.clone(),
+            origin: None,
+            foreign: false,
+        }
     }
 }
 

@@ -103,6 +103,14 @@ impl Lab {
         let toolchain = toolchain::of(protocol.language)?;
         let workdir = protocol.build.workdir.as_deref().unwrap_or("");
         let mut host = Host { env: spec.host_env.clone(), ..self.host() };
+        (host.origin, host.foreign) = match &spec.code {
+            Code::Checkout(dir) | Code::Commit { checkout: dir, .. } => (Some(dir.clone()), false),
+            Code::Recorded(revision) => match &revision.origin {
+                Origin::Checkout { path, .. } => (Some(path.clone()), true),
+                Origin::Package { .. } => (None, false),
+            },
+            _ => (None, false),
+        };
         let identity = match material {
             Material::Files(checkout) => {
                 host = host.at(checkout.project(workdir)?.as_path());

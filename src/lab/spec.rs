@@ -58,7 +58,16 @@ impl TargetSpec {
         Ok(spec)
     }
 
-    fn new(protocol: Protocol, code: Code) -> Self {
+    /// A checkout that is a part of a larger project becomes that project's `workdir`.
+    fn new(mut protocol: Protocol, mut code: Code) -> Self {
+        if let Code::Checkout(dir) = &mut code
+            && let Some(root) = toolchain::of(protocol.language).ok().and_then(|t| t.enclosing(dir))
+            && let Some(inside) = dir.strip_prefix(&root).ok().filter(|_| root != *dir)
+        {
+            let workdir = inside.join(protocol.build.workdir.as_deref().unwrap_or(""));
+            protocol.build.workdir = text::relative_path(&workdir.to_string_lossy());
+            *dir = root;
+        }
         Self { host_env: protocol.build.env.clone(), protocol, code }
     }
 

@@ -250,6 +250,12 @@ impl Workspace {
         text::clip(&output.replace(&*self.cache().to_string_lossy(), "cache"), 64 << 10)
     }
 
+    /// The files that differ from the target's, by Agora's hand or by a command's.
+    pub(super) fn edited(&self) -> BTreeSet<String> {
+        let ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        ours.into_iter().chain(self.touched()).collect()
+    }
+
     /// The target's own files that a command has changed.
     fn touched(&self) -> Vec<String> {
         let (written, pristine) = (&self.folders.source.written, self.target.project_dir());
@@ -277,7 +283,7 @@ impl Workspace {
             writable: vec![self.out(), home.clone()],
             hidden: self.lab.settings.home.canonicalize().into_iter().collect(),
             tmp: scratch.path().join("tmp"),
-            overlays: Vec::new(),
+            ..Policy::default()
         };
         policy.readable.extend(self.target.entries.iter().map(|entry| entry.dir().to_owned()));
         let unseen = |path: &&PathBuf| !install.readable.iter().any(|dir| path.starts_with(dir));

@@ -15,6 +15,7 @@ use crate::lab::process::{self, Limits};
 pub fn command(program: &Path, policy: &Policy, argv: &[String], folder: &Path) -> Command {
     let mut bwrap = Command::new(program);
     bwrap.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
+    bwrap.args(policy.network.then_some("--share-net"));
     bwrap.args(["--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"]);
     bwrap.args(["--size", "268435456", "--tmpfs", "/dev/shm"]);
     bwrap.arg("--bind").arg(&policy.tmp).arg("/tmp");

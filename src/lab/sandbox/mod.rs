@@ -50,6 +50,8 @@ pub struct Policy {
     /// Stays out of sight even inside a readable folder.
     pub hidden: Vec<PathBuf>,
     pub tmp: PathBuf,
+    /// Only for resolving dependencies, before any generated code exists.
+    pub network: bool,
 }
 
 /// `lower` appears at its own path, and what is written there lands in `upper`.
@@ -126,8 +128,8 @@ impl Sandbox {
         let mut command = match self {
             Self::Bubblewrap { program, .. } => bubblewrap::command(program, policy, argv, folder),
             Self::Landlock { allow_sockets } => {
-                let rules =
-                    landlock::Rules { policy: policy.clone(), allow_sockets: *allow_sockets };
+                let allow_sockets = *allow_sockets || policy.network;
+                let rules = landlock::Rules { policy: policy.clone(), allow_sockets };
                 supervisor::command(Some(rules), argv, folder)
             }
             Self::Bare => supervisor::command(None, argv, folder),

@@ -2,9 +2,11 @@
 
 mod cpp;
 mod go;
+mod neighbours;
 mod rust;
 mod stack;
 mod suite;
+mod trial;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -72,6 +74,11 @@ pub struct Ran {
 pub trait Toolchain: Send + Sync {
     /// The name of the project in `dir`, if it is one of this language's.
     fn identify(&self, dir: &Path) -> Option<String>;
+
+    /// The larger project that `dir` is a part of and cannot be built without.
+    fn enclosing(&self, _dir: &Path) -> Option<PathBuf> {
+        None
+    }
 
     /// Finds the compiler that the host's folder uses, or says how to install one.
     async fn install(&self, host: &Host) -> Result<Install>;

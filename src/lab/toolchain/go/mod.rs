@@ -1,8 +1,10 @@
-//! Go modules, through `go test -json`.
+//! Go projects, through `go test -json`.
 
 mod events;
+mod layout;
 mod suite;
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
@@ -13,7 +15,7 @@ use serde::Deserialize;
 
 use super::{
     BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, folder_of,
-    join, nearest_with, test_job, write_script,
+    join, nearest_with, neighbours, test_job, write_script,
 };
 use crate::domain::{Coverage, Failure, Outcome, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
@@ -21,11 +23,15 @@ use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, tree};
 use events::Transcript;
+use layout::Layout;
 
 /// What every test binary links, and what tests commonly import.
 const STANDARD_PACKAGES: &str = "testing testing/internal/testdeps internal/coverage/cfile \
     container/heap container/list context crypto/rand crypto/sha256 encoding/binary encoding/gob \
     encoding/json log maps math/rand math/rand/v2 reflect slices sort sync/atomic";
+
+/// For each package, its module's folder and why it could not be loaded.
+const LISTED: &str = "{{with .Module}}{{.Dir}}{{end}}{{with .Error}}\nerror: {{.Err}}{{end}}";
 
 pub struct Go;
 
@@ -44,9 +50,14 @@ fn go<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
 #[async_trait]
 impl Toolchain for Go {
     fn identify(&self, dir: &Path) -> Option<String> {
-        let manifest = fs::read_to_string(dir.join("go.mod")).ok()?;
-        let line = manifest.lines().find_map(|line| line.trim().strip_prefix("module"))?;
-        Some(line.split_whitespace().next()?.trim_matches('"').to_owned())
+        layout::module_name(dir).or_else(|| dir.join("go.work").is_file().then(String::new))
+    }
+
+    fn enclosing(&self, dir: &Path) -> Option<PathBuf> {
+        let module = dir.ancestors().find(|folder| folder.join("go.mod").is_file())?;
+        let work = module.ancestors().find(|folder| folder.join("go.work").is_file());
+        let work = work.filter(|work| layout::members(work).iter().any(|member| member == module));
+        Some(work.unwrap_or(module).to_owned())
     }
 
     async fn install(&self, host: &Host) -> Result<Install> {
@@ -75,16 +86,31 @@ impl Toolchain for Go {
         Ok(Install { version: version.to_owned(), readable, bin, env })
     }
 
-    async fn fetch(&self, host: &Host, root: &Path, _: &Protocol) -> Result<Resolved> {
-        let module = nearest_with(root, host.dir(), "go.mod").ok_or_else(|| {
-            Failure::usage(
-                "the checkout has no go.mod. Set the catalog entry's `workdir` to its folder",
-            )
-        })?;
-        let list = ["list", "-e", "-test", "-deps", "-f", "{{with .Module}}{{.Dir}}{{end}}"];
-        let mode = if module.join("vendor").is_dir() { "-mod=vendor" } else { "-mod=mod" };
-        let listed = host.run(go(list).args([mode, "./..."])).await?;
-        let package = self.identify(&module).unwrap_or_default();
+    async fn fetch(&self, host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved> {
+        let relative = r#"(=>\s*|(?m:^)\s*(?:use\s+)?)("\.\.[^"]*"|\.\.\S*)"#;
+        neighbours::anchor(host, root, &["go.mod", "go.work"], relative)?;
+        if Layout::find(root, host.dir()).is_none() {
+            let name = layout::self_import(root).unwrap_or_else(|| protocol.name.clone());
+            host.at(root).run(go(["mod", "init", &name])).await?;
+            // Without `vendor/modules.txt`, Go refuses a vendor folder in a module.
+            tree::remove(&root.join("vendor"));
+        }
+        let layout = Layout::find(root, host.dir()).context("`go mod init` made no module")?;
+        let mode = match &layout {
+            Layout::Module(dir) if root.join(dir).join("vendor").is_dir() => Some("-mod=vendor"),
+            Layout::Module(_) => Some("-mod=mod"),
+            _ => None,
+        };
+        let list = ["list", "-e", "-test", "-deps", "-f", LISTED];
+        let mut job = go(list).args(tags(protocol)).args(mode);
+        job.env.extend(layout.env(root));
+        let listed = host.run(job.args(layout.packages_under(root, host.dir()))).await?;
+        // The build decides whether such a package matters, but it cannot see why one is missing.
+        if let Some(error) = listed.lines().find_map(|line| line.strip_prefix("error: ")) {
+            tracing::warn!("{}: {}", protocol.name, text::one_line(error, 500));
+        }
+        let module = nearest_with(root, host.dir(), "go.mod");
+        let package = module.and_then(|dir| layout::module_name(&dir)).unwrap_or_default();
         Ok(Resolved { package, published: None, needs: outside(root, &listed) })
     }
 
@@ -110,7 +136,9 @@ impl Toolchain for Go {
 
     fn env(&self, workspace: &Workspace) -> Env {
         let cache = workspace.cache().to_string_lossy();
-        env_of([("GOCACHE", &cache), ("GOFLAGS", &flags(workspace.target(), []))])
+        let mut env = env_of([("GOCACHE", &cache), ("GOFLAGS", &flags(workspace.target(), []))]);
+        env.extend(Layout::of(workspace.target()).env(workspace.root()));
+        env
     }
 
     fn warm_start(&self) -> WarmStart {
@@ -120,17 +148,17 @@ impl Toolchain for Go {
 
     async fn warm(&self, workspace: &Workspace) -> Result<()> {
         let target = workspace.target();
-        let everything = format!("{}/...", target.package_name());
+        let (root, everything) = (target.project_dir(), covered(target));
         let compile =
             || Job::new(["go", "list", "-export", "-f", "{{\"\"}}"]).folder(target.workdir());
         // A module's tools may need more than its library does, so one that fails is no fault.
         let (baseline, scope) = if target.is_package() {
-            (["-e", everything.as_str()], everything.as_str())
+            ("-e", vec![everything.clone()])
         } else {
-            (["-test", "./..."], "./...")
+            ("-test", Layout::of(target).packages_under(&root, &root.join(target.workdir())))
         };
-        workspace.build(compile().args(baseline), BASELINE).await?;
-        let covered = compile().args(["-e", "-cover", "-coverpkg", &everything, scope]);
+        workspace.build(compile().args([baseline]).args(&scope), BASELINE).await?;
+        let covered = compile().args(["-e", "-cover", "-coverpkg", &everything]).args(scope);
         workspace.build(covered, "the target with coverage").await
     }
 
@@ -146,7 +174,16 @@ impl Toolchain for Go {
             let source = || fs::read_to_string(project.join(file)).unwrap_or_default();
             file.ends_with(".go") && package_clause(&source()) == package.as_deref()
         });
-        let apart = if target.is_package() { "" } else { "regression" };
+        let apart = match Layout::of(target) {
+            _ if target.is_package() => "",
+            Layout::Gopath(dir) if dir == Path::new(target.workdir()) => "src/regression",
+            Layout::Work(_) if !project.join("go.mod").exists() => {
+                let module = files.iter().find(|file| file.ends_with("go.mod"));
+                let module = module.and_then(|file| file.to_str()).map_or("", folder_of);
+                &join(module, "regression")
+            }
+            _ => "regression",
+        };
         join(target.workdir(), &join(beside.map_or(apart, folder_of), &name))
     }
 
@@ -171,13 +208,15 @@ impl Toolchain for Go {
             &out.join("run"),
             concat!(include_str!("../launch.sh"), include_str!("run.sh")),
         )?;
+        // Ginkgo's own command only wraps `go test`, and a submitted test is a plain one.
+        write_script(&out.join("ginkgo"), "#!/bin/sh\nexec go test .\n")?;
         let mut wanted = vec![
             "-json".to_owned(),
             "-count=1".to_owned(),
             format!("-exec=\"{}/run\"", out.display()),
         ];
         if options.coverage {
-            wanted.push(format!("-coverpkg={}/...", target.package_name()));
+            wanted.push(format!("-coverpkg={}", covered(target)));
             wanted.push(format!("-coverprofile={}/profile", out.display()));
         }
         let usual = Job::new(["go", "test", "."]);
@@ -199,6 +238,26 @@ impl Toolchain for Go {
         let coverage = (options.coverage && finished_its_run).then(|| coverage(workspace));
         Ok(Ran { outcome, output: transcript.text, coverage })
     }
+}
+
+/// The import paths of the code under test, each with its folder.
+fn imports(target: &Target) -> BTreeMap<String, PathBuf> {
+    if target.is_package() {
+        return [(target.package_name().to_owned(), target.source_dir().to_owned())].into();
+    }
+    Layout::of(target).imports(target.source_dir())
+}
+
+/// The value of `-coverpkg`.
+fn covered(target: &Target) -> String {
+    imports(target).keys().map(|name| format!("{name}/...")).collect::<Vec<String>>().join(",")
+}
+
+/// The catalog's build tags, which decide what a build imports.
+fn tags(protocol: &Protocol) -> Option<String> {
+    let flags = protocol.build.build_flags.join("=");
+    let (_, tags) = flags.split_once("-tags=")?;
+    Some(format!("-tags={}", tags.split('=').next()?))
 }
 
 /// The distinct folders in `listed` that lie outside `root`.
@@ -231,8 +290,7 @@ fn flags(target: &Target, more: impl IntoIterator<Item = String>) -> String {
 fn coverage(workspace: &Workspace) -> Coverage {
     let target = workspace.target();
     let source = target.source_dir();
-    let module = nearest_with(source, &source.join(target.workdir()), "go.mod");
-    let module = module.as_deref().unwrap_or(source);
+    let imports = imports(target);
     let mut coverage = Coverage::default();
     let Some(profile) = workspace.left("profile").and_then(|path| fs::File::open(path).ok()) else {
         return coverage;
@@ -241,9 +299,10 @@ fn coverage(workspace: &Workspace) -> Coverage {
     for line in BufReader::new(profile.take(32 << 20)).lines().map_while(Result::ok) {
         let Some((name, block)) = line.rsplit_once(':') else { continue };
         if current.0 != name {
-            let inside =
-                name.strip_prefix(target.package_name()).map(|p| p.trim_start_matches('/'));
-            let file = inside.and_then(|path| target.source_file(&module.join(path), source));
+            let mut places = imports.iter().rev().filter_map(|(import, dir)| {
+                Some(dir.join(name.strip_prefix(import)?.strip_prefix('/')?))
+            });
+            let file = places.find_map(|path| target.source_file(&path, source));
             current = (name.to_owned(), file);
         }
         let numbers: Vec<u32> =

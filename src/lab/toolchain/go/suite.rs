@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Deserialize;
 
+use super::layout::Layout;
 use crate::domain::Language;
 use crate::lab::toolchain::suite::{self, Suite, SuiteStatus};
 use crate::lab::toolchain::{folder_of, join};
@@ -43,7 +44,12 @@ pub async fn run(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
         // A file with no test function, such as a Ginkgo spec, runs through its package's.
         let names = names.filter(|names| !names.is_empty());
         let only = names.map(|names| format!("-run=^({})$", Vec::from_iter(names).join("|")));
-        let job = Job::new(["go", "test", "-json", "-count=1", &format!("./{pattern}")]);
+        let root = workspace.target().project_dir();
+        let patterns = match pattern {
+            "." => vec![".".to_owned()],
+            _ => Layout::of(workspace.target()).packages_under(&root, &root.join(folder)),
+        };
+        let job = Job::new(["go", "test", "-json", "-count=1"]).args(patterns);
         let mut packages = 0;
         let (_, output) = suite::stream(workspace, job.args(only).folder(folder), |line| {
             let Ok(event) = serde_json::from_str::<Event>(line) else { return line.to_owned() };

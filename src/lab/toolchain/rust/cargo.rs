@@ -10,7 +10,7 @@ use toml::{Table, Value};
 use crate::domain::text;
 use crate::lab::host::{self, Host};
 use crate::lab::target::Resolved;
-use crate::lab::toolchain::{Install, env_of};
+use crate::lab::toolchain::{Install, env_of, neighbours};
 use crate::lab::{Job, Target, tree};
 
 const HOST_TRIPLE: &str = "AGORA_HOST_TRIPLE";
@@ -25,6 +25,8 @@ struct Package {
     name: String,
     version: String,
     manifest_path: PathBuf,
+    /// Absent for a path dependency.
+    source: Option<String>,
     dependencies: Vec<Dependency>,
 }
 
@@ -46,6 +48,18 @@ impl Package {
 
 pub fn manifest(dir: &Path) -> Option<Table> {
     fs::read_to_string(dir.join("Cargo.toml")).ok()?.trim_start_matches('\u{feff}').parse().ok()
+}
+
+/// The workspace above `dir` that lists it as a member, or that it inherits settings from.
+pub fn workspace_of(dir: &Path) -> Option<PathBuf> {
+    let workspace = |folder: &Path| manifest(folder)?.remove("workspace");
+    let (root, workspace) = dir.ancestors().find_map(|f| Some((f, workspace(f)?)))?;
+    let inside = dir.strip_prefix(root).ok()?;
+    let members = workspace.get("members").and_then(Value::as_array).into_iter().flatten();
+    let mut globs =
+        members.filter_map(|m| globset::Glob::new(m.as_str()?.trim_end_matches('/')).ok());
+    let inherits = manifest(dir)?.to_string().contains("workspace = true");
+    (inherits || globs.any(|glob| glob.compile_matcher().is_match(inside))).then(|| root.to_owned())
 }
 
 fn user_home() -> PathBuf {
@@ -127,8 +141,14 @@ pub async fn fetch(host: &Host, root: &Path) -> Result<Vec<PathBuf>> {
         let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
         fs::write(root.join("Cargo.toml"), manifest + "\n[workspace]\n")?;
     }
+    neighbours::anchor(host, root, &["Cargo.toml"], r#"(\bpath\s*=\s*)("\.\.[^"]*")"#)?;
     let packages = metadata(host).await?.packages;
-    Ok(packages.iter().map(Package::folder).filter(|folder| !folder.starts_with(root)).collect())
+    let outside = packages.iter().filter(|package| !package.folder().starts_with(root));
+    let with_workspace = |package: &Package| {
+        let workspace = package.source.is_none().then(|| workspace_of(&package.folder())).flatten();
+        std::iter::once(package.folder()).chain(workspace.map(|dir| dir.join("Cargo.toml")))
+    };
+    Ok(outside.flat_map(with_workspace).collect())
 }
 
 pub async fn depend_on(host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {

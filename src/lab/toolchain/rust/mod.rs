@@ -6,7 +6,7 @@ mod placement;
 mod suite;
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -45,6 +45,10 @@ impl Toolchain for Rust {
         let manifest = cargo::manifest(dir)?;
         let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
         Some(name.unwrap_or_default().to_owned())
+    }
+
+    fn enclosing(&self, dir: &Path) -> Option<PathBuf> {
+        cargo::workspace_of(dir)
     }
 
     async fn install(&self, host: &Host) -> Result<Install> {

@@ -57,6 +57,9 @@ fn selection(target: &Target, path: &str) -> (String, Vec<String>) {
     let parts: Vec<&str> = inside.iter().filter_map(|part| part.to_str()).collect();
     let selector = match parts[..] {
         ["tests", name] if name.ends_with(".rs") => vec!["--test", name.trim_end_matches(".rs")],
+        ["src", .., name] if name.ends_with("_tests.rs") => {
+            vec!["--lib", name.trim_end_matches(".rs")]
+        }
         ["src", ..] if package.join("src/lib.rs").is_file() => vec!["--lib"],
         _ => vec!["--tests"],
     };
