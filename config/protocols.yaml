@@ -57,6 +57,8 @@ protocols:
     fault_tolerance: "(n-1)/2"
     path: ./phxpaxos
     url: https://github.com/Tencent/phxpaxos
+    workdir: src
+    build_flags: -lleveldb
     test_pattern: "*_ut.cpp"
     issue_tracker: {type: github, url: "https://github.com/Tencent/phxpaxos/issues"}
 
@@ -66,7 +68,11 @@ protocols:
     description: "Apache ZooKeeper's server: Zab atomic broadcast and fast leader election"
     fault_tolerance: "(n-1)/2"
     path: ./zookeeper
-    package: org.apache.zookeeper:zookeeper@3.9.6
+    package:
+      - name: org.apache.zookeeper:zookeeper
+        version: 3.9.6
+        # The server needs these, but the package leaves them to its user.
+        build_flags: [io.dropwizard.metrics:metrics-core:4.1.12.1, org.xerial.snappy:snappy-java:1.1.10.5]
     url: https://github.com/apache/zookeeper
     workdir: zookeeper-server
     test_pattern: "*Test.java"

@@ -27,6 +27,8 @@ pub struct Host {
     pub(super) origin: Option<PathBuf>,
     /// Whether the project came out of a bundle, which anyone may have written.
     pub(super) foreign: bool,
+    /// The catalog's, which may name further dependencies.
+    pub(super) build_flags: Vec<String>,
 }
 
 impl Host {

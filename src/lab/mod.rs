@@ -98,6 +98,7 @@ impl Lab {
             sandbox: self.sandbox.clone(),
             origin: None,
             foreign: false,
+            build_flags: Vec::new(),
         }
     }
 }

@@ -103,6 +103,7 @@ impl Lab {
         let toolchain = toolchain::of(protocol.language)?;
         let workdir = protocol.build.workdir.as_deref().unwrap_or("");
         let mut host = Host { env: spec.host_env.clone(), ..self.host() };
+        host.build_flags.clone_from(&protocol.build.build_flags);
         (host.origin, host.foreign) = match &spec.code {
             Code::Checkout(dir) | Code::Commit { checkout: dir, .. } => (Some(dir.clone()), false),
             Code::Recorded(revision) => match &revision.origin {

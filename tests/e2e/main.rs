@@ -11,4 +11,5 @@ mod memory;
 mod planted;
 mod provider;
 mod sandbox;
+mod toolchains;
 mod traps;

@@ -2,6 +2,8 @@
 
 mod cpp;
 mod go;
+mod harness;
+mod java;
 mod neighbours;
 mod rust;
 mod stack;
@@ -139,6 +141,7 @@ pub fn of(language: Language) -> Result<&'static dyn Toolchain> {
     match language {
         Language::Go => Ok(&go::Go),
         Language::Rust => Ok(&rust::Rust),
+        Language::Java => Ok(&java::Java),
         Language::Cpp => Ok(&cpp::Cpp),
         _ => Err(Failure::environment(format!("Agora has no toolchain for {language}"))),
     }

@@ -58,8 +58,8 @@ impl Case {
     }
 
     pub fn witness(&self) -> PathBuf {
-        let go = self.folder.join("witness_test.go");
-        if go.exists() { go } else { self.folder.join("witness.rs") }
+        let names = ["witness_test.go", "witness.rs", "witness.java", "witness.cc"];
+        names.iter().map(|name| self.folder.join(name)).find(|file| file.exists()).unwrap()
     }
 
     /// The library that the case runs on, without any planted bug. Never write to it.

@@ -1,16 +1,25 @@
-//! C and C++ projects.
+//! C and C++ projects, tested with GoogleTest. The project's own build runs once; after that, each
+//! test takes one compilation and one link.
+
+mod build;
+mod plan;
+mod run;
 
 use std::path::Path;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Install, Ran, RunOptions, Toolchain};
-use crate::domain::{Failure, Protocol, TestFile};
+use regex::Regex;
+
+use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, join};
+use crate::domain::{Failure, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace};
+use crate::syntax;
+use plan::{Plan, Role};
 
 pub struct Cpp;
 
@@ -42,19 +51,55 @@ impl Toolchain for Cpp {
         Env::new()
     }
 
-    async fn warm(&self, _: &Workspace) -> Result<()> {
-        Err(Failure::environment("Agora cannot run C++ tests"))
+    async fn warm(&self, workspace: &Workspace) -> Result<()> {
+        build::warm(workspace).await
     }
 
-    fn default_test_path(&self, _: &Target, file_name: &str, _: &str) -> String {
-        file_name.to_owned()
+    fn is_build_output(&self, path: &str) -> bool {
+        [".o", ".gcno"].iter().any(|end| path.ends_with(end))
     }
 
-    fn refuses(&self, _: &Target, _: &TestFile) -> Option<String> {
-        None
+    fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
+        let stem = text::slug(file_name.split('.').next().unwrap_or_default());
+        let plan: Plan = harness::plan(target).unwrap_or_default();
+        let mut tests = plan.units.iter().filter(|unit| unit.role == Role::Tests);
+        let beside =
+            tests.find_map(|unit| unit.source.parent()?.strip_prefix(target.project_dir()).ok());
+        let folder =
+            beside.map_or_else(|| join(target.workdir(), "tests"), |dir| dir.display().to_string());
+        join(&folder, &format!("{}_test.cc", stem.trim_end_matches("_test")))
     }
 
-    async fn run_test(&self, _: &Workspace, _: &TestFile, _: RunOptions) -> Result<Ran> {
-        Err(Failure::environment("Agora cannot run C++ tests"))
+    fn refuses(&self, _: &Target, test: &TestFile) -> Option<String> {
+        let is_cpp = plan::is_source(Path::new(&test.path)) && !test.path.ends_with(".c");
+        let wrong = !is_cpp || !syntax::is_test_path(&test.path);
+        wrong.then(|| format!("{} is no test file: end its name in _test.cc", test.path))
+    }
+
+    fn lacks(&self, _: &Target, test: &TestFile) -> Option<String> {
+        let macros = Regex::new(r"(?-u)\bTEST(?:_F)?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)").ok()?;
+        let mut tests = macros.captures_iter(&test.code).map(|found| found.extract().1);
+        let defined =
+            tests.any(|[suite, name]| test.name == name || test.name == format!("{suite}.{name}"));
+        (!defined).then(|| {
+            let name = text::one_line(&test.name, 100);
+            format!(
+                "no test matched {name:?}: give `Suite.Name` of a TEST or TEST_F in {}",
+                test.path
+            )
+        })
+    }
+
+    async fn run_test(
+        &self,
+        workspace: &Workspace,
+        test: &TestFile,
+        options: RunOptions,
+    ) -> Result<Ran> {
+        run::test(workspace, test, options).await
+    }
+
+    async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
+        run::suite(workspace, paths).await
     }
 }

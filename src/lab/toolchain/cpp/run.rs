@@ -1,0 +1,239 @@
+//! Compiles one test, links it with the target's objects, and reads its stack and its coverage.
+
+use std::fs;
+use std::io::{BufRead, BufReader, Read};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use regex::Regex;
+use serde::Deserialize;
+
+use super::build::{self, ARCHIVE};
+use super::plan::{Plan, Role, Unit, is_source};
+use crate::domain::{Coverage, Language, Outcome, TestFile};
+use crate::lab::toolchain::harness::{self, Harness, Report, quoted};
+use crate::lab::toolchain::neighbours::normal;
+use crate::lab::toolchain::stack::Frame;
+use crate::lab::toolchain::{Ran, RunOptions, Suite, cut_short};
+use crate::lab::{Job, Workspace};
+
+/// The linker would take a test's own definition of a function in the place of the target's.
+const REFUSE_REDEFINITIONS: &str = r#"
+nm -gC --defined-only "$archive" | sed -n 's/^[0-9a-f]* [TDBR] //p' >"$AGORA_OUT/symbols"
+if nm -C --defined-only "$AGORA_OUT/test.o" | sed -n 's/^[0-9a-f]* [TDBRWV] //p' | grep -Fxf "$AGORA_OUT/symbols"; then
+  echo "error: the test defines these again, which the target already defines"
+  exit 1
+fi
+"#;
+
+/// The plan as it holds in `workspace`, and the script that compiles what was edited there.
+fn current(workspace: &Workspace, except: &str) -> Result<(Plan, String)> {
+    let target = workspace.target();
+    let is_code = |file: &String| file != except && Language::of_path(file) == Some(Language::Cpp);
+    let edited = workspace.edited().into_iter().filter(is_code);
+    let edited: Vec<PathBuf> = edited.map(|file| workspace.root().join(file)).collect();
+    let mut plan: Plan = harness::plan(target)?;
+    if edited.is_empty() {
+        return Ok((plan, String::new()));
+    }
+    let moved = |text: &str| {
+        let text = text
+            .replace(&*target.project_dir().to_string_lossy(), &workspace.root().to_string_lossy());
+        text.replace(&*target.cache_dir().to_string_lossy(), &workspace.cache().to_string_lossy())
+    };
+    plan = serde_json::from_str(&moved(&serde_json::to_string(&plan)?))?;
+    let is_known = |plan: &Plan, file: &PathBuf| plan.units.iter().any(|unit| unit.source == *file);
+    for source in edited.iter().filter(|file| is_source(file)) {
+        let code = workspace.read(&source.strip_prefix(workspace.root())?.to_string_lossy())?;
+        let role = Role::of(&String::from_utf8_lossy(&code));
+        if !is_known(&plan, source) && role != Role::Program {
+            let object = workspace.cache().join(format!("objects/{}.o", plan.units.len()));
+            plan.units.push(Unit { object, role, ..build::unit(source, &plan.flags) });
+        }
+    }
+    // Any file may include an edited header.
+    let everything = edited.iter().any(|file| !is_source(file));
+    let stale = plan.units.iter().filter(|unit| everything || edited.contains(&unit.source));
+    let script =
+        build::in_parallel(workspace, &stale.map(build::compile).collect::<Vec<String>>())?;
+    let script = script + &build::archive(&plan, workspace.cache());
+    Ok((plan, script))
+}
+
+/// The script that links `object` into the program `out/test`.
+fn link(workspace: &Workspace, plan: &Plan, object: &Path, own_main: bool) -> String {
+    let cache = workspace.cache();
+    let inputs = [cache.join("main.o"), object.to_owned()];
+    let inputs = quoted(inputs.iter().map(|path| path.to_string_lossy()));
+    // The first `main` wins, which is the runner's.
+    let lenient = if own_main { "-Wl,--allow-multiple-definition" } else { "" };
+    format!(
+        "g++ -no-pie --coverage -pthread {lenient} -o \"$AGORA_OUT/test\" {inputs} -Wl,--as-needed \
+         -Wl,--start-group {} {} -Wl,--end-group\n",
+        quoted([cache.join(ARCHIVE).to_string_lossy()]),
+        quoted(&plan.libraries)
+    )
+}
+
+/// The script that runs `out/test`. An uncaught exception aborts it where it was thrown.
+fn start(filter: &str) -> String {
+    format!(
+        "rm -rf \"$AGORA_OUT/counts\"\nexport GCOV_PREFIX=\"$AGORA_OUT/counts\"\n\
+         export ASAN_OPTIONS=abort_on_error=1:detect_leaks=0\n\
+         exec \"$AGORA_OUT/test\" --gtest_catch_exceptions=0 --gtest_filter={}",
+        quoted([filter])
+    )
+}
+
+pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -> Result<Ran> {
+    workspace.write(&test.path, &test.code)?;
+    let (plan, mut script) = current(workspace, &test.path)?;
+    let (cache, object) = (workspace.cache(), workspace.out().join("test.o"));
+    let mut unit = Unit {
+        object: object.clone(),
+        ..build::unit(&workspace.root().join(&test.path), &plan.flags)
+    };
+    unit.flags.insert(0, format!("-include{}", cache.join("googletest.h").display()));
+    script += &format!(
+        "{}\narchive={}",
+        build::compile(&unit),
+        quoted([cache.join(ARCHIVE).to_string_lossy()])
+    );
+    script += REFUSE_REDEFINITIONS;
+    script += &link(workspace, &plan, &object, false);
+    script += &start(&if test.name.contains('.') {
+        test.name.clone()
+    } else {
+        format!("*.{}", test.name)
+    });
+
+    let harness = Harness::new(workspace)?;
+    let finished = harness.run(test, &script, options.control).await?;
+    let outcome = match cut_short(workspace, &finished.exit) {
+        Some(outcome) => outcome,
+        None if finished.output.contains("instance of 'std::bad_alloc'") => {
+            Outcome::Killed { reason: "it ran out of memory".to_owned() }
+        }
+        None => {
+            let report = harness.report();
+            report.ending(crash(workspace, &report, &finished.output).await?).outcome(workspace)
+        }
+    };
+    // A crash writes no counters.
+    let wanted = options.coverage && matches!(outcome, Outcome::Passed | Outcome::Violation { .. });
+    let coverage = if wanted {
+        coverage(workspace).await.inspect_err(|e| tracing::warn!("no coverage: {e:#}")).ok()
+    } else {
+        None
+    };
+    Ok(Ran { outcome, output: finished.output, coverage })
+}
+
+async fn crash(
+    workspace: &Workspace,
+    report: &Report,
+    output: &str,
+) -> Result<Option<(String, Vec<Frame>)>> {
+    static SAID: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(
+            r"Assertion .* failed|after throwing .*(?:\n +what\(\):.*)?|\w+Sanitizer: [\w-]+",
+        )
+        .expect("a valid pattern")
+    });
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^(?: \(inlined by\) )?([^(\n]*).* at (/.+?):(\d+)")
+            .expect("a valid pattern")
+    });
+    let Some(signal) = report.first("crash") else { return Ok(None) };
+    let program = workspace.out().join("test").display().to_string();
+    let job = Job::new(["addr2line", "-Cfip", "-e", &program, "0"]).args(report.all("frame"));
+    let stack = workspace.run(job).await?.output;
+    let frames =
+        FRAME.captures_iter(&stack).map(|found| found.extract().1).map(|[function, file, line]| {
+            Frame {
+                function: function.to_owned(),
+                file: normal(Path::new(file)),
+                line: line.parse().unwrap_or_default(),
+            }
+        });
+    let said = SAID.find_iter(output).last().filter(|_| signal.starts_with("Abort"));
+    Ok(Some((said.map_or(signal, |found| found.as_str()).to_owned(), frames.collect())))
+}
+
+#[derive(Deserialize)]
+struct Counts {
+    #[serde(default)]
+    current_working_directory: PathBuf,
+    files: Vec<FileCounts>,
+}
+
+#[derive(Deserialize)]
+struct FileCounts {
+    file: PathBuf,
+    lines: Vec<Count>,
+}
+
+/// Of a line, or of one of its branches.
+#[derive(Deserialize)]
+struct Count {
+    count: u64,
+    #[serde(default)]
+    line_number: u32,
+    #[serde(default)]
+    branches: Vec<Count>,
+}
+
+async fn coverage(workspace: &Workspace) -> Result<Coverage> {
+    let (target, project) = (workspace.target(), workspace.target().project_dir());
+    let job = Job::shell(include_str!("coverage.sh")).args(["sh", &project.to_string_lossy()]);
+    workspace
+        .build(job.env("AGORA_OUT", workspace.out().to_string_lossy()), "gcov's report")
+        .await?;
+    let file = fs::File::open(workspace.left("coverage").context("gcov wrote no report")?)?;
+    let mut coverage = Coverage::default();
+    for line in BufReader::new(file.take(256 << 20)).lines() {
+        let counts: Counts = serde_json::from_str(&line?)?;
+        for FileCounts { file, lines } in counts.files {
+            let mut places = [&counts.current_working_directory, &project].into_iter();
+            let file = places
+                .find_map(|dir| target.source_file(&normal(&dir.join(&file)), workspace.root()));
+            let Some(file) = file.filter(|file| !file.contains("gtest") && !file.contains("gmock"))
+            else {
+                continue;
+            };
+            for Count { count, line_number, branches } in lines {
+                coverage.record(&file, line_number, 0, line_number, count > 0);
+                for (column, _) in (1..).zip(branches).filter(|(_, branch)| branch.count > 0) {
+                    coverage.record(&file, line_number, column, line_number, true);
+                }
+            }
+        }
+    }
+    Ok(coverage)
+}
+
+/// Each file of tests becomes a program, and each test is named `Suite.Name`.
+pub async fn suite(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
+    let (plan, script) = current(workspace, "")?;
+    let compiled = workspace.run(Job::shell(&script)).await?;
+    let mut suite =
+        Suite { built: compiled.succeeded(), output: compiled.output, ..Suite::default() };
+    let roots = [workspace.root().to_owned(), workspace.target().project_dir()];
+    for unit in plan.units.iter().filter(|unit| unit.role == Role::Tests) {
+        let Some(file) = roots.iter().find_map(|root| unit.source.strip_prefix(root).ok()) else {
+            continue;
+        };
+        if !suite.built || !(paths.is_empty() || paths.iter().any(|path| file.starts_with(path))) {
+            continue;
+        }
+        let harness = Harness::new(workspace)?;
+        let script =
+            format!("set -e\n{}{}", link(workspace, &plan, &unit.object, true), start("*"));
+        let job = Job::shell(&script).folder(&file.with_file_name("").to_string_lossy());
+        suite.output += &workspace.run(harness.job(job)).await?.output;
+        suite.built = workspace.left(crate::lab::toolchain::STARTED).is_some();
+        harness.report().add_to(&mut suite);
+    }
+    Ok(suite)
+}

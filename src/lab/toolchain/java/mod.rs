@@ -1,0 +1,147 @@
+//! Java projects. Maven or Gradle builds once; after that, each test takes one `javac` and one JVM.
+
+mod plan;
+mod resolve;
+mod run;
+mod tools;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use regex::Regex;
+
+use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, neighbours, undefined};
+use crate::domain::{Language, Protocol, TestFile};
+use crate::lab::host::Host;
+use crate::lab::job::Env;
+use crate::lab::target::Resolved;
+use crate::lab::{Target, Workspace};
+use crate::syntax;
+use plan::Plan;
+use resolve::GRADLE_FILES;
+
+pub struct Java;
+
+/// `group:artifact`, from the `pom.xml` in `dir`.
+fn coordinates(dir: &Path) -> Option<String> {
+    let pom = fs::read_to_string(dir.join("pom.xml")).ok()?;
+    let pom = roxmltree::Document::parse(&pom).ok()?;
+    let text = |path: &[&str]| {
+        let mut steps = path.iter();
+        let found = steps.try_fold(pom.root_element(), |at, tag| {
+            at.children().find(|child| child.tag_name().name() == *tag)
+        });
+        found?.text().map(str::trim)
+    };
+    let group = text(&["groupId"]).or_else(|| text(&["parent", "groupId"]))?;
+    Some(format!("{group}:{}", text(&["artifactId"])?))
+}
+
+/// The folder above `dir` whose `pom.xml` lists it as a module.
+fn aggregator(dir: &Path) -> Option<PathBuf> {
+    let lists = |folder: &&Path| {
+        let pom = fs::read_to_string(folder.join("pom.xml")).unwrap_or_default();
+        let mut modules = pom.split("<module>").skip(1).filter_map(|rest| rest.split_once('<'));
+        modules.any(|(module, _)| neighbours::normal(&folder.join(module.trim())) == dir)
+    };
+    dir.ancestors().skip(1).find(lists).map(Path::to_owned)
+}
+
+/// The method that `test` names, as `method` or `Class#method`; `None` if it names its whole class.
+fn method(test: &TestFile) -> Option<&str> {
+    let name = test.name.rsplit(['#', '.']).next()?;
+    (Path::new(&test.path).file_stem()? != name).then_some(name)
+}
+
+#[async_trait]
+impl Toolchain for Java {
+    fn identify(&self, dir: &Path) -> Option<String> {
+        let mut files = GRADLE_FILES.iter().chain(&["pom.xml", "build.xml"]);
+        files.any(|file| dir.join(file).is_file()).then(|| coordinates(dir).unwrap_or_default())
+    }
+
+    fn enclosing(&self, dir: &Path) -> Option<PathBuf> {
+        if dir.join("pom.xml").is_file() {
+            return std::iter::successors(aggregator(dir), |module| aggregator(module)).last();
+        }
+        let settings = |folder: &Path| {
+            GRADLE_FILES[..2].iter().find_map(|file| fs::read_to_string(folder.join(file)).ok())
+        };
+        let (top, text) = dir.ancestors().find_map(|folder| Some((folder, settings(folder)?)))?;
+        text.contains(dir.file_name()?.to_str()?).then(|| top.to_owned())
+    }
+
+    async fn install(&self, host: &Host) -> Result<Install> {
+        tools::install(host).await
+    }
+
+    async fn fetch(&self, host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved> {
+        resolve::checkout(host, root, protocol).await
+    }
+
+    async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {
+        resolve::package(host, name, version, &host.build_flags).await
+    }
+
+    fn env(&self, _: &Workspace) -> Env {
+        Env::new()
+    }
+
+    async fn warm(&self, workspace: &Workspace) -> Result<()> {
+        run::warm(workspace).await
+    }
+
+    fn default_test_path(&self, target: &Target, file_name: &str, code: &str) -> String {
+        let declared = Regex::new(r"(?m)^(?:(?:public|final) )*class (\w+)").ok();
+        let class = declared.and_then(|pattern| Some(pattern.captures(code)?.get(1)?.as_str()));
+        let class = class.unwrap_or_else(|| file_name.split('.').next().unwrap_or_default());
+        let name = plan::binary_path(Path::new(&format!("{class}.java")), code);
+        let plan: Plan = harness::plan(target).unwrap_or_default();
+        let package = super::folder_of(&name);
+        let beside = plan.files.iter().find(|(other, file)| {
+            super::folder_of(other) == package && file.starts_with(target.workdir())
+        });
+        let module = plan.module_of(beside.map_or(Path::new(target.workdir()), |(_, file)| file));
+        let dir = module.map_or(Path::new(""), |number| &plan.modules[number].dir);
+        dir.join("src/test/java").join(name).display().to_string()
+    }
+
+    fn refuses(&self, target: &Target, test: &TestFile) -> Option<String> {
+        if !test.path.ends_with(".java") || !syntax::is_test_path(&test.path) {
+            return Some(format!(
+                "{} is no test file: use src/test/java/PACKAGE/NameTest.java",
+                test.path
+            ));
+        }
+        let name = plan::binary_path(Path::new(&test.path), &test.code);
+        let taken = harness::plan::<Plan>(target).ok()?.files.contains_key(&name);
+        taken.then(|| format!("the target already has {name}: give the test's class another name"))
+    }
+
+    fn lacks(&self, _: &Target, test: &TestFile) -> Option<String> {
+        if ["setStackTrace", "new StackTraceElement"].iter().any(|call| test.code.contains(call)) {
+            return Some(
+                "the test makes up a stack trace, which hides whose failure it is".to_owned(),
+            );
+        }
+        let plain = test.name.chars().all(|c| c.is_ascii_alphanumeric() || "_.#".contains(c));
+        let plain = plain && !test.name.starts_with('#');
+        let name = if plain { method(test)? } else { &test.name };
+        undefined(Language::Java, &TestFile { name: name.to_owned(), ..test.clone() })
+    }
+
+    async fn run_test(
+        &self,
+        workspace: &Workspace,
+        test: &TestFile,
+        options: RunOptions,
+    ) -> Result<Ran> {
+        run::test(workspace, test, options).await
+    }
+
+    async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
+        run::suite(workspace, paths).await
+    }
+}

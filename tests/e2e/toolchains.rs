@@ -1,0 +1,191 @@
+//! Each language is hunted to a finding, and projects build however they are laid out.
+
+use std::fs;
+use std::process::Command;
+
+use crate::support::{Case, Home, Run, Server, check_each, fixture, only_finding};
+
+/// One scripted iteration on the planted bug, through a catalog's own test command.
+fn assert_hunted(language: &str, command: &str) {
+    let bug = Case::load(&format!("bugs/{language}-raft/vote-lost-on-restart"));
+    let played = bug.clone();
+    let server = Server::start(move |request| played.play(request));
+    let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
+    let keys = format!("test_command: 'echo own command for {{test_name}} && {command}'");
+    list(&home, &bug.planted(&home), language, &keys);
+    let finding = only_finding(home.run(&["--repo", "mine", "--iterations", "1", "--json"]));
+    assert_eq!(finding["grade"], "confirmed", "{finding}");
+    let report = home.read(finding["report"].as_str().unwrap());
+    assert!(report.contains(&format!("own command for {}", bug.name)), "{report}");
+    assert!(report.contains("only with the trigger"), "coverage was not measured: {report}");
+}
+
+/// Makes the project at `path` the catalog's entry `mine`.
+fn list(home: &Home, path: &str, language: &str, keys: &str) {
+    let entry = format!("{{path: {path:?}, type: cft, language: {language}, {keys}}}");
+    home.write("config/protocols.yaml", format!("protocols:\n  mine: {entry}\n"));
+}
+
+fn layout(name: &str) -> String {
+    fixture("layouts").join(name).display().to_string()
+}
+
+#[track_caller]
+fn assert_healthy(home: &Home, target: &str, own_test: &str) -> Run {
+    home.run(&["doctor", "--repo", target]).exits(0).says(own_test).says("compiled and ran")
+}
+
+#[test]
+fn go_is_hunted_to_a_confirmed_finding() {
+    assert_hunted("go", "go test -v -run {test_name}");
+}
+
+#[test]
+fn rust_is_hunted_to_a_confirmed_finding() {
+    assert_hunted("rust", "cargo test {test_name} -- --nocapture");
+}
+
+#[test]
+fn java_is_hunted_to_a_confirmed_finding() {
+    assert_hunted("java", "mvn -q compile && ./mvnw test -Dtest={test_name}");
+}
+
+#[test]
+fn cpp_is_hunted_to_a_confirmed_finding() {
+    assert_hunted("cpp", "make && ./node_test --gtest_filter={test_name}");
+}
+
+fn assert_crash_is_the_targets(library: &str, place: &str) {
+    let bug = Case::load(&format!("bugs/{library}/lagging-follower-throws"));
+    let played = bug.clone();
+    let sceptic = Server::start(move |request| played.play(request));
+    let home = Home::with_model(&sceptic);
+    let finding = only_finding(bug.verify(&home, &bug.planted(&home)));
+    assert_eq!(finding["grade"], "confirmed", "{finding}");
+    assert!(home.read(finding["report"].as_str().unwrap()).contains(place));
+    home.run(&["replay", finding["id"].as_str().unwrap(), "--repo", &bug.clean()]).exits(0);
+}
+
+#[test]
+fn a_java_exception_is_placed_in_the_module_that_threw_it() {
+    assert_crash_is_the_targets("java-raft", "core/src/main/java/miniraft/Log.java:15");
+}
+
+#[test]
+fn a_cpp_exception_is_placed_where_it_was_thrown() {
+    assert_crash_is_the_targets("cpp-raft", "src/node.cc:9");
+}
+
+#[test]
+fn each_java_and_cpp_trap_is_rejected() {
+    check_each([Case::all("traps/java-raft"), Case::all("traps/cpp-raft")].concat(), |trap| {
+        let finding = only_finding(trap.verify(&Home::new(), &trap.clean()));
+        assert_eq!(finding["grade"], "rejected", "{finding}");
+        let reason = finding["reason"].as_str().unwrap();
+        assert!(reason.starts_with(&trap.expect[0]), "{finding}");
+        assert_eq!(
+            reason.contains("did not build"),
+            trap.id().starts_with("redefines"),
+            "{reason}"
+        );
+    });
+}
+
+#[test]
+fn a_test_name_never_reaches_the_shell_as_code() {
+    for language in ["go", "rust", "java", "cpp"] {
+        let bug = Case::load(&format!("bugs/{language}-raft/vote-lost-on-restart"));
+        let home = Home::new();
+        list(&home, &bug.clean(), language, "test_command: 'echo {test_name}'");
+        let odd = Case { name: format!("{}; echo $((6*7))", bug.name), ..bug };
+        let finding = only_finding(odd.verify(&home, "mine"));
+        assert_eq!(finding["grade"], "rejected", "{finding}");
+        assert!(finding["reason"].as_str().unwrap().contains("$((6*7))"), "{finding}");
+    }
+}
+
+#[test]
+fn go_builds_in_each_of_its_layouts() {
+    for name in ["gopath", "go-no-module", "go-vendored", "go-work", "go-work/node", "go-replace"] {
+        assert_healthy(&Home::new(), &layout(name), "node::TestQuorum passed");
+    }
+}
+
+#[test]
+fn a_ginkgo_suite_runs_and_so_does_its_command() {
+    let home = Home::new();
+    list(&home, &layout("go-ginkgo"), "go", "test_command: 'ginkgo --focus {test_name}'");
+    assert_healthy(&home, "mine", "TestQuorum passed");
+}
+
+#[test]
+fn doctor_names_the_setting_that_a_private_target_lacks() {
+    let (home, path) = (Home::new(), layout("go-settings"));
+    let mut keys = "workdir: lib, build_flags: -tags private".to_owned();
+    list(&home, &path, "go", &keys);
+    home.run(&["doctor", "--repo", "mine"]).exits(3).says("stale_test.go").says("exclude_tests");
+    keys += ", exclude_tests: [stale_test.go]";
+    list(&home, &path, "go", &keys);
+    home.run(&["doctor", "--repo", "mine"]).exits(3).says("wrong quorum").says("`env`");
+    list(&home, &path, "go", &(keys + ", env: {REGION: north}"));
+    assert_healthy(&home, "mine", "TestQuorum passed");
+}
+
+#[test]
+fn a_private_registry_serves_dependencies_through_the_users_settings() {
+    let home = Home::new();
+    let (module, release) = ("example.test/quorum@v1.0.0", "proxy/example.test/quorum/@v/v1.0.0");
+    let source = |name: &str| fs::read(fixture("layouts/go-work/quorum").join(name)).unwrap();
+    home.write(&format!("{module}/quorum.go"), source("quorum.go"));
+    home.write(&format!("{release}.mod"), source("go.mod"));
+    home.write(&format!("{release}.info"), r#"{"Version": "v1.0.0"}"#);
+    let mut zip = Command::new("jar");
+    zip.args(["cfM", &format!("{release}.zip"), &format!("{module}/quorum.go")]);
+    assert!(zip.current_dir(home.path()).status().expect("install a JDK").success());
+
+    let [proxy, modules] = ["proxy", "modules"].map(|name| home.path().join(name));
+    let home = home.env("GOMODCACHE", modules).env("GOFLAGS", "-modcacherw").env("GOSUMDB", "off");
+    let home = home.env("GOPROXY", "off");
+    home.run(&["doctor", "--repo", &layout("go-private")]).exits(3).says("example.test/quorum");
+    let home = home.env("GOPROXY", format!("file://{}", proxy.display()));
+    assert_healthy(&home, &layout("go-private"), "TestQuorum passed");
+}
+
+#[test]
+fn a_cargo_member_builds_alone_within_its_workspace() {
+    assert_healthy(&Home::new(), &layout("cargo-workspace/crates/node"), "two_of_three_win passed");
+}
+
+#[test]
+fn a_crate_finds_a_path_dependency_outside_its_checkout() {
+    let home = Home::new();
+    list(&home, &layout("cargo-path"), "rust", "exclude_tests: [stale.rs]");
+    assert_healthy(&home, "mine", "two_of_three_win passed");
+}
+
+#[test]
+fn a_maven_module_builds_with_its_siblings() {
+    let module = fixture("java-raft/node").display().to_string();
+    assert_healthy(&Home::new(), &module, "miniraft.NodeTest#leaderReplicates passed");
+}
+
+#[test]
+fn a_gradle_project_builds() {
+    Command::new("gradle").arg("--version").output().expect("install Gradle");
+    assert_healthy(&Home::new(), &layout("gradle"), "vote.QuorumTest#isMajority passed");
+}
+
+#[test]
+fn java_needs_neither_a_build_tool_nor_junit() {
+    assert_healthy(&Home::new(), &layout("java-no-junit"), "it has none that run");
+}
+
+#[test]
+fn a_published_maven_package_takes_a_test() {
+    assert_healthy(&Home::new(), "org.slf4j:slf4j-api@1.7.36", "a published package brings none");
+}
+
+#[test]
+fn a_makefile_teaches_the_flags_of_a_c_library() {
+    assert_healthy(&Home::new(), &layout("make"), "Quorum.IsMajority passed");
+}
