@@ -72,7 +72,7 @@ protocols:
       - name: org.apache.zookeeper:zookeeper
         version: 3.9.6
         # The server needs these, but the package leaves them to its user.
-        build_flags: [io.dropwizard.metrics:metrics-core:4.1.12.1, org.xerial.snappy:snappy-java:1.1.10.5]
+        build_flags: io.dropwizard.metrics:metrics-core:4.1.12.1 org.xerial.snappy:snappy-java:1.1.10.5
     url: https://github.com/apache/zookeeper
     workdir: zookeeper-server
     test_pattern: "*Test.java"

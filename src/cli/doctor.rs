@@ -1,7 +1,10 @@
 //! `agora doctor`: each problem with its fix.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
 use clap::Args;
+use regex::Regex;
 use serde::Serialize;
 use serde_json::json;
 
@@ -109,7 +112,7 @@ async fn target(lab: &Lab, spec: &TargetSpec) -> Vec<Item> {
     let name = &spec.protocol.name;
     let target = match lab.prepare(spec).await {
         Ok(target) => target,
-        Err(error) => return vec![Item::of(name, Err(error), Status::Problem)],
+        Err(error) => return vec![Item::of(name, Err(with_remedy(error)), Status::Problem)],
     };
     let builds = format!("{} builds in the sandbox", target.revision().origin);
     let own = match lab.try_own_test(&target).await.transpose() {
@@ -127,4 +130,19 @@ async fn target(lab: &Lab, spec: &TargetSpec) -> Vec<Item> {
         own,
         Item::of("added test", added, Status::Problem),
     ]
+}
+
+/// Names the system file that a compiler or a linker could not find.
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    static MISSING: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"fatal error: '?([\w./+-]+)(?:: No such|' file not)|cannot find -l([\w+-]+)|Unable to find lib(\w+)")
+            .expect("a valid pattern")
+    });
+    let said = format!("{error:#}");
+    let Some(found) = MISSING.captures(&said) else { return error };
+    let [name] = found.extract().1;
+    let file = if found.get(1).is_some() { name.to_owned() } else { format!("lib{name}.so") };
+    anyhow::anyhow!(
+        "{said}\n{file} is missing. Install the package that has it: `apt-file search {file}` finds it"
+    )
 }

@@ -189,3 +189,21 @@ fn a_published_maven_package_takes_a_test() {
 fn a_makefile_teaches_the_flags_of_a_c_library() {
     assert_healthy(&Home::new(), &layout("make"), "Quorum.IsMajority passed");
 }
+
+#[test]
+fn doctor_names_a_missing_system_library() {
+    let home = Home::new();
+    home.write("store/log.cc", "#include <absent/db.h>\n");
+    home.run(&["doctor", "--repo", "./store"]).exits(3).says("absent/db.h is missing. Install");
+}
+
+#[test]
+fn a_rust_test_in_a_folder_that_is_no_module_is_compiled() {
+    let home = Home::new();
+    let test = home.write("test.rs", "#[test]\nfn wins() {\n    assert!(crate::wins(2, 3));\n}\n");
+    let (member, path) =
+        (layout("cargo-workspace/crates/node"), "crates/node/src/tests/vote_tests.rs");
+    let test = test.to_str().unwrap();
+    home.run(&["verify", "--repo", &member, "--test", test, "--name", "wins", "--path", path])
+        .says("the test passed");
+}

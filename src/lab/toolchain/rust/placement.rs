@@ -14,6 +14,8 @@ pub struct Placement {
     stem: String,
     /// Under `src/`, the file that needs a `mod` line; `None` for an integration test.
     parent: Option<String>,
+    /// What the `mod` line needs to find the file.
+    attribute: String,
     autotests: bool,
 }
 
@@ -38,6 +40,7 @@ impl Placement {
         let name = path.rsplit('/').next().unwrap_or_default();
         let stem =
             name.strip_suffix(".rs").filter(|stem| !stem.contains('.')).ok_or_else(misplaced)?;
+        let mut attribute = String::new();
         let parent = if folder == join(&package, "tests") {
             None
         } else if Path::new(folder).starts_with(join(&package, "src"))
@@ -47,23 +50,31 @@ impl Placement {
         {
             let parents =
                 [format!("{folder}/lib.rs"), format!("{folder}/mod.rs"), format!("{folder}.rs")];
-            Some(
-                parents
-                    .into_iter()
-                    .find(|file| project.join(file).is_file())
-                    .ok_or_else(misplaced)?,
-            )
+            let top = ["src/lib.rs", "src/main.rs"].map(|file| join(&package, file));
+            let mut parents = parents.into_iter().chain(top);
+            let parent = parents.find(|file| project.join(file).is_file()).ok_or_else(misplaced)?;
+            // A folder that is no module, such as `src/tests/`, is reached by its path.
+            let from_top =
+                path.strip_prefix(&join(&package, "src/")).filter(|inside| inside.contains('/'));
+            if let Some(inside) = from_top
+                .filter(|_| parent == join(&package, "src/lib.rs") || parent.ends_with("/main.rs"))
+            {
+                attribute = format!("#[path = {inside:?}]\n");
+            }
+            Some(parent)
         } else {
             return Err(misplaced());
         };
-        Ok(Self { package, stem: stem.to_owned(), parent, autotests })
+        Ok(Self { package, stem: stem.to_owned(), parent, attribute, autotests })
     }
 
     /// The file that must mention the test, and the text to append to it.
     pub fn registration(&self) -> Option<(String, String)> {
         let stem = &self.stem;
         match &self.parent {
-            Some(parent) => Some((parent.clone(), format!("\n#[cfg(test)]\nmod {stem};\n"))),
+            Some(parent) => {
+                Some((parent.clone(), format!("\n#[cfg(test)]\n{}mod {stem};\n", self.attribute)))
+            }
             None if self.autotests => None,
             None => Some((
                 join(&self.package, "Cargo.toml"),
@@ -74,6 +85,10 @@ impl Placement {
 
     /// The arguments that make `cargo test` build this file's binary alone.
     pub fn selector(&self) -> Vec<&str> {
-        if self.parent.is_some() { vec!["--lib"] } else { vec!["--test", &self.stem] }
+        match &self.parent {
+            Some(parent) if parent.ends_with("/main.rs") => vec!["--bins"],
+            Some(_) => vec!["--lib"],
+            None => vec!["--test", &self.stem],
+        }
     }
 }
