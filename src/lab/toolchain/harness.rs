@@ -15,8 +15,8 @@ use serde::de::DeserializeOwned;
 
 use super::stack::{Ending, Frame};
 use super::{
-    ENDED_EARLY, STARTED, Suite, SuiteStatus, failed, folder_of, not_run, test_job, violation,
-    write_script,
+    ENDED_EARLY, RunOptions, STARTED, Suite, SuiteStatus, failed, folder_of, not_run, test_job,
+    violation, write_script,
 };
 use crate::domain::{TestFile, text};
 use crate::lab::{Finished, Job, Target, Workspace};
@@ -65,14 +65,19 @@ impl<'a> Harness<'a> {
 
     /// Runs `script`, which builds and runs `test`. In a catalog's own command, the build tools
     /// stand for that script where they would run tests, and do nothing elsewhere.
-    pub async fn run(&self, test: &TestFile, script: &str, control: bool) -> Result<Finished> {
+    pub async fn run(
+        &self,
+        test: &TestFile,
+        script: &str,
+        options: RunOptions,
+    ) -> Result<Finished> {
         static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"[\w./-]*/(mvnw|gradlew)\b|[\w./-]*/[\w.-]+( +--gtest_filter)")
                 .expect("a valid pattern")
         });
         let out = self.workspace.out();
         let mut job =
-            test_job(self.workspace, test, folder_of(&test.path), Job::new([COMMAND]), control);
+            test_job(self.workspace, test, folder_of(&test.path), Job::new([COMMAND]), options);
         if let [_, _, command] = &mut job.argv[..] {
             let replace = |found: &regex::Captures| match found.get(1) {
                 Some(wrapper) => wrapper.as_str().to_owned(),

@@ -81,7 +81,8 @@ fn start(filter: &str) -> String {
     format!(
         "rm -rf \"$AGORA_OUT/counts\"\nexport GCOV_PREFIX=\"$AGORA_OUT/counts\"\n\
          export ASAN_OPTIONS=abort_on_error=1:detect_leaks=0\n\
-         exec \"$AGORA_OUT/test\" --gtest_catch_exceptions=0 --gtest_filter={}",
+         set +e\n{}launch \"$AGORA_OUT/test\" --gtest_catch_exceptions=0 --gtest_filter={}",
+        include_str!("../launch.sh"),
         quoted([filter])
     )
 }
@@ -109,7 +110,7 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
     });
 
     let harness = Harness::new(workspace)?;
-    let finished = harness.run(test, &script, options.control).await?;
+    let finished = harness.run(test, &script, options).await?;
     let outcome = match cut_short(workspace, &finished.exit) {
         Some(outcome) => outcome,
         None if finished.output.contains("instance of 'std::bad_alloc'") => {

@@ -223,6 +223,7 @@ impl Toolchain for Go {
         let timeout = workspace.test_timeout();
         let job = test_job(workspace, test, folder_of(&test.path), usual, options)
             .env("GOFLAGS", flags(target, wanted))
+            .env("AGORA_GOFLAGS", flags(target, []))
             .env("AGORA_OUT", out.to_string_lossy())
             .env("AGORA_TEST", &test.name)
             .env("AGORA_TIMEOUT", format!("{}ms", timeout.as_millis()))

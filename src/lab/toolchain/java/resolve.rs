@@ -82,7 +82,9 @@ pub async fn package(
         return Err(Failure::usage(format!("{name} is not a Maven package: write GROUP:ARTIFACT")));
     }
     wanted.extend(split_flags(flags).0);
-    let mut classpath = download(host, root, &wanted).await?;
+    let needs =
+        "a package needs its sources jar too: if it has none, use another release or a checkout";
+    let mut classpath = download(host, root, &wanted).await.context(needs)?;
     let sources = classpath.iter().position(|jar| jar.to_string_lossy().ends_with("-sources.jar"));
     let sources = classpath.remove(sources.context("the package has no published source")?);
     let jar = classpath.first().context("Maven resolved no such package")?.clone();

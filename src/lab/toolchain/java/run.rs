@@ -81,7 +81,7 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
         java(&build, number, &with_test, agent.as_slice(), &[selected])
     );
     let harness = Harness::new(workspace)?;
-    let finished = harness.run(test, &script, options.control).await?;
+    let finished = harness.run(test, &script, options).await?;
     let outcome = cut_short(workspace, &finished.exit)
         .unwrap_or_else(|| outcome(&plan, workspace, test, &harness.report()));
     let wanted = options.coverage && outcome.is_result();

@@ -90,7 +90,14 @@ async fn confined(
     let options = r#"export JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Djava.io.tmpdir=$TMPDIR $JAVA_TOOL_OPTIONS"; exec "$0" "$@" >&2"#;
     let job = Job::shell(options).args([program.canonicalize()?.to_string_lossy()]).args(arguments);
     let job = job.env("JAVA_HOME", jdk.to_string_lossy()).env("LC_ALL", "C.UTF-8");
-    host.run_confined(policy, job).await
+    host.run_confined(policy, job).await.map_err(|error| {
+        let said = format!("{error:#}");
+        // The command itself is Agora's wrapper, which tells the user nothing.
+        let said = said.split_once("` ").map_or(&*said, |(_, rest)| rest).lines();
+        let said: Vec<&str> = said.filter(|line| !line.starts_with("Picked up ")).collect();
+        let name = program.file_name().unwrap_or_default().display();
+        Failure::environment(format!("{name} {}", said.join("\n")))
+    })
 }
 
 pub async fn maven(host: &Host, root: &Path, goals: Vec<String>) -> Result<String> {
