@@ -7,6 +7,7 @@ mod campaign;
 mod cli;
 mod config;
 mod domain;
+mod fuzz;
 mod gate;
 mod hunt;
 mod lab;

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::{Exit, terminal};
-use crate::domain::Language;
+use crate::domain::{Failure, Language};
 use crate::lab::{Lab, TargetSpec};
 
 #[derive(Args)]
@@ -76,6 +76,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         };
         for language in languages {
             items.push(Item::of(language, bare.toolchain_version(language).await, otherwise));
+            // A language that has no engine needs no advice on installing one.
+            let engine = bare.fuzz_engine(language).await;
+            if !engine.as_ref().is_err_and(Failure::is_usage) {
+                items.push(Item::of(format!("{language} fuzzing"), engine, Status::Note));
+            }
         }
     }
     items.push(model(invocation).await);

@@ -3,6 +3,7 @@
 mod ablate;
 mod doctor;
 mod findings;
+mod fuzz;
 mod hunt;
 mod invocation;
 mod list;
@@ -67,6 +68,8 @@ enum Command {
     Hunt(hunt::Arguments),
     /// Put your own test through the gate
     Verify(verify::Arguments),
+    /// Have agents write, run and improve a fuzz target
+    Fuzz(fuzz::Arguments),
     /// Run a finding again, with no model
     Replay(replay::Arguments),
     /// List, show, export or dismiss findings
@@ -154,6 +157,7 @@ async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
         Command::Verify(arguments) => {
             invocation.until_stopped(verify::run(invocation, arguments)).await
         }
+        Command::Fuzz(arguments) => Box::pin(fuzz::run(invocation, arguments)).await,
         Command::Replay(arguments) => {
             invocation.until_stopped(replay::run(invocation, arguments)).await
         }

@@ -3,6 +3,7 @@
 mod catalog;
 mod dotenv;
 mod entry;
+mod fuzz;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ mod yaml;
 use std::path::{Path, PathBuf};
 
 pub use catalog::Catalog;
+pub use fuzz::FuzzSettings;
 pub use settings::{ModelSettings, Prices, RoleSettings, SandboxChoice, Secret, Settings};
 pub use text_file::{decode_text, read_text};
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use strum::{Display, EnumString};
 
+use super::FuzzSettings;
 use super::variables::{Parsed, Variables, decimal, dollars, duration, switch, whole, word};
 use crate::domain::Failure;
 
@@ -48,6 +49,7 @@ pub struct Settings {
     pub test_timeout: Duration,
     pub test_memory_mb: u64,
     pub build_timeout: Duration,
+    pub fuzz: FuzzSettings,
     pub allow_sockets: bool,
     pub sandbox: SandboxChoice,
     pub sim_schedules: Option<u64>,
@@ -128,6 +130,7 @@ impl Settings {
             test_timeout: vars.get("TEST_TIMEOUT", duration)?.unwrap_or(seconds(300)),
             test_memory_mb: vars.get("TEST_MEMORY_MB", whole(1..=100_000_000))?.unwrap_or(4096),
             build_timeout: vars.get("BUILD_TIMEOUT", duration)?.unwrap_or(seconds(1800)),
+            fuzz: FuzzSettings::read(&vars)?,
             allow_sockets: vars.get("AGORA_ALLOW_SOCKETS", switch)?.unwrap_or(false),
             sandbox: vars.get("AGORA_SANDBOX", sandbox)?.unwrap_or_default(),
             sim_schedules: vars.get("SIM_SCHEDULES_PER_ITERATION", whole(0..=1_000_000_000))?,

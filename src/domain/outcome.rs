@@ -151,6 +151,18 @@ impl Coverage {
         *blocks.entry((first_line, column, last_line)).or_default() |= ran;
     }
 
+    /// Keeps the blocks whose file and first line `keep` accepts.
+    pub fn retain(&mut self, keep: impl Fn(&str, u32) -> bool) {
+        for (file, blocks) in &mut self.files {
+            blocks.retain(|(line, ..), _| keep(file, *line));
+        }
+        self.files.retain(|_, blocks| !blocks.is_empty());
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.files.values().map(BTreeMap::len).sum()
+    }
+
     pub fn blocks_run(&self) -> usize {
         self.blocks_beyond(&Self::default())
     }

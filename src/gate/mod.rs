@@ -1,6 +1,7 @@
 //! Decides what a failure proves, stores what it proves, and replays it.
 
 mod export;
+mod input;
 mod publish;
 mod replay;
 mod review;
@@ -8,6 +9,7 @@ mod signature;
 mod test;
 
 pub use export::{export, exportable};
+pub use input::{InputClaim, describe_input, judge_input, review_input, search_inputs};
 pub use publish::{Published, publish};
 pub use replay::{Replayed, replay};
 pub use test::{Claim, Judgement, judge_test};

@@ -32,7 +32,7 @@ pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result
     let replayed = match &evidence.witness {
         Witness::Test(test) => replay_test(lab, evidence, test, spec).await,
         Witness::Schedule(schedule) => replay_schedule(lab, schedule, spec).await,
-        Witness::Input(_) => Err(Failure::usage("this witness is not a test")),
+        Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await,
     };
     replayed.or_else(|error| {
         if Failure::is_usage(&error) {

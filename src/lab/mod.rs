@@ -6,6 +6,7 @@ mod capture;
 mod checkout;
 mod family;
 mod format;
+pub mod fuzz;
 mod git;
 mod host;
 mod job;

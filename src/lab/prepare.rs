@@ -192,7 +192,16 @@ impl Lab {
 
     /// Fills a new target's cache with what an earlier build has already compiled.
     async fn start_warm(&self, target: &Target, sibling: Option<Entry>) -> Result<()> {
-        let (from, how) = match target.toolchain.warm_start() {
+        self.start_from(target, target.toolchain.warm_start(), sibling).await
+    }
+
+    pub(super) async fn start_from(
+        &self,
+        target: &Target,
+        start: WarmStart,
+        sibling: Option<Entry>,
+    ) -> Result<()> {
+        let (from, how) = match start {
             WarmStart::Cold => return Ok(()),
             WarmStart::Sibling => (sibling, Copying::KeepTimes),
             WarmStart::StandardLibrary(job) => {

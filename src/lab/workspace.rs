@@ -1,7 +1,8 @@
 //! A disposable view of a target and of its warm cache, and the commands that run in it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -271,6 +272,20 @@ impl Workspace {
                 let changed = Some(stamp(&pristine.join(path))?) != stamp(entry.path());
                 let is_source = !self.target.toolchain.is_build_output(path);
                 (changed && is_source && !ours.contains(path)).then(|| path.to_owned())
+            })
+            .collect()
+    }
+
+    /// When each file of the project that may have been written last changed. No command can
+    /// set this time back.
+    pub(super) fn stamps(&self) -> BTreeMap<String, (u64, i64, i64)> {
+        let written = &self.folders.source.written;
+        let entries = walkdir::WalkDir::new(written).into_iter().flatten();
+        entries
+            .filter_map(|entry| {
+                let found = entry.path().symlink_metadata().ok().filter(|m| !m.is_dir())?;
+                let path = entry.path().strip_prefix(written).ok()?.to_str()?.to_owned();
+                Some((path, (found.ino(), found.ctime(), found.ctime_nsec())))
             })
             .collect()
     }

@@ -3,17 +3,18 @@
 //! A key is a relative path such as `raft/state.json`. A part of it that is not a plain file name
 //! is replaced by one, so that no key leaves the area.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
 use super::format::{self, Content, Original};
 use super::store::{Area, Store};
+use crate::domain::text;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -82,10 +83,26 @@ impl Documents {
         self.store.save(&path, &Envelope { content }, None)
     }
 
-    /// Saves a file that other programs read, such as a patch or a corpus entry, as it is.
+    /// Saves a file that other programs read, such as a patch or a fuzz target, as it is.
     pub fn save_bytes(&self, key: &str, bytes: &[u8]) -> Result<()> {
         let _lock = self.store.lock(Area::Documents)?;
         self.store.save_bytes(&self.path(key), bytes)
+    }
+
+    /// Makes the folder `key` hold just `inputs`, each named by its digest. Nothing is synced: a
+    /// corpus has thousands of files, and a torn one is only another input.
+    pub fn save_corpus<'a>(&self, key: &str, inputs: impl Iterator<Item = &'a [u8]>) -> Result<()> {
+        let (_lock, folder) = (self.store.lock(Area::Documents)?, self.path(key));
+        let failed = || format!("cannot write {}", folder.display());
+        std::fs::create_dir_all(&folder).with_context(failed)?;
+        let mut stale: HashSet<PathBuf> = disk::entries(&folder)?.into_iter().collect();
+        for input in inputs {
+            let path = folder.join(format!("{:.16}", text::digest([input])));
+            if !stale.remove(&path) {
+                std::fs::write(path, input).with_context(failed)?;
+            }
+        }
+        stale.iter().try_for_each(|path| std::fs::remove_file(path).with_context(failed))
     }
 
     /// The keys of all files under the folder `key`, sorted.

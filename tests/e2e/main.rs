@@ -4,6 +4,7 @@ pub mod support;
 
 mod ablate;
 mod campaign;
+mod fuzz;
 mod gate;
 mod hunt;
 mod known_bugs;

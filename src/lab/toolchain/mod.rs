@@ -1,12 +1,12 @@
 //! How each language resolves, builds and tests, and turns a run into an outcome.
 
 mod cpp;
-mod go;
+pub(super) mod go;
 mod harness;
 mod java;
 mod neighbours;
-mod rust;
-mod stack;
+pub(super) mod rust;
+pub(super) mod stack;
 mod suite;
 mod trial;
 
@@ -222,11 +222,11 @@ fn undefined(language: Language, test: &TestFile) -> Option<String> {
     (!defined).then(|| format!("no test matched: {} defines no function {name}", test.path))
 }
 
-fn folder_of(path: &str) -> &str {
+pub(super) fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
-fn join(folder: &str, name: &str) -> String {
+pub(super) fn join(folder: &str, name: &str) -> String {
     if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
 }
 

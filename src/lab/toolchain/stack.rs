@@ -37,7 +37,7 @@ impl Ending {
 }
 
 /// A function that only raises what its caller decided, such as a logger's `Panicf`.
-fn only_raises(function: &str) -> bool {
+pub fn only_raises(function: &str) -> bool {
     static RAISES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)(^|[.:])(panic|fatal|assert)\w*$").expect("a valid pattern")
     });

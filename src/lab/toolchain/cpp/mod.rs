@@ -27,7 +27,12 @@ pub struct Cpp;
 impl Toolchain for Cpp {
     fn identify(&self, dir: &Path) -> Option<String> {
         let files = ["CMakeLists.txt", "configure.ac", "meson.build"];
-        files.iter().any(|file| dir.join(file).is_file()).then(String::new)
+        // A small library may be no more than its sources, which is enough to fuzz it.
+        let entries = ["", "src"].into_iter().flat_map(|folder| dir.join(folder).read_dir());
+        let mut entries = entries.flatten().flatten();
+        let is_project = files.iter().any(|file| dir.join(file).is_file())
+            || entries.any(|entry| plan::is_source(&entry.path()));
+        is_project.then(String::new)
     }
 
     async fn install(&self, host: &Host) -> Result<Install> {

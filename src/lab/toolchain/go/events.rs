@@ -94,28 +94,33 @@ impl Transcript {
             Regex::new(r"(?m)^(?:panic|fatal error): (.*)(?s:.*?)^goroutine \d+ .*:\n((?:.+\n)+)")
                 .expect("a valid pattern")
         });
-        static FRAME: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^(\S+)\([^()]*\)\n\t(.+):(\d+)").expect("a valid pattern")
-        });
         let (_, [message, stack]) = CRASH.captures_iter(&self.text).last()?.extract();
         if message.contains("out of memory") {
             return Some(Ending::Plain(Outcome::Killed {
                 reason: "it ran out of memory".to_owned(),
             }));
         }
-        let mut frames: Vec<Frame> = FRAME
-            .captures_iter(stack)
-            .map(|found| found.extract().1)
-            .map(|[function, file, line]| Frame {
-                function: function.to_owned(),
-                file: file.into(),
-                line: line.parse().unwrap_or_default(),
-            })
-            .collect();
-        // Frames above the first panic belong to the deferred calls that raised it again.
-        let origin = frames.iter().rposition(|frame| frame.function == "panic");
-        frames.drain(..origin.unwrap_or_default());
         let message = message.split(" [recovered").next().unwrap_or_default().to_owned();
-        Some(Ending::Panic { message, frames })
+        Some(Ending::Panic { message, frames: frames(stack) })
     }
+}
+
+/// The frames of one goroutine's stack, the innermost first.
+pub fn frames(stack: &str) -> Vec<Frame> {
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^(\S+)\([^()]*\)\n\t(.+):(\d+)").expect("a valid pattern")
+    });
+    let mut frames: Vec<Frame> = FRAME
+        .captures_iter(stack)
+        .map(|found| found.extract().1)
+        .map(|[function, file, line]| Frame {
+            function: function.to_owned(),
+            file: file.into(),
+            line: line.parse().unwrap_or_default(),
+        })
+        .collect();
+    // Frames above the first panic belong to the deferred calls that raised it again.
+    let origin = frames.iter().rposition(|frame| frame.function == "panic");
+    frames.drain(..origin.unwrap_or_default());
+    frames
 }

@@ -23,6 +23,7 @@ use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, tree};
 use events::Transcript;
+pub use events::frames;
 use layout::Layout;
 
 /// What every test binary links, and what tests commonly import.
@@ -268,7 +269,7 @@ fn outside(root: &Path, listed: &str) -> Vec<PathBuf> {
     distinct.into_iter().filter(|dir| !dir.starts_with(root)).collect()
 }
 
-fn package_clause(source: &str) -> Option<&str> {
+pub fn package_clause(source: &str) -> Option<&str> {
     source.lines().find_map(|line| line.strip_prefix("package ")?.split_whitespace().next())
 }
 
@@ -288,7 +289,7 @@ fn flags(target: &Target, more: impl IntoIterator<Item = String>) -> String {
 }
 
 /// Reads a profile whose lines look like `module/file.go:3.14,5.2 1 0`.
-fn coverage(workspace: &Workspace) -> Coverage {
+pub fn coverage(workspace: &Workspace) -> Coverage {
     let target = workspace.target();
     let source = target.source_dir();
     let imports = imports(target);

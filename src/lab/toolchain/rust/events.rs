@@ -130,7 +130,7 @@ fn without_runtime_frames(text: &str) -> String {
     RUNTIME.replace_all(text, "").into_owned()
 }
 
-fn frames(backtrace: &str, folder: &Path) -> Vec<Frame> {
+pub fn frames(backtrace: &str, folder: &Path) -> Vec<Frame> {
     static FRAME: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^ +(?:\d+: )?(\S.*)\n +at (.+?):(\d+)(?::\d+)?$").expect("a valid pattern")
     });

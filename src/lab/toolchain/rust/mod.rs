@@ -21,7 +21,9 @@ use crate::lab::host::Host;
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, blocking};
+pub use cargo::manifest;
 use events::Transcript;
+pub use events::frames;
 use placement::Placement;
 
 const INSTRUMENT: &str = "instrument";
@@ -147,7 +149,7 @@ impl Toolchain for Rust {
     }
 }
 
-fn coverage(workspace: &Workspace) -> Result<Coverage> {
+pub fn coverage(workspace: &Workspace) -> Result<Coverage> {
     let left = |name: &str| workspace.left(name).ok_or_else(|| anyhow::anyhow!("no {name}"));
     let (profile, binaries) = (left("profile")?, [left("binary")?]);
     anyhow::ensure!(fs::metadata(&profile)?.len() < 64 << 20, "the profile is too large");

@@ -1,0 +1,148 @@
+//! The one saved state of a run, and the files that it leaves under `data/fuzz/`.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::subject::Subject;
+use super::supervisor::{Step, Supervisor};
+use crate::domain::{Evidence, FindingLine, Revision, Signature, text};
+use crate::lab::fuzz::{Corpus, CrashClass, Harness};
+use crate::memory::Documents;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Trial {
+    pub subject: Subject,
+    /// Where its files lie, under `data/fuzz/`.
+    pub key: String,
+    pub supervisor: Supervisor,
+    /// What the Function Analyzer found.
+    pub analysis: String,
+    pub harness: Option<Harness>,
+    /// What the next fuzz target must do better.
+    pub feedback: Option<Feedback>,
+    /// The first error of each fuzz target that was unusable.
+    pub errors: Vec<String>,
+    pub rounds: Vec<Round>,
+    pub best: Option<Best>,
+    /// A crash that awaits its analysis.
+    pub pending: Option<(Signature, Evidence)>,
+    pub findings: Vec<FindingLine>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Feedback {
+    NoTarget,
+    BuildError { output: String, source: String },
+    NotCalled,
+    FalseCrash { reason: String, output: String },
+    Coverage { advice: String },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Round {
+    pub coverage_percent: f64,
+    pub blocks_run: usize,
+    pub blocks: usize,
+    pub executions: u64,
+    pub seconds: f64,
+    pub corpus: usize,
+    /// The class of the failure that ended it early.
+    pub failure: Option<CrashClass>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Best {
+    pub harness: Harness,
+    pub coverage_percent: f64,
+    pub uncovered: String,
+}
+
+impl Trial {
+    pub fn is_over(&self) -> bool {
+        matches!(self.supervisor.step, Step::End(_))
+    }
+
+    /// The key of the best fuzz target's file.
+    pub fn target_key(&self) -> Option<String> {
+        let name = self.best.as_ref()?.harness.path.rsplit('/').next()?;
+        Some(format!("{}/{name}", self.key))
+    }
+
+    pub fn corpus_key(&self) -> String {
+        format!("{}/corpus", self.key)
+    }
+
+    /// Makes `best` the trial's result, in the place of an earlier one.
+    pub fn keep(&mut self, documents: &Documents, best: Best) -> Result<()> {
+        let earlier = self.target_key();
+        let Harness { code, build_script, .. } = self.best.insert(best).harness.clone();
+        if let Some(script) = build_script {
+            documents.save_bytes(&format!("{}/build.sh", self.key), script.as_bytes())?;
+        }
+        let key = self.target_key().unwrap_or_default();
+        documents.save_bytes(&key, code.as_bytes())?;
+        earlier.filter(|earlier| *earlier != key).map_or(Ok(()), |key| documents.remove(&key))
+    }
+
+    pub fn load_corpus(&self, documents: &Documents) -> Result<Corpus> {
+        let keys = documents.list(&self.corpus_key())?;
+        Ok(keys.iter().filter_map(|key| std::fs::read(documents.path(key)).ok()).collect())
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Run {
+    /// A digest of the code and of what was asked for. Only the same request resumes a run.
+    request: String,
+    key: String,
+    pub trials: Vec<Trial>,
+}
+
+impl Run {
+    /// The unfinished run of this request, or else a new one in a folder of its own.
+    pub fn open(
+        documents: &Documents,
+        revision: &Revision,
+        subjects: &[Subject],
+        trials: u32,
+    ) -> Result<Self> {
+        let request = text::digest([format!("{:?} {subjects:?} {trials}", revision.origin)]);
+        let repo = text::slug(&revision.protocol.name);
+        let mut key = String::new();
+        for number in 1.. {
+            key = format!("{repo}/run-{number}");
+            if !documents.path(&key).exists() {
+                break;
+            }
+            if let Some(run) = documents.load::<Self>(&format!("{key}/state.json"))?
+                && run.request == request
+                && !run.trials.iter().all(Trial::is_over)
+            {
+                tracing::info!("{repo}: resuming {}", documents.path(&key).display());
+                return Ok(run);
+            }
+        }
+        let each = subjects.iter().flat_map(|subject| (0..trials).map(move |_| subject));
+        let trials = each.zip(1..).map(|(subject, number)| Trial {
+            subject: subject.clone(),
+            key: format!("{key}/{number}-{}", text::slug(&subject.name)),
+            supervisor: Supervisor::default(),
+            analysis: String::new(),
+            harness: None,
+            feedback: None,
+            errors: Vec::new(),
+            rounds: Vec::new(),
+            best: None,
+            pending: None,
+            findings: Vec::new(),
+        });
+        let run = Self { request, trials: trials.collect(), key };
+        run.save(documents)?;
+        Ok(run)
+    }
+
+    pub fn save(&self, documents: &Documents) -> Result<()> {
+        documents.save(&format!("{}/state.json", self.key), self)
+    }
+}

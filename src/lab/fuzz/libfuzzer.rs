@@ -1,0 +1,108 @@
+//! libFuzzer's flags and reports, which C, C++ and Rust share.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::crash::{CrashClass, Report};
+use super::{BINARY, Bounds, Job};
+use crate::lab::toolchain::stack::Frame;
+
+/// `inputs` is shell text, so that it can be a glob.
+fn job(inputs: &str, bounds: Bounds) -> Job {
+    Job::new(["sh", "-c", &format!(r#"exec ../{BINARY} "$@" {inputs}"#), "sh"])
+        .args([
+            format!("-timeout={}", bounds.time.as_secs().max(1)),
+            format!("-rss_limit_mb={}", bounds.memory_mb),
+            "-artifact_prefix=failures/".to_owned(),
+            // Slow inputs would be left among the failures.
+            "-report_slow_units=1000000".to_owned(),
+        ])
+        // LeakSanitizer needs ptrace, which the sandbox may deny.
+        .env("ASAN_OPTIONS", "detect_leaks=0")
+        .env("RUST_BACKTRACE", "1")
+        .env("RUST_LIB_BACKTRACE", "0")
+}
+
+pub fn search(time: Duration, bounds: Bounds) -> Job {
+    let limit = format!("-max_total_time={}", time.as_secs().max(1));
+    job("inputs", bounds).args([&limit, "-print_final_stats=1"])
+}
+
+pub fn run(bounds: Bounds) -> Job {
+    job("inputs/*", bounds).env("LLVM_PROFILE_FILE", "../profile")
+}
+
+pub fn minimise(bounds: Bounds) -> Job {
+    job("inputs/*", bounds)
+        .args(["-minimize_crash=1", "-runs=50000", "-max_total_time=3"])
+        .args(["-exact_artifact_path=failures/smaller"])
+        .env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0")
+        .env("RUST_BACKTRACE", "0")
+}
+
+pub fn executions(output: &str) -> Option<u64> {
+    let (_, rest) = output.rsplit_once("stat::number_of_executed_units:")?;
+    rest.split_whitespace().next()?.parse().ok()
+}
+
+/// The last error of libFuzzer's or AddressSanitizer's, with the stack that follows it.
+pub fn report(output: &str) -> Option<Report> {
+    static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"==\d+== ?ERROR: (?:AddressSanitizer|libFuzzer): (.*)")
+            .expect("a valid pattern")
+    });
+    static SUMMARY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^SUMMARY: (?:AddressSanitizer: (\S+)|libFuzzer: (.*))")
+            .expect("a valid pattern")
+    });
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"^ *#\d+ 0x\w+ in (.*?) (/.*?|\S+?):(\d+)(?::\d+)?$").expect("a valid pattern")
+    });
+    let error = ERROR.captures_iter(output).last()?;
+    let rest = &output[error.get(0)?.end()..];
+    let summary = SUMMARY.captures(rest).map(|found| found.extract::<1>().1[0]);
+    let kind = summary.unwrap_or(&error[1]);
+    let class = match kind.split(' ').next()? {
+        "timeout" => CrashClass::Timeout,
+        "out-of-memory" | "allocation-size-too-big" | "calloc-overflow" => CrashClass::OutOfMemory,
+        _ => CrashClass::Crash,
+    };
+    // Later stacks say where the memory was allocated or freed.
+    let is_frame = |line: &&str| line.trim_start().starts_with('#');
+    let lines = rest.lines().skip_while(|line| !is_frame(line)).take_while(is_frame);
+    let frames = lines.filter_map(|line| {
+        let [function, file, line] = FRAME.captures(line)?.extract().1;
+        let function = function.split('(').next()?.to_owned();
+        Some(Frame { function, file: file.into(), line: line.parse().ok()? })
+    });
+    Some(Report::new(class, kind, frames.collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_report_gives_the_kind_and_only_the_faulting_stack() {
+        let report = report(include_str!("../../../tests/fixtures/fuzz/asan-report.txt")).unwrap();
+        assert_eq!(
+            (report.class, report.kind.as_str()),
+            (CrashClass::Crash, "heap-use-after-free")
+        );
+        let frames: Vec<String> = (report.frames.iter())
+            .map(|frame| format!("{} {}:{}", frame.function, frame.file.display(), frame.line))
+            .collect();
+        assert_eq!(frames, ["log::read /my src/log.cc:31", "LLVMFuzzerTestOneInput fuzz/f.cc:9"]);
+    }
+
+    #[test]
+    fn limits_are_not_crashes() {
+        let class =
+            |said: &str| report(&format!("==1== ERROR: libFuzzer: {said}\n")).unwrap().class;
+        assert_eq!(class("timeout after 3 seconds"), CrashClass::Timeout);
+        assert_eq!(class("out-of-memory (malloc(4294967296))"), CrashClass::OutOfMemory);
+        assert_eq!(class("deadly signal"), CrashClass::Crash);
+    }
+}
