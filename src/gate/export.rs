@@ -157,7 +157,7 @@ fn patch(target: &Target, test: &TestFile, replaced: Option<&str>) -> Result<Str
         lines.unified_diff().header(&from, &format!("b/{path}")).to_string()
     };
     let mut patch = diff(&test.path, replaced, &test.code);
-    if let Some((file, addition)) = target.registration(test) {
+    if let Some((file, addition)) = target.registration(test).filter(|_| replaced.is_none()) {
         let old = std::fs::read_to_string(target.project_dir().join(&file))?;
         patch += &diff(&file, Some(&old), &(old.clone() + &addition));
     }
