@@ -11,6 +11,7 @@ mod fuzz;
 mod gate;
 mod hunt;
 mod lab;
+mod mcp;
 mod memory;
 mod model;
 mod report;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub(super) fn mend(value: &mut Value, schema: &Value) {
+pub fn mend(value: &mut Value, schema: &Value) {
     let shapes = shapes(schema);
     let allows = |kind: &str| {
         shapes

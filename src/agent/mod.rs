@@ -8,6 +8,7 @@ mod tests;
 mod tool;
 mod transcript;
 
+pub use arguments::mend;
 pub use conversation::{Answer, Conversation, Role};
 pub use prompt::prompt;
 pub use tool::{Tool, ToolSpec};

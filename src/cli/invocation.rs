@@ -13,8 +13,9 @@ use crate::domain::{Progress, ProtocolType};
 use crate::lab::{Lab, TargetSpec};
 use crate::memory::Memory;
 use crate::model::{Ledger, Model};
-use crate::services::Services;
+use crate::services::{self, Services};
 
+#[derive(Clone)]
 pub struct Invocation {
     pub globals: Globals,
     pub settings: Settings,
@@ -96,19 +97,8 @@ impl Invocation {
         self.stop.run_until_cancelled(Box::pin(command)).await.unwrap_or(Ok(Exit::Interrupted))
     }
 
-    /// The name under which memory keeps `repo`, which may be any form of TARGET or a past one.
     pub fn stored_name(&self, repo: &str) -> Result<String> {
-        if self.memory()?.history().peek(repo)?.iterations > 0 {
-            return Ok(repo.to_owned());
-        }
-        let catalog = self.catalog()?;
-        match catalog.find(repo) {
-            Ok(protocol) => Ok(protocol.name.clone()),
-            Err(_) if !self.memory()?.findings().list(Some(repo))?.is_empty() => {
-                Ok(repo.to_owned())
-            }
-            Err(_) => Ok(TargetSpec::parse(repo, None, &catalog)?.protocol.name),
-        }
+        services::stored_name(&self.memory()?, &self.catalog()?, repo)
     }
 
     pub fn stats(&self, repo: Option<&str>) -> Result<Exit> {

@@ -12,9 +12,7 @@ use super::summary::{self, FailOn};
 use super::{Exit, terminal};
 use crate::domain::{Failure, Stopped, Summary, text};
 use crate::hunt;
-use crate::lab::TargetSpec;
-use crate::services::Services;
-use crate::sim::{self, Comparison, Limit, Search, Sighting, Simulator};
+use crate::sim::{Comparison, Limit, Search, Sighting};
 
 #[derive(Args)]
 #[group(skip)]
@@ -61,7 +59,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     }
     let (spec, json) = (invocation.required_target(&arguments.target)?, invocation.globals.json);
     let (services, live) = invocation.services(None).await?;
-    let Some(built) = services.stop.run_until_cancelled(build(&services, &spec)).await else {
+    let Some(built) =
+        services.stop.run_until_cancelled(hunt::build_simulator(&services, &spec)).await
+    else {
         drop(live);
         return summary::show(
             &Summary { stopped: Stopped::Interrupted, ..Summary::default() },
@@ -88,17 +88,6 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         Shown { summary: &summary, seed, steps: report.steps, seconds, situations, sightings };
     terminal::show(json, &shown, || describe(&shown))?;
     Ok(summary::exit(&summary, arguments.fail_on))
-}
-
-async fn build(services: &Services, spec: &TargetSpec) -> Result<Simulator> {
-    let name = &spec.protocol.name;
-    services.memory.check(name)?;
-    services.progress.stage(name, "preparing");
-    let Some(target) = sim::prepare(&services.lab, spec).await? else {
-        return Err(sim::no_adapter(name));
-    };
-    services.progress.stage(name, "building the adapter");
-    Simulator::build(&services.lab, &target).await
 }
 
 fn describe(shown: &Shown) -> String {

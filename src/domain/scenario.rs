@@ -6,6 +6,8 @@ use strum::{Display, EnumIter, EnumString};
 
 use super::{Plan, Protocol, ProtocolType};
 
+const MAX_SCENARIO_BYTES: usize = 20_000;
+
 #[derive(
     Debug,
     Clone,
@@ -105,6 +107,15 @@ pub struct Scenario {
 }
 
 impl Scenario {
+    /// Says why a model's scenario is too empty or too long to keep, if it is.
+    pub fn flaw(&self) -> Option<String> {
+        if self.name.trim().is_empty() || self.steps.is_empty() {
+            return Some("a scenario needs a name and at least one step".to_owned());
+        }
+        (serde_json::json!(self).to_string().len() > MAX_SCENARIO_BYTES)
+            .then(|| format!("a scenario may have {MAX_SCENARIO_BYTES} bytes: shorten it"))
+    }
+
     /// Says why `protocol` promises nothing under these faults, if that is so.
     pub fn outside_fault_model(&self, protocol: &Protocol) -> Option<String> {
         let byzantine = self.faults.iter().find(|fault| fault.is_byzantine());

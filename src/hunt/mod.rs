@@ -30,7 +30,8 @@ use iteration::Harvest;
 use simulate::Simulation;
 
 pub use features::{Features, Planner};
-pub use simulate::simulate;
+pub use knowledge::refresh as refresh_knowledge;
+pub use simulate::{build_simulator, simulate};
 pub use verify::verify;
 
 #[derive(Debug, Clone, Default)]

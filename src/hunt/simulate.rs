@@ -7,9 +7,9 @@ use anyhow::Result;
 use super::Round;
 use super::iteration::Harvest;
 use crate::domain::{Ending, Plan, Source, Stopped, Summary, text};
-use crate::lab::Target;
+use crate::lab::{Target, TargetSpec};
 use crate::services::Services;
-use crate::sim::{Limit, Search, SearchReport, Simulator};
+use crate::sim::{self, Limit, Search, SearchReport, Simulator};
 
 /// An iteration with no model: a few seconds on two cores.
 const SCHEDULES_ALONE: u64 = 40_000;
@@ -83,6 +83,17 @@ async fn gather(
         Ok(_) => Ending::Gated,
     };
     searched
+}
+
+pub async fn build_simulator(services: &Services, spec: &TargetSpec) -> Result<Simulator> {
+    let name = &spec.protocol.name;
+    services.memory.check(name)?;
+    services.progress.stage(name, "preparing");
+    let Some(target) = sim::prepare(&services.lab, spec).await? else {
+        return Err(sim::no_adapter(name));
+    };
+    services.progress.stage(name, "building the adapter");
+    Simulator::build(&services.lab, &target).await
 }
 
 /// Runs one search, and stores it as an iteration.

@@ -19,8 +19,6 @@ const STRATEGY: Role = Role {
     may_give_up: true,
 };
 
-const MAX_SCENARIO_BYTES: usize = 20_000;
-
 pub async fn invent(
     hunt: &Hunt,
     model: &Model,
@@ -45,14 +43,9 @@ pub async fn invent(
 
 /// Why no test should be paid for.
 pub fn refusal(hunt: &Hunt, scenario: &Scenario) -> Option<String> {
-    if scenario.name.trim().is_empty() || scenario.steps.is_empty() {
-        return Some("a scenario needs a name and at least one step".to_owned());
-    } else if json!(scenario).to_string().len() > MAX_SCENARIO_BYTES {
-        return Some(format!("a scenario may have {MAX_SCENARIO_BYTES} bytes: shorten it"));
-    }
     let features = hunt.options.features;
     let illegal = scenario.outside_fault_model(hunt.target.protocol());
-    illegal.filter(|_| features.type_distinction).or_else(|| {
+    scenario.flaw().or(illegal.filter(|_| features.type_distinction)).or_else(|| {
         let history = features.state.then(|| hunt.services.memory.history())?;
         let earlier = history.near_duplicate(hunt.target.name(), scenario)?;
         Some(format!("this repeats {earlier}, which was already tried. Suspect something else"))

@@ -1,4 +1,4 @@
-//! Puts a person's own test through the gate.
+//! Puts a person's or an MCP client's test through the gate.
 
 use anyhow::Result;
 
@@ -20,7 +20,7 @@ pub async fn verify(
     source: Source,
 ) -> Result<(Summary, Evidence)> {
     services.memory.check(target.name())?;
-    let mut harvest = Harvest::new(target.name(), Source::User, None);
+    let mut harvest = Harvest::new(target.name(), source, None);
     let (view, model) =
         (CodeView::new(target.readable_roots()), services.model.as_ref().map(Model::metered));
 

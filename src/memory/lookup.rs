@@ -34,6 +34,12 @@ impl Findings {
         }
     }
 
+    /// The finding with just this id in this home, never one at a path.
+    pub fn by_id(&self, id: &str) -> Result<Option<Finding>> {
+        let bundles = self.starting_with(id)?;
+        bundles.iter().find(|bundle| disk::name_of(bundle) == id).map(|b| open(b)).transpose()
+    }
+
     fn starting_with(&self, prefix: &str) -> Result<Vec<PathBuf>> {
         let mut bundles = self.bundles(None)?;
         bundles.retain(|bundle| {

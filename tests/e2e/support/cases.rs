@@ -132,7 +132,7 @@ impl Case {
         }
     }
 
-    fn scenario(&self) -> Value {
+    pub fn scenario(&self) -> Value {
         json!({
             "name": self.name,
             "category": self.category,

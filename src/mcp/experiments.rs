@@ -1,0 +1,142 @@
+//! The tools that run code in the lab.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::desk::Repo;
+use super::{Desk, Offer, Request};
+use crate::domain::{Failure, Plan, Scenario, Source, TestFile, text};
+use crate::lab::{RunOptions, TargetSpec};
+use crate::sim::{Limit, Search};
+use crate::{gate, hunt};
+
+const MAX_OUTPUT_BYTES: usize = 8_000;
+const MAX_SCHEDULES: u64 = 1_000_000;
+
+pub fn offers() -> Vec<Offer> {
+    vec![
+        Offer::of::<RunTest>(),
+        Offer::of::<Verify>(),
+        Offer::of::<Replay>(),
+        Offer::of::<Simulate>(),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct RunTest {
+    #[serde(flatten)]
+    target: Repo,
+    test: TestFile,
+    /// Run with AGORA_TRIGGER=off.
+    #[serde(default)]
+    control: bool,
+}
+
+impl Request for RunTest {
+    const NAME: &str = "run_test";
+    const DESCRIPTION: &str = "Build and run one test in a fresh sandboxed copy of the target. \
+        Nothing is stored; `verify` makes a finding of a test that fails.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let (services, target) = desk.prepare(&self.target).await?;
+        let options = RunOptions { control: self.control, coverage: false };
+        let run = services.lab.run_test(&target, &self.test, options).await?;
+        let output = text::clip(&run.output, MAX_OUTPUT_BYTES);
+        Ok(json!({"outcome": run.outcome, "output": output, "seconds": run.seconds}))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Verify {
+    #[serde(flatten)]
+    target: Repo,
+    scenario: Scenario,
+    test: TestFile,
+}
+
+impl Request for Verify {
+    const NAME: &str = "verify";
+    const DESCRIPTION: &str = "Put a failing test through the gate, and store the result. It is \
+        confirmed only if the server's own model reviews and upholds it; otherwise it is at most \
+        suspected.";
+    const WRITES: bool = true;
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        if let Some(flaw) = self.scenario.flaw() {
+            return Err(Failure::usage(flaw));
+        }
+        let (services, target) = desk.prepare(&self.target).await?;
+        // Nothing tells a person behind the client from a model.
+        let (summary, evidence) =
+            hunt::verify(services, &target, &self.scenario, &self.test, Source::Agent).await?;
+        let mut answer = json!(summary);
+        answer["checks"] = json!(evidence.verdict);
+        answer["output"] =
+            json!(evidence.runs.last().map(|run| text::clip(&run.output, MAX_OUTPUT_BYTES)));
+        Ok(answer)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Replay {
+    id: String,
+    /// Another checkout or version; the recorded revision by default.
+    repo: Option<String>,
+}
+
+impl Request for Replay {
+    const NAME: &str = "replay";
+    const DESCRIPTION: &str =
+        "Run a finding's witness again. The result is reproduced, passed or unknown.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let evidence = desk.finding(&self.id)?.evidence;
+        let mut spec = TargetSpec::recorded(&evidence.revision, &desk.catalog);
+        if let Some(repo) = &self.repo {
+            spec = TargetSpec::parse(repo, None, &desk.catalog)?.built_like(&spec);
+        }
+        let mut answer = json!(gate::replay(&desk.services().await?.lab, &evidence, &spec).await?);
+        answer["on"] = json!(spec.describe());
+        Ok(answer)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Simulate {
+    /// A target with an adapter, such as raft, raft-rs or raft@v3.6.0.
+    repo: String,
+    /// The same seed, schedules and plan give the same findings; 1 by default.
+    seed: Option<u64>,
+    /// How many schedules to run; 10,000 by default, and at most 1,000,000.
+    schedules: Option<u64>,
+    /// Steers the search.
+    plan: Option<Plan>,
+}
+
+impl Request for Simulate {
+    const NAME: &str = "simulate";
+    const DESCRIPTION: &str = "Search fault schedules over real nodes, with no model. What breaks \
+        an invariant is shrunk, graded and stored as a finding.";
+    const WRITES: bool = true;
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let (seed, schedules) = (self.seed.unwrap_or(1), self.schedules.unwrap_or(10_000));
+        if !(1..=MAX_SCHEDULES).contains(&schedules) {
+            return Err(Failure::usage(format!("`schedules` takes 1 to {MAX_SCHEDULES}")));
+        }
+        let spec = TargetSpec::parse(&self.repo, None, &desk.catalog)?;
+        let services = desk.services().await?;
+        let simulator = hunt::build_simulator(services, &spec).await?;
+        // The search runs on threads of its own, which outlive a call that is dropped.
+        let stop = services.stop.child_token();
+        let _stop_when_dropped = stop.clone().drop_guard();
+        let limit = Limit::Schedules(schedules);
+        let search = Search { seed, limit, plan: self.plan, threads: 0, stop };
+        let (summary, report) = hunt::simulate(services, &simulator, search).await?;
+        let mut answer = json!(summary);
+        (answer["seed"], answer["situations"]) = (json!(seed), json!(report.situations));
+        Ok(answer)
+    }
+}

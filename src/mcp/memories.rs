@@ -1,0 +1,204 @@
+//! The tools over the patterns, the repo knowledge, the history and the findings.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::desk::kind_of;
+use super::{Desk, Offer, Request};
+use crate::domain::{Category, Failure, Fault, Finding, Pattern, Provenance, text};
+use crate::report;
+
+const MAX_HITS: usize = 100;
+
+pub fn offers() -> Vec<Offer> {
+    vec![
+        Offer::of::<SearchMemory>(),
+        Offer::of::<ListPatterns>(),
+        Offer::of::<AddPattern>(),
+        Offer::of::<GetKnowledge>(),
+        Offer::of::<AddLesson>(),
+        Offer::of::<GetHistory>(),
+        Offer::of::<ListFindings>(),
+        Offer::of::<ShowFinding>(),
+    ]
+}
+
+/// Memory keeps one line of a bounded length, and must not cut a client's text in silence.
+fn line(field: &str, written: &str, max_chars: usize) -> Result<String> {
+    let line = text::one_line(written, max_chars + 1);
+    if line.is_empty() || line.chars().count() > max_chars {
+        return Err(Failure::usage(format!("`{field}` takes 1 to {max_chars} characters")));
+    }
+    Ok(line)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct SearchMemory {
+    query: String,
+    /// The most results; 10 by default, and at most 100.
+    limit: Option<usize>,
+}
+
+impl Request for SearchMemory {
+    const NAME: &str = "search_memory";
+    const DESCRIPTION: &str =
+        "Search the patterns, findings, lessons and recent scenarios by their words.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let limit = self.limit.unwrap_or(10).min(MAX_HITS);
+        Ok(json!({ "results": desk.memory.search(&line("query", &self.query, 2000)?, limit)? }))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ListPatterns {
+    /// `cft` or `bft`; both by default.
+    #[serde(rename = "type")]
+    kind: Option<String>,
+}
+
+impl Request for ListPatterns {
+    const NAME: &str = "list_patterns";
+    const DESCRIPTION: &str =
+        "List the known kinds of bug: the confirmed, then the starter set, then the unverified.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let kind = self.kind.as_deref().map(kind_of).transpose()?;
+        Ok(json!({ "patterns": desk.memory.patterns().all(kind)? }))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct AddPattern {
+    /// `cft` or `bft`.
+    #[serde(rename = "type")]
+    kind: String,
+    name: String,
+    /// What the code does wrong.
+    description: String,
+    /// How to provoke it.
+    trigger: String,
+    category: Option<Category>,
+    #[serde(default)]
+    faults: Vec<Fault>,
+}
+
+impl Request for AddPattern {
+    const NAME: &str = "add_pattern";
+    const DESCRIPTION: &str = "Suggest a kind of bug to later hunts. It is kept as unverified: only \
+        the gate makes a confirmed pattern.";
+    const WRITES: bool = true;
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let (name, description) =
+            (line("name", &self.name, 100)?, line("description", &self.description, 600)?);
+        let pattern = Pattern {
+            // No finding has an id of this form, so no confirmed pattern can be displaced.
+            id: format!("suggested-{:.10}", text::digest([&name, &description])),
+            kind: kind_of(&self.kind)?,
+            provenance: Provenance::Unverified,
+            name,
+            category: self.category,
+            faults: self.faults,
+            description,
+            trigger: line("trigger", &self.trigger, 600)?,
+            repo: None,
+        };
+        desk.memory.patterns().adopt(std::slice::from_ref(&pattern))?;
+        Ok(json!({ "pattern": pattern }))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct GetKnowledge {
+    /// A target's name, or the path of a checkout.
+    repo: String,
+}
+
+impl Request for GetKnowledge {
+    const NAME: &str = "get_knowledge";
+    const DESCRIPTION: &str = "What is known of a target's tests: their structure, helpers, fault \
+        hooks and the lessons from repairs. It is null until `describe_target` or a hunt learns it.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let repo = desk.stored_name(&self.repo)?;
+        Ok(json!({"knowledge": desk.memory.knowledge().load(&repo)?, "repo": repo}))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct AddLesson {
+    /// A target's name, or the path of a checkout.
+    repo: String,
+    /// One sentence that would spare a later test an error.
+    lesson: String,
+}
+
+impl Request for AddLesson {
+    const NAME: &str = "add_lesson";
+    const DESCRIPTION: &str = "Add a lesson on writing tests to a target's knowledge.";
+    const WRITES: bool = true;
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let (repo, lesson) = (desk.stored_name(&self.repo)?, line("lesson", &self.lesson, 400)?);
+        desk.memory.knowledge().add_lesson(&repo, &lesson)?;
+        Ok(json!({"repo": repo, "lesson": lesson}))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct GetHistory {
+    /// A target's name, or the path of a checkout.
+    repo: String,
+}
+
+impl Request for GetHistory {
+    const NAME: &str = "get_history";
+    const DESCRIPTION: &str = "What was tried on a target: totals, the recent iterations, the \
+        rejected candidates, the components tried and the dismissed findings.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let (repo, history) = (desk.stored_name(&self.repo)?, desk.memory.history());
+        let mut answer = json!(history.digest(&repo)?);
+        answer["totals"] = json!(history.stats(Some(&repo))?.total);
+        answer["dismissed"] = json!(desk.memory.findings().dismissed(&repo)?);
+        Ok(answer)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ListFindings {
+    /// Only this target's.
+    repo: Option<String>,
+}
+
+impl Request for ListFindings {
+    const NAME: &str = "list_findings";
+    const DESCRIPTION: &str = "List the confirmed and suspected findings.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let repo = self.repo.map(|repo| desk.stored_name(&repo)).transpose()?;
+        let findings = desk.memory.findings().list(repo.as_deref())?;
+        Ok(json!({ "findings": findings.iter().map(Finding::outline).collect::<Vec<_>>() }))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ShowFinding {
+    id: String,
+}
+
+impl Request for ShowFinding {
+    const NAME: &str = "show_finding";
+    const DESCRIPTION: &str = "A finding's report: verdict, checks, witness and output.";
+
+    async fn answer(self, desk: &Desk) -> Result<Value> {
+        let finding = desk.finding(&self.id)?;
+        Ok(Value::String(match desk.memory.findings().why_dismissed(&finding)? {
+            Some(why) => report::dismissed_markdown(&finding, &why),
+            None => report::markdown(&finding),
+        }))
+    }
+}

@@ -1,0 +1,140 @@
+//! `agora mcp`: the memories and the lab as tools of the Model Context Protocol, on stdio.
+
+mod desk;
+mod experiments;
+mod memories;
+mod targets;
+
+use std::panic::AssertUnwindSafe;
+
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::{RequestContext, ServerInitializeError};
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::{self, ToolSpec};
+use crate::domain::{Failure, text};
+pub use desk::Desk;
+
+/// A tool's arguments, which know how to answer themselves. Their comments describe them to the
+/// client. An answer is a JSON object, or a string for plain text.
+trait Request: DeserializeOwned + JsonSchema + Send + 'static {
+    const NAME: &str;
+    const DESCRIPTION: &str;
+    /// Whether it adds to the memory. No tool changes or removes evidence.
+    const WRITES: bool = false;
+
+    fn answer(self, desk: &Desk) -> impl Future<Output = Result<Value>> + Send;
+}
+
+type Answer = dyn Fn(&Desk, Value) -> BoxFuture<'_, Result<Value>> + Send + Sync;
+
+struct Offer {
+    spec: ToolSpec,
+    writes: bool,
+    answer: Box<Answer>,
+}
+
+impl Offer {
+    fn of<R: Request>() -> Self {
+        let answer: Box<Answer> = Box::new(|desk, arguments| {
+            Box::pin(async { read::<R>(arguments)?.answer(desk).await })
+        });
+        Self { spec: ToolSpec::of::<R>(R::NAME, R::DESCRIPTION), writes: R::WRITES, answer }
+    }
+
+    fn tool(&self) -> Tool {
+        let ToolSpec { name, description, parameters } = self.spec.clone();
+        let schema = parameters.as_object().cloned().unwrap_or_default();
+        let hints = ToolAnnotations::new().read_only(!self.writes).destructive(false);
+        Tool::new(name, description, schema).annotate(hints)
+    }
+
+    async fn call(&self, desk: &Desk, mut arguments: Value) -> Result<Value> {
+        agent::mend(&mut arguments, &self.spec.parameters);
+        let known = self.spec.parameters["properties"].as_object().cloned().unwrap_or_default();
+        let mut given = arguments.as_object().into_iter().flat_map(|fields| fields.keys());
+        if let Some(stray) = given.find(|name| !known.contains_key(*name)) {
+            let names: Vec<&String> = known.keys().collect();
+            let stray = text::one_line(stray, 60);
+            return Err(Failure::usage(format!(
+                "there is no argument {stray}; it takes {names:?}"
+            )));
+        }
+        let answered = AssertUnwindSafe((self.answer)(desk, arguments)).catch_unwind().await;
+        answered.unwrap_or_else(|_| Err(anyhow!("Agora has a bug; its standard error says where")))
+    }
+}
+
+fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
+    serde_json::from_value(arguments)
+        .map_err(|error| Failure::usage(format!("wrong arguments: {error}")))
+}
+
+struct Server {
+    desk: Desk,
+    offers: Vec<Offer>,
+    instructions: String,
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("agora", env!("CARGO_PKG_VERSION")))
+            .with_instructions(&self.instructions)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.offers.iter().map(Offer::tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(offer) = self.offers.iter().find(|offer| offer.spec.name == request.name) else {
+            let name = text::one_line(&request.name, 60);
+            return Err(ErrorData::invalid_params(format!("there is no tool {name}"), None));
+        };
+        let call = offer.call(&self.desk, Value::Object(request.arguments.unwrap_or_default()));
+        // Dropping the call ends its children and removes its workspaces.
+        let answer = context.ct.run_until_cancelled(call).await;
+        let result = match answer.unwrap_or_else(|| Err(anyhow!("the call was cancelled"))) {
+            Ok(Value::String(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(object) => CallToolResult::structured(object),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        };
+        Ok(result.into())
+    }
+}
+
+/// Serves until the input ends or `stop` is cancelled.
+pub async fn serve(desk: Desk, stop: CancellationToken) -> Result<()> {
+    let offers = [targets::offers(), memories::offers(), experiments::offers()];
+    let instructions = agent::prompt("mcp/instructions", json!({}))?;
+    let server = Server { desk, offers: offers.into_iter().flatten().collect(), instructions };
+    match server.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
+        Ok(running) => Ok(running.waiting().await.map(drop)?),
+        Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {
+            Ok(())
+        }
+        Err(error) => Err(Failure::usage(format!(
+            "this command is for an MCP client to start, and the handshake failed: {error}"
+        ))),
+    }
+}
