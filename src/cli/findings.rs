@@ -125,12 +125,7 @@ async fn export(
     let (name, path) = (&export.name, &export.path);
     tracing::info!("{name} in {path} fails on {}; {}", spec.describe(), export.failure);
     if let Some(file) = output {
-        std::fs::write(file, &export.patch).map_err(|error| {
-            Failure::usage(format!(
-                "cannot write {} ({error}); choose another --output",
-                file.display()
-            ))
-        })?;
+        terminal::write_output(file, &export.patch)?;
     }
     match output {
         _ if invocation.globals.json => terminal::print_json(&export),

@@ -5,10 +5,13 @@ mod doctor;
 mod findings;
 mod fuzz;
 mod hunt;
+mod init;
 mod invocation;
 mod list;
+mod mcp;
 mod memory;
 mod replay;
+mod report;
 mod sim;
 mod stats;
 mod summary;
@@ -87,6 +90,18 @@ enum Command {
     Memory(memory::MemoryCommand),
     /// Measure what each part of the hunt contributes
     Ablate(ablate::Arguments),
+    /// Write one HTML page of the findings, the outcomes and the spend
+    Report {
+        /// Where the page goes [default: bug_reports/index.html under the home]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Serve the memories, the lab and the simulator to an MCP client, on stdio
+    Mcp,
+    /// Write a commented .env and catalog into the home
+    Init,
+    /// Print a shell's completion script
+    Completions { shell: clap_complete::Shell },
     /// Check the sandbox, the toolchains and the model
     Doctor(doctor::Arguments),
     /// Check the key, the model and tool calling, for under $0.01
@@ -112,7 +127,8 @@ pub fn main() -> ExitCode {
     }
     let cli = Cli::parse();
     terminal::start_logging(cli.globals.verbose);
-    let json = cli.globals.json;
+    // The server's standard output carries nothing but the protocol.
+    let json = cli.globals.json && !matches!(cli.command, Some(Command::Mcp));
     let exit = run(cli).unwrap_or_else(|error| {
         let message = text::printable(&format!("{error:#}"));
         tracing::error!("{message}");
@@ -128,7 +144,6 @@ pub fn main() -> ExitCode {
 fn run(cli: Cli) -> Result<Exit> {
     let runtime = tokio::runtime::Runtime::new()?;
     let exit = runtime.block_on(async {
-        let invocation = Invocation::new(cli.globals, stop_on_signal()?)?;
         let command = match cli.command {
             None if cli.hunt == hunt::Arguments::default() => {
                 let help = Cli::command().render_help();
@@ -142,14 +157,20 @@ fn run(cli: Cli) -> Result<Exit> {
                 return Err(Failure::usage("put the command first, and its options after it"));
             }
         };
-        dispatch(&invocation, command).await
+        dispatch(cli.globals, command).await
     });
     // Dropping the tasks ends their children and removes their workspaces.
     runtime.shutdown_timeout(Duration::from_secs(5));
     exit
 }
 
-async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
+async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
+    // These two work whatever state the home is in.
+    let invocation = &match command {
+        Command::Init => return init::run(&globals),
+        Command::Completions { shell } => return completions(shell),
+        _ => Invocation::new(globals, stop_on_signal()?)?,
+    };
     let json = invocation.globals.json;
     match command {
         Command::Hunt(arguments) => hunt::run(invocation, arguments).await,
@@ -168,6 +189,9 @@ async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
             invocation.until_stopped(doctor::run(invocation, arguments)).await
         }
         Command::Sim(arguments) => sim::run(invocation, arguments).await,
+        Command::Init | Command::Completions { .. } => unreachable!("answered above"),
+        Command::Mcp => mcp::run(invocation).await,
+        Command::Report { output } => report::run(invocation, output.as_deref()),
         Command::Stats { repo } => invocation.stats(repo.as_deref()),
         Command::Memory(command) => {
             memory::run(&invocation.memory()?, &invocation.catalog()?, &command, json)
@@ -179,6 +203,12 @@ async fn dispatch(invocation: &Invocation, command: Command) -> Result<Exit> {
             invocation.until_stopped(validate).await
         }
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "agora", &mut script);
+    terminal::print(&String::from_utf8(script)?).map(|()| Exit::Done)
 }
 
 /// The first Ctrl+C asks the work to save its state. The second exits at once, and the children

@@ -1,6 +1,7 @@
 //! Results on standard output; logs and live progress on standard error.
 
 use std::io::{ErrorKind, IsTerminal, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -14,7 +15,7 @@ use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::registry::LookupSpan;
 
-use crate::domain::text;
+use crate::domain::{Failure, text};
 use crate::services::Services;
 
 /// The live display, which has to make way for each line of the log.
@@ -45,6 +46,14 @@ pub fn show(
 
 pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
     print(&serde_json::to_string(value)?)
+}
+
+/// Writes a result to the file that `--output` names.
+pub fn write_output(file: &Path, result: &str) -> Result<()> {
+    std::fs::write(file, result).map_err(|error| {
+        let file = file.display();
+        Failure::usage(format!("cannot write {file} ({error}); choose another --output"))
+    })
 }
 
 pub fn has_printed() -> bool {

@@ -24,9 +24,7 @@ pub struct Catalog {
 impl Catalog {
     /// Reads `config`, else `config/protocols.yaml` under the home, else the built-in catalog.
     pub fn load(home: &Path, config: Option<&Path>) -> Result<Self> {
-        let home = std::path::absolute(home)
-            .map_err(|error| Failure::usage(format!("--home {}: {error}", home.display())))?;
-        let built_in = Self::parse(BUILT_IN, "the built-in catalog", &home, None)?;
+        let (built_in, home) = (Self::built_in(home)?, absolute(home)?);
         let usual = home.join("config/protocols.yaml");
         let Some(file) = config.or(usual.symlink_metadata().is_ok().then_some(&usual)) else {
             return Ok(built_in);
@@ -34,6 +32,10 @@ impl Catalog {
         // YAML copied from a web page has no-break spaces where its structure needs plain ones.
         let text = super::read_text(file, super::MAX_FILE_BYTES)?.replace('\u{a0}', " ");
         Self::parse(&text, &file.display().to_string(), &home, Some(&built_in))
+    }
+
+    pub fn built_in(home: &Path) -> Result<Self> {
+        Self::parse(BUILT_IN, "the built-in catalog", &absolute(home)?, None)
     }
 
     pub fn protocols(&self) -> &[Protocol] {
@@ -116,4 +118,9 @@ fn not_yaml(error: &serde_yaml::Error, text: &str, file: &str) -> anyhow::Error 
     };
     let error = one_line(&error.to_string(), 300);
     Failure::usage(format!("{file}:{line}: not valid YAML: {error}{hint}"))
+}
+
+fn absolute(home: &Path) -> Result<std::path::PathBuf> {
+    std::path::absolute(home)
+        .map_err(|error| Failure::usage(format!("--home {}: {error}", home.display())))
 }

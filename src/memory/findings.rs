@@ -106,7 +106,7 @@ impl Findings {
     }
 
     /// Visits what `list` lists, holding one finding at a time.
-    pub(super) fn each(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
+    pub fn each(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
         let dismissed = dismissals::all(&self.store)?;
         for bundle in self.bundles(repo)? {
             let path = bundle.join(FINDING_FILE);

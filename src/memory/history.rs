@@ -53,6 +53,16 @@ impl History {
         self.refresh(&folder)
     }
 
+    /// Visits every iteration of every target, holding one at a time.
+    pub fn each(&self, mut visit: impl FnMut(Iteration)) -> Result<()> {
+        self.store.repo_folders(None)?.iter().try_for_each(|folder| {
+            log::scan(&self.store, &folder.join(LOG_FILE), |iteration, _| {
+                visit(iteration);
+                Ok(())
+            })
+        })
+    }
+
     /// Takes the same time however long the history is.
     pub fn digest(&self, repo: &str) -> Result<Digest> {
         self.heal(repo)?;

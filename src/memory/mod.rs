@@ -27,7 +27,7 @@ mod summary;
 #[cfg(test)]
 pub mod tests;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -94,6 +94,13 @@ impl Memory {
         ]
         .iter()
         .try_for_each(|folder| disk::probe(folder))
+    }
+
+    /// Stores the home's HTML page beside the reports, and says where.
+    pub fn save_page(&self, html: &str) -> Result<PathBuf> {
+        let path = self.home().join(store::REPORTS).join("index.html");
+        let _lock = self.store.lock(Area::Findings)?;
+        self.store.save_bytes(&path, html.as_bytes()).map(|()| path)
     }
 
     pub fn history(&self) -> History {

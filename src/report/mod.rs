@@ -1,6 +1,7 @@
-//! A finding as Markdown that a maintainer can act on.
+//! A finding as Markdown that a maintainer can act on, and a home as one HTML page.
 
 mod escape;
+mod html;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -8,6 +9,7 @@ mod tracker;
 use std::path::Path;
 
 use self::escape::{block, inline, prose};
+pub use self::html::HtmlPage;
 use crate::domain::{
     Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Scenario, Source, Usage,
     Witness, text,
@@ -56,7 +58,10 @@ fn render(finding: &Finding, dismissal: Option<&str>) -> String {
         "Follows from",
         finding.parent.as_deref().map(|parent| parent_link(finding, parent)),
     );
-    page.section("Other witnesses", [other_witnesses(&finding.further)]);
+    page.section(
+        "Other witnesses",
+        [bullets(&finding.further.iter().map(other_witness).collect::<Vec<String>>())],
+    );
     page.section("Cost", [cost(finding)]);
     page.section("Duplicates", duplicates(&finding.evidence));
     page.add(format!("Finding {}, report format 1.", inline(&finding.id)));
@@ -210,20 +215,23 @@ fn fuzz_parts(fuzz: &FuzzInput) -> [String; 5] {
     ]
 }
 
-/// The output of the first run that showed the failure, and how every run ended.
-fn output(evidence: &Evidence) -> [String; 2] {
+/// The output of the first run that showed the failure.
+fn failing_output(evidence: &Evidence) -> Option<String> {
     let runs = &evidence.runs;
     let failing = runs.iter().find(|run| run.outcome.kind() == evidence.outcome.kind());
     let shown = failing.or(runs.iter().find(|run| run.outcome != Outcome::Passed)).or(runs.first());
     let shown = shown.filter(|run| !run.output.trim().is_empty());
-    let endings = runs.iter().map(|run| {
+    shown.map(|run| text::clip(&run.output, MAX_OUTPUT_BYTES))
+}
+
+/// That output, and how every run ended.
+fn output(evidence: &Evidence) -> [String; 2] {
+    let endings = evidence.runs.iter().map(|run| {
         let outcome = text::one_line(&run.outcome.to_string(), 160);
         format!("{}: {outcome} ({:.1} s)", run.label, run.seconds)
     });
     [
-        shown
-            .map(|run| block("text", &text::clip(&run.output, MAX_OUTPUT_BYTES)))
-            .unwrap_or_default(),
+        failing_output(evidence).map(|output| block("text", &output)).unwrap_or_default(),
         bullets(&endings.collect::<Vec<String>>()),
     ]
 }
@@ -241,17 +249,14 @@ fn parent_link(finding: &Finding, parent: &str) -> String {
     )
 }
 
-fn other_witnesses(further: &[Evidence]) -> String {
-    let lines = further.iter().map(|evidence| {
-        let what = match &evidence.witness {
-            Witness::Test(test) => format!("{} in {}", test.name, test.path),
-            Witness::Schedule(schedule) => format!("a schedule of {} steps", schedule.steps.len()),
-            Witness::Input(fuzz) => format!("an input of {} bytes", fuzz.input.0.len()),
-        };
-        let (grade, origin) = (evidence.verdict.grade(), &evidence.revision.origin);
-        format!("{what}, on {origin}: {grade}, found by {}", finder(evidence.source))
-    });
-    bullets(&lines.collect::<Vec<String>>())
+fn other_witness(evidence: &Evidence) -> String {
+    let what = match &evidence.witness {
+        Witness::Test(test) => format!("{} in {}", test.name, test.path),
+        Witness::Schedule(schedule) => format!("a schedule of {} steps", schedule.steps.len()),
+        Witness::Input(fuzz) => format!("an input of {} bytes", fuzz.input.0.len()),
+    };
+    let (grade, origin) = (evidence.verdict.grade(), &evidence.revision.origin);
+    format!("{what}, on {origin}: {grade}, found by {}", finder(evidence.source))
 }
 
 fn cost(finding: &Finding) -> String {

@@ -4,13 +4,16 @@ pub mod support;
 
 mod ablate;
 mod campaign;
+mod findings;
 mod fuzz;
 mod gate;
 mod hunt;
 mod known_bugs;
+mod mcp;
 mod memory;
 mod planted;
 mod provider;
+mod report;
 mod sandbox;
 mod toolchains;
 mod traps;

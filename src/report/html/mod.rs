@@ -1,0 +1,128 @@
+//! One self-contained page for a home.
+//!
+//! The template escapes all text, a stored diagram is only ever an image, which runs no script
+//! and loads nothing, and the page's policy allows nothing but its own style sheet and images.
+
+mod activity;
+
+use std::cmp::Reverse;
+
+use anyhow::Result;
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use jiff::Timestamp;
+use minijinja::value::Serde;
+use minijinja::{Environment, UndefinedBehavior};
+use serde::Serialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use self::activity::Activity;
+use super::{MAX_INPUT_BYTES, failing_output, finder, other_witness};
+use crate::domain::{Finding, Grade, Iteration, Witness, text};
+
+const TEMPLATE: &str = include_str!("../../../config/report/page.html");
+const STYLE: &str = include_str!("../../../config/report/page.css");
+const TIME: &str = "%Y-%m-%d %H:%M";
+
+/// Takes findings and iterations one at a time, and keeps only what it will show.
+#[derive(Default)]
+pub struct HtmlPage {
+    findings: Vec<((Grade, Timestamp), Value)>,
+    activity: Activity,
+}
+
+impl HtmlPage {
+    pub fn add_finding(&mut self, finding: &Finding) {
+        self.findings.push(((finding.grade(), finding.evidence.found), card(finding)));
+    }
+
+    pub fn add_iteration(&mut self, iteration: &Iteration) {
+        self.activity.add(iteration);
+    }
+
+    /// `stats` is what `agora stats --json` prints.
+    pub fn render(mut self, stats: &impl Serialize) -> Result<String> {
+        self.findings.sort_by_key(|(rank, _)| Reverse(*rank));
+        let mut context = json!({
+            "findings": self.findings.into_iter().map(|(_, card)| card).collect::<Vec<Value>>(),
+            "stats": stats,
+            "timeline": self.activity.timeline(),
+            "components": self.activity.components(),
+            "written": Timestamp::now().strftime(TIME).to_string(),
+            "style": STYLE,
+            "style_hash": STANDARD.encode(Sha256::digest(STYLE)),
+        });
+        make_printable(&mut context);
+        let mut templates = Environment::new();
+        templates.set_undefined_behavior(UndefinedBehavior::Strict);
+        templates.add_filter("usd", |amount: f64| format!("${:.2}", amount + 0.0));
+        templates.add_filter("grouped", grouped);
+        // The name's ending turns escaping on.
+        Ok(templates.render_named_str("page.html", TEMPLATE, Serde(context))?)
+    }
+}
+
+/// With commas between the thousands.
+fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+fn make_printable(value: &mut Value) {
+    match value {
+        Value::String(string) => *string = text::printable(string),
+        Value::Array(items) => items.iter_mut().for_each(make_printable),
+        Value::Object(fields) => {
+            fields.values_mut().for_each(make_printable);
+            let named = std::mem::take(fields).into_iter();
+            *fields = named.map(|(name, field)| (text::printable(&name), field)).collect();
+        }
+        _ => {}
+    }
+}
+
+/// A name in CamelCase or snake_case, cut where a narrow screen may break it.
+fn words(name: &str) -> Vec<String> {
+    let letters: Vec<char> = name.chars().collect();
+    let joined = |a: &char, b: &char| *a != '_' && !(a.is_lowercase() && b.is_uppercase());
+    letters.chunk_by(joined).map(String::from_iter).collect()
+}
+
+fn card(finding: &Finding) -> Value {
+    let (evidence, outline) = (&finding.evidence, finding.outline());
+    json!({
+        "words": words(&outline.line.name),
+        "line": outline,
+        "scenario": evidence.scenario,
+        "observed": text::one_line(&evidence.outcome.to_string(), 1000),
+        "found": evidence.found.strftime(TIME).to_string(),
+        "finder": finder(evidence.source),
+        "origin": evidence.revision.origin.to_string(),
+        "toolchain": evidence.revision.toolchain,
+        "checks": evidence.verdict,
+        "notes": evidence.notes,
+        "witness": witness(&evidence.witness),
+        "output": failing_output(evidence),
+        "others": finding.further.iter().map(other_witness).collect::<Vec<String>>(),
+    })
+}
+
+fn witness(witness: &Witness) -> Value {
+    let mut shown = json!(witness);
+    match witness {
+        Witness::Test(_) => {}
+        Witness::Schedule(schedule) => {
+            (shown["svg"], shown["wire"]) = (json!(STANDARD.encode(&schedule.svg)), Value::Null);
+        }
+        Witness::Input(fuzz) => {
+            let bytes = &fuzz.input.0;
+            let start = bytes[..bytes.len().min(MAX_INPUT_BYTES)].escape_ascii().to_string();
+            let cut = if bytes.len() > MAX_INPUT_BYTES { "…" } else { "" };
+            (shown["input"], shown["bytes"]) = (json!(start + cut), json!(bytes.len()));
+        }
+    }
+    shown
+}
