@@ -41,7 +41,7 @@ impl Request for RunTest {
 
     async fn answer(self, desk: &Desk) -> Result<Value> {
         let (services, target) = desk.prepare(&self.target).await?;
-        let options = RunOptions { control: self.control, coverage: false };
+        let options = RunOptions { control: self.control, ..RunOptions::default() };
         let run = services.lab.run_test(&target, &self.test, options).await?;
         let output = text::clip(&run.output, MAX_OUTPUT_BYTES);
         Ok(json!({"outcome": run.outcome, "output": output, "seconds": run.seconds}))
