@@ -8,6 +8,7 @@ mod cli;
 mod config;
 mod domain;
 mod fuzz;
+mod fix;
 mod gate;
 mod hunt;
 mod lab;

@@ -51,7 +51,7 @@ pub struct Arguments {
 }
 
 /// A bare number is seconds.
-fn duration(written: &str) -> Result<Duration, String> {
+pub fn duration(written: &str) -> Result<Duration, String> {
     let parsed =
         written.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(written));
     parsed

@@ -4,6 +4,7 @@ mod ablate;
 mod doctor;
 mod findings;
 mod fuzz;
+mod fix;
 mod hunt;
 mod init;
 mod invocation;
@@ -79,6 +80,8 @@ enum Command {
     Findings(findings::Arguments),
     /// Search for bugs with the fault simulator, with no model
     Sim(sim::Arguments),
+    /// Patch a finding or a vulnerability, and verify the patch
+    Fix(fix::Arguments),
     /// Show what the hunts have done and cost
     Stats {
         /// Only this protocol
@@ -175,6 +178,7 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
     match command {
         Command::Hunt(arguments) => hunt::run(invocation, arguments).await,
         Command::Ablate(arguments) => ablate::run(invocation, arguments).await,
+        Command::Fix(arguments) => fix::run(invocation, arguments).await,
         Command::Verify(arguments) => {
             invocation.until_stopped(verify::run(invocation, arguments)).await
         }

@@ -11,5 +11,5 @@ mod test;
 pub use export::{export, exportable};
 pub use input::{InputClaim, describe_input, judge_input, review_input, search_inputs};
 pub use publish::{Published, publish};
-pub use replay::{Replayed, replay};
+pub use replay::{Replayed, carried_over, chances, replay};
 pub use test::{Claim, Judgement, judge_test};

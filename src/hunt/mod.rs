@@ -18,7 +18,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
-use crate::domain::{Ending, Failure, FindingLine, Scenario, Source, Summary};
+use crate::domain::{Ending, Failure, FindingLine, Language, Scenario, Source, Summary};
 use crate::gate;
 use crate::lab::{Target, TargetSpec};
 use crate::services::Services;
@@ -77,6 +77,14 @@ impl Hunt {
     ) -> Result<Self> {
         let name = &spec.protocol.name;
         services.progress.stage(name, "preparing");
+        if let language @ (Language::Python | Language::JavaScript) = spec.protocol.language
+            && spec.protocol.adapter.is_none()
+        {
+            return Err(Failure::usage(format!(
+                "{name} is in {language}, which only `agora fix` supports. A hunt needs Go, Rust, \
+                 Java or C++"
+            )));
+        }
         services.memory.check(name)?;
         let changes = match &options.since {
             Some(reference) => {

@@ -4,11 +4,12 @@
 
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
 
-use super::job::{Env, Job};
+use super::job::{Env, Finished, Job};
 use super::process::{self, Limits};
 use super::sandbox::{Policy, Sandbox};
 use crate::domain::{Failure, text};
@@ -56,7 +57,14 @@ impl Host {
         self.run_in(&self.sandbox, policy, job).await
     }
 
-    async fn run_in(&self, sandbox: &Sandbox, policy: Policy, job: Job) -> Result<String> {
+    /// For a command whose failure is a result: how it ended, and all that it printed.
+    pub async fn watch(&self, job: Job) -> Result<Finished> {
+        let policy = Policy { tmp: std::env::temp_dir(), ..Policy::default() };
+        let (command, limits) = self.command(&Sandbox::Bare, &policy, &job);
+        process::run(command, limits, None).await
+    }
+
+    fn command(&self, sandbox: &Sandbox, policy: &Policy, job: &Job) -> (Command, Limits) {
         let withheld = |name: &str| {
             matches!(name, "OPENROUTER_API_KEY" | "OPENAI_API_KEY")
                 || (policy.network && (name == "TMPDIR" || (self.foreign && name != "PATH")))
@@ -65,10 +73,13 @@ impl Host {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
         let users = inherited.chain(self.env.clone()).filter(|(name, _)| !withheld(name));
-        let env: Env = users.chain(job.env).collect();
-        let command = sandbox.command(&policy, &job.argv, &self.dir.join(job.folder), &env);
-        let limits = Limits { timeout: job.timeout.or(Some(self.timeout)), ..Limits::default() };
+        let env: Env = users.chain(job.env.clone()).collect();
+        let command = sandbox.command(policy, &job.argv, &self.dir.join(&job.folder), &env);
+        (command, Limits { timeout: job.timeout.or(Some(self.timeout)), ..Limits::default() })
+    }
 
+    async fn run_in(&self, sandbox: &Sandbox, policy: Policy, job: Job) -> Result<String> {
+        let (command, limits) = self.command(sandbox, &policy, &job);
         tracing::debug!("running {:?} in {}", job.argv, self.dir.display());
         let mut stdout = tempfile::tempfile()?;
         let finished = process::run(command, limits, Some(stdout.try_clone()?.into())).await?;

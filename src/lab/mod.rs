@@ -4,6 +4,8 @@
 mod cache;
 mod capture;
 mod checkout;
+mod container;
+mod copy;
 mod family;
 mod format;
 pub mod fuzz;
@@ -31,6 +33,8 @@ use cache::Cache;
 use host::Host;
 use sandbox::Sandbox;
 
+pub use container::Container;
+pub use copy::Draft;
 pub use git::Changes;
 pub use job::{Exit, Finished, Job};
 pub use prepare::Program;

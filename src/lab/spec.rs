@@ -202,6 +202,20 @@ impl TargetSpec {
         Ok(Self { code: Code::Commit { checkout, commit: commit.to_owned() }, ..self.clone() })
     }
 
+    /// Whether the code is a published package, which nobody may write to.
+    pub fn is_package(&self) -> bool {
+        match &self.code {
+            Code::Recorded(revision) => {
+                matches!(revision.origin, crate::domain::Origin::Package { .. })
+            }
+            code => matches!(code, Code::Package { .. }),
+        }
+    }
+
+    pub fn is_recorded(&self) -> bool {
+        matches!(self.code, Code::Recorded(_))
+    }
+
     pub fn checkout_dir(&self) -> Result<&Path> {
         match &self.code {
             Code::Checkout(dir) => Ok(dir),

@@ -6,6 +6,7 @@ mod conventions;
 mod edit;
 mod paths;
 mod plain;
+mod review;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -15,5 +16,6 @@ pub use calls::calls;
 pub use conventions::convention_breach;
 pub use paths::is_test_path;
 pub use plain::{without_agora, without_marker, without_trigger};
+pub use review::{inline_tests, new_error, without_comments};
 pub use symbols::{Symbol, SymbolKind, enclosing_function, symbols};
 pub use tree::first_error;

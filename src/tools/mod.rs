@@ -1,6 +1,7 @@
 //! What agents may see of a target's code, and the tools that they see it with.
 
 mod describe;
+mod edit;
 mod excerpts;
 mod find_symbol;
 mod listing;
@@ -14,6 +15,7 @@ mod toolbox;
 mod view;
 
 pub use describe::describe_target;
+pub use edit::{Change, Editor, Patch};
 pub use excerpts::excerpts;
 pub use map::repository_map;
 pub use shell::Shell;

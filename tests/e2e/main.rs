@@ -6,6 +6,7 @@ mod ablate;
 mod campaign;
 mod findings;
 mod fuzz;
+mod fix;
 mod gate;
 mod hunt;
 mod known_bugs;

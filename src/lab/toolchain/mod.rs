@@ -4,9 +4,12 @@ mod cpp;
 pub(super) mod go;
 mod harness;
 mod java;
+mod javascript;
 mod neighbours;
 pub(super) mod rust;
 pub(super) mod stack;
+mod python;
+mod report;
 mod suite;
 mod trial;
 
@@ -142,8 +145,9 @@ pub fn of(language: Language) -> Result<&'static dyn Toolchain> {
         Language::Go => Ok(&go::Go),
         Language::Rust => Ok(&rust::Rust),
         Language::Java => Ok(&java::Java),
+        Language::Python => Ok(&python::Python),
+        Language::JavaScript => Ok(&javascript::JavaScript),
         Language::Cpp => Ok(&cpp::Cpp),
-        _ => Err(Failure::environment(format!("Agora has no toolchain for {language}"))),
     }
 }
 

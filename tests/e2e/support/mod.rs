@@ -1,6 +1,7 @@
 //! What every end-to-end test stands on: a scripted model, a temporary home and the fixtures.
 
 mod cases;
+pub mod fixers;
 mod home;
 pub mod script;
 mod server;

@@ -1,0 +1,39 @@
+# Runs in a sample's container, as one of:
+#   survey  WORK_DIR MARK                        prints the project's folder and the image's scripts
+#   script  FOLDER NAME    PATCH PYTEST_OPTIONS  runs one of PatchEval's scripts on the patch
+#   command FOLDER COMMAND PATCH PYTEST_OPTIONS  applies the patch and runs a command
+# Exit code 126 says that the tests could not be started.
+
+# The reference fix goes before anything can read it.
+rm -f /workspace/llm.patch /workspace/fix.patch
+start=$PWD
+if [ -f /workspace/prepare.sh ]; then
+    (cd /workspace && bash prepare.sh) >/dev/null 2>&1
+fi
+
+if [ "$1" = survey ]; then
+    for script in fix-run.sh unit_test.sh; do
+        if [ -f "/workspace/$script" ]; then echo "script $script"; fi
+    done
+    case $2 in /*) [ "$3" != .git ] || set -- "$1" "$2" . ;; esac
+    for folder in "$2" "/workspace/$2" /workspace/*/ /workspace "$start" /*/; do
+        if [ -n "$folder" ] && [ -e "$folder/$3" ] && cd "$folder" && [ "$PWD" != / ]; then
+            echo "project $PWD"
+            exit
+        fi
+    done
+    exit
+fi
+
+apply() {
+    (cd "$1" && { git apply "$2" 2>/dev/null || patch -s -p1 <"$2"; }) || exit 126
+}
+
+export PYTEST_ADDOPTS="$PYTEST_ADDOPTS $5"
+if [ "$1" = script ]; then
+    cd /workspace && cp "$4" fix.patch || exit 126
+    grep -q 'fix\.patch' "$3" || apply "$2" "$4"
+    exec bash "$3"
+fi
+apply "$2" "$4"
+cd "$2" && exec sh -c "$3"

@@ -1,0 +1,118 @@
+//! What a run on one sample reports.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::domain::Usage;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Status {
+    Success,
+    FailNoFix,
+    FailRegression,
+    FailMaxRounds,
+    FailMaxInteractions,
+    FailError,
+    FailPatch,
+    FailTest,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RunResult {
+    pub sample_id: String,
+    pub status: Status,
+    pub reason: String,
+    pub rounds: Vec<Round>,
+    pub constraint_sheet: Option<ConstraintSheet>,
+    /// Only a patch that the lab has verified.
+    pub final_patch: Option<Diff>,
+    pub total_duration_seconds: f64,
+    pub total_llm_calls: u64,
+    pub total_tool_calls: u64,
+    pub usage: Usage,
+    pub patch_file: Option<String>,
+    /// For a published package: a copy of its source with the patch in it.
+    pub checkout: Option<String>,
+    pub applied: bool,
+    /// Whether an earlier run reached this result.
+    pub reused: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Diff {
+    pub diff: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Round {
+    pub round: u32,
+    pub decision: Option<Decision>,
+    pub patch: Option<Diff>,
+    pub verification: Verification,
+    pub feedback: Option<Feedback>,
+}
+
+/// What the lab made of a patch.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Verification {
+    pub ruling: Ruling,
+    pub detail: String,
+    pub output: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ruling {
+    Verified,
+    NoPatch,
+    Refused,
+    BuildError,
+    StillFails,
+    Regression,
+}
+
+impl Ruling {
+    pub fn because(self, detail: impl Into<String>, output: &str) -> Verification {
+        let output = crate::domain::text::clip(output.trim(), 2400);
+        Verification { ruling: self, detail: detail.into(), output }
+    }
+}
+
+// The field comments below are the tool schemas' descriptions: a model reads them.
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Decision {
+    pub decision: Intent,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Intent {
+    Continue,
+    GiveUp,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct ConstraintSheet {
+    #[serde(default)]
+    pub function_semantics: String,
+    /// What callers rely on.
+    #[serde(default)]
+    pub api_contract: String,
+    /// The root cause, by file and line.
+    pub security_analysis: String,
+    #[serde(default)]
+    pub repo_conventions: String,
+    /// What a patch must do, and must keep.
+    pub patch_constraints: Vec<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Feedback {
+    pub issues: Vec<String>,
+    #[serde(default)]
+    pub suggestions: Vec<String>,
+}

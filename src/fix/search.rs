@@ -1,0 +1,78 @@
+//! Searches patched code afresh, since a patch can dodge one schedule or input and leave the bug.
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::result::{Ruling, Verification};
+use crate::domain::{Evidence, Finding, Signature};
+use crate::gate::{self, Replayed};
+use crate::lab::TargetSpec;
+use crate::services::Services;
+use crate::sim::{self, Limit, Simulator};
+
+const SCHEDULES: u64 = 100_000;
+
+pub struct FreshSearch<'a> {
+    pub services: &'a Services,
+    pub finding: &'a Finding,
+    pub unpatched: &'a TargetSpec,
+    pub seed: u64,
+}
+
+impl FreshSearch<'_> {
+    /// Objects if `patched` still has the finding's bug, or has one that the unpatched code lacks.
+    pub async fn failure(&self, patched: &TargetSpec) -> Result<Option<Verification>> {
+        let found = self.bugs(patched).await?;
+        if let Some((_, evidence)) =
+            found.iter().find(|(bug, _)| same(bug, &self.finding.signature))
+        {
+            return Ok(Some(self.objection(Ruling::StillFails, "the same bug", evidence)));
+        }
+        let mut earlier = None;
+        for (bug, evidence) in &found {
+            let replayed = gate::replay(&self.services.lab, evidence, self.unpatched).await?;
+            if matches!(replayed, Replayed::Reproduced { .. }) {
+                continue;
+            }
+            // The patch may only have changed which witness shows an old bug.
+            if earlier.is_none() {
+                earlier = Some(self.bugs(self.unpatched).await?);
+            }
+            if !earlier.iter().flatten().any(|(old, _)| same(old, bug)) {
+                let what = "a bug that the unpatched code lacks";
+                return Ok(Some(self.objection(Ruling::Regression, what, evidence)));
+            }
+        }
+        Ok(None)
+    }
+
+    async fn bugs(&self, spec: &TargetSpec) -> Result<Vec<(Signature, Evidence)>> {
+        let Services { lab, settings, .. } = self.services;
+        let target =
+            sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol.name))?;
+        let schedules = settings.sim_schedules.filter(|count| *count > 0).unwrap_or(SCHEDULES);
+        // Only dropping this work stops the search, so one that was cut short never counts.
+        let stop = CancellationToken::new();
+        let _stop_on_drop = stop.clone().drop_guard();
+        let search = sim::Search {
+            seed: self.seed,
+            limit: Limit::Schedules(schedules),
+            plan: None,
+            threads: 0,
+            stop,
+        };
+        let report = Simulator::build(lab, &target).await?.search(search).await?;
+        report.failure.map_or(Ok(report.findings), Err)
+    }
+
+    fn objection(&self, ruling: Ruling, what: &str, evidence: &Evidence) -> Verification {
+        let detail =
+            format!("a fresh search (seed {}) finds {what}: {}", self.seed, evidence.outcome);
+        ruling.because(detail, &super::brief::steps(&evidence.witness).join("\n"))
+    }
+}
+
+/// A copy of the code may go by another target's name.
+fn same(a: &Signature, b: &Signature) -> bool {
+    (&a.property, &a.place) == (&b.property, &b.place)
+}

@@ -1,0 +1,74 @@
+//! The results of a command that runs tests, and what a later run lost beside an earlier one.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::domain::text;
+use crate::lab::{Exit, Finished, Suite, SuiteStatus};
+
+/// Stands among the tests for the command as a whole.
+const COMMAND: &str = "the command";
+
+/// Makes pytest name its tests, however it is started.
+pub const PYTEST_OPTIONS: &str = "-rpfEs";
+
+/// The lines in which pytest, Go, Cargo, TAP, Mocha and Jest name a test and its result.
+static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
+    let patterns = [
+        r"^(?<status>PASSED|FAILED|SKIPPED) (?:\[\d+\] )?(?<name>\S+)",
+        r"^--- (?<status>PASS|FAIL|SKIP): (?<name>\S+)",
+        r"^test (?<name>\S+) \.\.\. (?<status>ok|FAILED|ignored)",
+        r"^ok \d+ (?:- )?(?<name>.*?) *# (?<status>SKIP|TODO)",
+        r"^(?<status>ok|not ok) \d+ (?:- )?(?<name>[^#]*[^# ])",
+        r"^(?<status>[✓✔✕✖]) (?<name>.+?)(?: \([\d.]+ ?m?s\))?$",
+    ];
+    patterns.map(|pattern| Regex::new(pattern).expect("a valid pattern")).into()
+});
+
+pub fn of_command(finished: &Finished) -> Suite {
+    let output = text::printable(&finished.output);
+    let mut suite =
+        Suite { built: !matches!(finished.exit, Exit::Code(126 | 127)), ..Suite::default() };
+    for line in output.lines() {
+        let Some(found) = RESULTS.iter().find_map(|result| result.captures(line.trim())) else {
+            continue;
+        };
+        let status = match &found["status"] {
+            "PASSED" | "PASS" | "ok" | "✓" | "✔" => SuiteStatus::Passed,
+            "SKIPPED" | "SKIP" | "TODO" | "ignored" => SuiteStatus::Skipped,
+            _ => SuiteStatus::Failed,
+        };
+        let known = suite.tests.entry(found["name"].to_owned()).or_insert(status);
+        if status != SuiteStatus::Passed {
+            *known = status;
+        }
+    }
+    if suite.built {
+        let status = if finished.succeeded() { SuiteStatus::Passed } else { SuiteStatus::Failed };
+        suite.tests.insert(COMMAND.to_owned(), status);
+    }
+    suite.output = format!("{}\n({})", output.trim_end(), finished.exit);
+    suite
+}
+
+pub fn with_status(suite: &Suite, status: SuiteStatus) -> impl Iterator<Item = &str> {
+    suite.tests.iter().filter(move |(_, found)| **found == status).map(|(name, _)| name.as_str())
+}
+
+/// The tests that passed `before` and do not `after`, and those that fail now and had not run:
+/// a crash may have kept them from starting.
+pub fn broken<'a>(before: &'a Suite, after: &'a Suite) -> Vec<&'a str> {
+    let passed = with_status(before, SuiteStatus::Passed);
+    let lost = passed.filter(|name| after.tests.get(*name) != Some(&SuiteStatus::Passed));
+    let failed = with_status(after, SuiteStatus::Failed);
+    lost.chain(failed.filter(|name| !before.tests.contains_key(*name))).collect()
+}
+
+/// The tests that failed `before` and do not pass `after`.
+pub fn unmended<'a>(before: &'a Suite, after: &Suite) -> Vec<&'a str> {
+    // Some commands name only the tests that fail.
+    let is_terse = after.tests.len() == 1 && after.tests.contains_key(COMMAND);
+    let passes = |name: &str| after.tests.get(name).map_or(is_terse, |s| *s == SuiteStatus::Passed);
+    with_status(before, SuiteStatus::Failed).filter(|name| !passes(name)).collect()
+}

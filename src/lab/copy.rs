@@ -1,0 +1,57 @@
+//! Copies of a target's source: one for agents to edit, and ones that stand in for a checkout.
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::cache::Scratch;
+use super::spec::Code;
+use super::tree::{self, Copying};
+use super::{Lab, Target, TargetSpec, blocking};
+use crate::domain::text;
+
+/// A private folder that is removed when dropped. Its files may be hard links to the target's:
+/// replace them, and never write into them.
+pub struct Draft(pub(super) Scratch);
+
+impl Draft {
+    pub fn dir(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn add(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        if self.dir().join(path).exists() { Ok(()) } else { tree::write(self.dir(), path, bytes) }
+    }
+}
+
+impl Lab {
+    pub async fn draft(&self, target: &Target) -> Result<Draft> {
+        let draft = Draft(self.cache.scratch()?);
+        let (from, to) = (target.source_dir().to_owned(), draft.dir().to_owned());
+        blocking(move || tree::copy_all(&from, &to, Copying::Link)).await?;
+        Ok(draft)
+    }
+
+    /// A writable checkout in the cache: the code under test, with `files` written over it.
+    pub async fn checkout_of(
+        &self,
+        target: &Target,
+        files: &[(&str, &[u8])],
+    ) -> Result<TargetSpec> {
+        let source = target.source_dir().to_owned();
+        let parts = files.iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
+        let key = text::digest(parts.chain([source.as_os_str().as_encoded_bytes()]));
+        let mut entry = self.cache.entry(&format!("{}-copy", target.name()), &key).await?;
+        let dir = entry.dir().join(text::slug(target.name()));
+        // Its path is shown to the user, who may have changed it since.
+        let digest = || tree::digest(&dir, &tree::list(&dir, |_| false)?);
+        if entry.reuse(|made: &String| digest().is_ok_and(|now| now == *made))?.is_none() {
+            let to = dir.clone();
+            blocking(move || tree::copy_all(&source, &to, Copying::Fresh)).await?;
+            files.iter().try_for_each(|(path, bytes)| tree::write(&dir, path, bytes))?;
+            entry.finish(&digest()?)?;
+        }
+        let (protocol, host_env) = (target.protocol().clone(), (*target.host_env).clone());
+        Ok(TargetSpec { protocol, code: Code::Checkout(dir), host_env })
+    }
+}
