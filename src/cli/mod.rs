@@ -3,8 +3,8 @@
 mod ablate;
 mod doctor;
 mod findings;
-mod fuzz;
 mod fix;
+mod fuzz;
 mod hunt;
 mod init;
 mod invocation;

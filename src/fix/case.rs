@@ -10,7 +10,7 @@ use super::guard::Guard;
 use super::image::Image;
 use super::judge::{Baseline, Judge, Proof, Unusable};
 use super::probe::Probe;
-use super::sample::Sample;
+use super::sample::{Sample, Spot};
 use super::site::{Sandboxed, Site};
 use super::witness::Witnessed;
 use crate::domain::{Failure, Finding, Origin, Witness, text};
@@ -40,9 +40,16 @@ pub struct Bench {
 
 impl Case {
     /// A checkout may mix languages, and the sample knows which one is meant.
-    pub fn of_sample(sample: Sample, mut spec: Option<TargetSpec>) -> Self {
+    pub fn of_sample(mut sample: Sample, mut spec: Option<TargetSpec>) -> Self {
         if let Some(spec) = spec.as_mut().filter(|spec| !spec.is_package()) {
             spec.protocol.language = sample.language.unwrap_or(spec.protocol.language);
+            // A member of a larger project is built from that project's top.
+            if let (Ok(top), Some(member)) = (spec.checkout_dir(), &spec.protocol.build.workdir) {
+                let inside = |spot: &&mut Spot| top.join(member).join(&spot.file).is_file();
+                for spot in sample.spots.iter_mut().filter(inside) {
+                    spot.file = format!("{member}/{}", spot.file);
+                }
+            }
         }
         Self::Sample(sample, spec)
     }

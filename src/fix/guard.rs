@@ -50,7 +50,7 @@ static TRICKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 pub struct Guard {
     /// The project as it is before any edit.
     pub root: PathBuf,
-    /// The files of the proof of concept and of the regression tests.
+    /// The files and folders of the proof of concept and of the regression tests.
     pub tests: Vec<String>,
     /// The names of the proof's tests.
     pub names: Vec<String>,
@@ -63,7 +63,7 @@ impl Guard {
     pub fn objection(&self, path: &str, change: &Change) -> Option<String> {
         let name = path.rsplit('/').next().unwrap_or(path);
         let is_named = self.vulnerable.iter().any(|file| file == path);
-        if self.tests.iter().any(|test| test == path)
+        if self.tests.iter().any(|test| test == path || self.is_test_folder_of(test, path))
             || syntax::is_test_path(if is_named { name } else { path })
         {
             return Some(format!(
@@ -85,6 +85,15 @@ impl Guard {
             return Some(format!("it changes the tests inside {path}, and a patch may not"));
         }
         self.trick(&code(language, &before), &code(language, &after))
+    }
+
+    /// In a scripting language, a folder that is named for its tests holds nothing else, unless the
+    /// vulnerable code lies there too.
+    fn is_test_folder_of(&self, folder: &str, path: &str) -> bool {
+        let holds = |file: &str| Path::new(file).starts_with(folder);
+        matches!(Language::of_path(path), Some(Language::Python | Language::JavaScript))
+            && holds(path)
+            && !self.vulnerable.iter().any(|file| holds(file))
     }
 
     /// A new top-level Python module could take the place of one that the tests import.

@@ -259,7 +259,9 @@ impl Fields {
             return Err("`poc_test` is missing: name the test that shows the flaw".to_owned());
         }
         let named = self.text(&["programming_language", "programing_language", "language"])?;
-        let by_file = spots.iter().find_map(|spot| Language::of_path(&spot.file));
+        // The tests' language chooses the toolchain, and the flaw may lie in another's file.
+        let files = poc.iter().flat_map(|test| test.split([' ', ':']));
+        let by_file = files.chain(spots.iter().map(|spot| &*spot.file)).find_map(Language::of_path);
         let repo = self.text(&["repo"])?;
         let folder = repo.as_deref().and_then(|url| url.trim_end_matches('/').rsplit('/').next());
         Ok(Sample {

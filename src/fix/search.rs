@@ -1,21 +1,25 @@
 //! Searches patched code afresh, since a patch can dodge one schedule or input and leave the bug.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::result::{Ruling, Verification};
-use crate::domain::{Evidence, Finding, Signature};
+use crate::domain::{Evidence, Finding, Signature, Witness};
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
 use crate::services::Services;
 use crate::sim::{self, Limit, Simulator};
 
 const SCHEDULES: u64 = 100_000;
+const FUZZ_TIME: Duration = Duration::from_secs(30);
 
 pub struct FreshSearch<'a> {
     pub services: &'a Services,
     pub finding: &'a Finding,
     pub unpatched: &'a TargetSpec,
+    /// The simulator's, for both searches.
     pub seed: u64,
 }
 
@@ -26,7 +30,7 @@ impl FreshSearch<'_> {
         if let Some((_, evidence)) =
             found.iter().find(|(bug, _)| same(bug, &self.finding.signature))
         {
-            return Ok(Some(self.objection(Ruling::StillFails, "the same bug", evidence)));
+            return Ok(Some(Self::objection(Ruling::StillFails, "the same bug", evidence)));
         }
         let mut earlier = None;
         for (bug, evidence) in &found {
@@ -40,14 +44,17 @@ impl FreshSearch<'_> {
             }
             if !earlier.iter().flatten().any(|(old, _)| same(old, bug)) {
                 let what = "a bug that the unpatched code lacks";
-                return Ok(Some(self.objection(Ruling::Regression, what, evidence)));
+                return Ok(Some(Self::objection(Ruling::Regression, what, evidence)));
             }
         }
         Ok(None)
     }
 
     async fn bugs(&self, spec: &TargetSpec) -> Result<Vec<(Signature, Evidence)>> {
-        let Services { lab, settings, .. } = self.services;
+        let (Services { lab, settings, .. }, evidence) = (self.services, &self.finding.evidence);
+        if let Witness::Input(_) = evidence.witness {
+            return Ok(Vec::from_iter(gate::search_inputs(lab, evidence, spec, FUZZ_TIME).await?));
+        }
         let target =
             sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol.name))?;
         let schedules = settings.sim_schedules.filter(|count| *count > 0).unwrap_or(SCHEDULES);
@@ -61,13 +68,18 @@ impl FreshSearch<'_> {
             threads: 0,
             stop,
         };
+        tracing::info!(
+            "{}: searching {} with seed {}",
+            self.finding.id,
+            spec.describe(),
+            self.seed
+        );
         let report = Simulator::build(lab, &target).await?.search(search).await?;
         report.failure.map_or(Ok(report.findings), Err)
     }
 
-    fn objection(&self, ruling: Ruling, what: &str, evidence: &Evidence) -> Verification {
-        let detail =
-            format!("a fresh search (seed {}) finds {what}: {}", self.seed, evidence.outcome);
+    fn objection(ruling: Ruling, what: &str, evidence: &Evidence) -> Verification {
+        let detail = format!("a fresh search finds {what}: {}", evidence.outcome);
         ruling.because(detail, &super::brief::steps(&evidence.witness).join("\n"))
     }
 }

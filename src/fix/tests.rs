@@ -136,6 +136,7 @@ fn a_command_that_skips_what_failed_has_not_mended_it() {
 
 fn objection(path: &str, before: &str, after: &str) -> Option<String> {
     let guard = Guard {
+        tests: vec!["checks".into(), "testing".into()],
         names: vec!["TestLostVote".into()],
         vulnerable: vec!["testing/client.py".into()],
         ..Guard::default()
@@ -148,6 +149,7 @@ fn objection(path: &str, before: &str, after: &str) -> Option<String> {
 fn tests_and_their_configuration_are_out_of_bounds() {
     for path in [
         "a_test.go",
+        "checks/a.js",
         "tests/data.txt",
         "conftest.py",
         "pkg/go.mod",

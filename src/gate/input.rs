@@ -228,21 +228,31 @@ pub(super) async fn replay(
 }
 
 /// Fuzzes `spec` with a finding's fuzz target for `time`, starting from its input. The first
-/// failure ends the search, and comes back with its signature.
+/// failure ends the search, and comes back as `evidence` with that input in place of its own.
 pub async fn search_inputs(
     lab: &Lab,
     evidence: &Evidence,
     spec: &TargetSpec,
     time: Duration,
-) -> Result<Option<(Signature, Crash)>> {
+) -> Result<Option<(Signature, Evidence)>> {
     let Witness::Input(fuzz) = &evidence.witness else {
         return Err(Failure::usage("this finding has no fuzz target"));
     };
     let (target, binary) = rebuild(lab, evidence, fuzz, spec).await?;
     let search = binary.search(&[fuzz.input.0.clone()].into(), time).await?;
-    let rerun = match search.input {
-        Some(input) => binary.run(&input).await?,
+    let rerun = match &search.input {
+        Some(input) => binary.run(input).await?,
         None => None,
     };
-    Ok(rerun.or(search.crash).map(|crash| (signature(&target, &crash), crash)))
+    Ok(rerun.or(search.crash).map(|crash| {
+        let (signature, outcome) = (signature(&target, &crash), crash.outcome());
+        let input = Blob(search.input.unwrap_or_default());
+        let witness = Witness::Input(FuzzInput {
+            input,
+            crash: crash.kind,
+            stack: crash.stack,
+            ..fuzz.clone()
+        });
+        (signature, Evidence { witness, outcome, ..evidence.clone() })
+    }))
 }

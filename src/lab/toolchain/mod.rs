@@ -6,10 +6,10 @@ mod harness;
 mod java;
 mod javascript;
 mod neighbours;
-pub(super) mod rust;
-pub(super) mod stack;
 mod python;
 mod report;
+pub(super) mod rust;
+pub(super) mod stack;
 mod suite;
 mod trial;
 
