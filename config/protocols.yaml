@@ -70,7 +70,7 @@ protocols:
     path: ./zookeeper
     package:
       - name: org.apache.zookeeper:zookeeper
-        version: 3.9.6
+        version: 3.9.5
         # The server needs these, but the package leaves them to its user.
         build_flags: io.dropwizard.metrics:metrics-core:4.1.12.1 org.xerial.snappy:snappy-java:1.1.10.5
     url: https://github.com/apache/zookeeper

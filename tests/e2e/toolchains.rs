@@ -1,7 +1,8 @@
 //! Each language is hunted to a finding, and projects build however they are laid out.
 
 use std::fs;
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
 
 use crate::support::{Case, Home, Run, Server, check_each, fixture, only_finding};
 
@@ -131,8 +132,38 @@ fn doctor_names_the_setting_that_a_private_target_lacks() {
     assert_healthy(&home, "mine", "TestQuorum passed");
 }
 
+/// Serves the home's `proxy` folder on loopback, under a certificate that only `ca.pem` vouches for.
+struct Registry(Child, String);
+
+impl Registry {
+    fn start(home: &Home) -> Self {
+        let openssl = |arguments: &str| {
+            let mut command = Command::new("openssl");
+            command.args(arguments.split_whitespace()).current_dir(home.path().join("proxy"));
+            command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("install OpenSSL")
+        };
+        let mut certify = openssl(
+            "req -x509 -newkey ed25519 -nodes -subj /CN=company -days 1 -keyout ../key.pem \
+             -addext subjectAltName=IP:127.0.0.1 -out ../ca.pem",
+        );
+        assert!(certify.wait().unwrap().success());
+        let mut server =
+            openssl("s_server -WWW -accept 127.0.0.1:0 -cert ../ca.pem -key ../key.pem");
+        let mut lines = BufReader::new(server.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
+        let address = lines.find_map(|line| Some(line.strip_prefix("ACCEPT ")?.to_owned()));
+        Self(server, format!("https://{}", address.unwrap()))
+    }
+}
+
+impl Drop for Registry {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
 #[test]
-fn a_private_registry_serves_dependencies_through_the_users_settings() {
+fn a_private_registry_with_its_own_ca_is_reached_through_the_users_settings() {
     let home = Home::new();
     let (module, release) = ("example.test/quorum@v1.0.0", "proxy/example.test/quorum/@v/v1.0.0");
     let source = |name: &str| fs::read(fixture("layouts/go-work/quorum").join(name)).unwrap();
@@ -143,11 +174,12 @@ fn a_private_registry_serves_dependencies_through_the_users_settings() {
     zip.args(["cfM", &format!("{release}.zip"), &format!("{module}/quorum.go")]);
     assert!(zip.current_dir(home.path()).status().expect("install a JDK").success());
 
-    let [proxy, modules] = ["proxy", "modules"].map(|name| home.path().join(name));
+    let registry = Registry::start(&home);
+    let [ca, modules] = ["ca.pem", "modules"].map(|name| home.path().join(name));
     let home = home.env("GOMODCACHE", modules).env("GOFLAGS", "-modcacherw").env("GOSUMDB", "off");
-    let home = home.env("GOPROXY", "off");
-    home.run(&["doctor", "--repo", &layout("go-private")]).exits(3).says("example.test/quorum");
-    let home = home.env("GOPROXY", format!("file://{}", proxy.display()));
+    let home = home.env("GOPROXY", &registry.1);
+    home.run(&["doctor", "--repo", &layout("go-private")]).exits(3).says("certificate");
+    let home = home.env("SSL_CERT_FILE", ca);
     assert_healthy(&home, &layout("go-private"), "TestQuorum passed");
 }
 

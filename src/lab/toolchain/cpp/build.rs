@@ -175,9 +175,10 @@ async fn file_by_file(workspace: &Workspace, files: &[PathBuf], flags: &[String]
     };
     let folders: BTreeSet<&Path> =
         files.iter().filter(is_header).filter_map(|file| file.parent()).collect();
-    // `-iquote`, so that a project's `time.h` does not hide the system's.
-    let mut all: Vec<String> =
-        folders.iter().map(|folder| format!("-iquote{}", folder.display())).collect();
+    // Not `-I`, so that a project's `time.h` does not hide the system's.
+    let options =
+        |folder: &&Path| ["-iquote", "-idirafter"].map(|o| format!("{o}{}", folder.display()));
+    let mut all: Vec<String> = folders.iter().flat_map(options).collect();
     all.push(format!("-iquote{}", generated.display()));
     all.extend(public_headers(workspace));
     all.extend(flags.iter().cloned());
