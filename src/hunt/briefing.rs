@@ -124,6 +124,8 @@ fn untried_components(hunt: &Hunt, digest: &Digest) -> Vec<String> {
         let mut functions: Vec<&Symbol> = symbols
             .iter()
             .filter(|symbol| symbol.kind == SymbolKind::Function)
+            .filter(|symbol| symbol.last_line - symbol.first_line >= 15)
+            .filter(|symbol| !symbol.name.starts_with("test_"))
             .filter(|symbol| !named.contains(&symbol.name.to_lowercase()))
             .collect();
         functions.sort_by_key(|symbol| Reverse(symbol.last_line - symbol.first_line));

@@ -31,6 +31,9 @@ pub struct Written {
     /// Only if the test injects other faults than the scenario declares: all that it does inject.
     #[serde(default)]
     pub faults: Option<Vec<Fault>>,
+    /// Only if the test departs from the scenario's steps: those that it does take.
+    #[serde(default)]
+    pub steps: Option<Vec<String>>,
     /// With a repair: one sentence that would have spared you the error, for later tests.
     #[serde(default)]
     pub lesson: Option<String>,

@@ -11,6 +11,7 @@ mod gate;
 mod hunt;
 mod known_bugs;
 mod mcp;
+mod layers;
 mod memory;
 mod planted;
 mod provider;
