@@ -163,7 +163,7 @@ impl Driver<'_> {
             services.progress.stage(target.name(), stage);
             let answer = testgen.ask(request).await;
             self.harvest.transcripts.insert("testgen".to_owned(), testgen.transcript());
-            let Written { test, faults, lesson, declared } = match answer? {
+            let Written { test, faults, steps, lesson, declared } = match answer? {
                 Ok(written) => written,
                 Err(reason) => match supervisor.next(Event::GaveUp(reason)) {
                     Step::End(ending) => return Ok(ending),
@@ -187,7 +187,8 @@ impl Driver<'_> {
                 }
                 Step::Gate => {
                     let faults = faults.unwrap_or_else(|| scenario.faults.clone());
-                    let declared = Scenario { faults, ..scenario.clone() };
+                    let steps = steps.unwrap_or_else(|| scenario.steps.clone());
+                    let declared = Scenario { faults, steps, ..scenario.clone() };
                     let failure = self.gate(&declared, &test, &run).await?;
                     match supervisor.next(Event::Judged { check_failed: failure.is_some() }) {
                         Step::End(ending) => return Ok(ending),

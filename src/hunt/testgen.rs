@@ -157,6 +157,7 @@ impl<'a> Testgen<'a> {
                 let written = |Declared { test, scenario }| Written {
                     test,
                     faults: None,
+                    steps: None,
                     lesson: None,
                     declared: Some(scenario),
                 };

@@ -59,8 +59,10 @@ fn imports_point_down_and_workflows_keep_apart() {
 fn each_kind_of_side_effect_has_one_owner() {
     for (sign, owner) in [(r"process::(\{[^}]*)?Command\b", "lab"), ("reqwest::", "model")] {
         let sign = Regex::new(sign).unwrap();
-        let users: Vec<_> = sources().into_iter().filter(|(.., code)| sign.is_match(code)).collect();
-        let strays: Vec<_> = users.iter().filter(|(module, ..)| module != owner).map(|s| &s.1).collect();
+        let users: Vec<_> =
+            sources().into_iter().filter(|(.., code)| sign.is_match(code)).collect();
+        let strays: Vec<_> =
+            users.iter().filter(|(module, ..)| module != owner).map(|s| &s.1).collect();
         assert!(!users.is_empty() && strays.is_empty(), "{sign} outside {owner}: {strays:?}");
     }
 }
