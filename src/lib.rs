@@ -8,6 +8,8 @@ mod cli;
 mod config;
 mod domain;
 mod fix;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod fuzz;
 mod gate;
 mod hunt;

@@ -1,6 +1,7 @@
 //! Shares the slots and the one budget among targets, and decides when to stop.
 
 pub mod ablation;
+mod crew;
 mod rota;
 
 use std::sync::Arc;
@@ -10,11 +11,14 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use crate::domain::{Ending, Grade, Stopped, Summary, text};
-use crate::hunt::{Hunt, HuntOptions, Round};
+use crate::hunt::{HuntOptions, Hunter, Round};
 use crate::lab::TargetSpec;
 use crate::model::{Model, ModelError};
 use crate::services::Services;
+use crew::Local;
 use rota::{Rota, Turn};
+
+pub use crew::Crew;
 
 #[derive(Debug, Clone)]
 pub struct Campaign {
@@ -29,39 +33,46 @@ pub struct Campaign {
 }
 
 enum Done {
-    Opened(Result<Hunt>),
+    Opened(Result<Arc<dyn Hunter>>),
     Round(Round),
 }
 
 struct Driver<'a> {
     campaign: &'a Campaign,
     services: Services,
+    crew: Arc<dyn Crew>,
     rota: Rota,
-    hunts: Vec<Option<Arc<Hunt>>>,
+    hunts: Vec<Option<Arc<dyn Hunter>>>,
     summary: Summary,
 }
 
 impl Campaign {
     /// A lone target that cannot be opened is an error. Among several it is reported and skipped.
     pub async fn run(&self, services: &Services) -> Result<Summary> {
-        // The clock and a refused key cancel this token alone; the user's Ctrl+C cancels both.
         let model = services.model.as_ref().map(Model::metered);
-        let inner = Services { stop: services.stop.child_token(), model, ..services.clone() };
+        let crew = Arc::new(Local(model.clone()));
+        self.run_with(&Services { model, ..services.clone() }, crew).await
+    }
+
+    pub async fn run_with(&self, services: &Services, crew: Arc<dyn Crew>) -> Result<Summary> {
+        // The clock and a refused key cancel this token alone; the user's Ctrl+C cancels both.
+        let inner = Services { stop: services.stop.child_token(), ..services.clone() };
         let mut driver = Driver {
             campaign: self,
             services: inner,
+            crew,
             rota: Rota::new(self.targets.len(), self.iterations),
             hunts: vec![None; self.targets.len()],
             summary: Summary::default(),
         };
         driver.drive().await?;
 
-        let Driver { mut summary, hunts, rota, services: inner, .. } = driver;
+        let Driver { mut summary, hunts, rota, crew, .. } = driver;
         for hunt in hunts.into_iter().flatten() {
             let conclude = hunt.conclude(&mut summary, self.against_base);
             services.stop.run_until_cancelled(conclude).await.transpose()?;
         }
-        let usage = inner.model.as_ref().map(Model::usage).unwrap_or_default();
+        let usage = crew.spent().unwrap_or_default();
         (summary.cost_usd, summary.tokens) = (usage.cost_usd, usage.tokens());
         if services.stop.is_cancelled() {
             summary.stopped = Stopped::Interrupted;
@@ -113,23 +124,26 @@ impl Driver<'_> {
         let name = self.name(lane);
         self.summary.iterations.entry(name.clone()).or_default();
         self.services.progress.update(&name, |row| row.iterations = self.campaign.iterations);
+        let services = self.services.clone();
         if let Some(hunt) = self.hunts[lane].clone() {
             self.services.progress.update(&name, |row| row.iteration += 1);
-            tasks.spawn(async move { (lane, Some(Done::Round(hunt.round().await))) });
+            tasks.spawn(
+                async move { (lane, Some(Done::Round(Round::run(&*hunt, &services).await))) },
+            );
             return;
         }
-        let (services, spec) = (self.services.clone(), self.campaign.targets[lane].clone());
+        let (crew, spec) = (self.crew.clone(), self.campaign.targets[lane].clone());
         let options = self.campaign.hunt.clone();
         tasks.spawn(async move {
-            let open = Hunt::open(&services, &spec, &options);
+            let open = crew.open(&services, &spec, &options);
             (lane, services.stop.run_until_cancelled(open).await.map(Done::Opened))
         });
     }
 
-    fn opened(&mut self, lane: usize, hunt: Result<Hunt>) -> Result<()> {
+    fn opened(&mut self, lane: usize, hunt: Result<Arc<dyn Hunter>>) -> Result<()> {
         self.rota.opened(lane, hunt.is_ok());
         match hunt {
-            Ok(hunt) => self.hunts[lane] = Some(Arc::new(hunt)),
+            Ok(hunt) => self.hunts[lane] = Some(hunt),
             Err(error) if self.hunts.len() == 1 => return Err(error),
             Err(error) => self.give_up(lane, &error),
         }
@@ -159,8 +173,7 @@ impl Driver<'_> {
             let count = self.summary.iterations.entry(name.clone()).or_default();
             *count += 1;
             let total = self.campaign.iterations.map_or(String::new(), |total| format!("/{total}"));
-            let spent = self.services.model.as_ref().map(Model::usage);
-            let spent = spent.map_or(String::new(), |u| {
+            let spent = self.crew.spent().map_or(String::new(), |u| {
                 format!(" ({} tokens and ${:.2} so far)", u.tokens(), u.cost_usd)
             });
             tracing::info!("{name}: iteration {count}{total}: {ending}{spent}");

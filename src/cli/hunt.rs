@@ -7,7 +7,7 @@ use clap::{Args, value_parser};
 
 use super::invocation::{Invocation, TargetArguments};
 use super::summary::{self, FailOn};
-use super::{Exit, list};
+use super::{Exit, list, worker};
 use crate::campaign::Campaign;
 use crate::domain::Failure;
 use crate::hunt::HuntOptions;
@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Exit 1 if there is such a finding
     #[arg(long, value_name = "GRADE", requires_if("new", "since"))]
     fail_on: Option<FailOn>,
+    /// Send the iterations to the workers on this Temporal server
+    #[arg(long, value_name = "URL", conflicts_with = "since")]
+    temporal: Option<String>,
     /// List the catalog, and what each entry still needs
     #[arg(long, conflicts_with = "stats")]
     list: bool,
@@ -98,9 +101,12 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     };
     unusable.iter().for_each(|(name, error)| tracing::warn!("{name}: skipped: {error}"));
 
-    let (services, live) = invocation.services(invocation.model().await?).await?;
-    let mut result = campaign.run(&services).await?;
-    drop(live);
+    let mut result = if let Some(address) = &arguments.temporal {
+        worker::submit(invocation, address, campaign, arguments.parallel.is_none()).await?
+    } else {
+        let (services, _live) = invocation.services(invocation.model().await?).await?;
+        campaign.run(&services).await?
+    };
     result.errors.extend(unusable.into_iter().map(|(name, error)| (name, error.to_string())));
     summary::show(&result, invocation.globals.json, arguments.fail_on)
 }

@@ -19,6 +19,7 @@ mod summary;
 mod terminal;
 mod validate_api;
 mod verify;
+mod worker;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -93,6 +94,8 @@ enum Command {
     Memory(memory::MemoryCommand),
     /// Measure what each part of the hunt contributes
     Ablate(ablate::Arguments),
+    /// Take iterations from a fleet's Temporal server
+    Worker(worker::Arguments),
     /// Write one HTML page of the findings, the outcomes and the spend
     Report {
         /// Where the page goes [default: bug_reports/index.html under the home]
@@ -179,6 +182,7 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
         Command::Hunt(arguments) => hunt::run(invocation, arguments).await,
         Command::Ablate(arguments) => ablate::run(invocation, arguments).await,
         Command::Fix(arguments) => fix::run(invocation, arguments).await,
+        Command::Worker(arguments) => worker::run(invocation, arguments).await,
         Command::Verify(arguments) => {
             invocation.until_stopped(verify::run(invocation, arguments)).await
         }

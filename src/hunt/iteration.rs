@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::exploit::FollowUp;
@@ -23,6 +24,7 @@ use crate::model::{Model, ModelError};
 
 /// What an iteration has produced so far. It outlives the iteration's future, so an interrupted
 /// iteration is stored like any other.
+#[derive(Serialize, Deserialize)]
 pub struct Harvest {
     pub record: Iteration,
     pub transcripts: BTreeMap<String, Value>,

@@ -8,6 +8,7 @@ mod features;
 mod iteration;
 mod knowledge;
 mod random;
+mod round;
 mod simulate;
 mod strategy;
 mod supervisor;
@@ -17,20 +18,24 @@ mod verify;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
+use async_trait::async_trait;
 
-use crate::domain::{Ending, Failure, FindingLine, Language, Scenario, Source, Summary};
+use crate::domain::{Failure, FindingLine, Language, Scenario, Source, Summary};
 use crate::gate;
 use crate::lab::{Target, TargetSpec};
 use crate::services::Services;
 use crate::sim;
 use crate::tools::CodeView;
 use changes::ChangeTracker;
-use exploit::FollowUp;
-use iteration::Harvest;
 use simulate::Simulation;
 
+#[cfg(feature = "fleet")]
+pub use exploit::Angle;
+pub use exploit::FollowUp;
 pub use features::{Features, Planner};
+pub use iteration::Harvest;
 pub use knowledge::refresh as refresh_knowledge;
+pub use round::{Hunter, Round};
 pub use simulate::{build_simulator, simulate};
 pub use verify::verify;
 
@@ -40,6 +45,8 @@ pub struct HuntOptions {
     /// Aims the hunt at what changed since this git reference.
     pub since: Option<String>,
     pub features: Features,
+    /// Of the first search. By default, seeds count on from the history.
+    pub sim_seed: Option<u64>,
 }
 
 /// Any number of a hunt's iterations may run at once.
@@ -54,18 +61,6 @@ pub struct Hunt {
     simulation: Option<Simulation>,
     /// The scenarios of the iterations under way, which the history does not have yet.
     in_flight: Mutex<Vec<Arc<Scenario>>>,
-}
-
-/// One iteration, with the follow-ups of what it confirmed.
-#[derive(Debug, Default)]
-pub struct Round {
-    pub tests_run: u64,
-    pub schedules: u64,
-    pub findings: Vec<FindingLine>,
-    /// How the iteration itself ended.
-    pub ending: Option<Ending>,
-    /// What cut the iteration or a follow-up short.
-    pub error: Option<anyhow::Error>,
 }
 
 impl Hunt {
@@ -97,6 +92,9 @@ impl Hunt {
             Some(_) => prepare_for_model(services, spec).await?,
             None => prepare_for_simulator(services, spec).await?,
         };
+        if let Some((simulation, seed)) = simulation.as_ref().zip(options.sim_seed) {
+            simulation.start_at(seed);
+        }
         let view = CodeView::new(target.readable_roots());
         knowledge::refresh(&services.memory, &target, &view)?;
         let (services, options, spec) = (services.clone(), options.clone(), spec.clone());
@@ -112,71 +110,34 @@ impl Hunt {
         })
     }
 
-    /// Returns early when `stop` is cancelled, having saved what there was.
-    pub async fn round(&self) -> Round {
-        let mut round = Round::default();
-        if let Err(error) = self.fill(&mut round).await {
-            round.error = Some(error);
-        }
-        round
-    }
-
-    async fn fill(&self, round: &mut Round) -> Result<()> {
-        if let (None, Some(simulation)) = (&self.services.model, &self.simulation) {
-            let mut harvest = Harvest::new(self.target.name(), Source::Sim, None);
-            let result = simulation
-                .iterate(&self.services, self.options.focus.as_deref(), &mut harvest)
-                .await;
-            round.ending = Some(harvest.record.ending.clone());
-            harvest.store(&self.services.memory, round)?;
-            return result;
-        }
-        let mut confirmed = self.iterate(None, round).await?;
-        // One search can confirm many bugs at once, and each follow-up costs money.
-        confirmed
-            .dedup_by(|a, b| [a, b].iter().all(|finding| finding.evidence.source == Source::Sim));
-        if !self.options.features.exploitation {
-            return Ok(());
-        }
-        let attempts = self.services.settings.max_bug_exploitation_attempts;
-        // What a follow-up confirms starts no follow-ups of its own.
-        for follow_up in confirmed.iter().flat_map(|parent| FollowUp::of(parent, attempts)) {
-            if self.services.stop.is_cancelled() {
-                break;
-            }
-            tracing::info!(
-                "{}: following up {}: {}",
-                self.target.name(),
-                follow_up.parent.id,
-                follow_up.angle
-            );
-            self.iterate(Some(&follow_up), round).await?;
-        }
-        Ok(())
-    }
-
-    /// Runs and records one iteration, and returns the findings that it was the first to confirm.
-    async fn iterate(
-        &self,
-        follow_up: Option<&FollowUp<'_>>,
-        round: &mut Round,
-    ) -> Result<Vec<crate::domain::Finding>> {
-        let parent = follow_up.map(|follow_up| follow_up.parent.id.clone());
-        let mut harvest = Harvest::new(self.target.name(), Source::Agent, parent);
-        let result = iteration::run(self, follow_up, &mut harvest).await;
-        round.ending.get_or_insert_with(|| harvest.record.ending.clone());
-        let confirmed = harvest.store(&self.services.memory, round)?;
-        result.map(|()| confirmed)
-    }
-
-    fn scenarios_in_flight(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Scenario>>> {
+    /// Each stays for as long as someone else holds it too.
+    pub fn scenarios_in_flight(&self) -> std::sync::MutexGuard<'_, Vec<Arc<Scenario>>> {
         let mut scenarios = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
         scenarios.retain(|scenario| Arc::strong_count(scenario) > 1);
         scenarios
     }
+}
 
-    /// Adds which changed lines ran and, with `against_base`, which confirmed findings are new.
-    pub async fn conclude(&self, summary: &mut Summary, against_base: bool) -> Result<()> {
+#[async_trait]
+impl Hunter for Hunt {
+    async fn harvest(&self, follow_up: Option<&FollowUp<'_>>) -> (Harvest, Result<()>) {
+        let alone = self.simulation.as_ref().filter(|_| self.services.model.is_none());
+        let source = if alone.is_some() { Source::Sim } else { Source::Agent };
+        let parent = follow_up.map(|follow_up| follow_up.parent.id.clone());
+        let mut harvest = Harvest::new(self.target.name(), source, parent);
+        let focus = self.options.focus.as_deref();
+        let result = match alone {
+            Some(simulation) => simulation.iterate(&self.services, focus, &mut harvest).await,
+            None => iteration::run(self, follow_up, &mut harvest).await,
+        };
+        (harvest, result)
+    }
+
+    fn exploits(&self) -> bool {
+        self.services.model.is_some() && self.options.features.exploitation
+    }
+
+    async fn conclude(&self, summary: &mut Summary, against_base: bool) -> Result<()> {
         let Some(changes) = &self.changes else { return Ok(()) };
         // Only a test's run says which lines it reached.
         summary.changed_lines = self.services.model.is_some().then(|| changes.lines());

@@ -30,6 +30,10 @@ impl Simulation {
         Ok(Self { simulator: Simulator::build(&services.lab, target).await?, next_seed })
     }
 
+    pub fn start_at(&self, seed: u64) {
+        self.next_seed.store(seed, Ordering::Relaxed);
+    }
+
     /// A whole iteration, with no model.
     pub async fn iterate(
         &self,

@@ -23,14 +23,14 @@ pub type KeptFiles = BTreeMap<String, Option<Blob>>;
 /// The files of a checkout that a build may see.
 #[derive(Clone)]
 pub struct Checkout {
-    dir: PathBuf,
-    files: Vec<PathBuf>,
+    pub dir: PathBuf,
+    pub files: Vec<PathBuf>,
     /// Of every file but the lockfiles, which resolving dependencies may add.
     pub digest: String,
     pub lock_digest: String,
 }
 
-fn is_lockfile(path: &Path) -> bool {
+pub fn is_lockfile(path: &Path) -> bool {
     LOCKFILES.iter().any(|name| path.ends_with(name))
 }
 
@@ -129,14 +129,14 @@ pub fn kept(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -> KeptFiles 
     paths.into_iter().filter_map(read).collect()
 }
 
+pub fn configures_host(path: &str) -> bool {
+    path.split('/').any(|part| {
+        matches!(part, ".git" | ".cargo" | ".mvn" | ".npmrc") || part.starts_with("rust-toolchain")
+    })
+}
+
 /// Writes a bundle's files, except those that would configure a tool outside the sandbox.
 pub fn lay(files: &KeptFiles, into: &Path) -> Result<()> {
-    let configures_host = |path: &str| {
-        path.split('/').any(|part| {
-            matches!(part, ".git" | ".cargo" | ".mvn" | ".npmrc")
-                || part.starts_with("rust-toolchain")
-        })
-    };
     for (path, content) in files.iter().filter(|(path, _)| !configures_host(path)) {
         tree::write(into, path, content.as_ref().map_or(&[], |blob| &blob.0))?;
         if content.is_none() {

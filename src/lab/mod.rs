@@ -12,6 +12,8 @@ pub mod fuzz;
 mod git;
 mod host;
 mod job;
+#[cfg(feature = "fleet")]
+mod parcel;
 mod prepare;
 mod process;
 mod sandbox;
@@ -37,6 +39,8 @@ pub use container::Container;
 pub use copy::Draft;
 pub use git::Changes;
 pub use job::{Exit, Finished, Job};
+#[cfg(feature = "fleet")]
+pub use parcel::{Sender, Unpacked};
 pub use prepare::Program;
 pub use process::{Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;

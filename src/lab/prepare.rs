@@ -182,11 +182,7 @@ impl Lab {
             }
         };
         files.extend(checkout::lockfiles(project, protocol.build.workdir.as_deref().unwrap_or("")));
-        let protocol = Protocol {
-            build: protocol.build.without_secrets(),
-            url: protocol.url.as_deref().map(git::without_credentials),
-            ..protocol.clone()
-        };
+        let protocol = super::spec::without_secrets(protocol);
         Revision { protocol, origin, files, complete, toolchain: toolchain.to_owned() }
     }
 

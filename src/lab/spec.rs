@@ -167,12 +167,19 @@ impl TargetSpec {
 
     /// The code that a finding was made on.
     pub fn recorded(revision: &Revision, catalog: &Catalog) -> Self {
-        let mut protocol = revision.protocol.clone();
+        let code = Code::Recorded(Box::new(revision.clone()));
+        let mut spec = Self::from_elsewhere(revision.protocol.clone(), code, catalog);
+        let local = catalog.find(&spec.protocol.name).ok();
+        spec.protocol.adapter = local.and_then(|entry| entry.adapter.clone());
+        spec
+    }
+
+    /// Only this machine's own catalog may set variables outside the sandbox.
+    pub(super) fn from_elsewhere(mut protocol: Protocol, code: Code, catalog: &Catalog) -> Self {
         let local = catalog.find(&protocol.name).ok();
         let host_env = local.map(|entry| entry.build.env.clone()).unwrap_or_default();
         protocol.build.env.extend(host_env.clone());
-        protocol.adapter = local.and_then(|entry| entry.adapter.clone());
-        Self { protocol, code: Code::Recorded(Box::new(revision.clone())), host_env }
+        Self { protocol, code, host_env }
     }
 
     /// Gives a checkout that the catalog does not know the settings of the one that was `recorded`.
@@ -237,5 +244,14 @@ impl TargetSpec {
             Code::Commit { commit, .. } => format!("commit {commit:.12}"),
             Code::Recorded(revision) => revision.origin.to_string(),
         }
+    }
+}
+
+/// `protocol` as it may be stored or sent.
+pub(super) fn without_secrets(protocol: &Protocol) -> Protocol {
+    Protocol {
+        build: protocol.build.without_secrets(),
+        url: protocol.url.as_deref().map(super::git::without_credentials),
+        ..protocol.clone()
     }
 }

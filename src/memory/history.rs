@@ -98,7 +98,7 @@ impl History {
             .map(|earlier| earlier.name)
     }
 
-    fn summary(&self, repo: &str) -> Result<Option<(Summary, Reader)>> {
+    pub(super) fn summary(&self, repo: &str) -> Result<Option<(Summary, Reader)>> {
         let folder = self.store.repo_folder(repo);
         let Some(mut log) = Reader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
         let (summary, _) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;

@@ -21,6 +21,8 @@ mod ranking;
 mod reports;
 mod search;
 mod similarity;
+#[cfg(feature = "fleet")]
+mod snapshot;
 mod stats;
 mod store;
 mod summary;
@@ -38,6 +40,8 @@ pub use self::history::{Digest, History};
 pub use self::import::Imported;
 pub use self::knowledge::{ExampleTest, Helper, Knowledge, RepoKnowledge};
 pub use self::patterns::Patterns;
+#[cfg(feature = "fleet")]
+pub use self::snapshot::Snapshot;
 pub use self::stats::{Stats, Tally};
 use self::store::{Area, Store};
 pub use self::summary::Rejection;

@@ -25,7 +25,6 @@ const HELD_OUTPUT_TOKENS: u64 = 8_000;
 pub(super) struct Connection {
     pub settings: ModelSettings,
     pub endpoint: Endpoint,
-    ledger: Ledger,
     listings: Listings,
     tariffs: Mutex<HashMap<String, Tariff>>,
     /// Requests go one at a time until a first bill shows what they cost.
@@ -38,6 +37,7 @@ pub(super) struct Connection {
 #[derive(Clone)]
 pub struct Model {
     pub(super) connection: Arc<Connection>,
+    ledger: Ledger,
     /// This handle's meter comes last, after those of its ancestors.
     meters: Vec<Arc<Meter>>,
     hold: Option<Arc<Hold>>,
@@ -55,14 +55,18 @@ impl Model {
         let connection = Connection {
             settings: settings.clone(),
             endpoint,
-            ledger,
             listings,
             tariffs: Mutex::default(),
             blind_turn: tokio::sync::Mutex::default(),
             refusal: OnceLock::new(),
             unpriced_warning: Once::new(),
         };
-        Ok(Self { connection: Arc::new(connection), meters: vec![Arc::default()], hold: None })
+        Ok(Self {
+            connection: Arc::new(connection),
+            ledger,
+            meters: vec![Arc::default()],
+            hold: None,
+        })
     }
 
     /// A handle whose `usage` starts at zero. What goes through it also counts for this one.
@@ -70,6 +74,12 @@ impl Model {
         let mut child = self.clone();
         child.meters.push(Arc::default());
         child
+    }
+
+    /// A handle that spends what `bank` allows, and nothing of this one's budget.
+    #[cfg(feature = "fleet")]
+    pub fn drawing_on(&self, bank: Arc<dyn super::Bank>) -> Self {
+        Self { ledger: Ledger::of_bank(bank), ..self.clone() }
     }
 
     /// What went through this handle and its descendants, failed and dropped requests included.
@@ -119,7 +129,7 @@ impl Model {
         let tariff = self.tariff(&profile.role.model, |tariff| *tariff);
         let last = tariff.worst(prompt_tokens, profile.allowance().total).amount();
         let earlier = tariff.worst(prompt_tokens, HELD_OUTPUT_TOKENS).amount();
-        Ok(self.connection.ledger.hold(last.plus(earlier), last).await)
+        Ok(self.ledger.hold(last.plus(earlier), last).await)
     }
 
     /// A handle whose requests draw on `hold` first. Its last clone releases the hold.
@@ -179,8 +189,7 @@ impl Model {
         };
         self.not_refused()?;
         let worst = self.tariff(model, |tariff| tariff.worst(prompt_tokens, completion_tokens));
-        let reservation =
-            connection.ledger.reserve(worst, self.hold.as_ref(), &self.meters).await?;
+        let reservation = self.ledger.reserve(worst, self.hold.as_ref(), &self.meters).await?;
         if let Err(refusal) = self.not_refused() {
             reservation.settle(Charge::default());
             return Err(refusal.into());

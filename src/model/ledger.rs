@@ -1,15 +1,18 @@
 //! The one account of a command's spending. What is spent, reserved and held never passes the limit.
 
+use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use super::ModelError;
 use crate::domain::Usage;
 
 /// An amount of both budgets. Money is whole, so that sums do not drift.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Amount {
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Amount {
     nano_usd: u64,
     /// Only tokens without a price count.
     tokens: u64,
@@ -49,8 +52,8 @@ impl Amount {
 }
 
 /// A request's possible or real consumption.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Charge {
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Charge {
     pub usage: Usage,
     /// Whether the tokens count against the token limit.
     pub unpriced: bool,
@@ -62,8 +65,20 @@ impl Charge {
     }
 }
 
+/// The ledger of another process, which decides for this one.
+#[async_trait]
+pub trait Bank: Debug + Send + Sync {
+    async fn hold(&self, wanted: Amount, headroom: Amount);
+
+    /// Returns a receipt. With `held`, the request draws on the hold first.
+    async fn reserve(&self, worst: Charge, held: bool) -> Result<u64, ModelError>;
+
+    fn settle(&self, receipt: u64, charge: Charge);
+}
+
 #[derive(Debug, Default)]
 struct Books {
+    bank: Option<Arc<dyn Bank>>,
     limit: Amount,
     spent: Amount,
     /// Reservations and holds together.
@@ -88,6 +103,17 @@ impl Ledger {
         Self(watch::Sender::new(Books { limit, ..Books::default() }))
     }
 
+    /// A ledger with no limit but the bank's.
+    #[cfg(feature = "fleet")]
+    pub(super) fn of_bank(bank: Arc<dyn Bank>) -> Self {
+        let limit = Amount { nano_usd: u64::MAX, tokens: u64::MAX };
+        Self(watch::Sender::new(Books { bank: Some(bank), limit, ..Books::default() }))
+    }
+
+    fn bank(&self) -> Option<Arc<dyn Bank>> {
+        self.0.borrow().bank.clone()
+    }
+
     pub fn spent(&self) -> Usage {
         self.0.borrow().usage
     }
@@ -105,6 +131,10 @@ impl Ledger {
         hold: Option<&Arc<Hold>>,
         meters: &[Arc<Meter>],
     ) -> Result<Reservation, ModelError> {
+        let receipt = match self.bank() {
+            Some(bank) => Some(bank.reserve(worst, hold.is_some()).await?),
+            None => None,
+        };
         let drawn = self.decide(|books| {
             let held = hold.map_or_else(Amount::default, |hold| hold.adjust(|left| left));
             let drawn = held.least(worst.amount());
@@ -121,6 +151,7 @@ impl Ledger {
         });
         Ok(Reservation {
             drawn: drawn.await?,
+            receipt,
             ledger: self.clone(),
             hold: hold.cloned(),
             meters: meters.to_vec(),
@@ -132,6 +163,9 @@ impl Ledger {
     /// Holds back `wanted`, or less where that would leave the work itself too little: `headroom`
     /// stays free, and so does half of the rest.
     pub(super) async fn hold(&self, wanted: Amount, headroom: Amount) -> Hold {
+        if let Some(bank) = self.bank() {
+            bank.hold(wanted, headroom).await;
+        }
         let granted = self.decide(|books| {
             let granted = wanted.least(books.free().minus(headroom).half());
             (granted == wanted || books.in_flight == 0).then(|| {
@@ -201,6 +235,7 @@ pub(super) struct Reservation {
     reserved: Amount,
     /// The part of `reserved` that came from the hold.
     drawn: Amount,
+    receipt: Option<u64>,
     charge: Charge,
 }
 
@@ -214,6 +249,9 @@ impl Drop for Reservation {
     fn drop(&mut self) {
         for meter in &self.meters {
             *meter.0.lock().unwrap_or_else(PoisonError::into_inner) += self.charge.usage;
+        }
+        if let Some((bank, receipt)) = self.ledger.bank().zip(self.receipt) {
+            bank.settle(receipt, self.charge);
         }
         let unused = self.drawn.minus(self.charge.amount());
         self.ledger.0.send_modify(|books| {

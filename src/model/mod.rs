@@ -2,6 +2,8 @@
 //!
 //! Nothing else in Agora uses the network.
 
+#[cfg(feature = "fleet")]
+mod account;
 mod client;
 mod embed;
 mod error;
@@ -17,7 +19,11 @@ mod tariff;
 #[cfg(test)]
 pub mod tests;
 
+#[cfg(feature = "fleet")]
+pub use account::Account;
 pub use client::Model;
 pub use error::ModelError;
+#[cfg(feature = "fleet")]
+pub use ledger::{Amount, Bank, Charge};
 pub use ledger::{Hold, Ledger};
 pub use message::{Completion, Message, Reply, Request, ToolCall};

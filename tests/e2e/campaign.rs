@@ -64,3 +64,11 @@ fn max_time_ends_an_endless_hunt_with_a_summary() {
     let run = home_with(&server, &["a"]).run(&["--all", "--forever", "--max-time", "2s", "--json"]);
     assert_eq!(run.exits(0).says("the time is up").json()["stopped"], "done");
 }
+
+#[cfg(not(feature = "fleet"))]
+#[test]
+fn a_build_without_the_fleet_says_how_to_get_it() {
+    for command in ["worker", "--all"] {
+        Home::new().run(&[command, "--temporal", "127.0.0.1:1"]).exits(2).says("--features fleet");
+    }
+}

@@ -6,6 +6,8 @@ mod ablate;
 mod campaign;
 mod findings;
 mod fix;
+#[cfg(feature = "fleet")]
+mod fleet;
 mod fuzz;
 mod gate;
 mod hunt;

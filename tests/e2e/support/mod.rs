@@ -5,6 +5,8 @@ pub mod fixers;
 mod home;
 pub mod script;
 mod server;
+#[cfg(feature = "fleet")]
+pub mod temporal;
 
 use std::path::{Path, PathBuf};
 

@@ -1,0 +1,80 @@
+//! What one iteration reads from memory, as a value that can be sent to another machine.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::log::{self, LOG_FILE};
+use super::{Memory, dismissals, format};
+use crate::domain::{Dismissal, Finding, Grade, Iteration, Origin, Pattern, Provenance, Witness};
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Snapshot {
+    patterns: Vec<Pattern>,
+    iterations: Vec<Iteration>,
+    dismissals: Vec<Dismissal>,
+    lessons: Vec<String>,
+    /// For each published release, the shortest confirmed test.
+    examples: Vec<Finding>,
+}
+
+impl Memory {
+    /// Its history is as bounded as the summary's.
+    pub fn snapshot(&self, repo: &str) -> Result<Snapshot> {
+        let mut patterns = self.patterns().all(None)?;
+        patterns.retain(|pattern| pattern.provenance != Provenance::Starter);
+        let mut iterations = Vec::new();
+        if let Some((summary, mut log)) = self.history().summary(repo)? {
+            let tried = summary.tried.iter().map(|(_, byte)| byte);
+            for byte in BTreeSet::from_iter(tried.chain(&summary.recent)) {
+                iterations.extend(log.iteration_at(*byte)?);
+            }
+        }
+        Ok(Snapshot {
+            patterns,
+            iterations,
+            dismissals: self.findings().dismissed(repo)?,
+            lessons: self.knowledge().load(repo)?.unwrap_or_default().lessons,
+            examples: examples(self.findings().list(Some(repo))?),
+        })
+    }
+
+    /// Fills a new memory that nothing else uses yet.
+    pub fn plant(&self, repo: &str, snapshot: &Snapshot) -> Result<()> {
+        self.check(repo)?;
+        self.patterns().adopt(&snapshot.patterns)?;
+        let line = |iteration| Ok(format!("{}\n", format::stamp(iteration)?));
+        let lines = snapshot.iterations.iter().map(line).collect::<Result<String>>()?;
+        log::append(&self.store.repo_folder(repo).join(LOG_FILE), &lines)?;
+        for Finding { signature, evidence, .. } in &snapshot.examples {
+            self.findings().record(signature.clone(), evidence.clone(), None)?;
+        }
+        for dismissal in &snapshot.dismissals {
+            dismissals::add(&self.store, dismissal)?;
+        }
+        self.knowledge().update(repo, |known| known.lessons.clone_from(&snapshot.lessons)).map(drop)
+    }
+
+    /// `text` without the secrets that this memory never stores.
+    pub fn scrub(&self, text: &str) -> String {
+        self.store.scrub(text)
+    }
+}
+
+fn examples(mut findings: Vec<Finding>) -> Vec<Finding> {
+    let length = |finding: &Finding| match &finding.evidence.witness {
+        Witness::Test(test) if finding.grade() == Grade::Confirmed => Some(test.code.len()),
+        _ => None,
+    };
+    findings.sort_by_key(length);
+    let mut releases = BTreeSet::new();
+    findings.retain_mut(|finding| {
+        finding.further.clear();
+        let origin = &finding.evidence.revision.origin;
+        length(finding).is_some()
+            && matches!(origin, Origin::Package { .. })
+            && releases.insert(origin.to_string())
+    });
+    findings
+}
