@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
+use temporalio_client::errors::WorkflowGetResultError;
 use temporalio_client::{Client, WorkflowStartOptions};
 
 use super::message::{self, Ask, Call, Reply, Ticket};
@@ -21,6 +22,10 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Debug, thiserror::Error)]
 #[error("the coordinator has ended this iteration, or given it to another worker")]
 pub struct Over;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the coordinator did not answer in {} seconds", PATIENCE.as_secs())]
+pub struct Abandoned;
 
 pub struct Line {
     client: Client,
@@ -54,9 +59,12 @@ impl Line {
             let options = WorkflowStartOptions::new(desk, id).execution_timeout(PATIENCE).build();
             let reply = async {
                 let handle = self.client.start_workflow(AgoraCall::run, call, options).await?;
-                anyhow::Ok(handle.get_result(Default::default()).await?)
+                match handle.get_result(Default::default()).await {
+                    Err(WorkflowGetResultError::TimedOut) => bail!(Abandoned),
+                    reply => anyhow::Ok(reply?),
+                }
             };
-            match reply.await.context("the coordinator does not answer")? {
+            match reply.await.context("a call through Temporal failed")? {
                 Reply::Wait => {}
                 Reply::Over => bail!(Over),
                 reply => return Ok(reply),

@@ -13,7 +13,7 @@ use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{ApplicationFailure, Worker, WorkerOptions};
 use tokio::sync::Semaphore;
 
-use super::line::{Line, Over};
+use super::line::{Abandoned, Line, Over};
 use super::message::Ticket;
 use super::roll::{self, Member, Skill};
 use super::shift::{Handed, Shift};
@@ -146,6 +146,13 @@ impl Hands {
             Ok(Handed::In) => Ok(()),
             Ok(Handed::Back) => Err(retry("the worker is shutting down")),
             Err(error) if error.is::<Over>() => Ok(()),
+            // Retries of a dead campaign's work would keep the slots from the living.
+            Err(error) if error.is::<Abandoned>() => {
+                tracing::warn!("dropping an iteration: {Abandoned}");
+                Err(ActivityError::Application(Box::new(ApplicationFailure::non_retryable(
+                    Abandoned,
+                ))))
+            }
             Err(error) => {
                 tracing::warn!("{error:#}");
                 Err(retry(bench.services.memory.scrub(&format!("{error:#}"))))

@@ -58,7 +58,7 @@ impl Simulation {
         let seed = self.next_seed.fetch_add(1, Ordering::Relaxed);
         Search {
             seed,
-            limit: Limit::Schedules(schedules),
+            limit: Limit::Schedules(services.settings.sim_schedules.unwrap_or(schedules)),
             plan,
             threads: 0,
             stop: services.stop.clone(),
