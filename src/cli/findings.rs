@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::{Exit, terminal};
-use crate::domain::{Failure, Finding, text};
+use crate::domain::{Failure, Finding, Language, text};
 use crate::lab::TargetSpec;
 use crate::{gate, report};
 
@@ -124,6 +124,9 @@ async fn export(
     }
     let (name, path) = (&export.name, &export.path);
     tracing::info!("{name} in {path} fails on {}; {}", spec.describe(), export.failure);
+    if spec.protocol.language == Language::Cpp {
+        tracing::warn!("the patch changes no build file: add {path} to a test program yourself");
+    }
     if let Some(file) = output {
         terminal::write_output(file, &export.patch)?;
     }

@@ -77,7 +77,7 @@ fn an_exported_test_fails_with_the_bug_and_passes_without_it() {
 
 #[test]
 #[ignore = "takes minutes; run it after a change to the export"]
-fn every_witness_exports() {
+fn every_go_and_rust_witness_exports() {
     let bugs = ["bugs/go-raft", "bugs/go-bft", "bugs/rust-raft"].into_iter().flat_map(Case::all);
     check_each(bugs.collect(), exports_a_regression_test);
     let real = Case::all("packages").into_iter().filter(|case| case.buggy.is_some());
@@ -85,6 +85,17 @@ fn every_witness_exports() {
         let home = Home::new();
         let id = id_of(case.verify(&home, case.buggy.as_deref().unwrap()));
         apply_export(&home, &id, home.path().to_str().unwrap());
+    });
+}
+
+#[test]
+#[ignore = "takes minutes; run it after a change to the export"]
+fn every_java_and_cpp_witness_exports() {
+    let bugs = ["bugs/cpp-raft", "bugs/java-raft"].into_iter().flat_map(Case::all);
+    check_each(bugs.collect(), |case| {
+        let home = Home::new();
+        let (repo, id) = found(&home, case);
+        apply_export(&home, &id, &repo);
     });
 }
 
