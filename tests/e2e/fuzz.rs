@@ -127,6 +127,14 @@ fn libfuzzer_finds_a_rust_bug_and_rejects_the_harness_own_crash() {
 }
 
 #[test]
+fn an_abort_inside_the_c_library_belongs_to_the_target_that_called_it() {
+    let (_server, home) = model(&[c_target("if (size) wal_accept(data[0])", SCRIPT)], "upheld");
+    let result = until_crash(&home, "c-wal", "wal_accept");
+    assert_eq!(grades(&result), ["confirmed"], "{result:#}");
+    assert_eq!(result["findings"][0]["name"], "crash in wal_accept");
+}
+
+#[test]
 fn a_crash_that_no_real_caller_reaches_is_no_finding() {
     let (server, home) = model(&[c_target("wal_kind(NULL, size, 1)", SCRIPT)], "refuted");
     let home = home.env("FUZZ_MAX_ROUNDS", "2");

@@ -132,6 +132,10 @@ fn keep_cycle(owned: &mut Vec<(String, &Frame, bool)>) {
 /// A frame's file, and whether it is the target's or else the harness's. `None` for the standard
 /// library, dependencies and functions that only raise, which all act for their caller.
 fn owner(workspace: &Workspace, frame: &Frame) -> Option<(String, bool)> {
+    // What was compiled here has absolute paths; the C library's debug symbols have relative ones.
+    if frame.file.is_relative() {
+        return None;
+    }
     if let Some(file) = library_file(workspace, &frame.file) {
         return (!only_raises(&frame.function)).then_some((file, true));
     }
