@@ -239,3 +239,12 @@ fn a_rust_test_in_a_folder_that_is_no_module_is_compiled() {
     home.run(&["verify", "--repo", &member, "--test", test, "--name", "wins", "--path", path])
         .says("the test passed");
 }
+
+#[test]
+fn a_go_test_that_calls_go_does_not_see_the_runners_flags() {
+    let (home, project) = (Home::new(), layout("go-calls-go"));
+    let code = "package node\n\nimport \"testing\"\n\nfunc TestA(t *testing.T) {}\n";
+    let test = home.write("a_test.go", code).display().to_string();
+    home.run(&["verify", "--repo", &project, "--test", &test, "--name", "TestA"])
+        .says("the test passed");
+}
