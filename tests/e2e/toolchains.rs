@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{Case, Home, Run, Server, check_each, fixture, only_finding};
+use crate::support::{Case, Home, Run, Server, cache_dir, check_each, fixture, only_finding};
 
 /// One scripted iteration on the planted bug, through a catalog's own test command.
 fn assert_hunted(language: &str, command: &str) {
@@ -175,7 +175,9 @@ fn a_private_registry_with_its_own_ca_is_reached_through_the_users_settings() {
     assert!(zip.current_dir(home.path()).status().expect("install a JDK").success());
 
     let registry = Registry::start(&home);
-    let [ca, modules] = ["ca.pem", "modules"].map(|name| home.path().join(name));
+    // Always the same place, or Go's standard library would be built again in every run.
+    let (ca, modules) = (home.path().join("ca.pem"), cache_dir().join("private-modules"));
+    let _ = fs::remove_dir_all(&modules);
     let home = home.env("GOMODCACHE", modules).env("GOFLAGS", "-modcacherw").env("GOSUMDB", "off");
     let home = home.env("GOPROXY", &registry.1);
     home.run(&["doctor", "--repo", &layout("go-private")]).exits(3).says("certificate");
