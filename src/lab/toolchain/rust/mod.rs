@@ -89,7 +89,14 @@ impl Toolchain for Rust {
         let target = workspace.target();
         write_script(&workspace.cache().join(INSTRUMENT), include_str!("instrument.sh"))?;
         let job = cargo_test(target).args(["--no-run"]).folder(target.workdir());
-        workspace.build(instrumented(workspace, job), BASELINE).await
+        let baseline = workspace.build(instrumented(workspace, job), BASELINE).await;
+        // Publishing leaves out the sibling crates that a crate's own tests may need.
+        if baseline.is_ok() || !target.project_dir().join("Cargo.toml.orig").exists() {
+            return baseline;
+        }
+        tracing::warn!("{}: the tests of this published crate do not build", target.name());
+        let job = Job::new(["cargo", "build"]).args(&target.protocol().build.build_flags);
+        workspace.build(instrumented(workspace, job), "the crate").await
     }
 
     fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
