@@ -24,16 +24,16 @@ pub enum Handed {
     Back,
 }
 
-pub struct Shift<'a> {
-    bench: &'a Bench,
+pub struct Shift {
+    bench: Arc<Bench>,
     line: Arc<Line>,
     /// Cancelled by the coordinator, through Temporal, and by this worker's own Ctrl+C.
     pub stop: CancellationToken,
 }
 
-impl<'a> Shift<'a> {
-    pub fn new(bench: &'a Bench, line: Arc<Line>) -> Self {
-        Self { bench, line, stop: bench.services.stop.child_token() }
+impl Shift {
+    pub fn new(bench: Arc<Bench>, line: Arc<Line>) -> Self {
+        Self { stop: bench.services.stop.child_token(), bench, line }
     }
 
     pub async fn run(&self) -> Result<Handed> {
@@ -79,7 +79,7 @@ impl<'a> Shift<'a> {
     }
 
     async fn code(&self, order: &Order) -> Result<Arc<Unpacked>> {
-        let Bench { services, catalog, parcels, .. } = self.bench;
+        let Bench { services, catalog, parcels, .. } = &*self.bench;
         let known = locked(parcels).get(&order.repo).cloned();
         if let Some((_, code)) = known.filter(|(digest, _)| *digest == order.parcel) {
             return Ok(code);

@@ -11,6 +11,7 @@ use temporalio_macros::activities;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{ApplicationFailure, Worker, WorkerOptions};
+use tokio::runtime::{Handle, Runtime};
 use tokio::sync::Semaphore;
 
 use super::line::{Abandoned, Line, Over};
@@ -35,6 +36,7 @@ pub struct Bench {
     pub fatal: Mutex<Option<anyhow::Error>>,
     /// Shared by all task queues.
     slots: Semaphore,
+    threads: Handle,
 }
 
 /// Takes work until `services.stop` is cancelled, or the provider refuses the key.
@@ -48,8 +50,17 @@ pub async fn work(
     let member = Member { agora: roll::VERSION.to_owned(), name: roll::own_name(), slots, queues };
     let services = Services { stop: services.stop.child_token(), ..services.clone() };
     let stop = services.stop.clone();
+    let runtime = Runtime::new()?;
+    let (threads, _threads) = (runtime.handle().clone(), Threads(Some(runtime)));
     let (parcels, fatal) = Default::default();
-    let bench = Arc::new(Bench { services, catalog, parcels, fatal, slots: Semaphore::new(slots) });
+    let bench = Arc::new(Bench {
+        services,
+        catalog,
+        parcels,
+        fatal,
+        slots: Semaphore::new(slots),
+        threads,
+    });
 
     let polled = member.queues.iter().map(String::as_str).chain([roll::QUEUE]);
     let pollers = polled.map(|queue| poller(temporal, &bench, &member, queue));
@@ -125,24 +136,24 @@ impl Hands {
         context: ActivityContext,
         ticket: Ticket,
     ) -> Result<(), ActivityError> {
-        let bench = &*self.0;
+        let bench = &self.0;
         // A poll of one queue stays open while another queue's task fills the last slot.
         let slot = bench.slots.try_acquire().ok().filter(|_| !bench.services.stop.is_cancelled());
         let _slot = slot.ok_or_else(|| retry("no free slot"))?;
         let line = Arc::new(Line::new(context.client(), ticket, context.info().attempt));
-        let shift = Shift::new(bench, line);
-        // Heartbeats have a task of their own, since an iteration's file work blocks.
-        let (beating, stop) = (context.clone(), shift.stop.clone());
-        let beats = tokio::spawn(async move {
-            while beating.record_heartbeat(()).await.is_ok() {
-                if beating.is_cancelled() {
-                    stop.cancel();
-                }
-                tokio::time::sleep(HEARTBEAT).await;
+        let shift = Shift::new(bench.clone(), line);
+        let stop = shift.stop.clone();
+        let mut running = bench.threads.spawn(async move { shift.run().await });
+        let ended = loop {
+            context.record_heartbeat(()).await?;
+            if context.is_cancelled() {
+                stop.cancel();
             }
-        });
-        let _beats = Abort(beats);
-        match shift.run().await {
+            if let Ok(ended) = tokio::time::timeout(HEARTBEAT, &mut running).await {
+                break ended?;
+            }
+        };
+        match ended {
             Ok(Handed::In) => Ok(()),
             Ok(Handed::Back) => Err(retry("the worker is shutting down")),
             Err(error) if error.is::<Over>() => Ok(()),
@@ -161,10 +172,14 @@ impl Hands {
     }
 }
 
-struct Abort(tokio::task::JoinHandle<()>);
+/// Iterations compute and block, so on Temporal's own threads they would hold up the heartbeats.
+struct Threads(Option<Runtime>);
 
-impl Drop for Abort {
+impl Drop for Threads {
     fn drop(&mut self) {
-        self.0.abort();
+        // A runtime's plain drop waits, which asynchronous code may not.
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
