@@ -67,6 +67,15 @@ pub struct Conversation<'a, T> {
 }
 
 impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
+    /// Stops offering an optional field of the result.
+    pub fn withhold(&mut self, field: &str) {
+        let submit = self.specs.iter_mut().find(|spec| spec.name == self.role.submit);
+        if let Some(fields) = submit.and_then(|spec| spec.parameters["properties"].as_object_mut())
+        {
+            fields.remove(field);
+        }
+    }
+
     /// Renders the role's system prompt with `system_context`. Nothing is sent yet.
     pub fn start(
         model: Model,

@@ -35,6 +35,9 @@ pub async fn invent(
     });
     let turns = hunt.services.settings.max_turns;
     let mut agent = Conversation::start(model.clone(), STRATEGY, about, hunt.view.tools(), turns)?;
+    if hunt.simulation.is_none() {
+        agent.withhold("plan");
+    }
     let task = prompt("strategy_task", briefing::gather(hunt, model, follow_up, allowance).await?)?;
     let answer = agent.ask(task, |scenario| refusal(hunt, scenario).map_or(Ok(()), Err)).await;
     harvest.transcripts.insert(STRATEGY.name.to_owned(), agent.transcript());

@@ -50,7 +50,12 @@ fn render(finding: &Finding, dismissal: Option<&str>) -> String {
         [summary(finding), labelled("Hypothesis", prose(&scenario.hypothesis))],
     );
     page.section("Component", [inline(&scenario.component)]);
-    page.section("Scenario", scenario_parts(scenario));
+    let [faults, preconditions, steps, expected] = scenario_parts(scenario);
+    match finding.evidence.witness {
+        // A schedule tells its own steps.
+        Witness::Schedule(_) => page.section("Scenario", [faults, expected]),
+        _ => page.section("Scenario", [faults, preconditions, steps, expected]),
+    }
     witness(&mut page, finding);
     page.section("Output", output(&finding.evidence));
     page.section("Impact", [prose(&scenario.impact)]);

@@ -1,119 +1,8 @@
 //! The cluster as its events describe it.
 
-use std::ops::Range;
-
+use super::node::Node;
 use super::script::{Op, OpKind, Setup};
-use super::trace::{Entry, Event, Image, Members, Message, PROBE_VALUE, Role, Sort, State};
-
-#[derive(Debug, Clone, Default)]
-pub struct Log {
-    /// The index of the last entry that a snapshot stands for.
-    pub base: u32,
-    base_term: u32,
-    entries: Vec<Entry>,
-}
-
-impl Log {
-    pub fn last(&self) -> u32 {
-        self.base + self.entries.len() as u32
-    }
-
-    pub fn get(&self, index: u32) -> Option<Entry> {
-        self.entries.get(index.checked_sub(self.base + 1)? as usize).copied()
-    }
-
-    pub fn term(&self, index: u32) -> Option<u32> {
-        if index == self.base { Some(self.base_term) } else { Some(self.get(index)?.term) }
-    }
-
-    /// The term and index of the last entry, which order logs by how new they are.
-    pub fn tip(&self) -> (u32, u32) {
-        (self.entries.last().map_or(self.base_term, |entry| entry.term), self.last())
-    }
-
-    /// Whether a committed entry is here, or behind the snapshot.
-    pub fn holds(&self, index: u32, entry: Entry) -> bool {
-        index <= self.base || self.get(index) == Some(entry)
-    }
-
-    pub fn changes(&self, indexes: Range<u32>) -> impl Iterator<Item = Entry> {
-        let indexes = indexes.start..indexes.end.min(self.last() + 1);
-        indexes.filter_map(|index| self.get(index)).filter(|entry| entry.is_change())
-    }
-}
-
-#[derive(Debug, Clone, Default)]
-pub struct Node {
-    pub up: bool,
-    /// Started, with its state not yet reported.
-    pub starting: bool,
-    pub state: State,
-    pub log: Log,
-    pub applied: u32,
-    pub members: Members,
-    /// The memberships that it has left since its last state: a decision may have rested on any.
-    pub earlier_members: Vec<Members>,
-    /// Its log up to here has been compared with the committed one.
-    pub compared: u32,
-    /// The last term in which it gave a vote, and to whom.
-    pub promise: (u32, u8),
-    /// The last term in which it asked for votes, and the last before it restarted.
-    campaigned: u32,
-    campaigned_before_restart: u32,
-    /// The last term in which it sent entries.
-    led: u32,
-    pub awaits_snapshot: bool,
-    /// Whether it had asked for the last snapshot that it installed.
-    pub had_asked: bool,
-    /// The term and index of the furthest entry that it has acknowledged to a leader.
-    pub acked: (u32, u32),
-    /// For each peer, the term and index of the furthest acknowledgement that has arrived.
-    pub acks: [(u32, u32); 8],
-    /// For each peer, one more than the number of its last message that arrived and was not from an earlier term.
-    pub heard: [usize; 8],
-    /// The last term in which it was given votes, and by whom.
-    pub votes: (u32, u8),
-    /// For each term, the last index that was ever durable here. Term 0 stands for snapshots.
-    stored: Vec<(u32, u32)>,
-    pub unsynced: bool,
-    pub stalled: u8,
-    /// Whether, in its current term, a read request has reached it twice.
-    pub repeated_read: bool,
-    /// The most that any read which has reached it must see.
-    pub must_see: u32,
-    pub probe_applied: bool,
-    pub probe_answered: bool,
-}
-
-impl Node {
-    pub fn leads(&self) -> bool {
-        self.up && self.state.role == Role::Leader
-    }
-
-    pub fn has_change_pending(&self) -> bool {
-        self.log.changes(self.applied + 1..u32::MAX).next().is_some()
-    }
-
-    pub fn has_stored(&self, index: u32, term: u32) -> bool {
-        self.stored.iter().any(|&(t, last)| (t == term || t == 0) && last >= index)
-    }
-
-    pub fn any_members(&self, test: impl Fn(Members) -> bool) -> bool {
-        test(self.members) || self.earlier_members.iter().any(|&members| test(members))
-    }
-
-    fn adopt(&mut self, members: Members) {
-        self.earlier_members.push(std::mem::replace(&mut self.members, members));
-    }
-
-    fn install(&mut self, image: Image) {
-        (self.log.base, self.log.base_term) = (image.index, image.term);
-        self.log.entries.clear();
-        (self.applied, self.compared) = (image.index, image.index);
-        self.awaits_snapshot = false;
-        self.adopt(image.members);
-    }
-}
+use super::trace::{Entry, Event, Members, Message, PROBE_VALUE, Role, Sort, State};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Committed {
@@ -215,6 +104,7 @@ impl Cluster {
         match *event {
             Event::Step(op) => {
                 self.step = Some(op);
+                node.input = None;
                 match op.kind {
                     OpKind::Crash => {
                         node.up = false;
@@ -230,13 +120,12 @@ impl Cluster {
             }
             Event::Start(image) => {
                 node.install(image);
-                (node.up, node.starting, node.stalled) = (true, true, 0);
+                (node.up, node.starting, node.stalled, node.input) = (true, true, 0, None);
                 (node.state, node.campaigned_before_restart) = (State::default(), node.campaigned);
             }
             Event::State(state) => self.record_state(id, state),
             Event::Append { index, entry } => {
-                node.log.entries.truncate((index - node.log.base - 1) as usize);
-                node.log.entries.push(entry);
+                node.log.put(index, entry);
                 node.unsynced = !node.starting;
             }
             Event::Snapshot(image) => {
@@ -333,6 +222,7 @@ impl Cluster {
         sent.deliveries += 1;
         let Message { from, to, sort, term, index, detail } = sent.message;
         let node = &mut self.nodes[to as usize];
+        node.input = (node.stalled == 0).then_some(sent.message);
         if term >= node.state.term {
             node.heard[from as usize] = node.heard[from as usize].max(number + 1);
         }
@@ -347,25 +237,6 @@ impl Cluster {
             node.repeated_read |= read.reached & (1 << to) != 0;
             node.must_see = node.must_see.max(read.must_see);
             read.reached |= 1 << to;
-        }
-    }
-
-    /// The likeliest reason why `index`, which `leader` now gives to a read, could be stale.
-    pub fn doubt_about_read(&self, leader: u8, index: u32) -> &'static str {
-        let node = self.node(leader);
-        if !node.members.has_voter(leader) {
-            REMOVED_LEADER
-        } else if node.log.term(index)
-            != self.leaders.iter().rfind(|led| led.1 == leader).map(|led| led.0)
-        {
-            match node.members.electorate().count_ones() {
-                1 => "the only voter answers before it has committed in its term",
-                _ => "a leader answers before it has committed in its term",
-            }
-        } else if node.repeated_read {
-            "a read request reaches the leader twice"
-        } else {
-            "a leader answers without a quorum's confirmation"
         }
     }
 }

@@ -2,8 +2,9 @@
 
 use strum::{EnumCount, EnumIter, IntoStaticStr};
 
-use super::cluster::{Cluster, Node};
+use super::cluster::Cluster;
 use super::judge::Observer;
+use super::node::Node;
 use super::script::{Op, OpKind, ids};
 use super::trace::{Event, Role, Sort};
 

@@ -9,12 +9,15 @@ use super::adapter::Trust;
 use super::diagram;
 use super::script::{OpKind, Script, stage};
 use super::story::Story;
-use super::violation::{Identity, Violation};
+use super::violation::{Harm, Identity, Violation};
 use super::words;
 use crate::domain::{
     Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, Schedule, Signature,
     Source, Usage, Verdict, Witness,
 };
+
+const LATENT: &str = "This run breaks a rule that safety rests on, and ends before any harm comes of it. \
+                      A longer search may replace it with one that shows the harm.";
 
 /// A schedule's run in a process of its own.
 pub struct Rerun {
@@ -79,7 +82,7 @@ pub fn assemble(
         verdict: verdict(violation, rerun, trust),
         runs: vec![run],
         usage: Usage::default(),
-        notes: Vec::new(),
+        notes: (violation.harm == Harm::Latent).then(|| LATENT.to_owned()).into_iter().collect(),
     })
 }
 

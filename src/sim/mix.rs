@@ -292,8 +292,11 @@ impl Writer<'_> {
     fn depose_leader(&mut self) {
         self.push(OpKind::Heal, 0);
         self.cut_off(select::NEWEST_LEADER, direction::BOTH, 0);
-        if self.chance(40) {
-            self.add_random(1);
+        match self.rng.u8(..3) {
+            0 => self.add_random(1),
+            // What it appends now is what the next leader has to overwrite.
+            1 => self.request(OpKind::Write),
+            _ => {}
         }
         self.election();
         self.flow();

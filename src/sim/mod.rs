@@ -13,11 +13,13 @@ mod judge;
 mod library;
 mod link;
 mod mix;
-mod progress;
+mod node;
 mod rules;
 mod script;
 mod shrink;
 mod story;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod violation;
 mod words;

@@ -139,6 +139,13 @@ impl Violation {
 pub type Ruling = Result<(), Box<Violation>>;
 
 impl Invariant {
+    /// For a broken rule that has done no harm yet.
+    #[cold]
+    pub fn at_risk(self, node: u8, cause: &str, message: String) -> Ruling {
+        self.broken(node, cause, message)
+            .map_err(|violation| Box::new(Violation { harm: Harm::Latent, ..*violation }))
+    }
+
     #[cold]
     pub fn broken(self, node: u8, cause: &str, message: String) -> Ruling {
         let symptom = Identity { property: self.into(), cause: cause.to_owned() };

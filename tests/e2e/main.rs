@@ -20,4 +20,5 @@ mod provider;
 mod report;
 mod sandbox;
 mod toolchains;
+mod sim;
 mod traps;

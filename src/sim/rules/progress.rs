@@ -1,9 +1,9 @@
 //! Liveness: judged once, after every fault has healed, by counting ticks.
 
-use super::cluster::{Cluster, REMOVED_LEADER};
-use super::script::{OpKind, ids};
-use super::violation::{Invariant, Ruling};
-use super::words;
+use crate::sim::cluster::{Cluster, REMOVED_LEADER};
+use crate::sim::script::{OpKind, ids};
+use crate::sim::violation::{Invariant, Ruling};
+use crate::sim::words;
 
 impl Cluster {
     pub fn check_progress(&self) -> Ruling {

@@ -1,0 +1,141 @@
+//! The simulator's speed beside a bare loop, its use of a second core, its memory, and how much
+//! sooner guidance finds each bug. `cargo bench --bench sim -- first-hit` runs the last alone.
+
+pub mod rig;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::time::Duration;
+
+use rig::support::{Home, Run};
+use rig::{Target, median, report};
+use serde_json::Value;
+
+const LIBRARIES: [&str; 2] = ["raft-rs", "raft"];
+const SCHEDULES: u64 = 30_000;
+const FIRST_HIT_SCHEDULES: u64 = 60_000;
+const CLOCK_TICKS_A_SECOND: f64 = 100.0;
+const PAGE_MB: f64 = 4096.0 / 1e6;
+
+/// One search, with what it and all its descendants used.
+struct Measured {
+    result: Value,
+    cpu_seconds: f64,
+    peak_mb: f64,
+}
+
+fn main() {
+    let only_first_hit = std::env::args().any(|argument| argument == "first-hit");
+    for library in LIBRARIES {
+        // Builds the adapter, which no figure includes.
+        search(library, 1, &[]);
+        if only_first_hit {
+            first_hits(library);
+        } else {
+            speed_and_memory(library);
+        }
+    }
+}
+
+fn speed_and_memory(library: &str) {
+    let one = search(library, SCHEDULES, &["--threads", "1"]);
+    // The same search, with each batch run twice more by the adapter alone, recording nothing.
+    let rehearsed = search(library, SCHEDULES, &["--threads", "1", "--rehearsals", "2"]);
+    let bare_seconds = (rehearsed.cpu_seconds - one.cpu_seconds) / 2.0;
+    let steps = one.result["steps"].as_f64().unwrap();
+    println!(
+        "{library}: {:.0} steps a CPU-second, {:.0} in the bare loop",
+        steps / one.cpu_seconds,
+        steps / bare_seconds
+    );
+    report(
+        &format!("{library}: speed over the bare loop's"),
+        bare_seconds / one.cpu_seconds,
+        Target::AtLeast(0.5),
+    );
+
+    let two = search(library, SCHEDULES, &["--threads", "2"]);
+    let seconds = |run: &Measured| run.result["seconds"].as_f64().unwrap();
+    report(
+        &format!("{library}: two cores over one"),
+        seconds(&one) / seconds(&two),
+        Target::AtLeast(1.8),
+    );
+
+    let long = search(library, 10 * SCHEDULES, &["--threads", "2"]);
+    report(&format!("{library}: peak MB, adapters included"), long.peak_mb, Target::AtMost(200.0));
+    report(
+        &format!("{library}: memory of a run ten times as long"),
+        long.peak_mb / two.peak_mb,
+        Target::AtMost(1.2),
+    );
+}
+
+/// The median over ten seeds. A seed that never hits a bug counts as infinitely late.
+fn first_hits(library: &str) {
+    let mut hits: BTreeMap<String, [Vec<(f64, f64)>; 2]> = BTreeMap::new();
+    for (mode, flags) in [&[][..], &["--plain-random"]].into_iter().enumerate() {
+        for seed in 1..=10 {
+            let run = search(
+                library,
+                FIRST_HIT_SCHEDULES,
+                &[flags, &["--seed", &seed.to_string()]].concat(),
+            );
+            for seen in run.result["sightings"].as_array().unwrap() {
+                let first =
+                    ["first_schedule", "first_seconds"].map(|key| seen[key].as_f64().unwrap());
+                hits.entry(format!("{} {}", seen["property"], seen["cause"])).or_default()[mode]
+                    .push(first.into());
+            }
+        }
+    }
+    for (bug, modes) in hits {
+        let [guided, plain] = modes.map(|mut firsts| {
+            firsts.resize(10, (f64::INFINITY, f64::INFINITY));
+            let (schedules, seconds): (Vec<f64>, Vec<f64>) = firsts.into_iter().unzip();
+            format!("{} schedules, {:.1} s", median(schedules), median(seconds))
+        });
+        println!("{library} {bug}: guided {guided}; plain {plain}");
+    }
+}
+
+fn search(library: &str, schedules: u64, flags: &[&str]) -> Measured {
+    let (home, schedules) = (Home::new(), schedules.to_string());
+    let arguments =
+        [&["sim", "--json", "--repo", library, "--schedules", &schedules], flags].concat();
+    let child = home.command(&arguments).spawn().unwrap();
+    let root = child.id();
+    let waiter = std::thread::spawn(|| child.wait_with_output().unwrap());
+    // Sandboxed adapters are killed and never waited for, so their time is read while they live.
+    let (mut cpu, mut peak_mb) = (BTreeMap::new(), 0f64);
+    while !waiter.is_finished() {
+        let usage = family_of(root);
+        peak_mb = peak_mb.max(usage.iter().map(|&(_, _, mb)| mb).sum());
+        cpu.extend(usage.into_iter().map(|(pid, seconds, _)| (pid, seconds)));
+        std::thread::sleep(Duration::from_millis(100));
+    }
+    let result = Run::from(waiter.join().unwrap()).exits(0).json();
+    Measured { result, cpu_seconds: cpu.values().sum(), peak_mb }
+}
+
+/// The pid, CPU-seconds and resident megabytes of `root` and of each of its descendants.
+fn family_of(root: u32) -> Vec<(u32, f64, f64)> {
+    let stat_of = |pid: u32| {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let fields = stat.rsplit_once(") ")?.1.split(' ').map(|field| field.parse().unwrap_or(0.0));
+        Some((pid, fields.collect::<Vec<f64>>()))
+    };
+    let pids = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    let all: BTreeMap<u32, Vec<f64>> = pids.filter_map(stat_of).collect();
+    let descends = |pid: u32| {
+        std::iter::successors(Some(pid), |pid| Some(all.get(pid)?[1] as u32))
+            .any(|ancestor| ancestor == root)
+    };
+    let family = all.iter().filter(|(pid, _)| descends(**pid));
+    family
+        .map(|(&pid, stat)| (pid, (stat[11] + stat[12]) / CLOCK_TICKS_A_SECOND, stat[21] * PAGE_MB))
+        .collect()
+}

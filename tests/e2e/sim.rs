@@ -1,0 +1,206 @@
+//! The fault simulator, on the published libraries and on changed copies of them.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::script::{asked, give_up, go_raft, hunter};
+use crate::support::{Home, Run};
+
+const REPEATED_READ: &str = "a read request reaches the leader twice";
+const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
+
+fn sim(home: &Home, repo: &str, schedules: u32, flags: &[&str]) -> Run {
+    home.run(
+        &[&["sim", "--json", "--repo", repo, "--schedules", &schedules.to_string()], flags]
+            .concat(),
+    )
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().expect("a list")
+}
+
+/// The finding whose cause is `cause`.
+fn finding<'a>(result: &'a Value, cause: &str) -> Option<&'a Value> {
+    let seen = list(&result["sightings"]).iter().find(|seen| seen["cause"] == cause)?;
+    list(&result["findings"]).iter().find(|finding| finding["id"] == seen["id"])
+}
+
+fn id_of(result: &Value, cause: &str) -> String {
+    let found = finding(result, cause).unwrap_or_else(|| panic!("no `{cause}` in {result:#}"));
+    found["id"].as_str().unwrap().to_owned()
+}
+
+/// A writable copy of a release of etcd raft, as a git checkout.
+fn etcd_checkout(home: &Home) -> String {
+    let download = ["mod", "download", "-json", "go.etcd.io/raft/v3@v3.6.0"];
+    let module =
+        Command::new("go").args(download).current_dir(home.path()).output().expect("install Go");
+    let module: Value = serde_json::from_slice(&module.stdout).unwrap();
+    let source = Path::new(module["Dir"].as_str().unwrap());
+    for file in walkdir::WalkDir::new(source).into_iter().flatten() {
+        let path = file.path().strip_prefix(source).unwrap().to_str().unwrap();
+        if path.starts_with("go.") || path.ends_with(".go") && !path.ends_with("_test.go") {
+            home.write(&format!("fork/{path}"), fs::read(file.path()).unwrap());
+        }
+    }
+    let fork = home.path().join("fork");
+    let commit = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm base";
+    assert!(Command::new("sh").args(["-c", commit]).current_dir(&fork).status().unwrap().success());
+    fork.display().to_string()
+}
+
+fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {
+    home.write(
+        "config/protocols.yaml",
+        format!("protocols:\n  {name}: {{{keys} adapter: {adapter}}}\n"),
+    );
+}
+
+#[test]
+fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
+    let (one, two) = (Home::new(), Home::new());
+    let result = sim(&one, "raft-rs", 3000, &["--threads", "1"]).exits(0).json();
+    let again =
+        sim(&two, "raft-rs", 3000, &["--threads", "2", "--fail-on", "confirmed"]).exits(1).json();
+    for key in ["schedules", "steps", "situations"] {
+        assert_eq!(result[key], again[key], "{key}");
+    }
+    let diagrams = |home: &Home| -> BTreeSet<String> {
+        let files = home.files("bug_reports").into_iter();
+        files
+            .filter(|file| file.extension().is_some_and(|e| e == "svg"))
+            .map(|file| home.read(file))
+            .collect()
+    };
+    assert_eq!(diagrams(&one), diagrams(&two));
+    assert_eq!(diagrams(&one).len(), list(&result["findings"]).len());
+    assert!(
+        result["situations"].as_object().unwrap().values().all(|count| count != 0),
+        "{result:#}"
+    );
+
+    assert!(list(&result["findings"]).len() >= 3, "{result:#}");
+    for found in list(&result["findings"]) {
+        assert_eq!((&found["source"], &found["grade"]), (&"sim".into(), &"confirmed".into()));
+        assert!(
+            found["invariant"].is_string() && found["steps"].as_u64().unwrap() <= 40,
+            "{found}"
+        );
+        let (id, report) =
+            (found["id"].as_str().unwrap(), one.read(found["report"].as_str().unwrap()));
+        assert!(
+            report.contains(&format!("agora replay {id}")) && report.contains("\n1. "),
+            "{report}"
+        );
+    }
+    let id = id_of(&result, REPEATED_READ);
+    one.run(&["replay", &id]).exits(1);
+    one.run(&["replay", &id, "--repo", "raft-rs@0.6.0"]).exits(1);
+}
+
+#[test]
+fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
+    let home = Home::new();
+    let old = sim(&home, "raft@v3.5.33", 3000, &[]).exits(0).json();
+    let (removed, repeated) = (id_of(&old, REMOVED_LEADER), id_of(&old, REPEATED_READ));
+    home.run(&["replay", &removed]).exits(1);
+    home.run(&["replay", &removed, "--repo", "raft@v3.6.0"]).exits(0);
+    home.run(&["replay", &repeated, "--repo", "raft@v3.6.0"]).exits(1);
+    home.run(&["replay", &repeated, "--repo", "raft@v3.7.0"]).exits(0);
+
+    let new = sim(&home, "raft@v3.7.0", 3000, &[]).exits(0).json();
+    assert_eq!([REMOVED_LEADER, REPEATED_READ].map(|cause| finding(&new, cause)), [None, None]);
+}
+
+#[test]
+fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
+    let home = Home::new();
+    let fork = etcd_checkout(&home);
+    let log = home.read("fork/log.go");
+    home.write("fork/log.go", log.replace("their.term == our.term && their.index", "their.index"));
+    assert_ne!(home.read("fork/log.go"), log);
+
+    let hunt =
+        ["--json", "--repo", &fork, "--iterations", "1", "--since", "HEAD", "--fail-on", "new"];
+    let result = home.run(&hunt).exits(1).says("this hunt uses the fault simulator").json();
+    assert_eq!((&result["iterations"]["raft"], &result["schedules"]), (&1.into(), &40_000.into()));
+    let is_new = |invariant: &str| {
+        let found = list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);
+        found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
+    };
+    assert_eq!([is_new("election_rules"), is_new("reads_are_not_stale")], [true, false]);
+}
+
+#[test]
+fn a_models_scenario_steers_a_search_whose_finding_is_followed_up() {
+    let server = hunter(|_| give_up());
+    let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "1");
+    let result =
+        home.run(&["--json", "--repo", "raft@v3.5.33", "--iterations", "1"]).exits(0).json();
+    assert_eq!(result["schedules"], 20_000);
+    assert!(list(&result["findings"]).iter().all(|found| found["source"] == "sim"));
+    let requests = asked(&server, "submit_scenario");
+    let first = result["findings"][0]["name"].as_str().expect("a finding");
+    assert_eq!(requests.len(), 2);
+    assert!(requests[1].text().contains(first), "{}", requests[1].text());
+}
+
+#[test]
+fn a_users_adapter_confirms_nothing_until_it_is_trusted() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("adapters/etcd-raft");
+    for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
+        let home = Home::new();
+        with_adapter(&home, "raft", "", &format!("{{path: {folder:?}, trusted: {trusted}}}"));
+        let result = sim(&home, "raft@v3.6.0", 2000, &[]).exits(0).json();
+        assert_eq!(finding(&result, REPEATED_READ).expect("the repeated read")["grade"], grade);
+    }
+}
+
+#[test]
+fn an_adapter_that_crashes_hangs_or_prints_garbage_is_an_error_and_no_finding() {
+    let greet = "echo agora-adapter 1";
+    for (script, cause) in [
+        ("echo out of luck >&2; exit 1".to_owned(), "out of luck"),
+        ("echo Hello, and welcome to my adapter; sleep 60".to_owned(), "began with `Hello"),
+        (format!("{greet}; sleep 60"), "hung for 5 s"),
+        (format!("{greet}; yes"), "the limit is 32 MiB"),
+        (format!("{greet}; cat /dev/zero"), "does not start each node"),
+        (format!("{greet}; printf '\\020\\0\\0\\0'; yes"), "malformed trace"),
+    ] {
+        let home = Home::new().env("TEST_TIMEOUT", "5");
+        home.write("adapter/run.sh", script);
+        let keys = format!("path: {:?}, type: cft, language: go,", go_raft());
+        with_adapter(&home, "mine", &keys, "{path: adapter, run: sh run.sh, trusted: true}");
+        let result = sim(&home, "mine", 10, &["--threads", "1"]).exits(3).says(cause).json();
+        assert_eq!((&result["stopped"], list(&result["findings"])), (&"error".into(), &[][..]));
+        assert!(home.files("bug_reports").is_empty());
+    }
+}
+
+#[test]
+fn a_failing_adapter_does_not_stop_a_models_hunt() {
+    let server = hunter(|_| give_up());
+    let home = Home::with_model(&server);
+    home.write("adapter/run.sh", "exit 1");
+    let keys = format!("path: {:?}, type: cft, language: go,", go_raft());
+    with_adapter(&home, "mine", &keys, "{path: adapter, run: sh run.sh}");
+    home.run(&["--repo", "mine", "--iterations", "1"]).exits(0).says("adapter for mine failed");
+    assert_eq!(asked(&server, "submit_test").len(), 1);
+}
+
+#[test]
+fn a_protocol_without_an_adapter_says_that_it_needs_a_model() {
+    let home = Home::new();
+    home.run(&["sim", "--repo", "hashicorp-raft"]).exits(2).says("needs a model");
+    home.run(&["--repo", "hashicorp-raft"]).exits(2).says("needs a model");
+    let listed = home.run(&["--list", "--json"]).exits(0).json();
+    let keyless = list(&listed["protocols"])
+        .iter()
+        .filter(|row| !list(&row["needs"]).contains(&"a model".into()));
+    assert_eq!(keyless.map(|row| &row["name"]).collect::<Vec<_>>(), ["raft", "raft-rs"]);
+}
