@@ -98,7 +98,8 @@ func (p pool) count(o op) (count uint32) {
 
 // pick gives the position of the message that o picks, or -1, and the operation that names it exactly.
 func (p pool) pick(o op) (int, op) {
-	skip := o.n % max(p.count(o), 1)
+	count := int32(max(p.count(o), 1))
+	skip := (int32(o.n)%count + count) % count
 	for position, one := range p {
 		if !o.fits(one) {
 			continue

@@ -28,6 +28,8 @@ pub struct Read {
     pub must_see: u32,
     /// How many messages had been sent when it began.
     pub began: usize,
+    /// The term of the node at which it began.
+    pub term: u32,
     /// The leaders that the request has reached.
     pub reached: u8,
     /// What was amiss with the leader that answered it for another node.
@@ -163,6 +165,7 @@ impl Cluster {
                     id: read,
                     must_see,
                     began: self.sent.len(),
+                    term: node.state.term,
                     reached: 0,
                     answer: None,
                 });

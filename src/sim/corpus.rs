@@ -1,15 +1,19 @@
 //! The schedules that reached new states, and the new schedules that grow from them.
 
+use std::collections::BTreeMap;
+
 use fastrand::Rng;
 
 use super::coverage::Seen;
 use super::mix::{Mix, Writer, draw_setup};
 use super::script::{Op, OpKind, Script};
+use super::violation::Identity;
 use crate::domain::Plan;
 
 const CAPACITY: usize = 20_000;
 const RIVALS: usize = 3;
 const FRESH_PERCENT: u8 = 40;
+const LEAD_PERCENT: u8 = 20;
 /// A longer start costs more to run than its state is worth.
 const MAX_KEPT_OPS: u16 = 90;
 /// Enough for each node to be first to time out, twice. A stall is confirmed with far more.
@@ -24,11 +28,13 @@ struct Kept {
 pub struct Corpus {
     pub seen: Seen,
     kept: Vec<Kept>,
+    /// The shrunk witnesses of the bugs that have not yet been seen to do harm.
+    pub leads: BTreeMap<Identity, Script>,
 }
 
 impl Corpus {
     pub fn new() -> Self {
-        Self { seen: Seen::new(), kept: Vec::new() }
+        Self { seen: Seen::new(), kept: Vec::new(), leads: BTreeMap::new() }
     }
 
     /// Counts a run's states, and keeps its start for each that it reached first or fastest.
@@ -57,6 +63,12 @@ impl Corpus {
     /// A fresh schedule, or one that carries on from a kept one.
     pub fn guided(&self, rng: &mut Rng, plan: &Plan) -> Script {
         let mix = Mix::draw(rng, plan);
+        if !self.leads.is_empty() && rng.u8(..100) < LEAD_PERCENT {
+            let lead = self.leads.values().nth(rng.u32(..self.leads.len() as u32) as usize);
+            if let Some(lead) = lead {
+                return aggravated(rng, &mix, lead.clone());
+            }
+        }
         let parent = if rng.u8(..100) < FRESH_PERCENT { None } else { self.choose(rng) };
         let Some(mut script) = parent.cloned() else { return fresh(rng, &mix, plan) };
         script.setup.options |=
@@ -91,6 +103,17 @@ fn disturb(rng: &mut Rng, mix: &Mix, script: &mut Script) {
     let rest = script.ops.split_off(rng.u32(..=script.ops.len() as u32) as usize);
     Writer { rng, mix, setup: script.setup, ops: &mut script.ops }.add_random(1);
     script.ops.extend(rest.iter().skip(rng.u8(..3) as usize));
+}
+
+/// Adds a few actions in the middle of a schedule, and a few after it.
+fn aggravated(rng: &mut Rng, mix: &Mix, mut script: Script) -> Script {
+    let rest = script.ops.split_off(rng.u32(..=script.ops.len() as u32) as usize);
+    let (within, after) = (rng.u32(1..6), rng.u32(..6));
+    let mut writer = Writer { rng, mix, setup: script.setup, ops: &mut script.ops };
+    writer.add_random(within);
+    writer.ops.extend(rest);
+    writer.add_random(after);
+    script
 }
 
 fn finish(rng: &mut Rng, mut script: Script) -> Script {

@@ -185,7 +185,7 @@ impl Drawing {
     }
 
     fn change_role(&mut self, id: u8, role: Option<Role>) {
-        let Some(current) = self.roles.get_mut(id as usize - 1) else { return };
+        let Some(current) = self.roles.get_mut(usize::from(id).wrapping_sub(1)) else { return };
         let (old, since) = std::mem::replace(current, (role, self.y));
         let (colour, style) = match old {
             None => (RED, r#"stroke-dasharray="2 4" stroke-width="2""#),

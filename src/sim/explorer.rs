@@ -204,6 +204,10 @@ impl Explorer {
             .as_ref()
             .is_some_and(|best| shrunk.script.ops.len() < best.script.ops.len());
         if Some(harm) > reported || Some(harm) == reported && is_shorter {
+            match harm {
+                Harm::Latent => self.corpus.leads.insert(identity.clone(), shrunk.script.clone()),
+                _ => self.corpus.leads.remove(&identity),
+            };
             self.reported.insert(identity, harm);
             hit.witness = Some(shrunk);
         }

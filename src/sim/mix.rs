@@ -132,6 +132,14 @@ impl Writer<'_> {
         }
     }
 
+    /// Adds nothing that holds other actions, so that no plan can make a schedule endless.
+    fn add_simple(&mut self) {
+        let action = self.mix.pick(self.rng);
+        if !matches!(action, Action::StallNode | Action::DeposeLeader) {
+            self.add(action);
+        }
+    }
+
     pub fn add(&mut self, action: Action) {
         match action {
             Action::Write => self.request(OpKind::Write),
@@ -163,7 +171,8 @@ impl Writer<'_> {
                 self.bounce(node);
             }
             Action::LoseUnsyncedWrites => self.lose_unsynced_writes(),
-            Action::StallNode => return self.stall(),
+            Action::StallNode if self.rng.bool() => return self.stall(),
+            Action::StallNode => self.slow_motion(),
             Action::ResumeNode => self.resume(),
             Action::Reorder => return self.single_out(OpKind::Deliver),
             Action::Drop => return self.single_out(OpKind::Drop),
@@ -293,7 +302,7 @@ impl Writer<'_> {
         self.push(OpKind::Heal, 0);
         self.cut_off(select::NEWEST_LEADER, direction::BOTH, 0);
         match self.rng.u8(..3) {
-            0 => self.add_random(1),
+            0 => self.add_simple(),
             // What it appends now is what the next leader has to overwrite.
             1 => self.request(OpKind::Write),
             _ => {}
@@ -324,6 +333,32 @@ impl Writer<'_> {
         self.ops.push(op.with_sort(1 << self.rng.u8(..3)));
     }
 
+    /// Gives one node several inputs, with its slow work advancing a step at a time between them.
+    fn slow_motion(&mut self) {
+        let (node, slow) = (self.any_id(), 1 << self.rng.u8(..3));
+        if self.chance(30) {
+            self.bounce(node);
+        }
+        self.ops.push(Op::new(OpKind::Stall, node).with_sort(slow));
+        if self.chance(40) {
+            self.push(OpKind::Timeout, node);
+        }
+        for _ in 0..self.rng.u8(2..8) {
+            match self.rng.u8(..8) {
+                0 => self.push(OpKind::Timeout, node),
+                1 => self.push(OpKind::Write, node),
+                2 => self.push(OpKind::Read, node),
+                3 | 4 => self.ops.push(Op::new(OpKind::Work, node).with_sort(slow)),
+                5 => self.flow(),
+                _ => self.add_simple(),
+            }
+        }
+        match self.chance(25) {
+            true => self.bounce(node),
+            false => self.ops.push(Op::new(OpKind::Resume, node).with_sort(slow)),
+        }
+    }
+
     fn resume(&mut self) {
         let node = self.anyone();
         let op = match self.rng.bool() {
@@ -338,8 +373,12 @@ impl Writer<'_> {
         if self.chance(35) {
             let node = if self.chance(50) { select::OLDEST_LEADER } else { self.anyone() };
             let peer = if self.chance(50) { select::ANY } else { self.any_id() };
-            let op = Op { kind, node, peer, sort: 0, n: self.rng.u32(..12) };
-            return self.ops.extend(std::iter::repeat_n(op, self.rng.u8(2..10).into()));
+            let (count, anywhere) = (self.rng.i32(2..10), self.rng.i32(0..12));
+            let start = if self.chance(65) { -count } else { anywhere };
+            // A duplicate goes to the back of its queue, and any other message leaves its own.
+            let creep = i32::from(start < 0 && kind != OpKind::Duplicate);
+            let op = |nth| Op { kind, node, peer, sort: 0, n: (start + creep * nth) as u32 };
+            return self.ops.extend((0..count).map(op));
         }
         let node = if self.chance(55) { select::ANY } else { self.usually_leader() };
         for _ in 0..self.rng.u8(1..=3) {

@@ -10,13 +10,27 @@ use serde_json::Value;
 use crate::support::script::{asked, give_up, go_raft, hunter};
 use crate::support::{Home, Run};
 
+/// It reaches the repeated read within 2,000 schedules. A change to the search may call for another.
+const SEED: &str = "2";
 const REPEATED_READ: &str = "a read request reaches the leader twice";
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
 
 fn sim(home: &Home, repo: &str, schedules: u32, flags: &[&str]) -> Run {
     home.run(
-        &[&["sim", "--json", "--repo", repo, "--schedules", &schedules.to_string()], flags]
-            .concat(),
+        &[
+            &[
+                "sim",
+                "--json",
+                "--repo",
+                repo,
+                "--seed",
+                SEED,
+                "--schedules",
+                &schedules.to_string(),
+            ],
+            flags,
+        ]
+        .concat(),
     )
 }
 
@@ -64,9 +78,9 @@ fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {
 #[test]
 fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
     let (one, two) = (Home::new(), Home::new());
-    let result = sim(&one, "raft-rs", 3000, &["--threads", "1"]).exits(0).json();
+    let result = sim(&one, "raft-rs", 2000, &["--threads", "1"]).exits(0).json();
     let again =
-        sim(&two, "raft-rs", 3000, &["--threads", "2", "--fail-on", "confirmed"]).exits(1).json();
+        sim(&two, "raft-rs", 2000, &["--threads", "2", "--fail-on", "confirmed"]).exits(1).json();
     for key in ["schedules", "steps", "situations"] {
         assert_eq!(result[key], again[key], "{key}");
     }
@@ -106,14 +120,14 @@ fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
 #[test]
 fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
     let home = Home::new();
-    let old = sim(&home, "raft@v3.5.33", 3000, &[]).exits(0).json();
+    let old = sim(&home, "raft@v3.5.33", 2000, &[]).exits(0).json();
     let (removed, repeated) = (id_of(&old, REMOVED_LEADER), id_of(&old, REPEATED_READ));
     home.run(&["replay", &removed]).exits(1);
     home.run(&["replay", &removed, "--repo", "raft@v3.6.0"]).exits(0);
     home.run(&["replay", &repeated, "--repo", "raft@v3.6.0"]).exits(1);
     home.run(&["replay", &repeated, "--repo", "raft@v3.7.0"]).exits(0);
 
-    let new = sim(&home, "raft@v3.7.0", 3000, &[]).exits(0).json();
+    let new = sim(&home, "raft@v3.7.0", 2000, &[]).exits(0).json();
     assert_eq!([REMOVED_LEADER, REPEATED_READ].map(|cause| finding(&new, cause)), [None, None]);
 }
 

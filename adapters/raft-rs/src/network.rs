@@ -90,7 +90,7 @@ pub fn pick(pool: &Pool, op: Op) -> Option<(usize, Op)> {
             .all(|&(wanted, actual)| wanted == 0 || wanted == actual)
     };
     let count = pool.iter().filter(|packet| fits(op, packet)).count();
-    let nth = (op.n as usize).checked_rem(count)?;
+    let nth = (op.n as i32).checked_rem_euclid(count as i32)? as usize;
     let (position, packet) = pool.iter().enumerate().filter(|(_, p)| fits(op, p)).nth(nth)?;
     let exact = Op { node: packet.to, peer: packet.from, sort: packet.sort, ..op };
     let n = pool.iter().take(position).filter(|packet| fits(exact, packet)).count() as u32;

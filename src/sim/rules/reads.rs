@@ -32,11 +32,12 @@ impl Cluster {
     /// A leader must know the latest commit, and that nobody has been elected since the read began.
     pub fn check_confirmation(&self, leader: u8, read: u32, index: u32) -> Ruling {
         let (node, Some(read)) = (self.node(leader), self.read(read)) else { return Ok(()) };
-        if !node.leads() || node.stalled != 0 {
+        // A slow node may report only now what it decided in an earlier term.
+        if !node.leads() || node.stalled != 0 && read.term != node.state.term {
             return Ok(());
         }
         let silent = Self::peers(&node.heard, |heard| heard <= read.began) & !(1 << leader);
-        let flaw = if !node.any_members(|members| !members.is_quorum(silent)) {
+        let flaw = if node.stalled == 0 && !node.any_members(|members| !members.is_quorum(silent)) {
             let silent = words::nodes(silent & node.members.electorate());
             format!("without hearing from {silent}, who could have elected another leader by now")
         } else if node.log.get(index + 1).is_some_and(|next| next.term < node.state.term) {
