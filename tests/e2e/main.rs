@@ -19,6 +19,6 @@ mod planted;
 mod provider;
 mod report;
 mod sandbox;
-mod toolchains;
 mod sim;
+mod toolchains;
 mod traps;

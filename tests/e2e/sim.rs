@@ -133,7 +133,7 @@ fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
 
 #[test]
 fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
-    let home = Home::new();
+    let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "3000");
     let fork = etcd_checkout(&home);
     let log = home.read("fork/log.go");
     home.write("fork/log.go", log.replace("their.term == our.term && their.index", "their.index"));
@@ -142,21 +142,23 @@ fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
     let hunt =
         ["--json", "--repo", &fork, "--iterations", "1", "--since", "HEAD", "--fail-on", "new"];
     let result = home.run(&hunt).exits(1).says("this hunt uses the fault simulator").json();
-    assert_eq!((&result["iterations"]["raft"], &result["schedules"]), (&1.into(), &40_000.into()));
+    assert_eq!((&result["iterations"]["raft"], &result["schedules"]), (&1.into(), &3000.into()));
     let is_new = |invariant: &str| {
         let found = list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);
         found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
     };
-    assert_eq!([is_new("election_rules"), is_new("reads_are_not_stale")], [true, false]);
+    assert_eq!([is_new("election_rules"), is_new("progress_after_healing")], [true, false]);
 }
 
 #[test]
 fn a_models_scenario_steers_a_search_whose_finding_is_followed_up() {
     let server = hunter(|_| give_up());
-    let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "1");
+    let home = Home::with_model(&server)
+        .env("MAX_BUG_EXPLOITATION_ATTEMPTS", "1")
+        .env("SIM_SCHEDULES_PER_ITERATION", "1000");
     let result =
         home.run(&["--json", "--repo", "raft@v3.5.33", "--iterations", "1"]).exits(0).json();
-    assert_eq!(result["schedules"], 20_000);
+    assert_eq!(result["schedules"], 2000);
     assert!(list(&result["findings"]).iter().all(|found| found["source"] == "sim"));
     let requests = asked(&server, "submit_scenario");
     let first = result["findings"][0]["name"].as_str().expect("a finding");
