@@ -158,7 +158,8 @@ async fn prepare_for_model(
     spec: &TargetSpec,
 ) -> Result<(Target, Option<Simulation>)> {
     let target = services.lab.prepare(spec).await?;
-    if !sim::supports(target.protocol(), target.package_name()) {
+    let is_off = services.settings.sim_schedules == Some(0);
+    if is_off || !sim::supports(target.protocol(), target.package_name()) {
         return Ok((target, None));
     }
     let simulation = Simulation::open(services, &target).await.inspect_err(|error| {
@@ -178,6 +179,12 @@ async fn prepare_for_simulator(
              OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server of your own"
         )));
     };
+    if services.settings.sim_schedules == Some(0) {
+        return Err(Failure::usage(
+            "SIM_SCHEDULES_PER_ITERATION=0 turns the simulator off, and no model is configured. \
+             Unset it, or set OPENROUTER_API_KEY",
+        ));
+    }
     tracing::info!("{name}: no model is configured, so this hunt uses the fault simulator");
     let simulation = Simulation::open(services, &target).await?;
     Ok((target, Some(simulation)))
