@@ -6,17 +6,16 @@ import (
 	"io"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"strings"
 )
 
 const libraryModule = "go.etcd.io/raft/v3"
 
 func main() {
-	// Agora starts one adapter for each core. Almost nothing outlives a schedule, so collect by size.
+	// Agora starts one adapter for each core.
 	runtime.GOMAXPROCS(1)
-	debug.SetGCPercent(-1)
-	debug.SetMemoryLimit(32 << 20)
+	// Almost nothing outlives a schedule. Untouched ballast keeps the collector from running all the time.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
 	if err := serve(os.Stdin, os.Stdout); err != nil && err != io.EOF {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -8,8 +8,10 @@ const (
 	longestTimeout = 2*electionTicks - 1
 	// Bounds one settle, should the nodes never fall silent.
 	maxDeliveries = 500
-	newestLeader  = 8
-	oldestLeader  = 9
+	// After this many settles have hit that bound, the nodes are in a loop and nothing more is delivered.
+	maxStorms    = 8
+	newestLeader = 8
+	oldestLeader = 9
 )
 
 type world struct {
@@ -19,6 +21,7 @@ type world struct {
 	running            [8]*node
 	disks              [8]disk
 	duplicates         bool
+	storms             int
 	requests, position uint32
 	// The node whose library was called last.
 	acting uint8
@@ -224,12 +227,18 @@ func (w *world) moveMessage(o op) {
 
 // settle delivers what is in flight, then the replies, for `waves` rounds or (0) until all is quiet.
 func (w *world) settle(waves uint32) {
+	if w.storms >= maxStorms {
+		return
+	}
 	budget := maxDeliveries
 	for done := uint32(0); (waves == 0 || done < waves) && budget > 0 && len(w.net.inFlight) > 0; done++ {
 		for wave := min(len(w.net.inFlight), budget); wave > 0; wave-- {
 			budget--
 			w.transmit(w.net.inFlight.remove(0))
 		}
+	}
+	if budget == 0 {
+		w.storms++
 	}
 }
 
@@ -279,7 +288,7 @@ func (w *world) recover(rounds uint32) {
 		n.run()
 	}
 	w.settle(0)
-	for round := uint32(0); round < rounds && !w.probe(probeValue|round<<3); round++ {
+	for round := uint32(0); round < rounds && w.storms < maxStorms && !w.probe(probeValue|round<<3); round++ {
 		// Each node in turn has the shortest timeout, as chance would give it in the end.
 		favoured := uint8(round/(3*electionTicks))%w.nodes + 1
 		for id := uint8(1); id <= w.nodes; id++ {

@@ -1,6 +1,6 @@
 //! The search. It goes in generations, merged in a fixed order, so the core count changes nothing.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
@@ -56,6 +56,8 @@ pub struct Tally {
     /// How many schedules reached each `Situation`.
     pub situations: [u64; Situation::COUNT],
     pub hits: BTreeMap<Identity, Hit>,
+    /// Left over when an adapter fails.
+    pub unshrunk: VecDeque<(Failing, (u64, Duration))>,
 }
 
 /// What one search leaves for the next.
@@ -87,13 +89,26 @@ impl Explorer {
         let over = || stopped() || started.elapsed() >= time;
         while tally.schedules < total && !over() {
             let numbers = tally.schedules..total.min(tally.schedules + GENERATION);
-            let runs = self.run_generation(links, quest, numbers, &over)?;
+            let (runs, ending) = self.run_generation(links, quest, numbers, &over);
             let elapsed = started.elapsed();
             for run in runs {
-                if let Some(failing) = self.merge(run, tally).filter(|_| !stopped()) {
-                    self.record(&mut links[0], tally, failing, elapsed)?;
-                }
+                let failing = self.merge(run, tally);
+                tally.unshrunk.extend(failing.map(|failing| (failing, (tally.schedules, elapsed))));
             }
+            ending?;
+            self.shrink_failures(&mut links[0], tally, stopped)?;
+        }
+        Ok(())
+    }
+
+    pub fn shrink_failures(
+        &mut self,
+        link: &mut Link,
+        tally: &mut Tally,
+        stopped: &dyn Fn() -> bool,
+    ) -> Result<()> {
+        while let Some((failing, first)) = tally.unshrunk.pop_front().filter(|_| !stopped()) {
+            self.record(link, tally, failing, first)?;
         }
         Ok(())
     }
@@ -104,7 +119,7 @@ impl Explorer {
         quest: &Quest,
         numbers: std::ops::Range<u64>,
         over: &(dyn Fn() -> bool + Sync),
-    ) -> Result<Vec<Run>> {
+    ) -> (Vec<Run>, Result<()>) {
         let (next, seed, plain, plan) =
             (AtomicU64::new(numbers.start), quest.seed, quest.plain, &quest.plan);
         let draw = |number: u64| {
@@ -112,28 +127,28 @@ impl Explorer {
             let rng = &mut Rng::with_seed(Rng::with_seed(stream ^ number).u64(..));
             if plain { corpus::plain(rng) } else { self.corpus.guided(rng, plan) }
         };
-        let work = |link: &mut Link| -> Result<Vec<Run>> {
-            let mut runs = Vec::new();
-            loop {
-                let first = next.fetch_add(BATCH, Ordering::Relaxed);
-                if first >= numbers.end || over() {
-                    return Ok(runs);
-                }
-                let scripts: Vec<Script> =
-                    (first..numbers.end.min(first + BATCH)).map(draw).collect();
-                runs.extend(self.run_batch(link, first, &scripts)?);
+        let work = |link: &mut Link, runs: &mut Vec<Run>| loop {
+            let first = next.fetch_add(BATCH, Ordering::Relaxed);
+            if first >= numbers.end || over() {
+                return anyhow::Ok(());
             }
+            let scripts: Vec<Script> = (first..numbers.end.min(first + BATCH)).map(draw).collect();
+            runs.extend(self.run_batch(link, first, &scripts)?);
         };
-        let mut runs = Vec::new();
-        std::thread::scope(|scope| {
-            let workers: Vec<_> = links.iter_mut().map(|link| scope.spawn(|| work(link))).collect();
-            workers.into_iter().try_for_each(|worker| {
-                runs.extend(worker.join().map_err(|_| anyhow!("a search thread panicked"))??);
-                anyhow::Ok(())
+        let mut shares: Vec<Vec<Run>> = links.iter().map(|_| Vec::new()).collect();
+        let ending = std::thread::scope(|scope| {
+            let workers = links
+                .iter_mut()
+                .zip(&mut shares)
+                .map(|(link, runs)| scope.spawn(|| work(link, runs)));
+            let mut workers = workers.collect::<Vec<_>>().into_iter();
+            workers.try_for_each(|worker| {
+                worker.join().map_err(|_| anyhow!("a search thread panicked"))?
             })
-        })?;
+        });
+        let mut runs: Vec<Run> = shares.into_iter().flatten().collect();
         runs.sort_unstable_by_key(|run| run.number);
-        Ok(runs)
+        (runs, ending)
     }
 
     fn run_batch(&self, link: &mut Link, first: u64, scripts: &[Script]) -> Result<Vec<Run>> {
@@ -167,9 +182,9 @@ impl Explorer {
         link: &mut Link,
         tally: &mut Tally,
         failing: Failing,
-        elapsed: Duration,
+        first: (u64, Duration),
     ) -> Result<()> {
-        let (identity, first) = (failing.violation.identity(), (tally.schedules, elapsed));
+        let identity = failing.violation.identity();
         let reported = self.reported.get(&identity).copied();
         let hit = tally.hits.entry(identity).or_default();
         hit.count += 1;

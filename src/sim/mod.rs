@@ -132,7 +132,11 @@ impl Simulator {
     }
 
     pub async fn search(&self, search: Search) -> Result<SearchReport> {
-        let (tally, ending) = self.explore(search).await?;
+        let stop = search.stop.clone();
+        let (mut tally, ending) = self.explore(search).await?;
+        if ending.is_err() && !tally.unshrunk.is_empty() {
+            tally = self.salvage(tally, &stop).await?;
+        }
         let mut hits: Vec<_> =
             tally.hits.into_iter().filter_map(|(key, hit)| Some((hit.first?, key, hit))).collect();
         hits.sort_by_key(|&((first_schedule, _), ..)| first_schedule);
@@ -212,6 +216,18 @@ impl Simulator {
             (tally, ending)
         })
         .await
+    }
+
+    /// A broken library can take its adapter down. What other schedules showed before that still holds.
+    async fn salvage(&self, mut tally: Tally, stop: &CancellationToken) -> Result<Tally> {
+        let (mut explorer, token) = (Arc::clone(&self.explorer).lock_owned().await, stop.clone());
+        let crew = Crew::start(&self.workspace, &self.start, &self.library, 1).await?;
+        let shrink = move |links: &mut [link::Link]| {
+            let ending =
+                explorer.shrink_failures(&mut links[0], &mut tally, &|| token.is_cancelled());
+            (tally, ending)
+        };
+        Ok(crew.work(stop, shrink).await?.0)
     }
 
     async fn rerun(&self, script: Script) -> Result<Rerun> {

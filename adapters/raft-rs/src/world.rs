@@ -11,6 +11,8 @@ use crate::wire::{event, op, stage, Op, Setup, Trace, PROBE_VALUE};
 const LONGEST_TIMEOUT: usize = 2 * ELECTION_TICKS - 1;
 /// Bounds one `settle`, should the nodes never fall silent.
 const MAX_DELIVERIES: usize = 500;
+/// After this many settles have hit that bound, the nodes are in a loop and nothing more is delivered.
+const MAX_STORMS: u32 = 8;
 
 pub struct World<'t> {
     setup: Setup,
@@ -19,6 +21,7 @@ pub struct World<'t> {
     nodes: [Option<Box<Node>>; 8],
     disks: [Store; 8],
     duplicates: bool,
+    storms: u32,
     requests: u32,
     position: usize,
     /// The node whose library was called last.
@@ -41,6 +44,7 @@ impl<'t> World<'t> {
             nodes: Default::default(),
             disks,
             duplicates: ops.iter().any(|op| op.kind == op::DUPLICATE),
+            storms: 0,
             requests: 0,
             position: 0,
             acting: 0,
@@ -218,7 +222,7 @@ impl<'t> World<'t> {
 
     /// Delivers what is in flight, then the replies, for `waves` rounds or (0) until all is quiet.
     fn settle(&mut self, waves: u32) {
-        let mut budget = MAX_DELIVERIES;
+        let mut budget = if self.storms < MAX_STORMS { MAX_DELIVERIES } else { 0 };
         for _ in 0..if waves == 0 { u32::MAX } else { waves } {
             let wave = self.net.in_flight.len().min(budget);
             if wave == 0 {
@@ -231,6 +235,7 @@ impl<'t> World<'t> {
                 }
             }
         }
+        self.storms += u32::from(budget == 0);
     }
 
     fn transmit(&mut self, packet: Packet) {
@@ -274,7 +279,7 @@ impl<'t> World<'t> {
         }
         self.settle(0);
         for round in 0..rounds {
-            if self.probe(PROBE_VALUE | round << 3) {
+            if self.storms >= MAX_STORMS || self.probe(PROBE_VALUE | round << 3) {
                 return;
             }
             // Each node in turn has the shortest timeout, as chance would give it in the end.
