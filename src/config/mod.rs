@@ -15,7 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use catalog::Catalog;
 pub use fuzz::FuzzSettings;
-pub use settings::{ModelSettings, Prices, RoleSettings, SandboxChoice, Secret, Settings};
+pub use settings::{ModelSettings, RoleSettings, SandboxChoice, Secret, Settings};
 pub use text_file::{decode_text, read_text};
 
 /// The most that a catalog or a `.env` may hold.

@@ -24,10 +24,9 @@ pub use history::{Attempt, Candidate, Ending, Iteration};
 pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestRun, VIOLATION_MARKER};
 pub use pattern::{Pattern, Provenance};
 pub use plan::{Action, LibraryOption, Plan};
-pub use progress::{Progress, ProgressRow};
+pub use progress::Progress;
 pub use protocol::{
-    AdapterEntry, BuildSettings, IssueTracker, Language, PackageName, Protocol, ProtocolType,
-    TrackerKind,
+    AdapterEntry, IssueTracker, Language, PackageName, Protocol, ProtocolType, TrackerKind,
 };
 pub use revision::{Blob, GitCommit, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};

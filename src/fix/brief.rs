@@ -39,8 +39,9 @@ impl Brief {
 
     pub fn of_finding(finding: &Finding, options: &Options) -> Self {
         let (scenario, witness) = (&finding.evidence.scenario, &finding.evidence.witness);
-        let suspect =
-            (!scenario.component.is_empty()).then(|| format!("Suspected: {}", scenario.component));
+        // The agents edit a copy of the package itself, where its files have no prefix.
+        let component = scenario.component.replace(&format!("{}/", crate::lab::PACKAGE_FOLDER), "");
+        let suspect = (!scenario.component.is_empty()).then(|| format!("Suspected: {component}"));
         let facts = [&scenario.hypothesis, &scenario.expected].into_iter().chain(&suspect);
         let steps = steps(witness);
         Self { knowledge: known(facts, options.mode), steps, ..Self::default() }

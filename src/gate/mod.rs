@@ -10,6 +10,6 @@ mod test;
 
 pub use export::{export, exportable};
 pub use input::{InputClaim, describe_input, judge_input, review_input, search_inputs};
-pub use publish::{Published, publish};
+pub use publish::publish;
 pub use replay::{Replayed, carried_over, chances, replay};
-pub use test::{Claim, Judgement, judge_test};
+pub use test::{Claim, judge_test};

@@ -42,7 +42,7 @@ pub use job::{Exit, Finished, Job};
 #[cfg(feature = "fleet")]
 pub use parcel::{Sender, Unpacked};
 pub use prepare::Program;
-pub use process::{Server, ServerHandle};
+pub use process::ServerHandle;
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use spec::TargetSpec;
 pub use target::Target;

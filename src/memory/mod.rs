@@ -35,7 +35,7 @@ use anyhow::Result;
 
 pub use self::cleanup::Repair;
 pub use self::documents::Documents;
-pub use self::findings::{Findings, Recorded};
+pub use self::findings::Findings;
 pub use self::history::{Digest, History};
 pub use self::import::Imported;
 pub use self::knowledge::{ExampleTest, Helper, Knowledge, RepoKnowledge};
@@ -44,7 +44,6 @@ pub use self::patterns::Patterns;
 pub use self::snapshot::Snapshot;
 pub use self::stats::{Stats, Tally};
 use self::store::{Area, Store};
-pub use self::summary::Rejection;
 use crate::domain::Failure;
 
 #[derive(Debug, Clone)]
