@@ -118,11 +118,6 @@ impl Ledger {
         self.0.borrow().usage
     }
 
-    /// The limit in US dollars.
-    pub fn limit(&self) -> f64 {
-        self.0.borrow().limit.nano_usd as f64 / 1e9
-    }
-
     /// Sets `worst` aside, from `hold` first. It waits for requests in flight, which always end, and
     /// never for a hold, whose owner may be the one who waits.
     pub(super) async fn reserve(
