@@ -125,6 +125,7 @@ impl Toolchain for Go {
         if !host.dir().join("go.mod").exists() {
             host.run(go(["mod", "init", "scratch"])).await?;
             host.run(go(["get", &format!("{name}@{version}")])).await?;
+            require_imports(host, name).await?;
         }
         let everything = format!("{name}/...");
         let list = ["list", "-e", "-mod=mod", "-deps", "-f", "{{with .Module}}{{.Dir}}{{end}}"];
@@ -260,6 +261,17 @@ fn tags(protocol: &Protocol) -> Option<String> {
     let flags = protocol.build.build_flags.join("=");
     let (_, tags) = flags.split_once("-tags=")?;
     Some(format!("-tags={}", tags.split('=').next()?))
+}
+
+/// Go wants the scratch module to list every module that a test imports, however indirectly. So
+/// for a moment it imports all that a test could.
+async fn require_imports(host: &Host, module: &str) -> Result<()> {
+    let importable = r#"{{if and .GoFiles (ne .Name "main")}}import _ "{{.ImportPath}}"{{end}}"#;
+    let list = go(["list", "-e", "-mod=mod", "-f", importable, &format!("{module}/...")]);
+    let imports = host.dir().join("imports.go");
+    fs::write(&imports, format!("package scratch\n{}", host.run(list).await?))?;
+    host.run(go(["list", "-e", "-mod=mod", "-deps", "."])).await?;
+    Ok(fs::remove_file(imports)?)
 }
 
 /// The distinct folders in `listed` that lie outside `root`.
