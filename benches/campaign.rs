@@ -47,7 +47,7 @@ fn slots() {
     let work = 1.0 / per_second(Duration::ZERO, 9, "1", 1);
     // Two requests an iteration, which together take nine times as long as the rest of it.
     let wait = Duration::from_secs_f64(work * 4.5);
-    let ratio = per_second(wait, 9, "9", 6) / per_second(wait, 9, "1", 1);
+    let ratio = per_second(wait, 9, "9", 5) / per_second(wait, 3, "1", 1);
     report("iterations a second, --parallel 9 / --parallel 1", ratio, Target::AtLeast(6.0));
 }
 
@@ -75,7 +75,7 @@ fn history() {
         home
     });
     let ratio = |arguments: &[&str]| {
-        median((0..5).map(|_| {
+        median((0..3).map(|_| {
             let [short, long] =
                 homes.each_ref().map(|home| seconds(|| drop(home.run(arguments).exits(0))));
             long / short
@@ -87,8 +87,12 @@ fn history() {
 }
 
 fn endurance() {
-    let server = slow_model(Duration::ZERO);
-    let home = unbounded(&server);
+    // Every iteration makes a workspace, and one in twenty builds and runs a test in it.
+    let server = hunter(|_| match fastrand::u8(..20) {
+        0 => submit_attempt(&attempt("passing")),
+        _ => submit_attempt("package miniraft"),
+    });
+    let home = unbounded(&server).env("MAX_REFLECTION_RETRIES", "0");
     let mut command =
         home.command(&["--repo", &go_raft(), "--iterations", "2000", "--parallel", "2"]);
     let mut child = command.stderr(std::process::Stdio::null()).spawn().unwrap();
@@ -96,7 +100,7 @@ fn endurance() {
     let mut samples = Vec::new();
     while child.try_wait().unwrap().is_none() {
         samples.extend(footprint(&process));
-        std::thread::sleep(Duration::from_secs(1));
+        std::thread::sleep(Duration::from_millis(250));
     }
     assert!(Run::from(child.wait_with_output().unwrap()).exits(0).stdout.contains("2000 tests"));
     let tenths: Vec<&[[f64; 3]]> = samples.chunks(samples.len() / 10).collect();

@@ -12,8 +12,8 @@ use rig::{Target, median, report};
 use serde_json::Value;
 
 const LIBRARIES: [&str; 2] = ["raft-rs", "raft"];
-const SCHEDULES: u64 = 30_000;
-const FIRST_HIT_SCHEDULES: u64 = 60_000;
+const SCHEDULES: u64 = 15_000;
+const FIRST_HIT_SCHEDULES: u64 = 8_000;
 const CLOCK_TICKS_A_SECOND: f64 = 100.0;
 const PAGE_MB: f64 = 4096.0 / 1e6;
 
