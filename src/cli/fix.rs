@@ -145,7 +145,7 @@ fn cases(invocation: &Invocation, arguments: &Arguments) -> Result<(Vec<Case>, V
             .load(arguments.finding.as_deref().unwrap_or_default())?;
         let recorded = TargetSpec::recorded(&finding.evidence.revision, &catalog);
         let spec = given.map_or(recorded.clone(), |given| given.built_like(&recorded));
-        return Ok((vec![Case::Finding(finding, spec)], Vec::new()));
+        return Ok((vec![Case::Finding(Box::new(finding), spec)], Vec::new()));
     };
     let venue =
         if given.is_some() { Venue::Repo } else { Venue::Image(arguments.image.as_deref()) };

@@ -1,6 +1,6 @@
 //! `agora --list`: the catalog, and what each entry still needs.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 
 use anyhow::Result;
 use serde::Serialize;
@@ -31,8 +31,8 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
     let mut rows = Vec::new();
     for protocol in catalog.protocols() {
         let language = protocol.language;
-        if !installed.contains_key(&language) {
-            installed.insert(language, lab.toolchain_version(language).await.is_ok());
+        if let Entry::Vacant(unknown) = installed.entry(language) {
+            unknown.insert(lab.toolchain_version(language).await.is_ok());
         }
         let source = TargetSpec::listed(protocol).ok().map(|spec| spec.describe());
         let needs = [

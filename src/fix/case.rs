@@ -20,8 +20,8 @@ use crate::tools::{CodeView, Editor};
 
 pub enum Case {
     /// Without a target, it runs in its image.
-    Sample(Sample, Option<TargetSpec>),
-    Finding(Finding, TargetSpec),
+    Sample(Box<Sample>, Option<TargetSpec>),
+    Finding(Box<Finding>, TargetSpec),
 }
 
 /// A case's code in the sandbox.
@@ -51,7 +51,7 @@ impl Case {
                 }
             }
         }
-        Self::Sample(sample, spec)
+        Self::Sample(Box::new(sample), spec)
     }
 
     pub fn cve(&self) -> Option<&str> {
@@ -129,7 +129,8 @@ impl Case {
                 let draft = lab.draft(&code.site.target).await?;
                 of_sample(sample, Site::Sandbox(code.site.clone()), draft, options).await
             }
-            (Self::Sample(sample @ Sample { image: Some(name), .. }, _), None) => {
+            (Self::Sample(sample, _), None) if sample.image.is_some() => {
+                let name = sample.image.as_deref().unwrap_or_default();
                 let (image, draft) = Image::open(lab, name, sample).await?;
                 of_sample(sample, Site::Image(image), draft, options).await
             }

@@ -39,7 +39,7 @@ impl Lines {
     }
 
     fn pop_beyond(&mut self, allowance: usize) -> Option<(u64, Vec<u8>)> {
-        let line = self.lines.pop_front_if(|_| self.bytes > allowance)?;
+        let line = (self.bytes > allowance).then(|| self.lines.pop_front())??;
         self.bytes -= Self::weight(&line.1);
         Some(line)
     }

@@ -49,6 +49,7 @@ fn text_from_models_tests_and_diagrams_stays_inert() {
             "input": {"text": MARKUP}, "crash": MARKUP, "stack": [MARKUP],
         }),
     ];
+    let links = Regex::new(r#"(?:src|href)="(.{5})"#).unwrap();
     for witness in witnesses {
         let (home, mut finding, mut iteration) = (Home::new(), stored(BUNDLE), stored(HISTORY));
         let evidence = &mut finding["evidence"];
@@ -65,7 +66,6 @@ fn text_from_models_tests_and_diagrams_stays_inert() {
         let html = page(&home);
         assert!(html.contains("agora replay 235fb739e9") && html.contains("&lt;script&gt;"));
         assert!(!html.contains("<script") && !html.contains('\u{202e}'), "{html}");
-        let links = Regex::new(r#"(?:src|href)="(.{5})"#).unwrap();
         assert!(links.captures_iter(&html).all(|l| &l[1] == "data:" || l[1].starts_with('#')));
         let image = STANDARD.encode(&svg).replace('/', "&#x2f;");
         assert_eq!(html.contains(&image), witness["kind"] == "schedule");
