@@ -54,7 +54,16 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     for finding in findings {
         let recorded = TargetSpec::recorded(&finding.evidence.revision, &catalog);
         let spec = given.clone().map_or(recorded.clone(), |given| given.built_like(&recorded));
-        let replayed = gate::replay(&lab, &finding.evidence, &spec).await?;
+        let mut replayed = gate::replay(&lab, &finding.evidence, &spec).await?;
+        // On other code, a fix may have met one witness and not the next.
+        for other in finding.witnesses().skip(1).filter(|_| given.is_some()) {
+            if replayed == Replayed::Passed
+                && let again @ Replayed::Reproduced { .. } =
+                    gate::replay(&lab, other, &spec).await?
+            {
+                replayed = again;
+            }
+        }
         let name = text::one_line(&finding.evidence.scenario.name, 100);
         rows.push(Row { id: finding.id, name, on: spec.describe(), replayed });
     }

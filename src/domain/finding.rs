@@ -94,6 +94,12 @@ impl Finding {
         &self.signature.target
     }
 
+    /// The witnesses that have the finding's own grade, the strongest first.
+    pub fn witnesses(&self) -> impl Iterator<Item = &Evidence> {
+        let all = std::iter::once(&self.evidence).chain(&self.further);
+        all.filter(|evidence| evidence.verdict.grade() == self.grade())
+    }
+
     pub fn grade(&self) -> Grade {
         self.evidence.verdict.grade()
     }

@@ -187,7 +187,10 @@ impl BuildSettings {
         let mut public = self.clone();
         public.env.retain(|name, value| {
             let has_login = value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
-            !has_login && !words.iter().any(|word| name.to_uppercase().contains(word))
+            let passes_on = |word: &&str| value.to_uppercase().contains(word);
+            !has_login
+                && !["PASSWORD=", "TOKEN=", "AUTHORIZATION:"].iter().any(passes_on)
+                && !words.iter().any(|word| name.to_uppercase().contains(word))
         });
         public
     }

@@ -35,7 +35,8 @@ pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result
         Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await,
     };
     replayed.or_else(|error| {
-        if Failure::is_usage(&error) {
+        // A checkout may be any commit that `git bisect` has reached, so its faults are no mistake.
+        if Failure::is_usage(&error) && spec.checkout_dir().is_err() {
             return Err(error);
         }
         let said = format!("{error:#}");
@@ -95,7 +96,11 @@ pub fn carried_over(evidence: &Evidence, test: &TestFile, target: &Target) -> Te
     let current = format!("\"{}", target.package_name());
     for former in &evidence.revision.protocol.packages {
         if target.protocol().packages.iter().any(|package| package.name == target.package_name()) {
-            test.code = test.code.replace(&format!("\"{}", former.name), &current);
+            let old = format!("\"{}", former.name);
+            // `x/y` is also the start of `x/y/v2`.
+            if !(current.starts_with(&old) && test.code.contains(&current)) {
+                test.code = test.code.replace(&old, &current);
+            }
         }
     }
     if matches!(evidence.revision.origin, Origin::Package { .. }) != target.is_package() {

@@ -15,7 +15,7 @@ use super::{Hunt, Planner, Round, strategy};
 use crate::agent::Answer;
 use crate::domain::{
     Attempt, CheckStatus, Ending, Evidence, Finding, Iteration, Plan, Scenario, Signature, Source,
-    TestFile, TestRun, Usage, text,
+    TestFile, TestRun, Usage, Witness, text,
 };
 use crate::gate::{self, Claim};
 use crate::lab::RunOptions;
@@ -50,6 +50,14 @@ impl Harvest {
             usage: Usage::default(),
         };
         Self { record, transcripts: BTreeMap::new(), judged: Vec::new(), lessons: Vec::new() }
+    }
+
+    /// Whether the gate has seen this very claim. A second look would be a second throw of the dice.
+    pub fn has_judged(&self, test: &TestFile, scenario: &Scenario) -> bool {
+        self.judged.iter().any(|(_, evidence)| {
+            matches!(&evidence.witness, Witness::Test(seen) if seen.code == test.code && seen.name == test.name)
+                && evidence.scenario.faults == scenario.faults
+        })
     }
 
     pub fn attempted(&mut self, test: &TestFile, run: &TestRun) {
@@ -191,6 +199,9 @@ impl Driver<'_> {
                     let faults = faults.unwrap_or_else(|| scenario.faults.clone());
                     let steps = steps.unwrap_or_else(|| scenario.steps.clone());
                     let declared = Scenario { faults, steps, ..scenario.clone() };
+                    if self.harvest.has_judged(&test, &declared) {
+                        return Ok(Ending::Gated);
+                    }
                     let failure = self.gate(&declared, &test, &run).await?;
                     match supervisor.next(Event::Judged { check_failed: failure.is_some() }) {
                         Step::End(ending) => return Ok(ending),

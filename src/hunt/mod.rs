@@ -146,7 +146,10 @@ impl Hunter for Hunt {
         for line in summary.findings.iter_mut().filter(|line| against_base && confirmed(line)) {
             self.services.progress.stage(self.target.name(), "replaying on the base");
             let finding = self.services.memory.findings().load(&line.id)?;
-            let replayed = gate::replay(&self.services.lab, &finding.evidence, &base).await?;
+            let origin = &self.target.revision().origin;
+            let ours = finding.witnesses().find(|evidence| evidence.revision.origin == *origin);
+            let evidence = ours.unwrap_or(&finding.evidence);
+            let replayed = gate::replay(&self.services.lab, evidence, &base).await?;
             line.new = Some(!matches!(replayed, gate::Replayed::Reproduced { .. }));
         }
         Ok(())

@@ -16,7 +16,8 @@ const WHOLE_BYTES: u64 = 512 << 10;
 const MAX_KEPT_BYTES: u64 = 4 << 20;
 const LOCKFILES: [&str; 3] = ["Cargo.lock", "go.sum", "package-lock.json"];
 /// What Agora keeps in a home, which may lie inside the checkout.
-const HOME_FILES: [&str; 3] = ["data", "bug_reports", "agora-dismissed.yaml"];
+const HOME_FILES: &str = "bug_reports agora-dismissed.yaml data/.locks data/ablations data/damaged \
+    data/embeddings data/fix data/fuzz data/pattern_memory data/repo_knowledge data/test_history";
 
 pub type KeptFiles = BTreeMap<String, Option<Blob>>;
 
@@ -37,12 +38,18 @@ pub fn is_lockfile(path: &Path) -> bool {
 impl Checkout {
     pub async fn read(lab: &Lab, dir: &Path) -> Result<Self> {
         let home = lab.settings.home.canonicalize().unwrap_or_else(|_| lab.settings.home.clone());
-        let mut private = HOME_FILES.map(|name| home.join(name)).to_vec();
+        let mut private: Vec<PathBuf> = HOME_FILES.split(' ').map(|name| home.join(name)).collect();
+        // The rest of `data/` is the project's own only where git tracks something in it.
+        let data = home.join("data");
+        if home == dir && data.is_dir() && git::tracked(&lab.host().at(&data)).await.is_empty() {
+            private.push(data);
+        }
         private.push(lab.cache.root().to_owned());
         private.extend((home != dir).then_some(home));
         let skip = move |entry: &DirEntry| {
             let name = entry.file_name().to_string_lossy();
-            matches!(&*name, ".git" | ".env" | ".gradle" | "__pycache__")
+            matches!(&*name, ".git" | ".env" | ".envrc" | ".gradle" | "__pycache__")
+                || (name.starts_with(".env.") && name != ".env.example")
                 || private.iter().any(|path| path == entry.path())
                 || (entry.file_type().is_dir() && is_build_output(entry.path()))
         };

@@ -169,3 +169,31 @@ fn a_failure_that_does_not_repeat_is_only_suspected() {
         "{finding}"
     );
 }
+
+#[test]
+fn a_refuted_test_gets_no_second_review_by_being_submitted_again() {
+    let server = hunter(|request| match request.number {
+        2 => Reply::tool(
+            "submit_review",
+            json!({"verdict": "refuted", "reason": "it forges a vote"}),
+        ),
+        _ => vote_bug().play(request),
+    });
+    let home = Home::with_model(&server);
+    let summary = hunt(&home, &vote_bug().planted(&home), &["--iterations", "1"]);
+    assert_eq!(
+        (&summary["tests_run"], &summary["findings"][0]["grade"]),
+        (&json!(2), &json!("suspected"))
+    );
+    assert_eq!(asked(&server, "submit_review").len(), 1);
+}
+
+#[test]
+fn a_projects_own_data_folder_is_built_where_the_checkout_is_the_home() {
+    let home = Home::new();
+    home.write("go.mod", "module example.com/home\n");
+    home.write("home.go", "package home\n\nimport _ \"example.com/home/data\"\n");
+    home.write("data/data.go", "package data\n");
+    commit(&home.path().display().to_string());
+    home.run(&["doctor", "--repo", "."]).exits(0).says("builds in the sandbox");
+}

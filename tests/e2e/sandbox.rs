@@ -65,7 +65,7 @@ fn the_shell_sees_no_secret_no_network_and_writes_only_its_workspace() {
         let home = Home::new().env("AGORA_SANDBOX", sandbox).env("COMPANY_PASSWORD", "hunter2");
         let dir = home.path().display().to_string();
         let server = shell_user(format!(
-            "cat .env data/note {dir}/.env {dir}/data/note; env; echo x > {dir}/escaped; \
+            "cat .env .env.local data/note {dir}/.env {dir}/data/note; env; echo x > {dir}/escaped; \
              echo x >> go.mod && echo wrote-inside; \
              bash -c 'exec 3<>/dev/tcp/127.0.0.1/{port}' && echo connected-outside"
         ));
@@ -73,6 +73,7 @@ fn the_shell_sees_no_secret_no_network_and_writes_only_its_workspace() {
         home.write("go.mod", "module example.com/home\n");
         home.write("home.go", "package home\n");
         home.write("data/note", "private-note");
+        home.write(".env.local", "private-note");
         home.write(
             ".env",
             format!("OPENROUTER_BASE_URL={}\nOPENROUTER_API_KEY={KEY}\n", server.url()),
