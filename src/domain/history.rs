@@ -26,6 +26,27 @@ pub struct Iteration {
     pub usage: Usage,
 }
 
+impl Iteration {
+    /// An iteration that starts now and has done nothing yet.
+    pub fn begin(repo: &str, source: Source, parent: Option<String>) -> Self {
+        Self {
+            id: format!("{:032x}", fastrand::u128(..)),
+            repo: repo.to_owned(),
+            source,
+            started: Timestamp::now(),
+            seconds: 0.0,
+            model: None,
+            scenario: None,
+            parent,
+            attempts: Vec::new(),
+            schedules: 0,
+            candidates: Vec::new(),
+            ending: Ending::Stopped,
+            usage: Usage::default(),
+        }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
     pub path: String,

@@ -143,7 +143,8 @@ impl Judge {
     }
 
     async fn proof_failure(&self, proof: &Baseline, patch: &Patch) -> Result<Option<Verification>> {
-        for (probe, before) in &proof.0 {
+        // One pass of a flaky proof would verify any edit.
+        for (probe, before) in proof.0.iter().flat_map(|run| [run; 3]) {
             let after = self.site.run(probe, patch).await?;
             let (ruling, what, tests) = match tally::unmended(before, &after) {
                 _ if before.built && !after.built => return Ok(Some(unbuilt(&after))),
@@ -172,8 +173,7 @@ impl Judge {
             let broken = tally::broken(before, &after);
             for _ in 0..if broken.is_empty() { 0 } else { PASSES_AFTER_A_FAILURE } {
                 let again = self.site.run(probe, patch).await?;
-                let mut still = tally::broken(before, &again);
-                still.retain(|test| broken.contains(test));
+                let still = tally::broken(before, &again);
                 if !still.is_empty() {
                     let detail = listed("the patch breaks other tests", &still);
                     return Ok(Some(Ruling::Regression.because(detail, &again.output)));

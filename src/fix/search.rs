@@ -27,9 +27,13 @@ impl FreshSearch<'_> {
     /// Objects if `patched` still has the finding's bug, or has one that the unpatched code lacks.
     pub async fn failure(&self, patched: &TargetSpec) -> Result<Option<Verification>> {
         let found = self.bugs(patched).await?;
-        if let Some((_, evidence)) =
-            found.iter().find(|(bug, _)| same(bug, &self.finding.signature))
-        {
+        // A patch can move a crash to another caller, which changes its stack but is no fix.
+        let own = &self.finding.signature;
+        let survives = |bug: &Signature| {
+            let shared = |frame: &str| own.place.split(" < ").any(|known| known == frame);
+            bug.property == own.property && bug.place.split(" < ").any(shared)
+        };
+        if let Some((_, evidence)) = found.iter().find(|(bug, _)| survives(bug)) {
             return Ok(Some(Self::objection(Ruling::StillFails, "the same bug", evidence)));
         }
         let mut earlier = None;

@@ -166,19 +166,14 @@ impl Fuzzing<'_> {
         summary.tests_run += driver.attempts.len() as u64;
         *summary.iterations.entry(name.to_owned()).or_default() += 1;
         let iteration = Iteration {
-            id: format!("{:016x}", fastrand::u64(..)),
-            repo: name.to_owned(),
-            source: Source::Fuzz,
             started,
             seconds: clock.elapsed().as_secs_f64(),
             model: Some(model.name("prototyper")),
-            scenario: None,
-            parent: None,
             attempts: driver.attempts,
-            schedules: 0,
             candidates: driver.candidates,
             ending,
             usage,
+            ..Iteration::begin(name, Source::Fuzz, None)
         };
         self.services.memory.history().record(&iteration, &json!(driver.agents.transcripts))
     }

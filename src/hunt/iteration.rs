@@ -15,7 +15,7 @@ use super::{Hunt, Planner, Round, strategy};
 use crate::agent::Answer;
 use crate::domain::{
     Attempt, CheckStatus, Ending, Evidence, Finding, Iteration, Plan, Scenario, Signature, Source,
-    TestFile, TestRun, Usage, Witness, text,
+    TestFile, TestRun, Witness, text,
 };
 use crate::gate::{self, Claim};
 use crate::lab::RunOptions;
@@ -34,21 +34,7 @@ pub struct Harvest {
 
 impl Harvest {
     pub fn new(repo: &str, source: Source, parent: Option<String>) -> Self {
-        let record = Iteration {
-            id: format!("{:032x}", fastrand::u128(..)),
-            repo: repo.to_owned(),
-            source,
-            started: Timestamp::now(),
-            seconds: 0.0,
-            model: None,
-            scenario: None,
-            parent,
-            attempts: Vec::new(),
-            schedules: 0,
-            candidates: Vec::new(),
-            ending: Ending::Stopped,
-            usage: Usage::default(),
-        };
+        let record = Iteration::begin(repo, source, parent);
         Self { record, transcripts: BTreeMap::new(), judged: Vec::new(), lessons: Vec::new() }
     }
 

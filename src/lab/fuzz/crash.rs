@@ -124,7 +124,8 @@ fn keep_cycle(owned: &mut Vec<(String, &Frame, bool)>) {
     }
     if counts.values().any(|count| *count > 2) {
         owned.retain(|(file, frame, _)| counts[&(file.clone(), frame.line)] > 2);
-        owned.sort_by_key(|(file, frame, _)| (file.clone(), frame.line));
+        // A cycle that runs through the harness is the harness's.
+        owned.sort_by_key(|(file, frame, own)| (*own, file.clone(), frame.line));
         owned.dedup_by_key(|(file, frame, _)| (file.clone(), frame.line));
     }
 }
