@@ -11,9 +11,9 @@ use rig::support::{Home, Run};
 use rig::{Target, median, report};
 use serde_json::Value;
 
-const LIBRARIES: [&str; 2] = ["raft-rs", "raft"];
+/// Each with the schedules that a seed gets for its first hits.
+const LIBRARIES: [(&str, u64); 2] = [("raft-rs", 60_000), ("raft", 8_000)];
 const SCHEDULES: u64 = 15_000;
-const FIRST_HIT_SCHEDULES: u64 = 8_000;
 const CLOCK_TICKS_A_SECOND: f64 = 100.0;
 const PAGE_MB: f64 = 4096.0 / 1e6;
 
@@ -26,11 +26,11 @@ struct Measured {
 
 fn main() {
     let only_first_hit = std::env::args().any(|argument| argument == "first-hit");
-    for library in LIBRARIES {
+    for (library, schedules) in LIBRARIES {
         // Builds the adapter, which no figure includes.
         search(library, 1, &[]);
         if only_first_hit {
-            first_hits(library);
+            first_hits(library, schedules);
         } else {
             speed_and_memory(library);
         }
@@ -72,15 +72,11 @@ fn speed_and_memory(library: &str) {
 }
 
 /// The median over ten seeds. A seed that never hits a bug counts as infinitely late.
-fn first_hits(library: &str) {
+fn first_hits(library: &str, schedules: u64) {
     let mut hits: BTreeMap<String, [Vec<(f64, f64)>; 2]> = BTreeMap::new();
     for (mode, flags) in [&[][..], &["--plain-random"]].into_iter().enumerate() {
         for seed in 1..=10 {
-            let run = search(
-                library,
-                FIRST_HIT_SCHEDULES,
-                &[flags, &["--seed", &seed.to_string()]].concat(),
-            );
+            let run = search(library, schedules, &[flags, &["--seed", &seed.to_string()]].concat());
             for seen in run.result["sightings"].as_array().unwrap() {
                 let first =
                     ["first_schedule", "first_seconds"].map(|key| seen[key].as_f64().unwrap());
