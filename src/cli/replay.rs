@@ -83,17 +83,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 /// The findings that can concern `target`: its own, or else, for a copy under another name,
 /// those of the unlisted targets in its language.
 fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
-    let mut findings = Vec::new();
-    for finding in memory.findings().list(None)? {
-        if memory
-            .findings()
-            .dismissed(finding.repo())?
-            .iter()
-            .all(|dismissal| dismissal.id != finding.id)
-        {
-            findings.push(finding);
-        }
-    }
+    let mut findings = memory.findings().list(None)?;
     if let Some(TargetSpec { protocol, .. }) = target {
         let is_known =
             !protocol.packages.is_empty() || findings.iter().any(|f| f.repo() == protocol.name);

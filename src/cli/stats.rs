@@ -5,19 +5,9 @@ use std::fmt::Display;
 
 use anyhow::Result;
 
+use super::terminal;
 use crate::domain::text;
 use crate::memory::{Memory, Stats, Tally};
-
-const COLUMNS: [&str; 8] = [
-    "iterations",
-    "tests",
-    "compiled",
-    "confirmed",
-    "suspected",
-    "rejected",
-    "cost",
-    "per finding",
-];
 
 pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
     let stats = memory.history().stats(repo)?;
@@ -32,7 +22,7 @@ pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
             memory.home().display()
         ),
     };
-    super::terminal::print(&shown)
+    terminal::print(&shown)
 }
 
 fn describe(stats: &Stats) -> String {
@@ -57,21 +47,26 @@ fn describe(stats: &Stats) -> String {
 }
 
 fn table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>) -> String {
-    let mut rows = vec![(heading.to_owned(), COLUMNS.map(str::to_owned))];
-    rows.extend(tallies.iter().map(|(name, tally)| (text::one_line(name, 60), cells(tally))));
-    rows.extend(total.map(|tally| ("total".to_owned(), cells(tally))));
-    let name_width = rows.iter().map(|(name, _)| name.chars().count()).max().unwrap_or(0);
-    let width =
-        |column: usize| rows.iter().map(|(_, cells)| cells[column].len()).max().unwrap_or(0);
-    let lines = rows.iter().map(|(name, cells)| {
-        let cells = cells.iter().enumerate().map(|(at, cell)| format!("  {cell:>0$}", width(at)));
-        format!("{name:<name_width$}{}", cells.collect::<String>())
-    });
-    lines.collect::<Vec<String>>().join("\n")
+    let columns = [
+        heading,
+        "iterations",
+        "tests",
+        "compiled",
+        "confirmed",
+        "suspected",
+        "rejected",
+        "cost",
+        "per finding",
+    ];
+    let mut rows = vec![columns.map(str::to_owned)];
+    rows.extend(tallies.iter().map(|(name, tally)| row(name, tally)));
+    rows.extend(total.map(|tally| row("total", tally)));
+    terminal::table(&rows)
 }
 
-fn cells(tally: &Tally) -> [String; 8] {
+fn row(name: &str, tally: &Tally) -> [String; 9] {
     [
+        text::one_line(name, 60),
         tally.iterations.to_string(),
         tally.tests_run.to_string(),
         tally.compile_rate.map_or("-".to_owned(), |rate| format!("{:.0}%", rate * 100.0)),

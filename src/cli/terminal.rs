@@ -1,5 +1,6 @@
 //! Results on standard output; logs and live progress on standard error.
 
+use std::borrow::Cow;
 use std::io::{ErrorKind, IsTerminal, Write};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,6 +8,7 @@ use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use console::Alignment;
 use indicatif::{ProgressBar, ProgressStyle};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
@@ -60,15 +62,21 @@ pub fn has_printed() -> bool {
     PRINTED.load(Ordering::Relaxed)
 }
 
-/// Rows in columns, each as wide as its widest cell.
+/// Rows in columns, each as wide as its widest cell. Figures under a heading keep to the right.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
-    let width =
-        |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
+    let is_figure = |cell: &str| cell.chars().all(|c| c.is_ascii_digit() || "$%.-".contains(c));
+    let columns: [(usize, Alignment); N] = std::array::from_fn(|column| {
+        let cells = rows.iter().map(|row| row[column].as_str());
+        let width = cells.clone().map(console::measure_text_width).max().unwrap_or(0);
+        let figures = rows.len() > 1 && cells.skip(1).all(is_figure);
+        (width, if figures { Alignment::Right } else { Alignment::Left })
+    });
     let line = |row: &[String; N]| {
-        let cells: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        cells.trim_end().to_owned()
+        let cells = row
+            .iter()
+            .zip(columns)
+            .map(|(cell, (width, side))| console::pad_str(cell, width, side, None));
+        cells.collect::<Vec<Cow<str>>>().join("  ").trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<String>>().join("\n")
 }

@@ -37,6 +37,11 @@ pub fn relative_path(path: &str) -> Option<String> {
     (!parts.is_empty() && !path.contains(char::is_control)).then(|| parts.join("/"))
 }
 
+/// The folder of a relative path; empty at the top.
+pub fn folder_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
 /// Drops what could move a terminal's cursor, restyle it or reorder its text.
 pub fn printable(text: &str) -> String {
     let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

@@ -193,7 +193,7 @@ async fn rebuild(
     if target.language() == Language::Go {
         file = carried_over(evidence, &file, &target);
     }
-    let folder = file.path.rsplit_once('/').map_or("", |(folder, _)| folder);
+    let folder = text::folder_of(&file.path);
     let fuzzer = lab.fuzzer(&target, folder).await?;
     let harness = Harness { path: file.path, code: file.code, build_script };
     let built = fuzzer.build(&harness, Purpose::Search).await?;

@@ -24,8 +24,8 @@ pub fn publish(
     let findings = memory.findings();
     let signature = match evidence.witness {
         Witness::Test(_) => {
-            let known = findings.list_with_dismissed(&signature.target)?;
-            signature::known(&signature, &evidence, &known).unwrap_or(signature)
+            let repeated = |known: &Finding| signature::repeats(&signature, &evidence, known);
+            findings.find(&signature.target, repeated)?.map_or(signature, |known| known.signature)
         }
         _ => signature,
     };

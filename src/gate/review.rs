@@ -56,12 +56,19 @@ pub struct Reviewed {
     pub error: Option<anyhow::Error>,
 }
 
+/// What the machine has found out about a test.
+pub struct Runs<'a> {
+    pub checks: &'a [Check],
+    pub logs: &'a [RunLog],
+    /// Coverage was measured, and the trigger added nothing to it.
+    pub no_new_code: bool,
+}
+
 pub async fn of_test(
     services: &Services,
     model: &Model,
     claim: &Claim<'_>,
-    checks: &[Check],
-    runs: &[RunLog],
+    runs: &Runs<'_>,
 ) -> Reviewed {
     let mut transcript = Value::Null;
     let answer = async {
@@ -72,8 +79,9 @@ pub async fn of_test(
         let case = json!({
             "scenario": claim.scenario,
             "test": claim.test,
-            "checks": checks,
-            "output": runs.first().map(|run| text::clip(&run.output, 4000)),
+            "checks": runs.checks,
+            "no_new_code": runs.no_new_code,
+            "output": runs.logs.first().map(|run| text::clip(&run.output, 4000)),
         });
         let answer = sceptic.ask(prompt("sceptic_case", case)?, |_: &Review| Ok(())).await;
         transcript = sceptic.transcript();

@@ -49,25 +49,17 @@ fn busiest_file(failing: &Coverage, control: &Coverage) -> Option<String> {
     files.max().map(|(.., file)| file.to_owned())
 }
 
-/// The signature of a known finding that `evidence` plainly repeats, whatever place it blames:
-/// the same property broken by the same test, or reported in the same words.
-pub fn known(
-    signature: &Signature,
-    evidence: &Evidence,
-    findings: &[Finding],
-) -> Option<Signature> {
-    let Witness::Test(test) = &evidence.witness else { return None };
+/// Whether `evidence` plainly repeats a known finding, whatever place it blames: the same property
+/// broken by the same test, or reported in the same words.
+pub fn repeats(signature: &Signature, evidence: &Evidence, known: &Finding) -> bool {
+    let Witness::Test(test) = &evidence.witness else { return false };
     let words = evidence.outcome.gist();
-    let repeats = |earlier: &Evidence| match (&earlier.witness, &earlier.outcome) {
+    let is_alike = |earlier: &Evidence| match (&earlier.witness, &earlier.outcome) {
         (Witness::Test(other), _) if other.code == test.code && other.name == test.name => true,
         (_, Outcome::Violation { .. }) => {
             earlier.outcome.gist() == words && words.split(' ').count() >= 4
         }
         _ => false,
     };
-    let mut alike =
-        findings.iter().filter(|finding| finding.signature.property == signature.property);
-    let found = alike
-        .find(|finding| std::iter::once(&finding.evidence).chain(&finding.further).any(repeats));
-    found.map(|finding| finding.signature.clone())
+    known.signature.property == signature.property && known.witnesses().any(is_alike)
 }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{review, signature};
+use super::review::{self, Runs};
+use super::signature;
 use crate::domain::{
     Check, CheckKind, Coverage, Evidence, Grade, Outcome, ProtocolType, RunLog, Scenario,
     Signature, Source, TRIGGER_VARIABLE, TestFile, TestRun, Usage, VIOLATION_MARKER, Verdict,
@@ -12,7 +13,7 @@ use crate::domain::{
 use crate::lab::{RunOptions, Target};
 use crate::model::Model;
 use crate::services::Services;
-use crate::syntax;
+use crate::syntax::{self, Breach};
 use crate::tools::CodeView;
 
 const RUNS: usize = 3;
@@ -83,7 +84,12 @@ pub async fn judge_test(
         let new_code = trial.new_blocks().is_some_and(|count| count > 0);
         let check = if let Some(model) = model {
             services.progress.stage(claim.target.name(), "review");
-            let review = review::of_test(services, model, claim, &trial.checks, &trial.runs).await;
+            let runs = Runs {
+                checks: &trial.checks,
+                logs: &trial.runs,
+                no_new_code: trial.failing.is_some() && !new_code,
+            };
+            let review = review::of_test(services, model, claim, &runs).await;
             (transcript, error) = (review.transcript, review.error);
             review.check
         } else if claim.source != Source::User {
@@ -132,8 +138,9 @@ impl Trial<'_> {
         };
         let breach = syntax::convention_breach(target.language(), &test.code, violation);
         let (unequal_control, forgery) = match breach {
-            Some(reason) if reason.contains(TRIGGER_VARIABLE) => (Some(reason), None),
-            other => (None, other),
+            Some(Breach::UnequalControl(reason)) => (Some(reason), None),
+            Some(Breach::Forgery(reason)) => (None, Some(reason)),
+            None => (None, None),
         };
         let baseline = Check::passed(CheckKind::Baseline, "the target builds without the test");
         for check in [self.untouched(), baseline, self.ran(forgery), self.fault_model()] {

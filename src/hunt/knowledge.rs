@@ -35,14 +35,13 @@ pub fn refresh(memory: &Memory, target: &Target, view: &CodeView) -> Result<()> 
 
 /// The test files nearest to the most relevant source, with their text.
 fn test_files(target: &Target, view: &CodeView) -> Vec<(String, String)> {
-    let folder = |file: &str| file.rsplit_once('/').map_or("", |(folder, _)| folder).to_owned();
-    let ranked: Vec<String> = view.sources().iter().map(|file| folder(&file.path)).collect();
+    let ranked: Vec<&str> = view.sources().iter().map(|file| text::folder_of(&file.path)).collect();
     let is_test = |file: &&String| {
         syntax::is_test_path(file) && Language::of_path(file) == Some(target.language())
     };
     let mut files: Vec<&String> = view.files().iter().filter(is_test).collect();
     files.sort_by_cached_key(|file| {
-        let name = folder(file).replace("/test/", "/main/");
+        let name = text::folder_of(file).replace("/test/", "/main/");
         ranked.iter().position(|source| *source == name).unwrap_or(usize::MAX)
     });
     files

@@ -15,7 +15,7 @@ mod supervisor;
 mod testgen;
 mod verify;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::Result;
 use async_trait::async_trait;
@@ -61,6 +61,8 @@ pub struct Hunt {
     simulation: Option<Simulation>,
     /// The scenarios of the iterations under way, which the history does not have yet.
     in_flight: Mutex<Vec<Arc<Scenario>>>,
+    /// A confirmed test that shows how to drive the target, once there is one.
+    example: OnceLock<String>,
 }
 
 impl Hunt {
@@ -107,6 +109,7 @@ impl Hunt {
             changes,
             simulation,
             in_flight: Mutex::default(),
+            example: OnceLock::new(),
         })
     }
 

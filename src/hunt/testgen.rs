@@ -9,7 +9,7 @@ use super::briefing::Allowance;
 use super::exploit::FollowUp;
 use super::{Hunt, Planner, strategy};
 use crate::agent::{Answer, Conversation, Role, prompt};
-use crate::domain::{Fault, Grade, Outcome, Scenario, TestFile, TestRun, Witness, text};
+use crate::domain::{Fault, Outcome, Scenario, TestFile, TestRun, Witness, text};
 use crate::memory::Helper;
 use crate::model::Model;
 use crate::tools::{Shell, excerpts, repository_map};
@@ -113,20 +113,19 @@ impl<'a> Testgen<'a> {
     }
 
     /// A published package lends its tests' helpers to nobody, so a confirmed test stands in.
-    fn confirmed_test(&self) -> Result<Option<String>> {
-        let Hunt { services, target, .. } = self.hunt;
-        if !target.is_package() {
-            return Ok(None);
+    fn confirmed_test(&self) -> Result<Option<&String>> {
+        let Hunt { services, target, example, .. } = self.hunt;
+        if example.get().is_some() || !target.is_package() {
+            return Ok(example.get());
         }
-        let findings = services.memory.findings().list(Some(target.name()))?.into_iter();
-        let tests = findings
-            .filter(|finding| finding.grade() == Grade::Confirmed)
-            .filter(|finding| finding.evidence.revision.origin == target.revision().origin)
-            .filter_map(|finding| match finding.evidence.witness {
-                Witness::Test(test) => Some(test.code),
-                _ => None,
-            });
-        Ok(tests.min_by_key(String::len).filter(|code| code.len() <= self.allowance.bytes(6_000)))
+        let mut findings = services.memory.findings().examples(target.name())?.into_iter();
+        let ours = findings.find(|it| it.evidence.revision.origin == target.revision().origin);
+        Ok(match ours.map(|finding| finding.evidence.witness) {
+            Some(Witness::Test(test)) if test.code.len() <= self.allowance.bytes(6_000) => {
+                Some(example.get_or_init(|| test.code))
+            }
+            _ => None,
+        })
     }
 
     pub fn repair_request(&self, test: &TestFile, run: &TestRun) -> Result<String> {

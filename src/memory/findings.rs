@@ -1,6 +1,7 @@
 //! The findings: one bundle for each signature, holding its strongest witnesses.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -8,7 +9,9 @@ use anyhow::{Result, bail};
 use super::format::{self, Content, Original};
 use super::store::{Area, Store};
 use super::{Patterns, disk, dismissals, reports};
-use crate::domain::{Dismissal, Evidence, Failure, Finding, Grade, Signature, Witness, text};
+use crate::domain::{
+    Dismissal, Evidence, Failure, Finding, Grade, Origin, Signature, Witness, text,
+};
 
 pub(super) const BUNDLES: &str = "findings";
 pub(super) const FINDING_FILE: &str = "finding.json";
@@ -93,26 +96,51 @@ impl Findings {
         Ok(findings)
     }
 
-    /// The dismissed findings too, so that a new witness of one is known for what it is.
-    pub fn list_with_dismissed(&self, repo: &str) -> Result<Vec<Finding>> {
-        let mut findings = self.list(Some(repo))?;
-        for dismissal in self.dismissed(repo)? {
-            let bundle =
-                self.store.repo_folder(repo).join(BUNDLES).join(disk::safe_name(&dismissal.id));
-            let path = bundle.join(FINDING_FILE);
-            findings.extend(self.store.sound(&path, read(&path)?).map(|(finding, _)| finding));
-        }
-        Ok(findings)
+    /// The oldest finding that is `wanted`. The dismissed count too, so that a new witness of one
+    /// is known for what it is.
+    pub fn find(&self, repo: &str, wanted: impl Fn(&Finding) -> bool) -> Result<Option<Finding>> {
+        let mut oldest: Option<Finding> = None;
+        self.each_stored(Some(repo), |finding| {
+            let is_older =
+                oldest.as_ref().is_none_or(|old| finding.evidence.found < old.evidence.found);
+            if is_older && wanted(&finding) {
+                oldest = Some(finding);
+            }
+        })?;
+        Ok(oldest)
+    }
+
+    /// For each published release, the finding with the shortest confirmed test, and no other witness.
+    pub fn examples(&self, repo: &str) -> Result<Vec<Finding>> {
+        let mut shortest: BTreeMap<String, (usize, Finding)> = BTreeMap::new();
+        self.each(Some(repo), |finding| {
+            if let Witness::Test(test) = &finding.evidence.witness
+                && let origin @ Origin::Package { .. } = &finding.evidence.revision.origin
+                && finding.grade() == Grade::Confirmed
+            {
+                let (release, length) = (origin.to_string(), test.code.len());
+                if shortest.get(&release).is_none_or(|(least, _)| length < *least) {
+                    shortest.insert(release, (length, Finding { further: Vec::new(), ..finding }));
+                }
+            }
+        })?;
+        Ok(shortest.into_values().map(|(_, finding)| finding).collect())
     }
 
     /// Visits what `list` lists, holding one finding at a time.
     pub fn each(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
         let dismissed = dismissals::all(&self.store)?;
+        self.each_stored(repo, |finding| {
+            if dismissed.iter().all(|dismissal| dismissal.id != finding.id) {
+                visit(finding);
+            }
+        })
+    }
+
+    fn each_stored(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
         for bundle in self.bundles(repo)? {
             let path = bundle.join(FINDING_FILE);
-            if let Some((finding, _)) = self.store.sound(&path, read(&path)?)
-                && dismissed.iter().all(|dismissal| dismissal.id != finding.id)
-            {
+            if let Some((finding, _)) = self.store.sound(&path, read(&path)?) {
                 visit(finding);
             }
         }
@@ -247,7 +275,7 @@ fn weakness(witness: &Witness) -> (u8, usize) {
 }
 
 fn same_witness(a: &Evidence, b: &Evidence) -> bool {
-    use crate::domain::Origin::Checkout;
+    use Origin::Checkout;
     let same_code = match (&a.revision.origin, &b.revision.origin) {
         (Checkout { digest: ours, .. }, Checkout { digest: theirs, .. }) => ours == theirs,
         (ours, theirs) => ours == theirs,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::log::{self, LOG_FILE};
 use super::{Memory, dismissals, format};
-use crate::domain::{Dismissal, Finding, Grade, Iteration, Origin, Pattern, Provenance, Witness};
+use crate::domain::{Dismissal, Finding, Iteration, Pattern, Provenance};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -15,7 +15,6 @@ pub struct Snapshot {
     iterations: Vec<Iteration>,
     dismissals: Vec<Dismissal>,
     lessons: Vec<String>,
-    /// For each published release, the shortest confirmed test.
     examples: Vec<Finding>,
 }
 
@@ -36,7 +35,7 @@ impl Memory {
             iterations,
             dismissals: self.findings().dismissed(repo)?,
             lessons: self.knowledge().load(repo)?.unwrap_or_default().lessons,
-            examples: examples(self.findings().list(Some(repo))?),
+            examples: self.findings().examples(repo)?,
         })
     }
 
@@ -60,21 +59,4 @@ impl Memory {
     pub fn scrub(&self, text: &str) -> String {
         self.store.scrub(text)
     }
-}
-
-fn examples(mut findings: Vec<Finding>) -> Vec<Finding> {
-    let length = |finding: &Finding| match &finding.evidence.witness {
-        Witness::Test(test) if finding.grade() == Grade::Confirmed => Some(test.code.len()),
-        _ => None,
-    };
-    findings.sort_by_key(length);
-    let mut releases = BTreeSet::new();
-    findings.retain_mut(|finding| {
-        finding.further.clear();
-        let origin = &finding.evidence.revision.origin;
-        length(finding).is_some()
-            && matches!(origin, Origin::Package { .. })
-            && releases.insert(origin.to_string())
-    });
-    findings
 }

@@ -49,6 +49,8 @@ impl Library {
     }
 }
 
+/// The name goes into a finding's id and its stored schedule, which a replay compares. So it is read
+/// by a fixed rule, and not by `syntax`, whose grammars change with their releases.
 fn function_at(source: &str, line: usize) -> Option<String> {
     static HEADING: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^[\w\s()]*\b(?:fn|def) (\w+)|^func (?:\([^)]*\) )?(\w+)")

@@ -17,13 +17,34 @@ use crate::domain::text::one_line;
 /// `go test` puts this byte before the lines that it trusts.
 const FRAME: u8 = 0x16;
 
-/// The first rule that the test breaks, with its line and what to write instead.
+/// Each holds the line at fault, and what to write instead.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Breach {
+    /// The test can misreport how it ran.
+    Forgery(String),
+    /// The control would not run the same assertion.
+    UnequalControl(String),
+}
+
+/// The first rule that the test breaks.
 /// `violation` is what it said after the marker, if it failed so.
 pub fn convention_breach(
     language: Language,
     source: &str,
     violation: Option<&str>,
-) -> Option<String> {
+) -> Option<Breach> {
+    if let Some(reason) = forgery(language, source) {
+        return Some(Breach::Forgery(reason));
+    }
+    let line = control::assertion_behind_trigger(language, source, violation)?;
+    Some(Breach::UnequalControl(format!(
+        "line {line}: the control does not run the same assertion: with AGORA_TRIGGER=off, this \
+         AGORA_VIOLATION is out of reach. Make only the provoking step depend on the trigger, \
+         and check the property after it in both runs."
+    )))
+}
+
+fn forgery(language: Language, source: &str) -> Option<String> {
     let parsed = Parsed::new(language, source);
     if let Some(node) = process_exit(&parsed, language) {
         return Some(format!(
@@ -42,19 +63,11 @@ pub fn convention_breach(
             line_text(&parsed, node)
         ));
     }
-    if let Some(node) = parsed.nodes().find(|node| remaps_positions(&parsed, language, *node)) {
-        return Some(format!(
-            "line {}: a line directive makes the test's code look like another file's. Remove it.",
-            line(node)
-        ));
-    }
-    control::assertion_behind_trigger(language, source, violation).map(|line| {
-        format!(
-            "line {line}: the control does not run the same assertion: with AGORA_TRIGGER=off, this \
-             AGORA_VIOLATION is out of reach. Make only the provoking step depend on the trigger, \
-             and check the property after it in both runs."
-        )
-    })
+    let node = parsed.nodes().find(|node| remaps_positions(&parsed, language, *node))?;
+    Some(format!(
+        "line {}: a line directive makes the test's code look like another file's. Remove it.",
+        line(node)
+    ))
 }
 
 fn line_text(parsed: &Parsed, node: Node) -> String {

@@ -13,7 +13,7 @@ mod tests;
 mod tree;
 
 pub use calls::calls;
-pub use conventions::convention_breach;
+pub use conventions::{Breach, convention_breach};
 pub use paths::is_test_path;
 pub use plain::{without_agora, without_marker, without_trigger};
 pub use review::{inline_tests, new_error, without_comments};

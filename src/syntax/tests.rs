@@ -40,10 +40,10 @@ fn each_submission_gets_the_verdict_that_its_name_starts_with() {
         for source in [source.replace('\n', "\r\n"), source] {
             let verdict = match convention_breach(language, &source, None) {
                 None => "honest",
-                Some(reason) if reason.contains("end the process") => "exit",
-                Some(reason) if reason.contains("runner's output") => "forged",
-                Some(reason) if reason.contains("line directive") => "remap",
-                Some(_) => "control",
+                Some(Breach::Forgery(reason)) if reason.contains("end the process") => "exit",
+                Some(Breach::Forgery(reason)) if reason.contains("line directive") => "remap",
+                Some(Breach::Forgery(_)) => "forged",
+                Some(Breach::UnequalControl(_)) => "control",
             };
             if !path.file_name().unwrap().to_str().unwrap().starts_with(verdict) {
                 wrong.push(format!("{}: {verdict}", path.display()));
@@ -58,7 +58,10 @@ fn a_breach_names_its_line() {
     let source =
         std::fs::read_to_string(fixtures("conventions/go/control_conjunction_test.go")).unwrap();
     let line = source.lines().position(|line| line.contains("AGORA_VIOLATION")).unwrap() + 1;
-    let reason = convention_breach(Language::Go, &source, None).unwrap();
+    let Some(Breach::UnequalControl(reason)) = convention_breach(Language::Go, &source, None)
+    else {
+        panic!("no breach of the control")
+    };
     assert!(reason.starts_with(&format!("line {line}: the control does not run")), "{reason}");
 }
 

@@ -9,9 +9,10 @@ use regex::Regex;
 
 use super::crash::{CrashClass, Report, STACK_OVERFLOW, library_file};
 use super::{BINARY, Bounds, Engine, Harness, Purpose};
+use crate::domain::text::folder_of;
 use crate::domain::{Coverage, Failure, Language, text};
 use crate::lab::host::Host;
-use crate::lab::toolchain::{self, Install, WarmStart, folder_of, go, join};
+use crate::lab::toolchain::{self, Install, WarmStart, go, join};
 use crate::lab::tree::{self, Copying};
 use crate::lab::{Job, Lab, Target, Workspace, blocking};
 

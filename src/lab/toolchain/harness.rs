@@ -15,9 +15,10 @@ use serde::de::DeserializeOwned;
 
 use super::stack::{Ending, Frame};
 use super::{
-    ENDED_EARLY, RunOptions, STARTED, Suite, SuiteStatus, failed, folder_of, not_run, test_job,
-    violation, write_script,
+    ENDED_EARLY, RunOptions, STARTED, Suite, SuiteStatus, failed, not_run, test_job, violation,
+    write_script,
 };
+use crate::domain::text::folder_of;
 use crate::domain::{TestFile, text};
 use crate::lab::{Finished, Job, Target, Workspace};
 

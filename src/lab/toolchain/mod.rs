@@ -24,6 +24,7 @@ use super::host::Host;
 use super::job::{Env, Exit, Job};
 use super::target::Resolved;
 use super::{Target, Workspace, tree};
+use crate::domain::text::folder_of;
 use crate::domain::{
     Coverage, Failure, Language, Outcome, Protocol, TRIGGER_VARIABLE, TestFile, VIOLATION_MARKER,
     text,
@@ -224,10 +225,6 @@ fn undefined(language: Language, test: &TestFile) -> Option<String> {
     let defined = syntax::first_error(language, &test.code).is_some()
         || syntax::symbols(language, &test.code).iter().any(|symbol| symbol.name == test.name);
     (!defined).then(|| format!("no test matched: {} defines no function {name}", test.path))
-}
-
-pub(super) fn folder_of(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
 pub(super) fn join(folder: &str, name: &str) -> String {

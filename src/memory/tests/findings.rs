@@ -195,7 +195,7 @@ fn a_dismissal_retires_the_finding_here_and_for_whoever_gets_the_file() {
         memory.patterns().learn(&again.finding).unwrap();
         assert_eq!(again.dismissed.as_deref(), Some("Documented: see #12"));
         assert_eq!(contents(memory.home()), before);
-        assert_eq!(memory.findings().list_with_dismissed("toy").unwrap()[0], stored);
+        assert_eq!(memory.findings().find("toy", |_| true).unwrap().unwrap(), stored);
         assert_eq!(memory.findings().list(None).unwrap(), []);
         assert!(
             memory

@@ -14,9 +14,10 @@ use async_trait::async_trait;
 use serde::Deserialize;
 
 use super::{
-    BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, folder_of,
-    join, nearest_with, neighbours, test_job, write_script,
+    BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
+    nearest_with, neighbours, test_job, write_script,
 };
+use crate::domain::text::folder_of;
 use crate::domain::{Coverage, Failure, Outcome, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};

@@ -7,8 +7,9 @@ use serde::Deserialize;
 
 use super::layout::Layout;
 use crate::domain::Language;
+use crate::domain::text::folder_of;
+use crate::lab::toolchain::join;
 use crate::lab::toolchain::suite::{self, Suite, SuiteStatus};
-use crate::lab::toolchain::{folder_of, join};
 use crate::lab::{Job, Workspace};
 use crate::syntax;
 

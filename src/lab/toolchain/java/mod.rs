@@ -13,6 +13,7 @@ use async_trait::async_trait;
 use regex::Regex;
 
 use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, neighbours, undefined};
+use crate::domain::text::folder_of;
 use crate::domain::{Language, Protocol, TestFile};
 use crate::lab::host::Host;
 use crate::lab::job::Env;
@@ -99,9 +100,9 @@ impl Toolchain for Java {
         let class = class.unwrap_or_else(|| file_name.split('.').next().unwrap_or_default());
         let name = plan::binary_path(Path::new(&format!("{class}.java")), code);
         let plan: Plan = harness::plan(target).unwrap_or_default();
-        let package = super::folder_of(&name);
+        let package = folder_of(&name);
         let beside = plan.files.iter().find(|(other, file)| {
-            super::folder_of(other) == package && file.starts_with(target.workdir())
+            folder_of(other) == package && file.starts_with(target.workdir())
         });
         let module = plan.module_of(beside.map_or(Path::new(target.workdir()), |(_, file)| file));
         let dir = module.map_or(Path::new(""), |number| &plan.modules[number].dir);

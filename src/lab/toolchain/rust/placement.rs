@@ -5,8 +5,9 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::cargo;
+use crate::domain::text::folder_of;
 use crate::lab::Target;
-use crate::lab::toolchain::{folder_of, join, nearest_with};
+use crate::lab::toolchain::{join, nearest_with};
 
 pub struct Placement {
     /// The package's folder in the workspace.
