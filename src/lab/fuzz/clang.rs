@@ -3,14 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use regex::Regex;
 
-use super::crash::{Report, library_file};
-use super::{Bounds, Engine, Harness, Purpose, libfuzzer};
+use super::crash::library_file;
+use super::{Engine, Harness, Purpose};
 use crate::domain::{Coverage, Failure, Language, text};
 use crate::lab::host::{self, Host};
 use crate::lab::toolchain::{Install, join};
@@ -118,26 +117,6 @@ impl Engine for Clang {
             .env("AGORA_OUT", out.to_string_lossy())
             .env("AGORA_ALIASES", aliases(workspace).join(" "))
             .env("AGORA_COPIES", other_names(workspace, script).join(" ")))
-    }
-
-    fn search(&self, time: Duration, bounds: Bounds) -> Job {
-        libfuzzer::search(time, bounds)
-    }
-
-    fn run(&self, _: Purpose, bounds: Bounds) -> Job {
-        libfuzzer::run(bounds)
-    }
-
-    fn minimise(&self, bounds: Bounds) -> Option<Job> {
-        Some(libfuzzer::minimise(bounds))
-    }
-
-    fn executions(&self, output: &str) -> Option<u64> {
-        libfuzzer::executions(output)
-    }
-
-    fn report(&self, _: &Workspace, output: &str) -> Option<Report> {
-        libfuzzer::report(output)
     }
 
     /// Each line is a block. Only clang's own tools are sure to read its profile.

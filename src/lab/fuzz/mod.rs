@@ -53,7 +53,8 @@ struct Bounds {
     memory_mb: u64,
 }
 
-/// A job that runs the binary does so in a new folder, with its inputs in `inputs`.
+/// A job that runs the binary does so in a new folder, with its inputs in `inputs`. The
+/// defaults are libFuzzer's.
 #[async_trait]
 trait Engine: Send + Sync {
     /// What the engine needs beyond the language's toolchain, or how to install it.
@@ -75,18 +76,28 @@ trait Engine: Send + Sync {
     }
 
     /// Adds to `inputs`, and leaves a failing input in `failures`.
-    fn search(&self, time: Duration, bounds: Bounds) -> Job;
+    fn search(&self, time: Duration, bounds: Bounds) -> Job {
+        libfuzzer::search(time, bounds)
+    }
 
     /// Runs each input once. A coverage build leaves `profile` in `out`.
-    fn run(&self, purpose: Purpose, bounds: Bounds) -> Job;
+    fn run(&self, _purpose: Purpose, bounds: Bounds) -> Job {
+        libfuzzer::run(bounds)
+    }
 
     /// Leaves a smaller form of the one input in `failures`. `None` where a search does so itself.
-    fn minimise(&self, bounds: Bounds) -> Option<Job>;
+    fn minimise(&self, bounds: Bounds) -> Option<Job> {
+        Some(libfuzzer::minimise(bounds))
+    }
 
     /// How many inputs a search ran, by its output.
-    fn executions(&self, output: &str) -> Option<u64>;
+    fn executions(&self, output: &str) -> Option<u64> {
+        libfuzzer::executions(output)
+    }
 
-    fn report(&self, workspace: &Workspace, output: &str) -> Option<Report>;
+    fn report(&self, _workspace: &Workspace, output: &str) -> Option<Report> {
+        libfuzzer::report(output)
+    }
 
     async fn coverage(&self, workspace: &Workspace) -> Result<Coverage>;
 }

@@ -1,14 +1,13 @@
 //! Rust: libFuzzer through `libfuzzer-sys`, on the stable compiler, as `cargo fuzz` lays it out.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use toml::{Table, Value};
 
 use super::crash::{CrashClass, Report};
-use super::{Bounds, Engine, Harness, Purpose, clang, libfuzzer};
+use super::{Engine, Harness, Purpose, clang, libfuzzer};
 use crate::domain::{Coverage, Failure, Language};
 use crate::lab::host::{self, Host};
 use crate::lab::toolchain::{self, Install, join, rust};
@@ -127,22 +126,6 @@ impl Engine for Rust {
         let purpose = if purpose == Purpose::Search { "search" } else { "coverage" };
         let job = Job::new(build_command(workspace.target(), purpose));
         Ok(job.env("AGORA_OUT", workspace.out().to_string_lossy()))
-    }
-
-    fn search(&self, time: Duration, bounds: Bounds) -> Job {
-        libfuzzer::search(time, bounds)
-    }
-
-    fn run(&self, _: Purpose, bounds: Bounds) -> Job {
-        libfuzzer::run(bounds)
-    }
-
-    fn minimise(&self, bounds: Bounds) -> Option<Job> {
-        Some(libfuzzer::minimise(bounds))
-    }
-
-    fn executions(&self, output: &str) -> Option<u64> {
-        libfuzzer::executions(output)
     }
 
     /// Without a sanitizer libFuzzer prints no stack, so only a panic has one.

@@ -40,6 +40,8 @@ const STARTED: &str = "started";
 
 const ENDED_EARLY: &str = "the test process ended early, or its output contradicts its exit status";
 
+const OWN_TESTS_ONLY: &str = "in this language Agora runs only a project's own tests";
+
 const BASELINE: &str = "the target with its own tests (the catalog's `exclude_tests`, \
                         `build_flags` and `env` can help)";
 
@@ -76,6 +78,7 @@ pub struct Ran {
     pub coverage: Option<Coverage>,
 }
 
+/// The defaults suit a language that needs no build, and in which Agora adds no test of its own.
 #[async_trait]
 pub trait Toolchain: Send + Sync {
     /// The name of the project in `dir`, if it is one of this language's.
@@ -94,27 +97,42 @@ pub trait Toolchain: Send + Sync {
 
     /// Makes the host's folder a scratch project that depends on a published package.
     /// A bundle may already have laid its manifest and lockfile there.
-    async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved>;
+    async fn depend_on(
+        &self,
+        _host: &Host,
+        name: &str,
+        _version: Option<&str>,
+    ) -> Result<Resolved> {
+        Err(Failure::usage(format!("unpack the source of {name}, and give its path")))
+    }
 
     /// The variables of every command in a workspace.
-    fn env(&self, workspace: &Workspace) -> Env;
+    fn env(&self, _workspace: &Workspace) -> Env {
+        Env::new()
+    }
 
     fn warm_start(&self) -> WarmStart {
         WarmStart::Cold
     }
 
     /// Builds the target and its own tests, plain and for coverage, without running them.
-    async fn warm(&self, workspace: &Workspace) -> Result<()>;
+    async fn warm(&self, _workspace: &Workspace) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether a build may rewrite this file of the project.
     fn is_build_output(&self, _path: &str) -> bool {
         false
     }
 
-    fn default_test_path(&self, target: &Target, file_name: &str, code: &str) -> String;
+    fn default_test_path(&self, _target: &Target, file_name: &str, _code: &str) -> String {
+        file_name.to_owned()
+    }
 
     /// Says why a new file at `test.path` is no test file of this language.
-    fn refuses(&self, target: &Target, test: &TestFile) -> Option<String>;
+    fn refuses(&self, _target: &Target, _test: &TestFile) -> Option<String> {
+        Some(OWN_TESTS_ONLY.to_owned())
+    }
 
     /// Says why `test.name` names no test in its file. What this admits is safe in a shell command.
     fn lacks(&self, target: &Target, test: &TestFile) -> Option<String> {
@@ -129,16 +147,15 @@ pub trait Toolchain: Send + Sync {
     /// Writes `test`, which is already registered, and runs it.
     async fn run_test(
         &self,
-        workspace: &Workspace,
-        test: &TestFile,
-        options: RunOptions,
-    ) -> Result<Ran>;
+        _workspace: &Workspace,
+        _test: &TestFile,
+        _options: RunOptions,
+    ) -> Result<Ran> {
+        Ok(Ran { outcome: not_run(OWN_TESTS_ONLY), output: String::new(), coverage: None })
+    }
 
     /// Runs the target's own tests under `paths`, or all of them.
-    async fn run_suite(&self, workspace: &Workspace, _paths: &[String]) -> Result<Suite> {
-        let language = workspace.target().language();
-        Err(Failure::environment(format!("Agora cannot run a {language} project's own tests")))
-    }
+    async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite>;
 }
 
 pub fn of(language: Language) -> Result<&'static dyn Toolchain> {

@@ -8,13 +8,10 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::suite::{self, Suite, SuiteStatus};
-use super::{Ran, not_run};
 use crate::lab::{Job, Workspace};
 
 const REPORT: &str = "report.jsonl";
 const MAX_REPORT_BYTES: u64 = 256 << 20;
-
-pub const OWN_TESTS_ONLY: &str = "in this language Agora runs only a project's own tests";
 
 /// A test's latest line counts, so a reporter calls it failed when it starts.
 #[derive(Deserialize)]
@@ -48,9 +45,4 @@ pub async fn run(workspace: &Workspace, job: Job) -> Result<Suite> {
     }
     std::fs::remove_file(report)?;
     Ok(suite)
-}
-
-/// What becomes of a test that is added to such a project.
-pub fn not_supported() -> Ran {
-    Ran { outcome: not_run(OWN_TESTS_ONLY), output: String::new(), coverage: None }
 }

@@ -8,13 +8,13 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Install, Ran, RunOptions, Suite, Toolchain, env_of, join, report};
+use super::{Install, Suite, Toolchain, env_of, join, report};
 use crate::config::read_text;
-use crate::domain::{Failure, Language, Protocol, TestFile};
+use crate::domain::{Language, Protocol};
 use crate::lab::host::{self, Host};
-use crate::lab::job::{Env, Job};
+use crate::lab::job::Job;
 use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace, tree};
+use crate::lab::{Workspace, tree};
 
 /// Options of a project's own Mocha command that its tests depend on. Each takes a value.
 const MOCHA_OPTIONS: [&str; 7] = ["--require", "-r", "--ui", "-u", "--timeout", "-t", "--config"];
@@ -60,30 +60,6 @@ impl Toolchain for JavaScript {
             package: self.identify(host.dir()).unwrap_or_default(),
             ..Resolved::default()
         })
-    }
-
-    async fn depend_on(&self, _: &Host, name: &str, _: Option<&str>) -> Result<Resolved> {
-        Err(Failure::usage(format!("unpack the source of {name}, and give its path")))
-    }
-
-    fn env(&self, _: &Workspace) -> Env {
-        Env::new()
-    }
-
-    async fn warm(&self, _: &Workspace) -> Result<()> {
-        Ok(())
-    }
-
-    fn default_test_path(&self, _: &Target, file_name: &str, _: &str) -> String {
-        file_name.to_owned()
-    }
-
-    fn refuses(&self, _: &Target, _: &TestFile) -> Option<String> {
-        Some(report::OWN_TESTS_ONLY.to_owned())
-    }
-
-    async fn run_test(&self, _: &Workspace, _: &TestFile, _: RunOptions) -> Result<Ran> {
-        Ok(report::not_supported())
     }
 
     async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {

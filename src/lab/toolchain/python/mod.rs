@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{Install, Ran, RunOptions, Suite, Toolchain, env_of, report};
-use crate::domain::{Failure, Protocol, TestFile, text};
+use super::{Install, Suite, Toolchain, env_of, report};
+use crate::domain::{Protocol, text};
+use crate::lab::Workspace;
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace};
 
 /// Beside the project in its cache entry, so that no test collects what is installed there.
 const PACKAGES: &str = "python-packages";
@@ -64,10 +64,6 @@ impl Toolchain for Python {
         Ok(Resolved { needs: vec![packages], ..Resolved::default() })
     }
 
-    async fn depend_on(&self, _: &Host, name: &str, _: Option<&str>) -> Result<Resolved> {
-        Err(Failure::usage(format!("unpack the source of {name}, and give its path")))
-    }
-
     fn env(&self, workspace: &Workspace) -> Env {
         let target = workspace.target();
         let project = workspace.root().join(target.workdir());
@@ -80,22 +76,6 @@ impl Toolchain for Python {
         folders.push(target.project_dir().with_file_name(PACKAGES));
         let folders: Vec<String> = folders.iter().map(|dir| dir.display().to_string()).collect();
         env_of([("PYTHONPATH", &folders.join(":"))])
-    }
-
-    async fn warm(&self, _: &Workspace) -> Result<()> {
-        Ok(())
-    }
-
-    fn default_test_path(&self, _: &Target, file_name: &str, _: &str) -> String {
-        file_name.to_owned()
-    }
-
-    fn refuses(&self, _: &Target, _: &TestFile) -> Option<String> {
-        Some(report::OWN_TESTS_ONLY.to_owned())
-    }
-
-    async fn run_test(&self, _: &Workspace, _: &TestFile, _: RunOptions) -> Result<Ran> {
-        Ok(report::not_supported())
     }
 
     async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
