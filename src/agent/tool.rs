@@ -1,8 +1,9 @@
 //! What an agent can call, and how it is described to the model.
 
 use async_trait::async_trait;
-use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -30,11 +31,23 @@ impl ToolSpec {
         let settings = SchemaSettings::draft07().with(|settings| {
             settings.inline_subschemas = true;
             settings.meta_schema = None;
+            settings.transforms.push(Box::new(RecursiveTransform(drop_the_obvious)));
         });
         let mut schema = settings.into_generator().into_root_schema_for::<Args>();
         schema.remove("title");
         schema.remove("description");
         schema.ensure_object().entry("properties").or_insert_with(|| json!({}));
         Self { name: name.into(), description: description.into(), parameters: schema.into() }
+    }
+}
+
+/// Every request pays for every schema, and these keywords tell a model nothing.
+fn drop_the_obvious(schema: &mut Schema) {
+    let is_empty = |value: &Value| [json!(null), json!(""), json!([])].contains(value);
+    if schema.get("default").is_some_and(is_empty) {
+        schema.remove("default");
+    }
+    if schema.get("minimum").is_some() {
+        schema.remove("format");
     }
 }

@@ -77,7 +77,8 @@ fn definition(view: &CodeView, file: &str, symbol: &Symbol, max_bytes: usize) ->
     let lines = symbol.first_line - comment..=symbol.last_line;
     let (listing, shown) = numbered(&text, lines, max_bytes.saturating_sub(methods.len() + 200));
     let more = if shown < symbol.last_line {
-        format!("[continue with read_file, start_line={}]\n", shown + 1)
+        let (next, last) = (shown + 1, symbol.last_line);
+        format!("[cut: read on with read_file, path={file}, start_line={next}, end_line={last}]\n")
     } else {
         String::new()
     };

@@ -12,21 +12,18 @@ use crate::syntax::SymbolKind;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ReadFile {
-    /// Relative to the project.
     #[serde(alias = "file_path", alias = "file")]
     path: String,
-    /// The first line to show, counted from 1.
     #[serde(default, deserialize_with = "line_number")]
     start_line: Option<usize>,
-    /// The last line to show.
     #[serde(default, deserialize_with = "line_number")]
     end_line: Option<usize>,
 }
 
 impl Query for ReadFile {
     const NAME: &str = "read_file";
-    const DESCRIPTION: &str = "Shows numbered lines of a file, about 200 at a time. \
-        A long file with no range gives its outline and its first lines.";
+    const DESCRIPTION: &str =
+        "Shows about 200 numbered lines of a project's file, and the outline of a long one.";
 
     fn answer(self, view: &CodeView) -> Result<String> {
         let text = view.read(&self.path)?;

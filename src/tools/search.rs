@@ -20,6 +20,9 @@ const MAX_SUMMARY_BYTES: usize = 1000;
 /// One busy file must not crowd out the others.
 const LINES_PER_FILE: usize = 12;
 const MAX_KEPT_LINES: usize = 150;
+const MAX_CONTEXT_LINES: usize = 10;
+/// The most that one match may add once a listing is full.
+const MAX_MATCH_BYTES: usize = 1400;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Grep {
@@ -30,6 +33,9 @@ pub struct Grep {
     /// Search only files that match this, such as *_test.go.
     #[serde(alias = "include")]
     glob: Option<String>,
+    /// Lines to show on each side of a match.
+    #[serde(alias = "context_lines")]
+    context: Option<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,6 +47,7 @@ pub struct Glob {
 struct Hits<'a> {
     file: &'a str,
     count: usize,
+    /// Each match, with those of the lines around it that no earlier one shows.
     lines: Vec<String>,
 }
 
@@ -61,10 +68,11 @@ impl Query for Grep {
                 (compile(&regex::escape(&self.pattern))?, "[not a valid regex; searched as text]\n")
             }
         };
+        let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
         let mut hits: Vec<Hits> = Vec::new();
         for file in &files {
             let keep = if hits.len() < MAX_KEPT_LINES { MAX_KEPT_LINES } else { 0 };
-            hits.extend(search(view, file, &regex, keep));
+            hits.extend(search(view, file, &regex, keep, context));
         }
         if hits.is_empty() {
             return Ok(format!("{note}No match in {} files.", files.len()));
@@ -97,14 +105,28 @@ impl Grep {
     }
 }
 
-fn search<'a>(view: &CodeView, file: &'a str, regex: &Regex, keep: usize) -> Option<Hits<'a>> {
+fn search<'a>(
+    view: &CodeView,
+    file: &'a str,
+    regex: &Regex,
+    keep: usize,
+    context: usize,
+) -> Option<Hits<'a>> {
     let text = view.read(file).ok().filter(|text| regex.is_match(text))?;
-    let mut hits = Hits { file, count: 0, lines: Vec::new() };
-    for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| regex.is_match(line)) {
-        hits.count += 1;
-        if hits.count <= keep {
-            hits.lines.push(format!("{number}: {}\n", shortened(line.trim(), 200)));
-        }
+    let lines: Vec<&str> = text.lines().collect();
+    let matches: Vec<usize> = (0..lines.len()).filter(|at| regex.is_match(lines[*at])).collect();
+    let width = (MAX_MATCH_BYTES / (2 * context + 1) - 10).min(200);
+    let mut hits = Hits { file, count: matches.len(), lines: Vec::new() };
+    let mut shown = 0;
+    for (index, &at) in matches.iter().enumerate().take(keep) {
+        let next = matches.get(index + 1).copied().unwrap_or(lines.len());
+        let around = at.saturating_sub(context).max(shown)..(at + context + 1).min(next);
+        shown = around.end;
+        let row = |line: usize| {
+            let mark = if line == at { ':' } else { '-' };
+            format!("{}{mark} {}\n", line + 1, shortened(lines[line].trim(), width))
+        };
+        hits.lines.push(around.map(row).collect());
     }
     (hits.count > 0).then_some(hits)
 }

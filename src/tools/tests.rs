@@ -158,6 +158,25 @@ async fn grep_shows_every_file_before_it_shows_all_of_one() {
 }
 
 #[tokio::test]
+async fn grep_shows_each_line_of_context_once() {
+    let near = json!({"pattern": r"vote1\(|quorum\([13]\)", "context": 1});
+    let found = Project::new().call("grep", near).await;
+    let marks: Vec<&str> = found.lines().skip(1).filter_map(|row| row.split(' ').next()).collect();
+    assert_eq!(marks, ["4-", "5:", "6:", "7-", "11-", "12:", "13-"], "{found}");
+}
+
+#[tokio::test]
+async fn a_function_that_is_cut_says_how_to_read_on() {
+    let project = Project::new();
+    let long = format!("package raft\nfunc long() {{\n{}}}\n", "\tstep()\n".repeat(2000));
+    fs::write(project.path().join("scratch/long.go"), long).unwrap();
+    let found = project.call("find_symbol", json!({"name": "long"})).await;
+    let next = found.matches("step()").count() + 3;
+    let hint = format!("read_file, path=long.go, start_line={next}, end_line=2003]");
+    assert!(found.contains(&hint), "{found}");
+}
+
+#[tokio::test]
 async fn glob_takes_names_paths_and_folders() {
     let project = Project::new();
     let absolute = format!("{}/raft@v1/log/*.go", project.path().display());

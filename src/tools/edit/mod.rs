@@ -30,10 +30,9 @@ pub use patch::{Change, Patch};
 
 #[derive(Deserialize, JsonSchema)]
 struct Edit {
-    /// Relative to the project.
     #[serde(alias = "file_path", alias = "file")]
     path: String,
-    /// The code to replace, without line numbers: enough to be unique. Empty for a new file.
+    /// Enough to be unique, without line numbers. Empty for a new file.
     old_code: String,
     new_code: String,
 }
@@ -121,14 +120,15 @@ impl Editor {
             patch.0.insert(path.clone(), change);
         }
 
-        let result = || numbered(&text, first_line..=last_line, 2000).0;
         let how = match fit {
-            Fit::Exact => String::new(),
-            Fit::Whitespace => format!(" old_code matched but for whitespace. Now:\n{}", result()),
-            Fit::Fuzzy => format!(" old_code matched only fuzzily, so check this:\n{}", result()),
+            Fit::Exact => "",
+            Fit::Whitespace => " old_code matched but for whitespace.",
+            Fit::Fuzzy => " old_code matched only fuzzily, so check this.",
         };
+        // A line on each side shows a wrong indent or a lost brace, and what a deletion left.
+        let result = numbered(&text, first_line.max(2) - 1..=last_line.max(first_line) + 1, 2000).0;
         let warnings = language.map_or(String::new(), |l| self.orphans(l, &file.text, &text));
-        Ok(format!("Edited {path}, lines {first_line}-{last_line}.{how}{warnings}"))
+        Ok(format!("Edited {path}.{how}\n{}{warnings}", result.trim_end()))
     }
 
     /// The file's true path, with links resolved, and its bytes unless it is new.
