@@ -3,6 +3,7 @@
 mod agents;
 mod benchmark;
 mod driver;
+mod reach;
 mod scope;
 mod state;
 mod subject;

@@ -5,11 +5,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use super::reach::reachable;
 use super::subject::{Function, Subject};
 use crate::domain::{Coverage, text};
+use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::CodeView;
 
 const MAX_UNCOVERED_BYTES: usize = 8_000;
+const MAX_FUNCTION_BYTES: usize = 2_000;
+const MAX_STRETCH_LINES: usize = 10;
 
 pub struct Scope {
     /// The first and last line of each function, by file. `None` is the whole library.
@@ -17,34 +21,15 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// Follows every name that a body mentions, so that a callback counts as well as a call.
     pub fn of(source: &CodeView, all: &[Function], subject: &Subject) -> Self {
-        let Some(lines) = subject.lines else { return Self { functions: None } };
-        let mut by_name: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
-        all.iter().for_each(|f| by_name.entry(&f.1.name).or_default().push(f));
-
+        let span = |symbol: &Symbol| (symbol.first_line as u32, symbol.last_line as u32);
+        let is_subject = |(file, symbol): &&Function| {
+            *file == subject.file && Some(span(symbol)) == subject.lines
+        };
+        let Some(start) = all.iter().find(is_subject) else { return Self { functions: None } };
         let mut functions: BTreeMap<String, BTreeSet<(u32, u32)>> = BTreeMap::new();
-        let mut texts: BTreeMap<&str, String> = BTreeMap::new();
-        let mut pending = vec![(subject.file.as_str(), lines)];
-        while let Some((file, (first, last))) = pending.pop() {
-            if !functions.entry(file.to_owned()).or_default().insert((first, last)) {
-                continue;
-            }
-            let text = texts.entry(file).or_insert_with(|| source.read(file).unwrap_or_default());
-            let body = text.lines().take(last as usize).skip(first as usize - 1);
-            let code = body.filter_map(|line| line.split("//").next());
-            let words =
-                code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
-            // The definition's own mention of its name is no call.
-            let own = all.iter().find(|(f, s)| f == file && s.first_line == first as usize);
-            let mut own = own.map(|(_, symbol)| symbol.name.as_str());
-            let words: BTreeSet<&str> =
-                words.filter(|w| own.take_if(|n| n == w).is_none()).collect();
-            for namesakes in words.iter().filter_map(|word| by_name.get(word)) {
-                pending.extend(nearest(namesakes, file).map(|(file, symbol)| {
-                    (file.as_str(), (symbol.first_line as u32, symbol.last_line as u32))
-                }));
-            }
+        for (file, symbol) in reachable(source, all, start) {
+            functions.entry(file.clone()).or_default().insert(span(symbol));
         }
         Self { functions: Some(functions) }
     }
@@ -60,16 +45,6 @@ impl Scope {
     }
 }
 
-/// Among functions of one name, those of `file`, else of its folder, else all.
-fn nearest<'a>(namesakes: &[&'a Function], file: &str) -> impl Iterator<Item = &'a Function> {
-    let folder = |path: &'_ str| path.rfind('/').map_or(0, |end| end + 1);
-    let distance = move |(other, _): &Function| {
-        u8::from(other != file) + u8::from(other[..folder(other)] != file[..folder(file)])
-    };
-    let least = namesakes.iter().map(|function| distance(function)).min();
-    namesakes.iter().copied().filter(move |function| Some(distance(function)) == least)
-}
-
 /// Whether the subject ran. For a test file, any of the library will do.
 pub fn reached(subject: &Subject, coverage: &Coverage) -> bool {
     let Some((first, last)) = subject.lines else { return coverage.blocks_run() > 0 };
@@ -77,30 +52,57 @@ pub fn reached(subject: &Subject, coverage: &Coverage) -> bool {
     ran.get(subject.file.as_str()).is_some_and(|lines| lines.range(first..=last).next().is_some())
 }
 
-/// The lines that never ran, numbered, each stretch after the line that guards it.
+/// The lines that never ran, by function, those with the most first.
 pub fn uncovered(source: &CodeView, subject: &Subject, coverage: &Coverage) -> String {
-    let mut files: Vec<(&str, BTreeSet<u32>)> = coverage.lines(false).into_iter().collect();
-    files.sort_by_key(|(file, _)| *file != subject.file);
-    let mut stretches: Vec<(usize, String)> = Vec::new();
-    for (file, lines) in files {
-        let text = source.read(file).unwrap_or_default();
+    let ran = coverage.lines(true);
+    let mut groups: Vec<(usize, bool, String)> = Vec::new();
+    for (file, lines) in coverage.lines(false) {
+        let (text, symbols) = (source.read(file).unwrap_or_default(), source.symbols(file));
         let text: Vec<&str> = text.lines().collect();
+        let function_at = |line: usize| {
+            let mut functions = symbols.iter().filter(|s| s.kind == SymbolKind::Function);
+            functions.rfind(|function| (function.first_line..=function.last_line).contains(&line))
+        };
         let lines: Vec<usize> = lines.into_iter().map(|line| line as usize).collect();
-        for stretch in lines.chunk_by(|a, b| b - a <= 2) {
-            let (first, last) = (stretch[0], stretch[stretch.len() - 1]);
-            let mut shown = format!("{file}:{first}-{last}\n");
-            for number in (first.max(2) - 1..=last).take(10) {
-                let line = text.get(number - 1).unwrap_or(&"");
-                let _ = writeln!(shown, "{number:>6} {}", text::one_line(line, 120));
-            }
-            stretches.push((stretch.len(), shown));
+        for group in lines.chunk_by(|a, b| function_at(*a) == function_at(*b)) {
+            let has_run = |function: &Symbol| {
+                let span = function.first_line as u32..=function.last_line as u32;
+                ran.get(file).is_some_and(|lines| lines.range(span).next().is_some())
+            };
+            let function = function_at(group[0]);
+            let name = function.map_or("Outside any function".to_owned(), Symbol::qualified_name);
+            let (count, first) = (group.len(), function.map_or(group[0], |f| f.first_line));
+            // What keeps the fuzzer out of a function lies in its callers, not in its body.
+            let shown = if function.is_none_or(has_run) {
+                format!("{name} ({file}:{first}), {count} lines:\n{}", stretches(&text, group))
+            } else {
+                format!("{name} ({file}:{first}), {count} lines: never called\n")
+            };
+            groups.push((count, file == subject.file, shown));
         }
     }
-    stretches.sort_by_key(|(lines, _)| std::cmp::Reverse(*lines));
-    let mut room = MAX_UNCOVERED_BYTES;
-    let fitting = stretches.into_iter().map_while(|(_, shown)| {
-        room = room.checked_sub(shown.len())?;
-        Some(shown)
-    });
-    fitting.collect()
+    groups.sort_by_key(|(count, is_near, _)| std::cmp::Reverse((*count, *is_near)));
+    fitting(groups.into_iter().map(|(.., shown)| shown), MAX_UNCOVERED_BYTES).collect()
+}
+
+/// The longest stretches of `lines`, numbered and in order, each after the line that guards it.
+fn stretches(text: &[&str], lines: &[usize]) -> String {
+    let mut stretches: Vec<&[usize]> = lines.chunk_by(|a, b| b - a <= 2).collect();
+    stretches.sort_by_key(|stretch| std::cmp::Reverse(stretch.len()));
+    let show = |stretch: &&[usize]| {
+        let mut shown = String::new();
+        for number in (stretch[0].max(2) - 1..=stretch[stretch.len() - 1]).take(MAX_STRETCH_LINES) {
+            let line = text.get(number - 1).unwrap_or(&"");
+            let _ = writeln!(shown, "{number:>6} {}", text::one_line(line, 120));
+        }
+        shown
+    };
+    let mut shown: Vec<String> = fitting(stretches.iter().map(show), MAX_FUNCTION_BYTES).collect();
+    // The numbers are padded, so the texts sort as they do.
+    shown.sort();
+    shown.concat()
+}
+
+fn fitting(texts: impl Iterator<Item = String>, mut room: usize) -> impl Iterator<Item = String> {
+    texts.filter(move |text| room.checked_sub(text.len()).inspect(|left| room = *left).is_some())
 }

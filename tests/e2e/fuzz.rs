@@ -164,6 +164,7 @@ fn coverage_is_improved_and_the_best_target_is_kept_with_its_corpus() {
     assert!(kept > 0 && trial["rounds"][2]["corpus"] == kept, "{result:#}");
     let analyzer = &asked(&server, "submit_coverage_analysis")[0];
     let uncovered = analyzer.last_text().split_once("never ran").unwrap().1.to_owned();
+    assert_eq!(uncovered.matches("wal_kind (wal.c:21)").count(), 1, "{uncovered}");
     assert!(uncovered.contains("return 20;") && !uncovered.contains("total +="));
     assert!(asked_to_write(&server)[1].contains("Turn on strict."));
 }

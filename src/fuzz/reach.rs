@@ -1,0 +1,143 @@
+//! The functions that one function may call, by the names in their source.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::subject::Function;
+use crate::domain::Language;
+use crate::lab::fuzz::is_library_path;
+use crate::syntax::{Symbol, SymbolKind};
+use crate::tools::CodeView;
+
+/// Follows every name that a body mentions, so that a callback counts as well as a call.
+///
+/// Of several methods of one name, those count whose type the reachable code mentions: in a
+/// function, or in the definition of a type or a constant that it mentions. Where it mentions none,
+/// as behind an interface, all count.
+pub fn reachable<'a>(
+    source: &CodeView,
+    all: &'a [Function],
+    start: &'a Function,
+) -> Vec<&'a Function> {
+    let mut by_name: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
+    all.iter().for_each(|function| by_name.entry(&function.1.name).or_default().push(function));
+    let mut names = Names::of(source, Language::of_path(&start.0));
+    let mut reached: BTreeMap<(&str, usize), &Function> = BTreeMap::new();
+    // Each name that the reachable code mentions, with the file that does.
+    let mut calls: BTreeSet<(&str, &str)> = BTreeSet::new();
+    let key = |(file, symbol): &'a Function| (file.as_str(), symbol.first_line);
+    let mut pending = vec![start];
+    while !pending.is_empty() {
+        for function @ (file, symbol) in std::mem::take(&mut pending) {
+            if reached.insert(key(function), function).is_none() {
+                let words = names.words(file, symbol);
+                let called = words.iter().filter_map(|word| by_name.get_key_value(word.as_str()));
+                calls.extend(called.map(|(name, _)| (*name, file.as_str())));
+                names.mention(words.into_iter().chain(symbol.container.clone()).collect());
+            }
+        }
+        let mut guesses = Vec::new();
+        for (name, file) in &calls {
+            let (methods, free): (Vec<&Function>, Vec<&Function>) =
+                by_name[name].iter().partition(|(_, symbol)| symbol.container.is_some());
+            let is_known = |(_, symbol): &&Function| {
+                symbol.container.as_ref().is_some_and(|owner| names.mentioned.contains(owner))
+            };
+            let known: Vec<&Function> = methods.iter().copied().filter(is_known).collect();
+            if known.is_empty() {
+                guesses.extend(nearest(&by_name[name], file));
+            }
+            pending.extend(
+                nearest(&[known.as_slice(), &free].concat(), file)
+                    .filter(|f| f.1.container.is_none()),
+            );
+            pending.extend(known);
+        }
+        pending.retain(|function| !reached.contains_key(&key(function)));
+        // A guess waits until the known code has mentioned all that it will.
+        if pending.is_empty() {
+            pending = guesses;
+            pending.retain(|function| !reached.contains_key(&key(function)));
+        }
+    }
+    reached.into_values().collect()
+}
+
+/// Among functions of one name, those of `file`, else of its folder, else all.
+fn nearest<'a>(namesakes: &[&'a Function], file: &str) -> impl Iterator<Item = &'a Function> {
+    let folder = |path: &'_ str| path.rfind('/').map_or(0, |end| end + 1);
+    let distance = move |(other, _): &Function| {
+        u8::from(other != file) + u8::from(other[..folder(other)] != file[..folder(file)])
+    };
+    let least = namesakes.iter().map(|function| distance(function)).min();
+    namesakes.iter().copied().filter(move |function| Some(distance(function)) == least)
+}
+
+/// The words of the reachable code.
+struct Names<'a> {
+    source: &'a CodeView,
+    texts: BTreeMap<String, String>,
+    /// The types and constants that are yet to be mentioned, each with its file.
+    definitions: BTreeMap<String, Vec<(String, Symbol)>>,
+    mentioned: BTreeSet<String>,
+}
+
+impl<'a> Names<'a> {
+    fn of(source: &'a CodeView, language: Option<Language>) -> Self {
+        let mut definitions: BTreeMap<String, Vec<(String, Symbol)>> = BTreeMap::new();
+        let is_own = |file: &&String| Language::of_path(file) == language && is_library_path(file);
+        for file in source.files().iter().filter(is_own) {
+            for symbol in source.symbols(file).iter().filter(|s| s.kind != SymbolKind::Function) {
+                let namesakes = definitions.entry(symbol.name.clone()).or_default();
+                namesakes.push((file.clone(), symbol.clone()));
+            }
+        }
+        Self { source, texts: BTreeMap::new(), definitions, mentioned: BTreeSet::new() }
+    }
+
+    fn mention(&mut self, mut words: Vec<String>) {
+        while let Some(word) = words.pop() {
+            for (file, symbol) in self.definitions.remove(&word).unwrap_or_default() {
+                words.extend(self.words(&file, &symbol));
+            }
+            self.mentioned.insert(word);
+        }
+    }
+
+    fn words(&mut self, file: &str, symbol: &Symbol) -> BTreeSet<String> {
+        let read = || self.source.read(file).unwrap_or_default();
+        let text = self.texts.entry(file.to_owned()).or_insert_with(read);
+        let body = text.lines().take(symbol.last_line).skip(symbol.first_line - 1);
+        let code = body.filter_map(|line| line.split("//").next());
+        let words = code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        // The definition's own mention of its name is no call.
+        let mut own = Some(symbol.name.as_str());
+        words.filter(|word| own.take_if(|name| name == word).is_none()).map(str::to_owned).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fuzz::subject::functions;
+
+    #[test]
+    fn a_method_counts_if_its_type_is_mentioned_or_if_no_namesakes_is() {
+        let code = "package p\n\
+            type Message struct { Entry Entry }\n\
+            func (m *Message) Unmarshal(r Reader) { m.Entry.Unmarshal(); r.Next() }\n\
+            func (e *Entry) Unmarshal() { skip() }\n\
+            func (c *Change) Unmarshal() { check() }\n\
+            func (f *File) Next() {}\nfunc (b *Buffer) Next() {}\n\
+            func skip() {}\nfunc check() {}\n";
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("p.go"), code).unwrap();
+        let source = CodeView::new(vec![(String::new(), folder.path().to_owned())]);
+        let all = functions(&source, Language::Go);
+        let found = reachable(&source, &all, &all[0]);
+        let names: Vec<String> = found.iter().map(|(_, symbol)| symbol.qualified_name()).collect();
+        assert_eq!(
+            names,
+            ["Message.Unmarshal", "Entry.Unmarshal", "File.Next", "Buffer.Next", "skip"]
+        );
+    }
+}
