@@ -10,8 +10,6 @@ use super::tree::{self, Copying};
 use super::{Lab, Target, TargetSpec, blocking};
 use crate::domain::text;
 
-const LOCKFILE: &str = "Cargo.lock";
-
 /// A private folder that is removed when dropped. Its files may be hard links to the target's:
 /// replace them, and never write into them.
 pub struct Draft(pub(super) Scratch);
@@ -41,11 +39,10 @@ impl Lab {
         files: &[(&str, &[u8])],
     ) -> Result<TargetSpec> {
         let source = target.source_dir().to_owned();
-        // A crate ships the lockfile of its release day, which no dependent uses and which may no
-        // longer build. The scratch project's has the versions that a finding was made with.
-        let lock = std::fs::read(target.project_dir().join(LOCKFILE)).ok();
-        let lock = lock.as_deref().filter(|_| target.is_package()).map(|lock| (LOCKFILE, lock));
-        let files: Vec<(&str, &[u8])> = files.iter().copied().chain(lock).collect();
+        let own =
+            if target.is_package() { target.toolchain.checkout_files(target) } else { Vec::new() };
+        let own = own.iter().map(|(path, bytes)| (*path, bytes.as_slice()));
+        let files: Vec<(&str, &[u8])> = files.iter().copied().chain(own).collect();
         let parts = files.iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
         let key = text::digest(parts.chain([source.as_os_str().as_encoded_bytes()]));
         let mut entry = self.cache.entry(&format!("{}-copy", target.name()), &key).await?;

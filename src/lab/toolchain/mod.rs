@@ -106,6 +106,11 @@ pub trait Toolchain: Send + Sync {
         Err(Failure::usage(format!("unpack the source of {name}, and give its path")))
     }
 
+    /// The files that a copy of a published package's source needs, to build as a checkout.
+    fn checkout_files(&self, _package: &Target) -> Vec<(&'static str, Vec<u8>)> {
+        Vec::new()
+    }
+
     /// The variables of every command in a workspace.
     fn env(&self, _workspace: &Workspace) -> Env {
         Env::new()

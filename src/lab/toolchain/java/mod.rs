@@ -14,7 +14,7 @@ use regex::Regex;
 
 use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, neighbours, undefined};
 use crate::domain::text::folder_of;
-use crate::domain::{Language, Protocol, TestFile};
+use crate::domain::{Language, Origin, Protocol, TestFile};
 use crate::lab::host::Host;
 use crate::lab::job::Env;
 use crate::lab::target::Resolved;
@@ -84,6 +84,13 @@ impl Toolchain for Java {
 
     async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {
         resolve::package(host, name, version, &host.build_flags).await
+    }
+
+    fn checkout_files(&self, package: &Target) -> Vec<(&'static str, Vec<u8>)> {
+        let Origin::Package { name, version } = &package.revision().origin else {
+            return Vec::new();
+        };
+        vec![(resolve::COPY_OF, format!("{name}:{version}\n").into_bytes())]
     }
 
     fn env(&self, _: &Workspace) -> Env {

@@ -1,6 +1,7 @@
 //! Learns a Java project's modules and class paths: from Maven, from Gradle, or from its files.
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -27,6 +28,9 @@ const JACOCO: &str = "0.8.14";
 pub const GRADLE_FILES: [&str; 4] =
     ["settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"];
 
+/// In a copy of a published package's source, the file that names the package.
+pub const COPY_OF: &str = ".agora-package";
+
 /// `group:artifact:version`, with an optional classifier.
 fn is_coordinate(word: &str) -> bool {
     static FORM: LazyLock<Regex> =
@@ -40,6 +44,9 @@ fn split_flags(flags: &[String]) -> (Vec<String>, Vec<String>) {
 }
 
 pub async fn checkout(host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved> {
+    if let Ok(coordinate) = fs::read_to_string(root.join(COPY_OF)) {
+        return copy(host, root, coordinate.trim(), &protocol.build.build_flags).await;
+    }
     let (extra, flags) = split_flags(&protocol.build.build_flags);
     let has_gradle = GRADLE_FILES.iter().find_map(|file| nearest_with(root, host.dir(), file));
     let mut modules = if let Some(module) = nearest_with(root, host.dir(), "pom.xml") {
@@ -76,6 +83,55 @@ pub async fn package(
     flags: &[String],
 ) -> Result<Resolved> {
     let root = host.dir();
+    let Release { version, source, jar, classpath } =
+        release(host, root, name, version, flags).await?;
+    let module = Module { classes: vec![jar], classpath, ..Module::default() };
+    let needs = finish(host, root, &source, vec![module]).await?;
+    Ok(Resolved { package: name.to_owned(), published: Some((version, source)), needs })
+}
+
+/// A sources jar comes with no build, so only the files that differ from it are compiled, and they
+/// go before the package's own classes.
+async fn copy(host: &Host, root: &Path, coordinate: &str, flags: &[String]) -> Result<Resolved> {
+    let (name, version) = coordinate.rsplit_once(':').unwrap_or((coordinate, ""));
+    let Release { source, jar, mut classpath, .. } =
+        release(host, root, name, Some(version), flags).await?;
+    // The package's own compilation also saw its optional and provided dependencies.
+    let pom = fs::read_to_string(jar.with_extension("pom")).unwrap_or_default();
+    match classpath_of(host, root, &pom, "compile").await {
+        Ok(jars) => classpath.extend(jars),
+        Err(error) => tracing::warn!(
+            "a file of {name} that uses an optional dependency will not compile: {}",
+            text::one_line(&format!("{error:#}"), 300)
+        ),
+    }
+    let inside = |file: &Path| file.strip_prefix(root).unwrap_or(file).to_owned();
+    let differs = |file: &PathBuf| fs::read(file).ok() != fs::read(source.join(inside(file))).ok();
+    let changed = files_under(root, "java").into_iter().filter(differs);
+    let (tests, sources): (Vec<PathBuf>, Vec<PathBuf>) =
+        changed.partition(|file| inside(file).starts_with("src/test"));
+    let classes = Vec::from_iter((sources.is_empty() && tests.is_empty()).then_some(jar));
+    let module = Module { dir: root.to_owned(), sources, tests, classes, classpath };
+    let needs = finish(host, root, root, vec![module]).await?;
+    Ok(Resolved { package: name.to_owned(), published: None, needs })
+}
+
+struct Release {
+    version: String,
+    /// Its sources jar, unpacked.
+    source: PathBuf,
+    jar: PathBuf,
+    /// `jar`, and what it needs to run.
+    classpath: Vec<PathBuf>,
+}
+
+async fn release(
+    host: &Host,
+    root: &Path,
+    name: &str,
+    version: Option<&str>,
+    flags: &[String],
+) -> Result<Release> {
     let mut wanted = vec![format!("{name}:{}", version.unwrap_or("RELEASE"))];
     wanted.push(format!("{}:sources", wanted[0]));
     if !is_coordinate(&wanted[0]) {
@@ -95,9 +151,7 @@ pub async fn package(
     let unpack = tools::install(host).await?.bin[0].join("jar");
     let job = Job::new([unpack.to_string_lossy(), "xf".into(), sources.to_string_lossy()]);
     host.at(&source).run(job).await?;
-    let module = Module { classes: vec![jar], classpath, ..Module::default() };
-    let needs = finish(host, root, &source, vec![module]).await?;
-    Ok(Resolved { package: name.to_owned(), published: Some((version, source)), needs })
+    Ok(Release { version, source, jar, classpath })
 }
 
 async fn maven(host: &Host, root: &Path, mut goals: Vec<String>) -> Result<Vec<Module>> {
@@ -208,15 +262,23 @@ async fn download(host: &Host, root: &Path, coordinates: &[String]) -> Result<Ve
          <artifactId>scratch</artifactId><version>0</version><dependencies>{}</dependencies></project>",
         coordinates.iter().map(dependency).collect::<String>()
     );
+    let jars = classpath_of(host, root, &pom, "test").await?;
+    fs::create_dir_all(known.with_file_name(""))?;
+    let mut staged = tempfile::NamedTempFile::new_in(known.with_file_name(""))?;
+    staged.write_all(std::env::join_paths(&jars)?.as_encoded_bytes())?;
+    staged.persist(known)?;
+    Ok(jars)
+}
+
+/// The jars that a project with this `pom` has in `scope`.
+async fn classpath_of(host: &Host, root: &Path, pom: &str, scope: &str) -> Result<Vec<PathBuf>> {
     let scratch = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
     let dir = scratch.path();
     fs::write(dir.join("pom.xml"), pom)?;
-    tools::maven(&host.at(dir), dir, LIST_CLASSPATH.map(str::to_owned).into()).await?;
-    let listed = dir.join("target/agora.classpath");
-    let jars = read_classpath(&listed);
-    fs::create_dir_all(known.with_file_name(""))?;
-    fs::rename(listed, known)?;
-    Ok(jars)
+    let mut goals: Vec<String> = LIST_CLASSPATH.map(str::to_owned).into();
+    goals.push(format!("-DincludeScope={scope}"));
+    tools::maven(&host.at(dir), dir, goals).await?;
+    Ok(read_classpath(&dir.join("target/agora.classpath")))
 }
 
 /// Adds JUnit and JaCoCo, stores the plan, and returns the jars that runs will read.

@@ -5,6 +5,7 @@ mod events;
 mod placement;
 mod suite;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -21,6 +22,7 @@ use crate::lab::host::Host;
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, blocking};
+use crate::syntax;
 pub use cargo::manifest;
 use events::Transcript;
 pub use events::frames;
@@ -39,6 +41,29 @@ fn instrumented(workspace: &Workspace, job: Job) -> Job {
     job.env("RUSTC_WRAPPER", workspace.cache().join(INSTRUMENT).to_string_lossy())
         .env("AGORA_PROJECT", workspace.root().to_string_lossy())
         .env("AGORA_SOURCE", workspace.target().source_dir().to_string_lossy())
+}
+
+/// Empties the test files in which `job` finds errors, so that the other tests can run.
+async fn builds_without_broken_tests(workspace: &Workspace, job: Job) -> Result<bool> {
+    let job = job.args(["--message-format=short"]);
+    // The compiler reports some errors only once those of an earlier stage are gone.
+    for _ in 0..4 {
+        let finished = workspace.run(job.clone()).await?;
+        let errors = finished.output.lines().filter(|line| line.contains(": error"));
+        let files = errors.filter_map(|line| text::relative_path(line.split_once(':')?.0));
+        let broken: BTreeSet<String> = files.filter(|file| syntax::is_test_path(file)).collect();
+        if finished.succeeded() || broken.is_empty() {
+            return Ok(finished.succeeded());
+        }
+        for file in broken {
+            tracing::warn!(
+                "{}: leaving out {file}, which does not build",
+                workspace.target().name()
+            );
+            workspace.write(&file, "")?;
+        }
+    }
+    Ok(false)
 }
 
 #[async_trait]
@@ -70,6 +95,13 @@ impl Toolchain for Rust {
         cargo::depend_on(host, name, version).await
     }
 
+    /// A crate ships the lockfile of its release day, which no dependent uses and which may no
+    /// longer build. The scratch project's has the versions that a finding was made with.
+    fn checkout_files(&self, package: &Target) -> Vec<(&'static str, Vec<u8>)> {
+        let lock = fs::read(package.project_dir().join("Cargo.lock"));
+        lock.into_iter().map(|lock| ("Cargo.lock", lock)).collect()
+    }
+
     fn env(&self, workspace: &Workspace) -> Env {
         env_of([
             ("CARGO_TARGET_DIR", &workspace.cache().join("target").to_string_lossy()),
@@ -89,10 +121,12 @@ impl Toolchain for Rust {
         let target = workspace.target();
         write_script(&workspace.cache().join(INSTRUMENT), include_str!("instrument.sh"))?;
         let job = cargo_test(target).args(["--no-run"]).folder(target.workdir());
-        let baseline = workspace.build(instrumented(workspace, job), BASELINE).await;
+        let baseline = workspace.build(instrumented(workspace, job.clone()), BASELINE).await;
         // Publishing leaves out the sibling crates that a crate's own tests may need.
         if baseline.is_ok() || !target.project_dir().join("Cargo.toml.orig").exists() {
             return baseline;
+        } else if builds_without_broken_tests(workspace, instrumented(workspace, job)).await? {
+            return Ok(());
         }
         tracing::warn!("{}: the tests of this published crate do not build", target.name());
         let job = Job::new(["cargo", "build"]).args(&target.protocol().build.build_flags);
