@@ -194,6 +194,7 @@ fn describe(results: &[&RunResult], bad_records: usize) -> String {
             "{status}  {sample_id}  (rounds: {rounds}, {tokens} tokens, {seconds:.0} s{stored})"
         ));
         lines.extend(text::clip(reason, 2000).lines().map(|line| format!("  {line}")));
+        lines.extend(result.warnings.iter().map(|warning| format!("  warning: {warning}")));
         lines.extend(result.patch_file.iter().map(|file| format!("  patch: {file}")));
         lines.extend(result.checkout.iter().map(|folder| format!("  patched copy: {folder}")));
         lines.extend(result.applied.then(|| "  applied to the checkout".to_owned()));

@@ -9,6 +9,7 @@ use crate::domain::{Finding, Witness, text};
 use crate::tools::CodeView;
 
 const MAX_CODE_BYTES: usize = 6000;
+const MAX_PROOF_BYTES: usize = 3000;
 /// An approximate hint gives whole blocks of this many lines, with a margin of half of one.
 const HINT_BLOCK_LINES: usize = 20;
 
@@ -18,6 +19,7 @@ pub struct Brief {
     spots: Vec<Value>,
     /// The files of the proof of concept.
     pub proof: Vec<String>,
+    proof_code: String,
     /// A simulator's schedule, in words.
     steps: Vec<String>,
     pub failure: String,
@@ -41,10 +43,27 @@ impl Brief {
         let (scenario, witness) = (&finding.evidence.scenario, &finding.evidence.witness);
         // The agents edit a copy of the package itself, where its files have no prefix.
         let component = scenario.component.replace(&format!("{}/", crate::lab::PACKAGE_FOLDER), "");
-        let suspect = (!scenario.component.is_empty()).then(|| format!("Suspected: {component}"));
+        // A schedule's component is a place only for a panic, and otherwise the invariant again.
+        let is_place = !matches!(witness, Witness::Schedule(_)) || component.contains('.');
+        let suspect =
+            (is_place && !component.is_empty()).then(|| format!("Suspected: {component}"));
         let facts = [&scenario.hypothesis, &scenario.expected].into_iter().chain(&suspect);
         let steps = steps(witness);
         Self { knowledge: known(facts, options.mode), steps, ..Self::default() }
+    }
+
+    /// Takes in the proof's source: of a long file, only the tests called `names`.
+    pub fn quote_proof(&mut self, view: &CodeView, names: &[String]) {
+        let quote = |file: &String| {
+            let (code, symbols) = (view.read(file).ok()?, view.symbols(file));
+            let tests = symbols.iter().filter(|symbol| names.contains(&symbol.name));
+            let lines =
+                tests.flat_map(|test| code.lines().take(test.last_line).skip(test.first_line - 1));
+            let tests = lines.collect::<Vec<&str>>().join("\n");
+            Some(if code.len() <= MAX_PROOF_BYTES || tests.is_empty() { code } else { tests })
+        };
+        let quoted: Vec<String> = self.proof.iter().take(10).filter_map(quote).collect();
+        self.proof_code = text::clip(quoted.join("\n").trim(), MAX_PROOF_BYTES);
     }
 }
 
@@ -55,11 +74,18 @@ pub fn steps(witness: &Witness) -> Vec<String> {
             [&schedule.setup].into_iter().chain(&schedule.steps).cloned().collect()
         }
         Witness::Input(input) => {
-            let bytes = text::one_line(&input.input.0.escape_ascii().to_string(), 600);
-            vec![format!("Fuzzing {} crashes it on the bytes \"{bytes}\"", input.function)]
+            vec![format!(
+                "Fuzzing {} crashes it on the bytes {}",
+                input.function,
+                bytes(&input.input.0)
+            )]
         }
         Witness::Test(_) => Vec::new(),
     }
+}
+
+pub fn bytes(input: &[u8]) -> String {
+    format!("\"{}\"", text::one_line(&input.escape_ascii().to_string(), 600))
 }
 
 fn known<'a>(facts: impl Iterator<Item = &'a String>, mode: Mode) -> Vec<String> {

@@ -9,6 +9,7 @@ use super::brief::Brief;
 use super::guard::Guard;
 use super::image::Image;
 use super::judge::{Baseline, Judge, Proof, Unusable};
+use super::output::condensed;
 use super::probe::Probe;
 use super::sample::{Sample, Spot};
 use super::site::{Sandboxed, Site};
@@ -215,8 +216,10 @@ async fn of_finding(
 
 impl Bench {
     fn new(judge: Judge, guard: Guard, mut brief: Brief, draft: Draft) -> Self {
-        brief.failure = text::clip(brief.failure.trim(), 1800);
+        brief.failure = condensed(&brief.failure);
+        let names = guard.names.clone();
         let editor = Editor::new(draft.dir(), move |path, change| guard.objection(path, change));
+        brief.quote_proof(editor.view(), &names);
         Self { editor, judge, brief, _draft: draft }
     }
 }

@@ -5,6 +5,7 @@ use tokio::sync::Mutex;
 
 use super::guard::Guard;
 use super::probe::Probe;
+use super::regression;
 use super::result::{Ruling, Verification};
 use super::site::Site;
 use super::tally;
@@ -12,9 +13,6 @@ use super::witness::Witnessed;
 use crate::domain::text;
 use crate::lab::{Suite, SuiteStatus};
 use crate::tools::Patch;
-
-/// A regression test that fails once must pass this often in a row to count as flaky.
-const PASSES_AFTER_A_FAILURE: usize = 2;
 
 /// The proof of concept cannot judge a patch: it passes already, or does not run.
 #[derive(Debug, thiserror::Error)]
@@ -76,6 +74,10 @@ impl Baseline {
         }
     }
 
+    pub fn runs(&self) -> &[(Probe, Suite)] {
+        &self.0
+    }
+
     fn count(&self, status: SuiteStatus) -> usize {
         self.0.iter().map(|(_, suite)| tally::with_status(suite, status).count()).sum()
     }
@@ -125,21 +127,22 @@ impl Judge {
         if let Some(failure) = failure {
             return Ok(failure);
         }
-        if let Some(regression) = self.regression(patch).await? {
-            return Ok(regression);
-        }
-        // A search resolves dependencies outside the sandbox, so the patch has first shown that it
-        // builds inside it, with no new one.
-        if let Proof::Witness(witnessed) = &self.proof
-            && let Some(failure) = witnessed.search_failure(patch).await?
-        {
-            return Ok(failure);
-        }
-        let kept = match self.regression.count(SuiteStatus::Passed) {
-            0 => "no other test passed before, so none guards against a regression".to_owned(),
-            count => format!("so do the tests that passed before ({count})"),
+        let tested = regression::rule(&self.site, &self.regression, patch).await?;
+        // A search resolves dependencies outside the sandbox, so it comes last.
+        let searched = match &self.proof {
+            Proof::Witness(witnessed) if tested.ruling == Ruling::Verified => {
+                witnessed.fresh_search(patch).await?
+            }
+            _ => None,
         };
-        Ok(Ruling::Verified.because(format!("the proof of concept passes, and {kept}"), ""))
+        Ok(match searched {
+            Some(searched) if searched.ruling == Ruling::Verified => Verification {
+                detail: format!("{}; {}", tested.detail, searched.detail),
+                warnings: [tested.warnings, searched.warnings].concat(),
+                ..tested
+            },
+            objection => objection.unwrap_or(tested),
+        })
     }
 
     async fn proof_failure(&self, proof: &Baseline, patch: &Patch) -> Result<Option<Verification>> {
@@ -163,37 +166,12 @@ impl Judge {
         }
         Ok(None)
     }
-
-    async fn regression(&self, patch: &Patch) -> Result<Option<Verification>> {
-        for (probe, before) in &self.regression.0 {
-            let after = self.site.run(probe, patch).await?;
-            if before.built && !after.built {
-                return Ok(Some(unbuilt(&after)));
-            }
-            let broken = tally::broken(before, &after);
-            for _ in 0..if broken.is_empty() { 0 } else { PASSES_AFTER_A_FAILURE } {
-                let again = self.site.run(probe, patch).await?;
-                let still = tally::broken(before, &again);
-                if !still.is_empty() {
-                    let detail = listed("the patch breaks other tests", &still);
-                    return Ok(Some(Ruling::Regression.because(detail, &again.output)));
-                }
-            }
-            if !broken.is_empty() {
-                tracing::warn!(
-                    "{}",
-                    listed("taken as flaky, after failing once in three runs", &broken)
-                );
-            }
-        }
-        Ok(None)
-    }
 }
 
-fn unbuilt(suite: &Suite) -> Verification {
+pub fn unbuilt(suite: &Suite) -> Verification {
     Ruling::BuildError.because("the patched code does not build or load", &suite.output)
 }
 
-fn listed(what: &str, tests: &[&str]) -> String {
+pub fn listed(what: &str, tests: &[&str]) -> String {
     format!("{what} ({}): {}", tests.len(), text::one_line(&tests.join(", "), 400))
 }

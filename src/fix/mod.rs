@@ -5,7 +5,9 @@ mod case;
 mod guard;
 mod image;
 mod judge;
+mod output;
 mod probe;
+mod regression;
 mod result;
 mod rounds;
 mod sample;
@@ -229,6 +231,8 @@ impl Run<'_> {
             sample_id: self.case.id().to_owned(),
             status,
             reason: text::printable(reason),
+            warnings: (state.rounds.last().map(|round| round.verification.warnings.clone()))
+                .unwrap_or_default(),
             rounds: state.rounds.clone(),
             constraint_sheet: state.sheet.clone(),
             final_patch: (status == Status::Success).then(|| Diff { diff: state.patch.diff() }),

@@ -29,6 +29,19 @@ pub enum Probe {
     Command(String),
 }
 
+impl std::fmt::Display for Probe {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let written = match self {
+            Self::Command(written) | Self::Tests { name: Some(written), .. } => written.clone(),
+            Self::Tests { paths, .. } if paths.is_empty() => {
+                return out.write_str("the test suite");
+            }
+            Self::Tests { paths, .. } => paths.join(" "),
+        };
+        write!(out, "`{}`", text::one_line(&written, 200))
+    }
+}
+
 impl Probe {
     pub const ALL: Self = Self::Tests { paths: Vec::new(), name: None };
 

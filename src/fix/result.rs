@@ -24,6 +24,9 @@ pub struct RunResult {
     pub sample_id: String,
     pub status: Status,
     pub reason: String,
+    /// What the verification of a successful patch could not show.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub rounds: Vec<Round>,
     pub constraint_sheet: Option<ConstraintSheet>,
     /// Only a patch that the lab has verified.
@@ -60,6 +63,8 @@ pub struct Verification {
     pub ruling: Ruling,
     pub detail: String,
     pub output: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,8 +80,8 @@ pub enum Ruling {
 
 impl Ruling {
     pub fn because(self, detail: impl Into<String>, output: &str) -> Verification {
-        let output = crate::domain::text::clip(output.trim(), 2400);
-        Verification { ruling: self, detail: detail.into(), output }
+        let output = super::output::condensed(output);
+        Verification { ruling: self, detail: detail.into(), output, warnings: Vec::new() }
     }
 }
 

@@ -106,7 +106,7 @@ impl Rounds<'_> {
             "earlier": if number == 1 { &self.earlier } else { &Value::Null },
             "has_sheet": state.sheet.is_some(),
         });
-        let news = [("ruling", json!(state.rounds.last().map(|round| &round.verification)))];
+        let news = [("ruling", desk.ruling(state.rounds.last().map(|round| &round.verification)))];
         let request = prompt("fix/round", task)?;
         let Worked { ending, decision, why, error } =
             self.work(desk, coordinator.ask(&news, &request), deadline).await;

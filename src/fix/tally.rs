@@ -10,13 +10,22 @@ use crate::lab::{Exit, Finished, Suite, SuiteStatus};
 /// Stands among the tests for the command as a whole.
 const COMMAND: &str = "the command";
 
+/// Starts the name of what its runner may mention only when it fails: `failure` in the patterns.
+const FAILURE: &str = "a failure of ";
+
 /// Makes pytest name its tests, however it is started.
 pub const PYTEST_OPTIONS: &str = "-rpfEs";
 
-/// The lines in which pytest, Go, Cargo, TAP, Mocha and Jest name a test and its result.
+/// The lines in which pytest, unittest, Go, Cargo, GoogleTest, CTest, TAP, Mocha and Jest name a test
+/// and its result.
 static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     let patterns = [
         r"^(?<status>PASSED|FAILED|SKIPPED) (?:\[\d+\] )?(?<name>\S+)",
+        r"^(?<status>ERROR) (?<failure>\S+\.py(?:::\S+)?)",
+        r"^(?<status>FAIL|ERROR): (?<failure>\w+ \([\w.]+\))",
+        r"^(?<status>FAIL)\s+(?<failure>\S+) \[(?:build|setup) failed\]",
+        r"^\[ +(?<status>FAILED) +\] (?<failure>[\w/]+\.[\w/]+)",
+        r"^\d+/\d+ Test +#\d+: (?<name>\S+) [. *]+(?<status>Passed|Failed|Skipped|Exception|Timeout)",
         r"^--- (?<status>PASS|FAIL|SKIP): (?<name>\S+)",
         r"^test (?<name>\S+) \.\.\. (?<status>ok|FAILED|ignored)",
         r"^ok \d+ (?:- )?(?<name>.*?) *# (?<status>SKIP|TODO)",
@@ -35,11 +44,15 @@ pub fn of_command(finished: &Finished) -> Suite {
             continue;
         };
         let status = match &found["status"] {
-            "PASSED" | "PASS" | "ok" | "✓" | "✔" => SuiteStatus::Passed,
-            "SKIPPED" | "SKIP" | "TODO" | "ignored" => SuiteStatus::Skipped,
+            "PASSED" | "PASS" | "Passed" | "ok" | "✓" | "✔" => SuiteStatus::Passed,
+            "SKIPPED" | "SKIP" | "Skipped" | "TODO" | "ignored" => SuiteStatus::Skipped,
             _ => SuiteStatus::Failed,
         };
-        let known = suite.tests.entry(found["name"].to_owned()).or_insert(status);
+        let name = match found.name("failure") {
+            Some(failure) => format!("{FAILURE}{}", failure.as_str()),
+            None => found["name"].to_owned(),
+        };
+        let known = suite.tests.entry(name).or_insert(status);
         if status != SuiteStatus::Passed {
             *known = status;
         }
@@ -56,19 +69,37 @@ pub fn with_status(suite: &Suite, status: SuiteStatus) -> impl Iterator<Item = &
     suite.tests.iter().filter(move |(_, found)| **found == status).map(|(name, _)| name.as_str())
 }
 
+/// Like `with_status`, without the command as a whole.
+pub fn named(suite: &Suite, status: SuiteStatus) -> impl Iterator<Item = &str> {
+    with_status(suite, status).filter(|name| *name != COMMAND)
+}
+
+/// How the command ended, if the run was one.
+pub fn command(suite: &Suite) -> Option<SuiteStatus> {
+    suite.tests.get(COMMAND).copied()
+}
+
 /// The tests that passed `before` and do not `after`, and those that fail now and had not run:
-/// a crash may have kept them from starting.
+/// a crash may have kept them from starting. A command that failed for its tests, and now fails
+/// for none, counts too.
 pub fn broken<'a>(before: &'a Suite, after: &'a Suite) -> Vec<&'a str> {
     let passed = with_status(before, SuiteStatus::Passed);
     let lost = passed.filter(|name| after.tests.get(*name) != Some(&SuiteStatus::Passed));
     let failed = with_status(after, SuiteStatus::Failed);
-    lost.chain(failed.filter(|name| !before.tests.contains_key(*name))).collect()
+    let blames = |suite| named(suite, SuiteStatus::Failed).next().is_some();
+    let fails = |suite| command(suite) == Some(SuiteStatus::Failed);
+    let is_unexplained = fails(before) && blames(before) && fails(after) && !blames(after);
+    let new = failed.filter(|name| !before.tests.contains_key(*name));
+    lost.chain(new).chain(is_unexplained.then_some(COMMAND)).collect()
 }
 
 /// The tests that failed `before` and do not pass `after`.
 pub fn unmended<'a>(before: &'a Suite, after: &Suite) -> Vec<&'a str> {
     // Some commands name only the tests that fail.
     let is_terse = after.tests.len() == 1 && after.tests.contains_key(COMMAND);
-    let passes = |name: &str| after.tests.get(name).map_or(is_terse, |s| *s == SuiteStatus::Passed);
+    let passes = |name: &str| match after.tests.get(name) {
+        Some(status) => *status == SuiteStatus::Passed,
+        None => is_terse || name.starts_with(FAILURE),
+    };
     with_status(before, SuiteStatus::Failed).filter(|name| !passes(name)).collect()
 }

@@ -1,7 +1,7 @@
 //! The four roles, and the tools that join them. What one agent finds reaches the next by itself,
 //! so that the coordinator pays no tokens to repeat it.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Result, bail};
@@ -25,7 +25,7 @@ const fn role(name: &'static str, submit: &'static str, submit_description: &'st
 
 const COORDINATOR: Role = role("coordinator", "submit_decision", "Ends the round.");
 const CONTEXT: Role = role("context", "submit_constraints", "Hands in the constraint sheet.");
-const PATCH: Role = role("patch", "submit_patch", "Says that your edits are complete.");
+const PATCH: Role = role("patch", "submit_patch", "Ends your work.");
 const VERIFICATION: Role = role("verification", "submit_feedback", "Hands in your diagnosis.");
 
 #[derive(Deserialize, Serialize, JsonSchema)]
@@ -74,11 +74,12 @@ pub struct Desk<'a> {
     pub out_of_calls: Notify,
 }
 
-/// A conversation that is told each piece of news once.
+/// A conversation that is told news only when it changes.
 pub struct Member<'a, T> {
     conversation: Conversation<'a, T>,
     role: Role,
-    told: BTreeSet<String>,
+    /// The latest news of each kind.
+    told: BTreeMap<&'static str, String>,
 }
 
 pub struct Specialists<'a> {
@@ -106,7 +107,7 @@ impl<'a> Desk<'a> {
         if let Some(Err(error)) = recall(role.name).map(|stored| conversation.resume(stored)) {
             tracing::warn!("the {} agent starts afresh: {error:#}", role.name);
         }
-        Ok(Member { conversation, role, told: BTreeSet::new() })
+        Ok(Member { conversation, role, told: BTreeMap::new() })
     }
 
     fn tool(&'a self, name: &str) -> Option<Box<dyn Tool + 'a>> {
@@ -128,18 +129,39 @@ impl<'a> Desk<'a> {
         Ok(verification)
     }
 
-    pub fn diff(&self) -> String {
-        text::clip(&self.bench.editor.patch().diff(), 5000)
+    /// The edits as a diff, without the lines that only git needs.
+    fn diff(&self) -> Value {
+        let diff = self.bench.editor.patch().diff();
+        let is_header = |line: &&str| line.starts_with("diff --git ") || line.starts_with("--- a/");
+        let lines: Vec<&str> = diff.lines().filter(|line| !is_header(line)).collect();
+        json!(text::clip(&lines.join("\n"), 5000))
     }
+
+    /// For the template `fix/ruling.md`. Every role has seen how the unpatched code fails.
+    pub fn ruling(&self, verification: Option<&Verification>) -> Value {
+        json!(verification.map(|Verification { ruling, detail, output, .. }| {
+            let is_as_before = !output.is_empty() && self.bench.brief.failure.ends_with(output);
+            json!({ "ruling": ruling, "detail": detail, "output": output, "is_as_before": is_as_before })
+        }))
+    }
+}
+
+fn told(template: &str, it: &Value) -> Result<String> {
+    prompt(&format!("fix/{template}"), json!({ "it": it }))
 }
 
 impl<T: DeserializeOwned + JsonSchema> Member<'_, T> {
     /// `news` are templates under `fix/`, each with its value; a null says nothing.
-    pub async fn ask(&mut self, news: &[(&str, Value)], request: &str) -> Result<Option<T>> {
+    pub async fn ask(
+        &mut self,
+        news: &[(&'static str, Value)],
+        request: &str,
+    ) -> Result<Option<T>> {
         let mut parts = Vec::new();
         for (template, value) in news.iter().filter(|(_, value)| !value.is_null()) {
-            let part = prompt(&format!("fix/{template}"), json!({ "it": value }))?;
-            parts.extend(self.told.insert(part.clone()).then_some(part));
+            let part = told(template, value)?;
+            let known = self.told.insert(template, part.clone());
+            parts.extend((known.as_ref() != Some(&part)).then_some(part));
         }
         parts.push(text::clip(request, 4000));
         Ok(match self.conversation.ask(parts.join("\n\n"), |_: &T| Ok(())).await? {
@@ -182,8 +204,6 @@ impl<'a> Specialists<'a> {
 
     async fn ask(&self, Request { agent, prompt: request }: Request) -> Result<Option<String>> {
         let desk = self.desk;
-        let told =
-            |template: &str, it: Value| prompt(&format!("fix/{template}"), json!({ "it": it }));
         match agent {
             Agent::Context if desk.options.mode == Mode::WithoutContext => {
                 bail!("there is no context agent in this run")
@@ -193,22 +213,27 @@ impl<'a> Specialists<'a> {
                     return Ok(None);
                 };
                 desk.notes.lock().await.sheet = Some(sheet.clone());
-                told("sheet", json!(sheet)).map(Some)
+                told("sheet", &json!(sheet)).map(Some)
             }
             Agent::Patch => {
                 let Notes { sheet, feedback, verification, .. } = desk.notes.lock().await.clone();
                 let news = [
                     ("sheet", json!(sheet)),
-                    ("diff", json!(desk.diff())),
-                    ("ruling", json!(verification)),
+                    ("diff", desk.diff()),
+                    ("ruling", desk.ruling(verification.as_ref())),
                     ("feedback", json!(feedback)),
                 ];
-                let done = self.patch.lock().await.ask(&news, &request).await?;
+                let mut patcher = self.patch.lock().await;
+                let done = patcher.ask(&news, &request).await?;
                 let summary = done.map_or(String::new(), |done| text::one_line(&done.summary, 400));
-                Ok(Some(format!("{summary}\n{}", told("diff", json!(desk.diff()))?)))
+                // It has seen each of its own edits, and hears of the diff again only if that changes.
+                let diff = told("diff", &desk.diff())?;
+                patcher.told.insert("diff", diff.clone());
+                Ok(Some(format!("{summary}\n{diff}")))
             }
             Agent::Verification => {
-                let news = [("diff", json!(desk.diff())), ("ruling", json!(desk.verify().await?))];
+                let news =
+                    [("diff", desk.diff()), ("ruling", desk.ruling(Some(&desk.verify().await?)))];
                 let Some(feedback) = self.verification.lock().await.ask(&news, &request).await?
                 else {
                     return Ok(None);
@@ -216,7 +241,7 @@ impl<'a> Specialists<'a> {
                 let mut notes = desk.notes.lock().await;
                 (notes.feedback, notes.unrecorded_feedback) =
                     (Some(feedback.clone()), Some(feedback.clone()));
-                told("feedback", json!(feedback)).map(Some)
+                told("feedback", &json!(feedback)).map(Some)
             }
         }
     }
@@ -241,14 +266,11 @@ struct RunTest<'a>(&'a Desk<'a>);
 #[async_trait]
 impl Tool for RunTest<'_> {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Nothing>(
-            "run_test",
-            "Runs the proof of concept and the other tests on the edits.",
-        )
+        ToolSpec::of::<Nothing>("run_test", "Has the lab judge the edits now.")
     }
 
     async fn call(&self, _: Value) -> Result<String> {
-        prompt("fix/ruling", json!({ "it": self.0.verify().await? }))
+        told("ruling", &self.0.ruling(Some(&self.0.verify().await?)))
     }
 }
 

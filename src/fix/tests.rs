@@ -10,7 +10,7 @@ use super::probe::Probe;
 use super::sample::{Venue, parse};
 use super::tally;
 use crate::domain::Blob;
-use crate::lab::{Exit, Finished};
+use crate::lab::{Exit, Finished, Suite};
 use crate::tools::{Change, CodeView};
 
 fn record(id: &str) -> String {
@@ -120,11 +120,36 @@ fn a_test_may_be_named_in_any_usual_way() {
     );
 }
 
+fn run(code: i32, output: &str) -> Suite {
+    tally::of_command(&Finished { exit: Exit::Code(code), output: output.into(), seconds: 0.0 })
+}
+
+#[test]
+fn a_command_that_always_fails_is_compared_test_by_test() {
+    for line in [
+        "FAILED t.py::NAME - assert 0",
+        "ERROR t.py::NAME - OSError",
+        "ERROR NAME.py",
+        "FAIL: NAME (t.Case.NAME)",
+        "--- FAIL: NAME (0.00s)",
+        "FAIL\texample.org/NAME [build failed]",
+        "[  FAILED  ] Log.NAME (0 ms)",
+        "2/3 Test #2: NAME .......***Failed    0.01 sec",
+    ] {
+        let (old, new) = (line.replace("NAME", "old"), line.replace("NAME", "new"));
+        let (before, after) = (run(1, &old), run(1, &format!("{old}\n{new}")));
+        assert!(tally::broken(&before, &before).is_empty(), "{line}");
+        assert!(
+            matches!(tally::broken(&before, &after)[..], [name] if name.contains("new")),
+            "{line}"
+        );
+        assert_eq!(tally::broken(&before, &run(2, "syntax error")), ["the command"], "{line}");
+        assert!(tally::unmended(&before, &run(0, "")).is_empty(), "{line}");
+    }
+}
+
 #[test]
 fn a_command_that_skips_what_failed_has_not_mended_it() {
-    let run = |code, output: &str| {
-        tally::of_command(&Finished { exit: Exit::Code(code), output: output.into(), seconds: 0.0 })
-    };
     let before = run(1, "--- FAIL: TestA (0.00s)\n--- PASS: TestB (0.00s)");
     assert!(tally::unmended(&before, &run(0, "ok  \tp\t0.1s")).is_empty());
     let skipped = run(0, "--- SKIP: TestA (0.00s)");

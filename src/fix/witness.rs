@@ -32,6 +32,12 @@ impl Witnessed {
         finding: &Finding,
     ) -> Result<Self> {
         let output = match gate::replay(&services.lab, &finding.evidence, spec).await? {
+            // A schedule's output is its steps, which the brief has.
+            Replayed::Reproduced { detail, .. }
+                if matches!(finding.evidence.witness, Witness::Schedule(_)) =>
+            {
+                detail
+            }
             Replayed::Reproduced { detail, output } => format!("{detail}\n{output}"),
             Replayed::Passed => {
                 return Err(Unusable::error(
@@ -88,25 +94,13 @@ impl Witnessed {
         Ok(None)
     }
 
-    pub async fn search_failure(&self, patch: &Patch) -> Result<Option<Verification>> {
+    /// `None` for a test, which has nothing to search with.
+    pub async fn fresh_search(&self, patch: &Patch) -> Result<Option<Verification>> {
         if self.test().is_some() {
             return Ok(None);
         }
-        let lab = &self.services.lab;
-        let patched = lab.checkout_of(&self.site.target, &patch.files()).await?;
-        match gate::replay(lab, &self.finding.evidence, &patched).await? {
-            Replayed::Passed => {
-                let Self { services, finding, unpatched, .. } = self;
-                FreshSearch { services, finding, unpatched, seed: fastrand::u32(..).into() }
-                    .failure(&patched)
-                    .await
-            }
-            Replayed::Reproduced { detail, output } | Replayed::Unknown { detail, output } => {
-                Ok(Some(
-                    Ruling::StillFails
-                        .because(format!("the witness still fails: {detail}"), &output),
-                ))
-            }
-        }
+        let Self { services, site, finding, unpatched, .. } = self;
+        let patched = &services.lab.checkout_of(&site.target, &patch.files()).await?;
+        FreshSearch { services, finding, unpatched, patched }.rule().await.map(Some)
     }
 }

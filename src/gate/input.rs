@@ -1,7 +1,5 @@
 //! The checks that a crashing input must pass to become a finding, and its replay.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 
@@ -88,7 +86,7 @@ pub async fn judge_input(fuzzer: &Fuzzer, claim: InputClaim<'_>) -> Result<(Sign
         usage: Usage::default(),
         notes: Vec::new(),
     };
-    Ok((signature(fuzzer.target(), crash), evidence))
+    Ok((crash_signature(fuzzer.target(), crash), evidence))
 }
 
 fn ran(fresh: Option<&Crash>, claim: &InputClaim<'_>) -> Check {
@@ -112,7 +110,7 @@ fn ran(fresh: Option<&Crash>, claim: &InputClaim<'_>) -> Check {
     }
 }
 
-fn signature(target: &Target, crash: &Crash) -> Signature {
+pub fn crash_signature(target: &Target, crash: &Crash) -> Signature {
     let property = match crash.class {
         CrashClass::Crash => crash.outcome().property(),
         limit => limit.to_string(),
@@ -181,7 +179,7 @@ pub async fn review_input(
 }
 
 /// Builds a finding's fuzz target against `spec`.
-async fn rebuild(
+pub async fn rebuild(
     lab: &Lab,
     evidence: &Evidence,
     fuzz: &FuzzInput,
@@ -225,34 +223,4 @@ pub(super) async fn replay(
         });
     }
     Ok(Replayed::Passed)
-}
-
-/// Fuzzes `spec` with a finding's fuzz target for `time`, starting from its input. The first
-/// failure ends the search, and comes back as `evidence` with that input in place of its own.
-pub async fn search_inputs(
-    lab: &Lab,
-    evidence: &Evidence,
-    spec: &TargetSpec,
-    time: Duration,
-) -> Result<Option<(Signature, Evidence)>> {
-    let Witness::Input(fuzz) = &evidence.witness else {
-        return Err(Failure::usage("this finding has no fuzz target"));
-    };
-    let (target, binary) = rebuild(lab, evidence, fuzz, spec).await?;
-    let search = binary.search(&[fuzz.input.0.clone()].into(), time).await?;
-    let rerun = match &search.input {
-        Some(input) => binary.run(input).await?,
-        None => None,
-    };
-    Ok(rerun.or(search.crash).map(|crash| {
-        let (signature, outcome) = (signature(&target, &crash), crash.outcome());
-        let input = Blob(search.input.unwrap_or_default());
-        let witness = Witness::Input(FuzzInput {
-            input,
-            crash: crash.kind,
-            stack: crash.stack,
-            ..fuzz.clone()
-        });
-        (signature, Evidence { witness, outcome, ..evidence.clone() })
-    }))
 }

@@ -9,7 +9,7 @@ mod signature;
 mod test;
 
 pub use export::{export, exportable};
-pub use input::{InputClaim, describe_input, judge_input, review_input, search_inputs};
+pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuild, review_input};
 pub use publish::publish;
 pub use replay::{Replayed, carried_over, chances, replay};
 pub use test::{Claim, judge_test};

@@ -19,8 +19,8 @@ const MAX_INPUT_BYTES: u64 = 1 << 20;
 const MAX_CORPUS_BYTES: usize = 64 << 20;
 /// Time to start, to load a corpus and to write a report, on a busy machine.
 const GRACE: Duration = Duration::from_secs(60);
-/// Each failing input in a corpus costs the measurement one more run.
-const MAX_MEASUREMENTS: usize = 20;
+/// Each failing input in a corpus costs one more run of it.
+const MAX_SIFTINGS: usize = 20;
 
 pub struct Binary {
     engine: &'static dyn Engine,
@@ -45,9 +45,18 @@ impl Binary {
 
     /// Fuzzes from `corpus` for `time`, or until an input fails.
     pub async fn search(&self, corpus: &Corpus, time: Duration) -> Result<Search> {
+        self.fuzz(corpus, self.engine.search(time, self.bounds), time).await
+    }
+
+    /// Like `search`, without adding the fuzz target's own seeds again.
+    pub(super) async fn resume(&self, corpus: &Corpus, time: Duration) -> Result<Search> {
+        self.fuzz(corpus, self.engine.search(time, self.bounds).env("AGORA_SEEDS", ""), time).await
+    }
+
+    async fn fuzz(&self, corpus: &Corpus, job: Job, time: Duration) -> Result<Search> {
         let first = Corpus::from([self.engine.first_input().to_vec()]);
         let corpus = if corpus.is_empty() { &first } else { corpus };
-        let finished = self.on(corpus, self.engine.search(time, self.bounds), time).await?;
+        let finished = self.on(corpus, job, time).await?;
         let crash = self.crash(&finished);
         Ok(Search {
             corpus: self.collect("inputs").into_iter().collect(),
@@ -82,19 +91,26 @@ impl Binary {
     /// What `corpus` reaches, through a coverage build. An input that fails would lose the whole
     /// profile, so it is left out.
     pub async fn coverage(&self, mut corpus: Corpus) -> Result<Coverage> {
-        for _ in 0..MAX_MEASUREMENTS {
+        if !self.sift(&mut corpus, Purpose::Coverage).await? {
+            return Ok(Coverage::default());
+        }
+        let mut coverage = self.engine.coverage(&self.workspace).await?;
+        let files = coverage.lines(true).into_keys().map(str::to_owned);
+        let own: BTreeSet<String> = files.filter(|f| super::is_library_path(f)).collect();
+        coverage.retain(|file, _| own.contains(file));
+        Ok(coverage)
+    }
+
+    /// Drops the inputs that fail. Returns whether the last run passed.
+    pub(super) async fn sift(&self, corpus: &mut Corpus, purpose: Purpose) -> Result<bool> {
+        for _ in 0..MAX_SIFTINGS {
             if corpus.is_empty() {
                 break;
             }
             tree::write(&self.workspace.out(), "profile", b"")?;
-            let job = self.engine.run(Purpose::Coverage, self.bounds);
-            let finished = self.on(&corpus, job, GRACE).await?;
+            let finished = self.on(corpus, self.engine.run(purpose, self.bounds), GRACE).await?;
             if finished.succeeded() {
-                let mut coverage = self.engine.coverage(&self.workspace).await?;
-                let files = coverage.lines(true).into_keys().map(str::to_owned);
-                let own: BTreeSet<String> = files.filter(|f| super::is_library_path(f)).collect();
-                coverage.retain(|file, _| own.contains(file));
-                return Ok(coverage);
+                return Ok(true);
             }
             let (blamed, before) = (blamed(&finished.output), corpus.len());
             corpus.retain(|input| !blamed.contains(name_of(input).as_str()));
@@ -102,7 +118,7 @@ impl Binary {
                 break;
             }
         }
-        Ok(Coverage::default())
+        Ok(false)
     }
 
     fn folder(&self) -> PathBuf {

@@ -137,7 +137,7 @@ impl Engine for Go {
 
     fn search(&self, time: Duration, bounds: Bounds) -> Job {
         let script = r#"ln -s ../inputs cache/$name && ln -s ../../failures testdata/fuzz/$name &&
-            AGORA_SEEDS=inputs ../binary -test.run="^$name\$" -test.timeout=30s &&
+            AGORA_SEEDS=${AGORA_SEEDS-inputs} ../binary -test.run="^$name\$" -test.timeout=30s &&
             exec ../binary -test.run=^$ -test.fuzz="^$name\$" -test.fuzzcachedir=cache "$@""#;
         let limit = format!("-test.fuzztime={}ms", time.as_millis().max(1));
         // By time, Go would spend up to a minute on shrinking each new input.

@@ -6,6 +6,7 @@ mod crash;
 mod go;
 mod libfuzzer;
 mod rust;
+mod sweep;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -24,6 +25,7 @@ use crate::syntax;
 pub use binary::Binary;
 use crash::Report;
 pub use crash::{Crash, CrashClass};
+pub use sweep::Sweep;
 
 /// Inputs in the engine's own file format.
 pub type Corpus = BTreeSet<Vec<u8>>;
@@ -75,7 +77,8 @@ trait Engine: Send + Sync {
         b"\n"
     }
 
-    /// Adds to `inputs`, and leaves a failing input in `failures`.
+    /// Adds to `inputs`, and leaves a failing input in `failures`. The fuzz target's own seeds go
+    /// there too, unless `AGORA_SEEDS` is set and empty.
     fn search(&self, time: Duration, bounds: Bounds) -> Job {
         libfuzzer::search(time, bounds)
     }

@@ -35,27 +35,79 @@ fn a_finding_in_a_checkout_is_fixed_and_then_replays_clean() {
     );
 }
 
-#[test]
-fn a_rust_finding_is_fixed() {
-    let case = Case::load("bugs/rust-raft/stale-vote-counted");
-    let planted = fs::read(fixture("bugs/rust-raft/stale-vote-counted/edit.json")).unwrap();
+/// The patch takes the planted bug out again.
+fn is_fixed(folder: &str) {
+    let planted = fs::read(fixture(folder).join("edit.json")).unwrap();
     let planted: Value = serde_json::from_slice(&planted).unwrap();
-    let undo =
-        json!({ "path": planted["file"], "old_code": planted["new"], "new_code": planted["old"] });
-    let (server, home) = (Server::start(fixers(vec![vec![undo]])), Home::new());
+    let [file, sound, flawed] = ["file", "old", "new"].map(|key| planted[key].as_str().unwrap());
+    let server = Server::start(fixers(vec![vec![arguments([file, flawed, sound])]]));
+    let (case, home) = (Case::load(folder), Home::new());
     let checkout = case.planted(&home);
     let (home, id) = finding(&case, home, &server, &checkout);
-    ends(home.run(&["fix", "--json", "--finding", &id]), "success");
+    let result = ends(home.run(&["fix", "--json", "--finding", &id]), "success");
+    assert_eq!(result["warnings"], json!([]), "the project's own tests guard the patch");
 }
 
 #[test]
-fn a_patch_that_dodges_one_fuzz_input_loses_to_a_fresh_search() {
-    let check = "len(record) < 2 ||";
-    let (dodge, sound) =
-        ("len(record) < 3 ||", "len(record) < 2 || int(record[1]) > len(record)-2 ||");
-    let edits = [["wal.go", check, dodge], ["wal.go", dodge, sound]];
-    let fixers = fixers(edits.map(|edit| vec![arguments(edit)]).into());
-    let code = fs::read_to_string(fixture("fuzz/targets/wal.go")).unwrap();
+fn a_rust_finding_is_fixed() {
+    is_fixed("bugs/rust-raft/stale-vote-counted");
+}
+
+#[test]
+fn a_java_finding_is_fixed() {
+    is_fixed("bugs/java-raft/vote-lost-on-restart");
+}
+
+#[test]
+fn a_cpp_finding_is_fixed() {
+    is_fixed("bugs/cpp-raft/vote-lost-on-restart");
+}
+
+/// Fixes a finding in a published package. It then passes on the patched copy, and only there.
+fn fixed_in_a_copy(home: &Home, id: &str) -> Value {
+    let result = ends(home.run(&["fix", "--json", "--finding", id]), "success");
+    home.run(&["replay", id, "--repo", result["checkout"].as_str().unwrap()]).exits(0);
+    home.run(&["replay", id]).exits(1);
+    result
+}
+
+#[test]
+fn a_finding_in_a_maven_package_is_fixed_in_a_copy() {
+    let refusal = "throw new IllegalStateException(\"non-sensical empty or null argument array\");";
+    let server =
+        model(&[&[["org/slf4j/helpers/MessageFormatter.java", refusal, "return argArray;"]]]);
+    let case = Case::load("fix/slf4j");
+    let (home, id) = finding(&case, Home::new(), &server, case.buggy.as_ref().unwrap());
+    let result = fixed_in_a_copy(&home, &id);
+    assert!(result["warnings"][0].as_str().unwrap().ends_with("guards nothing"), "{result:#}");
+}
+
+#[test]
+fn the_simulators_finding_in_the_raft_crate_is_fixed_in_a_copy() {
+    let rounds = fs::read_to_string(fixture("fix/raft-reads.json")).unwrap();
+    let rounds: Vec<Vec<[String; 3]>> = serde_json::from_str(&rounds).unwrap();
+    let edits =
+        |round: &Vec<[String; 3]>| round.iter().map(|[a, b, c]| arguments([a, b, c])).collect();
+    let server = Server::start(fixers(rounds.iter().map(edits).collect()));
+    let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "2000");
+    let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "2", "--schedules", "2000"];
+    let found = home.run(&sim).exits(0).json();
+    let is_repeated_read =
+        |seen: &&Value| seen["cause"] == "a read request reaches the leader twice";
+    let seen = found["sightings"].as_array().unwrap().iter().find(is_repeated_read).unwrap();
+
+    let home = home.env("OPENROUTER_BASE_URL", server.url());
+    let result = fixed_in_a_copy(&home, seen["id"].as_str().unwrap());
+    assert_eq!(rulings(&result), ["build_error", "verified"]);
+    let reason = result["reason"].as_str().unwrap();
+    assert!(
+        reason.contains("so do the other tests") && reason.contains("2000 schedules"),
+        "{reason}"
+    );
+}
+
+/// The id of the crash that the fuzz target `code` finds in `function`.
+fn fuzz_finding(home: &Home, repo: &str, function: &str, code: String) -> String {
     let server = Server::start(move |request| {
         let answers = [
             ("submit_function_analysis", json!({ "analysis": "Any bytes will do." })),
@@ -66,18 +118,66 @@ fn a_patch_that_dodges_one_fuzz_input_loses_to_a_fresh_search() {
             ),
             ("submit_review", json!({ "verdict": "upheld", "reason": "It is public." })),
         ];
-        let answer = answers.iter().find(|(tool, _)| request.offers(tool));
-        answer.map_or_else(|| fixers(request), |(tool, answer)| Reply::tool(tool, answer))
+        let (tool, answer) = answers.iter().find(|(tool, _)| request.offers(tool)).unwrap();
+        Reply::tool(tool, answer)
     });
-    let (home, repo) = (Home::with_model(&server), fixture("fuzz/go-wal").display().to_string());
-    let found =
-        home.run(&["fuzz", "--json", "--repo", &repo, "--function", "Decode", "--seconds", "60"]);
-    let id = only_finding(found)["id"].as_str().unwrap().to_owned();
+    let mut fuzz = home.command(&["fuzz", "--json", "--repo", repo, "--function", function]);
+    let found = fuzz.env("OPENROUTER_BASE_URL", server.url()).output().unwrap();
+    only_finding(found.into())["id"].as_str().unwrap().to_owned()
+}
 
-    let result = ends(home.run(&["fix", "--json", "--finding", &id]), "success");
-    assert_eq!(rulings(&result), ["still_fails", "verified"]);
-    assert!(
-        result["rounds"][0].to_string().contains("a fresh search finds the same bug"),
-        "{result:#}"
-    );
+/// Once the finding is made, `old_crash` gives the library a second bug that is easier to hit.
+/// `dodge` then stops only the finding's input, and `sound` mends its bug.
+fn is_searched_past_an_old_crash(
+    [library, function, code]: [&str; 3],
+    [old_crash, dodge, sound]: [Edit; 3],
+) {
+    let (home, repo) = (Home::new(), format!("./{library}"));
+    copy(&format!("fuzz/{library}"), &home, library);
+    let id = fuzz_finding(&home, &repo, function, code.to_owned());
+    let file = format!("{library}/{}", old_crash[0]);
+    home.write(&file, home.read(&file).replace(old_crash[1], old_crash[2]));
+    let fix = |edit: Edit, seconds: &str, status: &str| {
+        let server = model(&[&[edit]]);
+        let mut fix =
+            home.command(&["fix", "--json", "--fresh", "--rounds", "1", "--finding", &id]);
+        fix.args(["--repo", &repo]).env("OPENROUTER_BASE_URL", server.url());
+        ends(fix.env("FUZZ_SECONDS", seconds).output().unwrap().into(), status)
+    };
+
+    // The bug ends this search, so a long one costs nothing and forgives a busy machine.
+    let dodged = fix(dodge, "240", "fail_max_rounds")["rounds"][0]["verification"].to_string();
+    assert!(dodged.contains("finds the same bug") && !dodged.contains("older"), "{dodged}");
+    let mended = fix(sound, "4", "success");
+    assert!(mended["warnings"].to_string().contains("the unpatched code has too"), "{mended:#}");
+}
+
+#[test]
+fn a_patch_that_dodges_one_input_loses_to_go_fuzzing_despite_an_old_crash() {
+    let check = "len(record) < 2 ||";
+    // Both of the fuzz target's seeds hit it.
+    let older = "func older(record []byte) {\n\
+        if len(record) > 2 && record[2] == 'a' { _ = record[len(record)] }\n}\n\
+        func Decode(record []byte) ([]byte, error) {\nolder(record)";
+    let edits = [
+        ["wal.go", "func Decode(record []byte) ([]byte, error) {", older],
+        ["wal.go", check, "len(record) < 3 ||"],
+        ["wal.go", check, "len(record) < 2 || int(record[1]) > len(record)-2 ||"],
+    ];
+    let code = fs::read_to_string(fixture("fuzz/targets/wal.go")).unwrap();
+    is_searched_past_an_old_crash(["go-wal", "Decode", &code], edits);
+}
+
+#[test]
+fn a_patch_that_dodges_one_input_loses_to_libfuzzer_despite_an_old_crash() {
+    let older = "static void older(size_t size) { assert(size != 1); }\n\
+        int wal_decode(const uint8_t *record, size_t size) {\nolder(size);";
+    let edits = [
+        ["wal.c", "int wal_decode(const uint8_t *record, size_t size) {", older],
+        ["wal.c", "size < 2 ||", "size < 4 ||"],
+        ["wal.c", "size < 2 ||", "size < 2 || record[1] > size - 2 ||"],
+    ];
+    let code = fs::read_to_string(fixture("fuzz/targets/wal.c")).unwrap();
+    let code = code.replace("BODY", "wal_decode(data, size)");
+    is_searched_past_an_old_crash(["c-wal", "wal_decode", &code], edits);
 }

@@ -23,13 +23,18 @@ fn feedback_on_a_regression_leads_to_a_verified_patch_and_the_checkout_is_untouc
     assert_eq!(result["rounds"][0]["decision"]["decision"], "continue");
     assert_eq!(result["constraint_sheet"]["patch_constraints"][0], "Keep the API.");
     assert_eq!(result["total_llm_calls"], server.requests().len());
-    assert_eq!(result["total_tool_calls"], 9);
+    assert_eq!((&result["total_tool_calls"], &result["warnings"]), (&json!(9), &json!([])));
     assert_eq!(result["final_patch"]["diff"], home.read("data/fix/shelf/patch.diff"));
     assert_eq!((home.files("repo"), home.read("repo/shelf/paths.py")), before);
     let patcher = server.requests().into_iter().rfind(|r| r.offers("submit_patch")).unwrap().text();
     for told in ["Keep the API.", "It is too blunt.", "test_a_detour_inside_the_root_is_allowed"] {
         assert!(patcher.contains(told), "{told}");
     }
+    assert!(patcher.contains("8\t    if not name or \"..\" in name:\n"), "an edit shows its lines");
+    let coordinator = server.requests()[0].text();
+    assert!(
+        coordinator.contains("locate(\"/shelf\", name)") && coordinator.contains("DID NOT RAISE")
+    );
 }
 
 #[test]
@@ -85,6 +90,25 @@ fn a_patch_that_breaks_another_test_is_a_regression() {
     assert!(
         result["reason"].as_str().unwrap().contains("test_a_detour_inside_the_root_is_allowed")
     );
+}
+
+#[test]
+fn a_command_that_fails_before_and_after_guards_only_the_tests_that_it_names() {
+    let with = |edit: Edit, command: &str, status: &str| {
+        let server = model(&[&[edit]]);
+        let home = home(&server);
+        home.write("samples.json", sample(json!({ "test_paths": command })).to_string());
+        (ends(fix(&home, &["--max-rounds", "1"]), status), home, server)
+    };
+    let (loud, mute) = ("pytest tests/test_paths.py; false", "pytest tests >/dev/null; false");
+    with(BLUNT_PYTHON, loud, "fail_regression");
+    let (partly, ..) = with(SOUND_PYTHON, loud, "success");
+    assert!(partly["warnings"][0].as_str().unwrap().ends_with("were compared (3)"), "{partly:#}");
+
+    let (unguarded, home, _server) = with(BLUNT_PYTHON, mute, "success");
+    assert!(unguarded["reason"].as_str().unwrap().contains("no test guards against a regression"));
+    home.run(&["fix", "--sample", "samples.json", "--repo", "./repo"])
+        .says(&format!("warning: `{mute}` fails with and without the patch, so it guards nothing"));
 }
 
 #[test]
