@@ -91,6 +91,7 @@ impl<'a> Driver<'a> {
         let output = match self.fuzzer.build(harness, Purpose::Search).await? {
             Ok(searcher) => match self.fuzzer.build(harness, Purpose::Coverage).await? {
                 Ok(measurer) => {
+                    searcher.suggest(&self.scope.dictionary(&self.fuzzing.source))?;
                     self.binaries = Some((searcher, measurer));
                     return Ok(Event::Built);
                 }

@@ -2,6 +2,7 @@
 
 mod agents;
 mod benchmark;
+mod dictionary;
 mod driver;
 mod reach;
 mod scope;

@@ -1,6 +1,9 @@
 //! The functions that one function may call, by the names in their source.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::subject::Function;
 use crate::domain::Language;
@@ -10,9 +13,9 @@ use crate::tools::CodeView;
 
 /// Follows every name that a body mentions, so that a callback counts as well as a call.
 ///
-/// Of several methods of one name, those count whose type the reachable code mentions: in a
-/// function, or in the definition of a type or a constant that it mentions. Where it mentions none,
-/// as behind an interface, all count.
+/// A method counts if the reachable code mentions its type: in a function, or in the definition of
+/// a type or a constant that it mentions. Where no method of the name does, as behind an interface,
+/// the nearest count if the name is called as a method.
 pub fn reachable<'a>(
     source: &CodeView,
     all: &'a [Function],
@@ -22,35 +25,35 @@ pub fn reachable<'a>(
     all.iter().for_each(|function| by_name.entry(&function.1.name).or_default().push(function));
     let mut names = Names::of(source, Language::of_path(&start.0));
     let mut reached: BTreeMap<(&str, usize), &Function> = BTreeMap::new();
-    // Each name that the reachable code mentions, with the file that does.
-    let mut calls: BTreeSet<(&str, &str)> = BTreeSet::new();
+    // Each function's name that the reachable code mentions, the file that does, and if as a call.
+    let mut uses: BTreeSet<(&str, &str, bool)> = BTreeSet::new();
     let key = |(file, symbol): &'a Function| (file.as_str(), symbol.first_line);
     let mut pending = vec![start];
     while !pending.is_empty() {
         for function @ (file, symbol) in std::mem::take(&mut pending) {
             if reached.insert(key(function), function).is_none() {
                 let words = names.words(file, symbol);
-                let called = words.iter().filter_map(|word| by_name.get_key_value(word.as_str()));
-                calls.extend(called.map(|(name, _)| (*name, file.as_str())));
-                names.mention(words.into_iter().chain(symbol.container.clone()).collect());
+                for (word, is_call) in &words {
+                    let name = by_name.get_key_value(word.as_str());
+                    uses.extend(name.map(|(name, _)| (*name, file.as_str(), *is_call)));
+                }
+                let words = words.into_iter().map(|(word, _)| word);
+                names.mention(words.chain(symbol.container.clone()).collect());
             }
         }
         let mut guesses = Vec::new();
-        for (name, file) in &calls {
-            let (methods, free): (Vec<&Function>, Vec<&Function>) =
-                by_name[name].iter().partition(|(_, symbol)| symbol.container.is_some());
+        for (name, file, is_call) in &uses {
+            let is_free = |(_, symbol): &&Function| symbol.container.is_none();
             let is_known = |(_, symbol): &&Function| {
                 symbol.container.as_ref().is_some_and(|owner| names.mentioned.contains(owner))
             };
-            let known: Vec<&Function> = methods.iter().copied().filter(is_known).collect();
-            if known.is_empty() {
-                guesses.extend(nearest(&by_name[name], file));
+            let namesakes = &by_name[name];
+            let free: Vec<&Function> = namesakes.iter().copied().filter(is_free).collect();
+            pending.extend(nearest(&free, file));
+            pending.extend(namesakes.iter().copied().filter(is_known));
+            if *is_call && !namesakes.iter().any(is_known) {
+                guesses.extend(nearest(namesakes, file));
             }
-            pending.extend(
-                nearest(&[known.as_slice(), &free].concat(), file)
-                    .filter(|f| f.1.container.is_none()),
-            );
-            pending.extend(known);
         }
         pending.retain(|function| !reached.contains_key(&key(function)));
         // A guess waits until the known code has mentioned all that it will.
@@ -97,21 +100,29 @@ impl<'a> Names<'a> {
     fn mention(&mut self, mut words: Vec<String>) {
         while let Some(word) = words.pop() {
             for (file, symbol) in self.definitions.remove(&word).unwrap_or_default() {
-                words.extend(self.words(&file, &symbol));
+                words.extend(self.words(&file, &symbol).into_iter().map(|(word, _)| word));
             }
             self.mentioned.insert(word);
         }
     }
 
-    fn words(&mut self, file: &str, symbol: &Symbol) -> BTreeSet<String> {
+    /// Those outside strings and line comments, each with whether it is called as a method.
+    fn words(&mut self, file: &str, symbol: &Symbol) -> BTreeSet<(String, bool)> {
+        static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r#"'\\?.'|"(?:[^"\\]|\\.)*"|//.*|(\.|->|::)?(\w+)( ?\(|::<)?"#)
+                .expect("a valid pattern")
+        });
         let read = || self.source.read(file).unwrap_or_default();
         let text = self.texts.entry(file.to_owned()).or_insert_with(read);
         let body = text.lines().take(symbol.last_line).skip(symbol.first_line - 1);
-        let code = body.filter_map(|line| line.split("//").next());
-        let words = code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let tokens = body.flat_map(|line| TOKEN.captures_iter(line));
+        let words = tokens.filter_map(|token| {
+            Some((token.get(2)?.as_str(), token.get(1).and(token.get(3)).is_some()))
+        });
         // The definition's own mention of its name is no call.
         let mut own = Some(symbol.name.as_str());
-        words.filter(|word| own.take_if(|name| name == word).is_none()).map(str::to_owned).collect()
+        let others = words.filter(|(word, _)| own.take_if(|name| name == word).is_none());
+        others.map(|(word, is_call)| (word.to_owned(), is_call)).collect()
     }
 }
 
@@ -124,11 +135,12 @@ mod tests {
     fn a_method_counts_if_its_type_is_mentioned_or_if_no_namesakes_is() {
         let code = "package p\n\
             type Message struct { Entry Entry }\n\
-            func (m *Message) Unmarshal(r Reader) { m.Entry.Unmarshal(); r.Next() }\n\
+            func (m *Message) Unmarshal(r Reader) { m.Entry.Unmarshal(); r.Next(m.Term, \"Change\") }\n\
             func (e *Entry) Unmarshal() { skip() }\n\
             func (c *Change) Unmarshal() { check() }\n\
             func (f *File) Next() {}\nfunc (b *Buffer) Next() {}\n\
-            func skip() {}\nfunc check() {}\n";
+            func (l *Log) Term() {}\nfunc (l *Log) append() {}\n\
+            func skip() { append() }\nfunc check() {}\n";
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("p.go"), code).unwrap();
         let source = CodeView::new(vec![(String::new(), folder.path().to_owned())]);

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use super::dictionary;
 use super::reach::reachable;
 use super::subject::{Function, Subject};
 use crate::domain::{Coverage, text};
@@ -34,15 +35,28 @@ impl Scope {
         Self { functions: Some(functions) }
     }
 
+    /// The words that its functions' literals suggest. A whole library's would be mostly noise.
+    pub fn dictionary(&self, source: &CodeView) -> BTreeSet<Vec<u8>> {
+        let mut words = BTreeSet::new();
+        for (file, spans) in self.functions.iter().flatten() {
+            let text = source.read(file).unwrap_or_default();
+            let lines = (1..).zip(text.lines()).filter(|(number, _)| holds(spans, *number));
+            words.extend(lines.flat_map(|(_, line)| dictionary::words(line)));
+        }
+        words
+    }
+
     pub fn narrow(&self, mut coverage: Coverage) -> Coverage {
         if let Some(functions) = &self.functions {
-            coverage.retain(|file, line| {
-                let mut spans = functions.get(file).into_iter().flatten();
-                spans.any(|(first, last)| (*first..=*last).contains(&line))
-            });
+            coverage
+                .retain(|file, line| functions.get(file).is_some_and(|spans| holds(spans, line)));
         }
         coverage
     }
+}
+
+fn holds(spans: &BTreeSet<(u32, u32)>, line: u32) -> bool {
+    spans.iter().any(|(first, last)| (*first..=*last).contains(&line))
 }
 
 /// Whether the subject ran. For a test file, any of the library will do.

@@ -135,6 +135,14 @@ fn an_abort_inside_the_c_library_belongs_to_the_target_that_called_it() {
 }
 
 #[test]
+fn a_word_that_only_the_source_holds_is_found_through_the_dictionary() {
+    let target = c_target("wal_command(data, size)", SCRIPT);
+    let (_server, home) = model(&[target], "upheld");
+    let result = until_crash(&home, "c-wal", "wal_command");
+    assert_eq!(grades(&result), ["confirmed"], "{result:#}");
+}
+
+#[test]
 fn a_crash_that_no_real_caller_reaches_is_no_finding() {
     let (server, home) = model(&[c_target("wal_kind(NULL, size, 1)", SCRIPT)], "refuted");
     let home = home.env("FUZZ_MAX_ROUNDS", "2");

@@ -10,7 +10,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::crash::{Crash, CrashClass};
-use super::{Bounds, Corpus, Engine, Purpose};
+use super::{Bounds, Corpus, Engine, Purpose, libfuzzer};
 use crate::domain::{Coverage, text};
 use crate::lab::{Finished, Job, Workspace, tree};
 
@@ -41,6 +41,12 @@ pub struct Search {
 impl Binary {
     pub(super) fn new(engine: &'static dyn Engine, workspace: Workspace, bounds: Bounds) -> Self {
         Self { engine, workspace, bounds }
+    }
+
+    /// Offers later searches `words` to put into their inputs. Go's engine takes none.
+    pub fn suggest(&self, words: &BTreeSet<Vec<u8>>) -> Result<()> {
+        let dictionary = libfuzzer::dictionary(words);
+        tree::write(&self.workspace.out(), libfuzzer::DICTIONARY, dictionary.as_bytes())
     }
 
     /// Fuzzes from `corpus` for `time`, or until an input fails.

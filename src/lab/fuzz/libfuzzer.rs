@@ -1,5 +1,6 @@
 //! libFuzzer's flags and reports, which C, C++ and Rust share.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -8,6 +9,15 @@ use regex::Regex;
 use super::crash::{CrashClass, Report};
 use super::{BINARY, Bounds, Job};
 use crate::lab::toolchain::stack::Frame;
+
+/// The file of words in a workspace's `out`.
+pub const DICTIONARY: &str = "dictionary";
+
+pub fn dictionary(words: &BTreeSet<Vec<u8>>) -> String {
+    let escaped =
+        |word: &Vec<u8>| word.iter().map(|byte| format!("\\x{byte:02x}")).collect::<Vec<String>>();
+    words.iter().map(|word| ["\"", &escaped(word).concat(), "\"\n"].concat()).collect()
+}
 
 /// `inputs` is shell text, so that it can be a glob.
 fn job(inputs: &str, bounds: Bounds) -> Job {
@@ -27,7 +37,9 @@ fn job(inputs: &str, bounds: Bounds) -> Job {
 
 pub fn search(time: Duration, bounds: Bounds) -> Job {
     let limit = format!("-max_total_time={}", time.as_secs().max(1));
-    job("inputs", bounds).args([&limit, "-print_final_stats=1"])
+    // libFuzzer refuses an empty dictionary.
+    let inputs = format!("$([ -s ../{DICTIONARY} ] && echo -dict=../{DICTIONARY}) inputs");
+    job(&inputs, bounds).args([&limit, "-print_final_stats=1"])
 }
 
 pub fn run(bounds: Bounds) -> Job {
