@@ -14,6 +14,8 @@ const (
 	electionTicks = 4
 	// Bounds the work after one input, should the library never run out of it.
 	maxWork = 1000
+	// Two entries in a message, or six writes.
+	quotaBytes = 24
 )
 
 // A batch is committed entries, and the messages that wait for them to be applied.
@@ -49,22 +51,27 @@ func startNode(id uint8, options uint32, d *disk, net *network) *node {
 		}
 		return large
 	}
+	quota := limit(optionSmallQuotas, quotaBytes, math.MaxUint64)
 	config := &raft.Config{
-		ID:                       uint64(id),
-		ElectionTick:             electionTicks,
-		HeartbeatTick:            1,
-		Storage:                  n.store,
-		Applied:                  d.machine.index,
-		PreVote:                  options&optionPreVote != 0,
-		CheckQuorum:              options&optionCheckQuorum != 0,
-		MaxSizePerMsg:            limit(optionSmallMessages, 0, math.MaxUint64),
-		MaxCommittedSizePerReady: limit(optionSmallApplies, 1, math.MaxUint64),
-		MaxInflightMsgs:          int(limit(optionNarrowWindow, 2, 32)),
-		Logger:                   quietLogger{},
+		ID:                        uint64(id),
+		ElectionTick:              electionTicks,
+		HeartbeatTick:             1,
+		Storage:                   n.store,
+		Applied:                   d.machine.index,
+		PreVote:                   options&optionPreVote != 0,
+		CheckQuorum:               options&optionCheckQuorum != 0,
+		MaxSizePerMsg:             limit(optionSmallMessages, 0, quota),
+		MaxUncommittedEntriesSize: quota,
+		MaxCommittedSizePerReady:  limit(optionSmallApplies, 1, math.MaxUint64),
+		MaxInflightMsgs:           int(limit(optionNarrowWindow, 2, 32)),
+		Logger:                    quietLogger{},
 	}
 	// A safeguard that the library offers is always on: what happens without it is documented.
 	if safeguard := reflect.ValueOf(config).Elem().FieldByName("StepDownOnRemoval"); safeguard.IsValid() {
 		safeguard.SetBool(true)
+	}
+	if window := reflect.ValueOf(config).Elem().FieldByName("MaxInflightBytes"); window.IsValid() {
+		window.SetUint(quota)
 	}
 	n.threads = options&optionAsyncWrites != 0 && enableStorageThreads(config)
 	n.earlyApply = options&optionEarlyApply != 0

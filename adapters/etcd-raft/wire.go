@@ -56,6 +56,7 @@ const (
 	optionNarrowWindow  = 1 << 6
 	optionSmallApplies  = 1 << 7
 	optionEarlyApply    = 1 << 8
+	optionSmallQuotas   = 1 << 9
 )
 
 const (

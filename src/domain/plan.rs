@@ -49,6 +49,7 @@ pub enum Action {
     Drop,
     DeliverLate,
     Duplicate,
+    StrandFollower,
 }
 
 /// A setting of the library under test. The order is that of the wire format's bits.
@@ -66,6 +67,7 @@ pub enum LibraryOption {
     NarrowWindow,
     SmallApplies,
     EarlyApply,
+    SmallQuotas,
 }
 
 // The field comments are the tool schema's descriptions: a model reads them.
@@ -101,7 +103,7 @@ const ACTION_WORDS: &[(&str, &[Action])] = &[
     ("learner", &[Action::ChangeMembers]),
     ("joint", &[Action::ChangeMembers, Action::LeaveJoint]),
     ("transfer", &[Action::TransferLeader]),
-    ("snapshot", &[Action::Compact, Action::RequestSnapshot]),
+    ("snapshot", &[Action::Compact, Action::RequestSnapshot, Action::StrandFollower]),
     ("compact", &[Action::Compact]),
     ("partition", &[Action::Partition, Action::Heal]),
     ("crash", &[Action::CrashAndRestart]),
@@ -115,6 +117,7 @@ const OPTION_WORDS: &[(&str, LibraryOption)] = &[
     ("async", LibraryOption::AsyncWrites),
     ("batch", LibraryOption::BatchAppends),
     ("inflight", LibraryOption::NarrowWindow),
+    ("quota", LibraryOption::SmallQuotas),
 ];
 
 /// Words that start like one of `ACTION_WORDS`, and mean something else.

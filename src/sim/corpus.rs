@@ -5,15 +5,18 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 
 use super::coverage::Seen;
-use super::mix::{Mix, Writer, draw_setup};
+use super::mix::{Mix, draw_setup};
 use super::script::{Op, OpKind, Script};
 use super::violation::Identity;
+use super::writer::Writer;
 use crate::domain::Plan;
 
 const CAPACITY: usize = 20_000;
-const RIVALS: usize = 3;
-const FRESH_PERCENT: u8 = 40;
-const LEAD_PERCENT: u8 = 20;
+const RIVALS: usize = 5;
+const FRESH_PERCENT: u8 = 50;
+/// The share of the runs that follow a lead: while the last one is new, and after that.
+const LEAD_PERCENTS: [u8; 2] = [20, 5];
+const NEW_FOR_RUNS: u32 = 10_000;
 /// A longer start costs more to run than its state is worth.
 const MAX_KEPT_OPS: u16 = 90;
 /// Enough for each node to be first to time out, twice. A stall is confirmed with far more.
@@ -29,16 +32,28 @@ pub struct Corpus {
     pub seen: Seen,
     kept: Vec<Kept>,
     /// The shrunk witnesses of the bugs that have not yet been seen to do harm.
-    pub leads: BTreeMap<Identity, Script>,
+    leads: BTreeMap<Identity, Script>,
+    runs_since_lead: u32,
 }
 
 impl Corpus {
     pub fn new() -> Self {
-        Self { seen: Seen::new(), kept: Vec::new(), leads: BTreeMap::new() }
+        Self { seen: Seen::new(), kept: Vec::new(), leads: BTreeMap::new(), runs_since_lead: 0 }
+    }
+
+    pub fn follow(&mut self, bug: Identity, witness: Script) {
+        if self.leads.insert(bug, witness).is_none() {
+            self.runs_since_lead = 0;
+        }
+    }
+
+    pub fn drop_lead(&mut self, bug: &Identity) {
+        self.leads.remove(bug);
     }
 
     /// Counts a run's states, and keeps its start for each that it reached first or fastest.
     pub fn learn(&mut self, script: &Script, states: &[(u32, u16)]) {
+        self.runs_since_lead = self.runs_since_lead.saturating_add(1);
         for &(state, ops) in states.iter().filter(|&&(_, ops)| ops <= MAX_KEPT_OPS) {
             if self.seen.visit(state, ops) {
                 let ops = script.ops.iter().take(ops.into()).copied().collect();
@@ -63,7 +78,8 @@ impl Corpus {
     /// A fresh schedule, or one that carries on from a kept one.
     pub fn guided(&self, rng: &mut Rng, plan: &Plan) -> Script {
         let mix = Mix::draw(rng, plan);
-        if !self.leads.is_empty() && rng.u8(..100) < LEAD_PERCENT {
+        let lead_percent = LEAD_PERCENTS[usize::from(self.runs_since_lead > NEW_FOR_RUNS)];
+        if !self.leads.is_empty() && rng.u8(..100) < lead_percent {
             let lead = self.leads.values().nth(rng.u32(..self.leads.len() as u32) as usize);
             if let Some(lead) = lead {
                 return aggravated(rng, &mix, lead.clone());
@@ -88,7 +104,7 @@ pub fn plain(rng: &mut Rng) -> Script {
 
 fn fresh(rng: &mut Rng, mix: &Mix, plan: &Plan) -> Script {
     let (setup, mut ops) = (draw_setup(rng, plan), Vec::with_capacity(128));
-    let (actions, with_leader) = (rng.u32(10..60), rng.u8(..5) > 0 || !plan.prefix.is_empty());
+    let (actions, with_leader) = (rng.u32(15..80), rng.u8(..5) > 0 || !plan.prefix.is_empty());
     let mut writer = Writer { rng, mix, setup, ops: &mut ops };
     if with_leader {
         writer.elect_first_leader();

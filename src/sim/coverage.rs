@@ -7,6 +7,7 @@ use super::judge::Observer;
 use super::node::Node;
 use super::script::{Op, OpKind, ids};
 use super::trace::{Event, Role, Sort};
+use super::turns::Turns;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumIter, EnumCount, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -54,6 +55,15 @@ impl Seen {
         self.0[state as usize]
     }
 
+    /// Makes a known state count as less rare.
+    pub fn tire_of(&mut self, state: u32) {
+        const VISITS: u16 = 8;
+        let slot = &mut self.0[state as usize];
+        if slot.visits > 0 {
+            slot.visits = slot.visits.saturating_add(VISITS);
+        }
+    }
+
     /// Counts a visit, and says whether it is the first or much the shortest.
     pub fn visit(&mut self, state: u32, ops: u16) -> bool {
         let slot = &mut self.0[state as usize];
@@ -80,12 +90,19 @@ pub struct Coverage<'s> {
     seen: &'s Seen,
     ops: u16,
     healing: bool,
+    turns: [Turns; 8],
     pub reached: Reached,
 }
 
 impl<'s> Coverage<'s> {
     pub fn new(seen: &'s Seen) -> Self {
-        Self { seen, ops: 0, healing: false, reached: Reached::default() }
+        Self {
+            seen,
+            ops: 0,
+            healing: false,
+            turns: Default::default(),
+            reached: Reached::default(),
+        }
     }
 
     fn mark(&mut self, situation: Situation, reached: bool) {
@@ -197,6 +214,9 @@ impl Observer for Coverage<'_> {
     #[inline]
     fn observe(&mut self, cluster: &Cluster, id: u8, event: &Event) {
         let node = cluster.node(id);
+        if let Some(turns) = self.turns[id as usize].add(cluster, id, event) {
+            self.visit(5, turns, 0);
+        }
         match *event {
             Event::Step(op) => self.step(cluster, op),
             Event::Receive { message } => {

@@ -161,7 +161,8 @@ impl Explorer {
         Ok(runs.collect())
     }
 
-    /// A run that did harm is never kept: its offspring would mostly fail the same way, and hide the rest.
+    /// A run that meets a harmful bug is never kept: its offspring would mostly fail the same way, and
+    /// hide the rest. Its states still count, or a start that always fails would stay rare for ever.
     fn merge(&mut self, run: Run, tally: &mut Tally) -> Option<Failing> {
         tally.schedules += 1;
         tally.steps += run.reached.steps;
@@ -169,8 +170,11 @@ impl Explorer {
             *count += u64::from(run.reached.situations >> bit & 1);
         }
         let Judgement { mut script, violation, latent_at } = run.judgement;
-        if violation.as_ref().is_none_or(|violation| violation.harm == Harm::Latent) {
+        let reported = violation.as_ref().and_then(|it| self.reported.get(&it.identity()).copied());
+        if violation.as_ref().map(|it| it.harm).max(reported) <= Some(Harm::Latent) {
             self.corpus.learn(&script, &run.reached.states);
+        } else if reported.is_some() {
+            run.reached.states.iter().for_each(|&(state, _)| self.corpus.seen.tire_of(state));
         }
         script.ops.truncate(latent_at.unwrap_or(usize::MAX));
         Some(Failing { script, violation: violation? })
@@ -220,9 +224,9 @@ impl Explorer {
             .is_some_and(|best| shrunk.script.ops.len() < best.script.ops.len());
         if Some(harm) > reported || Some(harm) == reported && is_shorter {
             match harm {
-                Harm::Latent => self.corpus.leads.insert(identity.clone(), shrunk.script.clone()),
-                _ => self.corpus.leads.remove(&identity),
-            };
+                Harm::Latent => self.corpus.follow(identity.clone(), shrunk.script.clone()),
+                _ => self.corpus.drop_lead(&identity),
+            }
             self.reported.insert(identity, harm);
             hit.witness = Some(shrunk);
         }

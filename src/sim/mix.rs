@@ -1,26 +1,13 @@
-//! Draws schedules. Each run has its own mix of actions, so no action crowds out the rest.
+//! Each run has its own cluster and its own mix of actions, so no action crowds out the rest.
 
 use fastrand::Rng;
 use strum::{EnumCount, IntoEnumIterator};
 
-use super::script::{ELECTION_TICKS, Op, OpKind, Setup, direction, first, select, stage};
+use super::script::{Setup, first};
 use super::trace::Sort;
 use crate::domain::{Action, LibraryOption, Plan};
 
-/// Groups of messages that a cut may single out.
-const FILTERS: &[&[Sort]] = &[
-    &[Sort::Append],
-    &[Sort::AppendAck],
-    &[Sort::Append, Sort::Snapshot],
-    &[Sort::Append, Sort::Heartbeat],
-    &[Sort::HeartbeatReply],
-    &[Sort::Vote, Sort::PreVoteReply],
-    &[Sort::Snapshot],
-    &[Sort::ReadRequest, Sort::ReadReply, Sort::Proposal],
-    &[Sort::TimeoutNow],
-];
-
-/// How often an action is in a run's mix, in percent, and its usual weight when it is.
+/// How often an action is in the sparsest mixes, in percent, and its usual weight when it is.
 fn odds(action: Action) -> (u8, u32) {
     match action {
         Action::Write => (90, 6),
@@ -33,6 +20,7 @@ fn odds(action: Action) -> (u8, u32) {
         Action::Duplicate => (30, 4),
         Action::Drop | Action::Compact | Action::StallNode => (40, 2),
         Action::CrashAndRestart => (35, 2),
+        Action::StrandFollower => (40, 1),
         Action::Crash | Action::LoseUnsyncedWrites | Action::TransferLeader => (25, 1),
         Action::RequestSnapshot | Action::ForgetLeader | Action::ReportUnreachable => (15, 1),
         Action::Restart | Action::ResumeNode | Action::LeaveJoint => (0, 0),
@@ -53,12 +41,14 @@ pub fn draw_setup(rng: &mut Rng, plan: &Plan) -> Setup {
 pub struct Mix {
     weights: [u32; Action::COUNT],
     /// In percent: how often messages flow after an action, and how often until none is left.
-    flow: u8,
-    flow_fully: u8,
+    pub flow: u8,
+    pub flow_fully: u8,
     /// Keeps membership changes off the leader, so that what follows them gets explored too.
-    spare_leader: bool,
+    pub spare_leader: bool,
     /// The one sort of message that faults pick on, or 0.
-    victim: u8,
+    pub victim: u8,
+    /// Picks the node that most things happen to: a deep bug needs several to befall the same one.
+    pub scapegoat: Option<u8>,
 }
 
 impl Mix {
@@ -66,14 +56,17 @@ impl Mix {
     pub fn plain() -> Self {
         let mut weights = [0; Action::COUNT];
         Action::iter().for_each(|action| weights[action as usize] = odds(action).1);
-        Self { weights, flow: 60, flow_fully: 50, spare_leader: false, victim: 0 }.balanced()
+        Self { weights, flow: 60, flow_fully: 50, spare_leader: false, victim: 0, scapegoat: None }
+            .balanced()
     }
 
     pub fn draw(rng: &mut Rng, plan: &Plan) -> Self {
         let mut weights = [0; Action::COUNT];
+        // A sparse mix goes deep with a few actions, but seldom holds all that one bug needs.
+        let density = rng.u8(..100);
         for action in Action::iter() {
             let (percent, usual) = odds(action);
-            if rng.u8(..100) < percent {
+            if rng.u8(..100) < percent || rng.u8(..100) < density {
                 weights[action as usize] = usual << rng.u8(..3);
             }
         }
@@ -82,7 +75,8 @@ impl Mix {
         }
         let victim = if rng.bool() { 0 } else { rng.u8(1..=Sort::TimeoutNow as u8) };
         let (flow, flow_fully) = (rng.u8(30..=100), rng.u8(10..=100));
-        Self { weights, flow, flow_fully, spare_leader: rng.bool(), victim }.balanced()
+        let scapegoat = rng.bool().then(|| rng.u8(..60));
+        Self { weights, flow, flow_fully, spare_leader: rng.bool(), victim, scapegoat }.balanced()
     }
 
     /// An action that starts something brings the one that ends it.
@@ -100,7 +94,7 @@ impl Mix {
         self
     }
 
-    fn pick(&self, rng: &mut Rng) -> Action {
+    pub fn pick(&self, rng: &mut Rng) -> Action {
         let mut ticket = rng.u32(..self.weights.iter().sum::<u32>());
         let winner = Action::iter().zip(self.weights).find(|&(_, weight)| {
             let wins = ticket < weight;
@@ -108,286 +102,5 @@ impl Mix {
             wins
         });
         winner.map_or(Action::Tick, |(action, _)| action)
-    }
-}
-
-/// Appends operations to one schedule.
-pub struct Writer<'a> {
-    pub rng: &'a mut Rng,
-    pub mix: &'a Mix,
-    pub setup: Setup,
-    pub ops: &'a mut Vec<Op>,
-}
-
-impl Writer<'_> {
-    pub fn elect_first_leader(&mut self) {
-        self.push(OpKind::Timeout, 1);
-        self.push(OpKind::Settle, 0);
-    }
-
-    pub fn add_random(&mut self, actions: u32) {
-        for _ in 0..actions {
-            let action = self.mix.pick(self.rng);
-            self.add(action);
-        }
-    }
-
-    /// Adds nothing that holds other actions, so that no plan can make a schedule endless.
-    fn add_simple(&mut self) {
-        let action = self.mix.pick(self.rng);
-        if !matches!(action, Action::StallNode | Action::DeposeLeader) {
-            self.add(action);
-        }
-    }
-
-    pub fn add(&mut self, action: Action) {
-        match action {
-            Action::Write => self.request(OpKind::Write),
-            Action::Read => self.request(OpKind::Read),
-            Action::Election => self.election(),
-            Action::Tick => self.tick(),
-            Action::ChangeMembers => self.change_members(),
-            Action::LeaveJoint => self.push(OpKind::Change, select::NEWEST_LEADER),
-            Action::TransferLeader => self.about_peer(OpKind::Transfer),
-            Action::ReportUnreachable => self.about_peer(OpKind::Unreachable),
-            Action::RequestSnapshot => self.on_follower(OpKind::RequestSnapshot),
-            Action::ForgetLeader => self.on_follower(OpKind::ForgetLeader),
-            Action::Compact => {
-                let op = Op::new(OpKind::Compact, self.usually_leader());
-                self.ops.push(op.with_n([0, 0, 1, 3][self.rng.u8(..4) as usize]));
-            }
-            Action::Partition => return self.partition(),
-            Action::DeposeLeader => self.depose_leader(),
-            Action::Heal => self.push(OpKind::Heal, 0),
-            Action::Crash => {
-                let node = self.anyone();
-                self.push(OpKind::Crash, node);
-            }
-            Action::Restart => {
-                self.ops.push(Op::new(OpKind::Restart, select::STOPPED + self.rng.u8(..12)))
-            }
-            Action::CrashAndRestart => {
-                let node = self.anyone();
-                self.bounce(node);
-            }
-            Action::LoseUnsyncedWrites => self.lose_unsynced_writes(),
-            Action::StallNode if self.rng.bool() => return self.stall(),
-            Action::StallNode => self.slow_motion(),
-            Action::ResumeNode => self.resume(),
-            Action::Reorder => return self.single_out(OpKind::Deliver),
-            Action::Drop => return self.single_out(OpKind::Drop),
-            Action::DeliverLate => self.single_out(OpKind::DeliverLate),
-            Action::Duplicate => self.single_out(OpKind::Duplicate),
-        }
-        if self.chance(self.mix.flow) {
-            self.flow();
-        }
-    }
-
-    fn chance(&mut self, percent: u8) -> bool {
-        self.rng.u8(..100) < percent
-    }
-
-    fn push(&mut self, kind: OpKind, node: u8) {
-        self.ops.push(Op::new(kind, node));
-    }
-
-    fn flow(&mut self) {
-        let waves = if self.chance(self.mix.flow_fully) {
-            0
-        } else {
-            self.rng.u32(1..=4).min(self.rng.u32(1..=5))
-        };
-        self.ops.push(Op::new(OpKind::Settle, 0).with_n(waves));
-    }
-
-    fn any_id(&mut self) -> u8 {
-        self.rng.u8(1..=self.setup.nodes)
-    }
-
-    fn follower(&mut self) -> u8 {
-        select::NON_LEADER + self.rng.u8(..12)
-    }
-
-    fn leader(&mut self) -> u8 {
-        if self.chance(65) { select::NEWEST_LEADER } else { select::OLDEST_LEADER }
-    }
-
-    fn usually_leader(&mut self) -> u8 {
-        if self.chance(70) { self.leader() } else { self.any_id() }
-    }
-
-    fn anyone(&mut self) -> u8 {
-        if self.chance(30) { self.leader() } else { self.any_id() }
-    }
-
-    fn request(&mut self, kind: OpKind) {
-        for _ in 0..if self.chance(80) { 1 } else { 3 } {
-            let node = self.usually_leader();
-            self.push(kind, node);
-        }
-    }
-
-    fn on_follower(&mut self, kind: OpKind) {
-        let node = self.follower();
-        self.push(kind, node);
-    }
-
-    fn about_peer(&mut self, kind: OpKind) {
-        let op = Op { peer: self.follower(), ..Op::new(kind, self.usually_leader()) };
-        self.ops.push(op);
-    }
-
-    fn tick(&mut self) {
-        let op = match self.rng.u8(..10) {
-            0..6 => Op::new(OpKind::Tick, self.leader()).with_n(1),
-            6..9 => Op::new(OpKind::Tick, select::ANY).with_n(self.rng.u32(1..=2)),
-            _ => Op::new(OpKind::Timeout, self.leader()),
-        };
-        self.ops.push(op);
-    }
-
-    fn election(&mut self) {
-        // Under check-quorum, nobody votes until the old leader's lease has run out.
-        if self.setup.has(LibraryOption::CheckQuorum) && self.chance(70) {
-            for nth in 0..self.setup.nodes - 1 {
-                self.ops
-                    .push(Op::new(OpKind::Tick, select::NON_LEADER + nth).with_n(ELECTION_TICKS));
-            }
-        }
-        for _ in 0..if self.chance(80) { 1 } else { 2 } {
-            self.on_follower(OpKind::Timeout);
-        }
-    }
-
-    fn change_members(&mut self) {
-        let mut sets = [0u8; 4];
-        let count = if self.chance(55) { 1 } else { self.rng.u8(2..=4) };
-        for _ in 0..count {
-            let node = 1 << self.any_id();
-            sets = sets.map(|set| set & !node);
-            sets[[0, 0, 0, 1, 1, 2][self.rng.u8(..6) as usize]] |= node;
-        }
-        sets[3] = [0, 0, 1, 2, 3, 3][self.rng.u8(..6) as usize];
-        let op = Op::new(OpKind::Change, self.usually_leader()).with_n(u32::from_le_bytes(sets));
-        self.ops.push(op.with_sort(self.mix.spare_leader.into()));
-    }
-
-    fn cut_off(&mut self, node: u8, sort: u8, sorts: u32) {
-        let alone =
-            sort != direction::LINKS && self.chance(if self.setup.nodes > 3 { 50 } else { 85 });
-        let peer = if alone { 0 } else { 1 << self.any_id() };
-        self.ops.push(Op { kind: OpKind::Cut, node, peer, sort, n: sorts });
-    }
-
-    fn partition(&mut self) {
-        if self.chance(50) {
-            self.push(OpKind::Heal, 0);
-        }
-        let sort = if self.chance(50) {
-            direction::BOTH
-        } else {
-            self.rng.u8(direction::OUT..=direction::LINKS)
-        };
-        let filter = if self.chance(60) {
-            &[]
-        } else {
-            FILTERS[self.rng.u8(..FILTERS.len() as u8) as usize]
-        };
-        let node = self.anyone();
-        self.cut_off(node, sort, filter.iter().fold(0, |bits, &sort| bits | 1 << sort as u32));
-    }
-
-    fn depose_leader(&mut self) {
-        self.push(OpKind::Heal, 0);
-        self.cut_off(select::NEWEST_LEADER, direction::BOTH, 0);
-        match self.rng.u8(..3) {
-            0 => self.add_simple(),
-            // What it appends now is what the next leader has to overwrite.
-            1 => self.request(OpKind::Write),
-            _ => {}
-        }
-        self.election();
-        self.flow();
-    }
-
-    fn bounce(&mut self, node: u8) {
-        self.push(OpKind::Crash, node);
-        self.push(
-            OpKind::Restart,
-            if node < select::NEWEST_LEADER { node } else { select::STOPPED },
-        );
-    }
-
-    fn lose_unsynced_writes(&mut self) {
-        let node = self.anyone();
-        self.ops.push(Op::new(OpKind::Stall, node).with_sort(stage::DISK));
-        let action = if self.chance(50) { Action::Write } else { Action::Election };
-        self.add(action);
-        self.flow();
-        self.bounce(node);
-    }
-
-    fn stall(&mut self) {
-        let op = Op::new(OpKind::Stall, self.anyone());
-        self.ops.push(op.with_sort(1 << self.rng.u8(..3)));
-    }
-
-    /// Gives one node several inputs, with its slow work advancing a step at a time between them.
-    fn slow_motion(&mut self) {
-        let (node, slow) = (self.any_id(), 1 << self.rng.u8(..3));
-        if self.chance(30) {
-            self.bounce(node);
-        }
-        self.ops.push(Op::new(OpKind::Stall, node).with_sort(slow));
-        if self.chance(40) {
-            self.push(OpKind::Timeout, node);
-        }
-        for _ in 0..self.rng.u8(2..8) {
-            match self.rng.u8(..8) {
-                0 => self.push(OpKind::Timeout, node),
-                1 => self.push(OpKind::Write, node),
-                2 => self.push(OpKind::Read, node),
-                3 | 4 => self.ops.push(Op::new(OpKind::Work, node).with_sort(slow)),
-                5 => self.flow(),
-                _ => self.add_simple(),
-            }
-        }
-        match self.chance(25) {
-            true => self.bounce(node),
-            false => self.ops.push(Op::new(OpKind::Resume, node).with_sort(slow)),
-        }
-    }
-
-    fn resume(&mut self) {
-        let node = self.anyone();
-        let op = match self.rng.bool() {
-            true => Op::new(OpKind::Resume, node).with_sort(stage::ALL),
-            false => Op::new(OpKind::Work, node).with_sort(1 << self.rng.u8(..3)),
-        };
-        self.ops.push(op);
-    }
-
-    /// Picks a few messages: scattered ones, or a stretch of what one node was sent, in order.
-    fn single_out(&mut self, kind: OpKind) {
-        if self.chance(35) {
-            let node = if self.chance(50) { select::OLDEST_LEADER } else { self.anyone() };
-            let peer = if self.chance(50) { select::ANY } else { self.any_id() };
-            let (count, anywhere) = (self.rng.i32(2..10), self.rng.i32(0..12));
-            let start = if self.chance(65) { -count } else { anywhere };
-            // A duplicate goes to the back of its queue, and any other message leaves its own.
-            let creep = i32::from(start < 0 && kind != OpKind::Duplicate);
-            let op = |nth| Op { kind, node, peer, sort: 0, n: (start + creep * nth) as u32 };
-            return self.ops.extend((0..count).map(op));
-        }
-        let node = if self.chance(55) { select::ANY } else { self.usually_leader() };
-        for _ in 0..self.rng.u8(1..=3) {
-            let sort = match self.rng.u8(..4) {
-                0 => self.mix.victim,
-                1 => self.rng.u8(1..=Sort::TimeoutNow as u8),
-                _ => 0,
-            };
-            self.ops.push(Op { kind, node, peer: select::ANY, sort, n: self.rng.u32(..840) });
-        }
     }
 }

@@ -21,8 +21,10 @@ mod story;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod turns;
 mod violation;
 mod words;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

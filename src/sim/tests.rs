@@ -216,6 +216,24 @@ fn a_stall_is_caught_only_after_healing() {
 }
 
 #[test]
+fn a_joint_configuration_may_outlast_healing_only_if_it_waits_to_be_told() {
+    let after_healing = |style: u32| {
+        let change = CHANGE_VALUE | style << 24 | 0b10;
+        let stored = Trace::started().elect(1, 2, 2, 1).store(1, 2, 2, change);
+        let stored = stored.follow(1, 2, 2, change).store(3, 2, 2, change).step(OpKind::Recover, 0);
+        let written = stored.store(1, 3, 2, PROBE_VALUE).follow(1, 2, 3, PROBE_VALUE);
+        ids(0b1110).fold(written.store(3, 3, 2, PROBE_VALUE), |trace, id| {
+            let role = if id == 1 { Role::Leader } else { Role::Follower };
+            let applied = trace.state(id, role, 2, 1, 3).record([7, id, 0, 0], 2, 2, change);
+            let joint = applied.record([8, id, 0, 0], 2, 0, 0b1110 << 8 | 0b1110);
+            joint.record([7, id, 0, 0], 3, 2, PROBE_VALUE).answer(id, PROBE_VALUE, 3)
+        })
+    };
+    after_healing(2).breaks(Invariant::ProgressAfterHealing, "never left");
+    assert_eq!(after_healing(3).violation(), None);
+}
+
+#[test]
 fn the_rules_of_elections_are_enforced() {
     let rule = Invariant::ElectionRules;
     Trace::replicated().tell(2, 3, Sort::Vote, 2, 0).breaks(rule, "twice");

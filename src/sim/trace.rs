@@ -51,6 +51,11 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether this change, if it enters a joint configuration, waits to be told to leave it.
+    pub fn stays_joint(self) -> bool {
+        self.value.to_le_bytes()[3] & 3 == 3
+    }
+
     pub fn is_change(self) -> bool {
         self.value & CHANGE_VALUE != 0
     }

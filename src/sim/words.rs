@@ -95,6 +95,7 @@ fn option(option: LibraryOption) -> &'static str {
         LibraryOption::NarrowWindow => "two appends in flight at most",
         LibraryOption::SmallApplies => "one committed entry at a time",
         LibraryOption::EarlyApply => "applying in parallel with storing",
+        LibraryOption::SmallQuotas => "quotas of a few entries on what is sent or uncommitted",
     }
 }
 

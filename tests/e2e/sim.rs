@@ -11,7 +11,7 @@ use crate::support::script::{asked, give_up, go_raft, hunter};
 use crate::support::{Home, Run};
 
 /// It reaches the repeated read within 2,000 schedules. A change to the search may call for another.
-const SEED: &str = "2";
+const SEED: &str = "1";
 const REPEATED_READ: &str = "a read request reaches the leader twice";
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
 
@@ -147,7 +147,7 @@ fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
         let found = list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);
         found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
     };
-    assert_eq!([is_new("election_rules"), is_new("progress_after_healing")], [true, false]);
+    assert_eq!([is_new("election_rules"), is_new("reads_are_not_stale")], [true, false]);
 }
 
 #[test]

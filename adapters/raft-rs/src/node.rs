@@ -13,6 +13,8 @@ use crate::wire::{event, option, stage, CHANGE_VALUE, PROBE_VALUE};
 pub const ELECTION_TICKS: usize = 4;
 /// Bounds the work after one input, should the library never run out of it.
 const MAX_WORK: usize = 1000;
+/// Two entries in a message, or six writes.
+const QUOTA_BYTES: u64 = 24;
 
 /// A write that the disk has not finished, and what waits for it.
 struct Pending {
@@ -40,6 +42,7 @@ impl Node {
     pub fn start(id: u8, options: u32, disk: Store, net: &mut Network) -> Self {
         let on = |option| options & option != 0;
         let limit = |option| if on(option) { 0 } else { raft::NO_LIMIT };
+        let quota = if on(option::SMALL_QUOTAS) { QUOTA_BYTES } else { raft::NO_LIMIT };
         let config = Config {
             id: id.into(),
             election_tick: ELECTION_TICKS,
@@ -49,7 +52,8 @@ impl Node {
             check_quorum: on(option::CHECK_QUORUM),
             batch_append: on(option::BATCH_APPENDS),
             skip_bcast_commit: on(option::LAZY_COMMIT),
-            max_size_per_msg: limit(option::SMALL_MESSAGES),
+            max_size_per_msg: limit(option::SMALL_MESSAGES).min(quota),
+            max_uncommitted_size: quota,
             max_committed_size_per_ready: limit(option::SMALL_APPLIES),
             max_inflight_msgs: if on(option::NARROW_WINDOW) { 2 } else { 32 },
             ..Config::default()

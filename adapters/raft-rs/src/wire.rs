@@ -52,6 +52,7 @@ pub mod option {
     pub const SMALL_MESSAGES: u32 = 1 << 5;
     pub const NARROW_WINDOW: u32 = 1 << 6;
     pub const SMALL_APPLIES: u32 = 1 << 7;
+    pub const SMALL_QUOTAS: u32 = 1 << 9;
 }
 
 pub mod stage {

@@ -1,7 +1,8 @@
 //! Liveness: judged once, after every fault has healed, by counting ticks.
 
-use crate::sim::cluster::{Cluster, REMOVED_LEADER};
+use crate::sim::cluster::{Cluster, Committed, REMOVED_LEADER};
 use crate::sim::script::{OpKind, ids};
+use crate::sim::trace::Members;
 use crate::sim::violation::{Invariant, Ruling};
 use crate::sim::words;
 
@@ -16,6 +17,9 @@ impl Cluster {
             0 => (members & self.those(|node| !node.probe_answered), "served no read"),
             _ => (behind, "applied no new write"),
         };
+        if stuck == 0 {
+            return self.check_joint_is_left(step.n);
+        }
         let (Some(first), Some(cause)) = (ids(stuck).next(), self.cause_of_stall(behind)) else {
             return Ok(());
         };
@@ -26,6 +30,25 @@ impl Cluster {
             words::nodes(stuck)
         );
         Invariant::ProgressAfterHealing.broken(first, cause, message)
+    }
+
+    /// Writes and reads go on in a joint configuration, so they do not show that it is stuck.
+    fn check_joint_is_left(&self, ticks: u32) -> Ruling {
+        let joint = |committed: &&Committed| committed.members.is_none_or(Members::is_joint);
+        let changes = self.committed.iter().rev().take_while(joint);
+        let entering = changes.filter(|committed| committed.members.is_some()).last();
+        let leaders = self.those(|node| node.leads() && node.members == self.members);
+        match (entering, ids(leaders).next()) {
+            (Some(entering), Some(leader)) if !entering.entry.stays_joint() => {
+                let message = format!(
+                    "{ticks} ticks after every fault ended, n{leader} still leads {}, which it was to leave by itself",
+                    words::members(self.members)
+                );
+                let cause = "a joint configuration is never left";
+                Invariant::ProgressAfterHealing.broken(leader, cause, message)
+            }
+            _ => Ok(()),
+        }
     }
 
     /// `None` where the protocol promises no progress.
