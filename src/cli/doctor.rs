@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, terminal};
+use super::{Exit, summary, terminal};
 use crate::domain::{Failure, Language};
 use crate::lab::{Lab, TargetSpec};
 
@@ -50,7 +50,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let spec = invocation.target(&arguments.target)?;
     let mut items = vec![Item::of(
         "catalog",
-        Ok(format!("{} protocols", catalog.protocols().len())),
+        Ok(summary::count(catalog.protocols().len() as u64, "protocol").unwrap_or_default()),
         Status::Ok,
     )];
 

@@ -71,7 +71,10 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 
     terminal::show(invocation.globals.json, &report, || {
         let trials = report.trials.iter().map(describe);
-        trials.chain([summary::describe(&report.summary)]).collect::<Vec<String>>().join("\n\n")
+        trials
+            .chain([summary::describe(&report.summary, &invocation.globals.home)])
+            .collect::<Vec<String>>()
+            .join("\n\n")
     })?;
     Ok(summary::exit(&report.summary, arguments.fail_on))
 }

@@ -108,5 +108,5 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         campaign.run(&services).await?
     };
     result.errors.extend(unusable.into_iter().map(|(name, error)| (name, error.to_string())));
-    summary::show(&result, invocation.globals.json, arguments.fail_on)
+    summary::show(&result, &invocation.globals, arguments.fail_on)
 }

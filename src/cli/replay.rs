@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, terminal};
+use super::{Exit, summary, terminal};
 use crate::domain::{Finding, text};
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
@@ -83,7 +83,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 /// The findings that can concern `target`: its own, or else, for a copy under another name,
 /// those of the unlisted targets in its language.
 fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
+    if !memory.home().is_dir() {
+        tracing::warn!("there is no folder {}; check --home", memory.home().display());
+    }
     let mut findings = memory.findings().list(None)?;
+    let stored = findings.len();
     if let Some(TargetSpec { protocol, .. }) = target {
         let is_known =
             !protocol.packages.is_empty() || findings.iter().any(|f| f.repo() == protocol.name);
@@ -92,6 +96,9 @@ fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
             theirs.name == protocol.name
                 || (!is_known && theirs.packages.is_empty() && theirs.language == protocol.language)
         });
+        if let Some(others) = summary::count((stored - findings.len()) as u64, "finding") {
+            tracing::info!("leaving out {others} of other targets than {}", protocol.name);
+        }
     }
     Ok(findings)
 }

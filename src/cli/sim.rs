@@ -1,6 +1,7 @@
 //! `agora sim`: one search of the fault simulator, with no model.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -65,7 +66,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         drop(live);
         return summary::show(
             &Summary { stopped: Stopped::Interrupted, ..Summary::default() },
-            json,
+            &invocation.globals,
             None,
         );
     };
@@ -86,11 +87,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         (&report.situations, &report.sightings, started.elapsed().as_secs_f64());
     let shown =
         Shown { summary: &summary, seed, steps: report.steps, seconds, situations, sightings };
-    terminal::show(json, &shown, || describe(&shown))?;
+    terminal::show(json, &shown, || describe(&shown, &invocation.globals.home))?;
     Ok(summary::exit(&summary, arguments.fail_on))
 }
 
-fn describe(shown: &Shown) -> String {
+fn describe(shown: &Shown, home: &Path) -> String {
     let mut situations = vec![["situation", "schedules"].map(str::to_owned)];
     situations.extend(
         shown.situations.iter().map(|(name, count)| [name.replace('_', " "), count.to_string()]),
@@ -112,7 +113,7 @@ fn describe(shown: &Shown) -> String {
     let Shown { seed, steps, seconds, .. } = shown;
     parts.push(format!(
         "Seed {seed}: {steps} steps in {seconds:.1} s.\n{}",
-        summary::describe(shown.summary)
+        summary::describe(shown.summary, home)
     ));
     parts.join("\n\n")
 }

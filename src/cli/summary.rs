@@ -1,10 +1,12 @@
 //! Shows a run's summary, and turns it into an exit code.
 
+use std::path::Path;
+
 use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{Exit, terminal};
+use super::{Exit, Globals, terminal};
 use crate::domain::{FindingLine, Grade, Stopped, Summary, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -33,8 +35,8 @@ pub fn of_error(message: &str) -> Value {
     summary
 }
 
-pub fn show(summary: &Summary, json: bool, fail_on: Option<FailOn>) -> Result<Exit> {
-    terminal::show(json, summary, || describe(summary))?;
+pub fn show(summary: &Summary, globals: &Globals, fail_on: Option<FailOn>) -> Result<Exit> {
+    terminal::show(globals.json, summary, || describe(summary, &globals.home))?;
     Ok(exit(summary, fail_on))
 }
 
@@ -52,11 +54,12 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
     }
 }
 
-fn count(number: u64, noun: &str) -> Option<String> {
+pub fn count(number: u64, noun: &str) -> Option<String> {
     (number > 0).then(|| format!("{number} {noun}{}", if number == 1 { "" } else { "s" }))
 }
 
-pub fn describe(summary: &Summary) -> String {
+/// Its paths and commands work as printed, in the current folder.
+pub fn describe(summary: &Summary, home: &Path) -> String {
     let ending = match summary.stopped {
         Stopped::Done => "Done",
         Stopped::Budget => "Stopped at the budget",
@@ -74,6 +77,13 @@ pub fn describe(summary: &Summary) -> String {
         "{ending}: {}.",
         work.into_iter().flatten().collect::<Vec<String>>().join(", ")
     )];
+    if summary.stopped == Stopped::Budget && summary.tokens == 0 {
+        lines.push(
+            "No request was sent: the worst case of the first did not fit. Raise MAX_BUDGET_USD, or \
+             MAX_TOTAL_TOKENS where the model has no price."
+                .to_owned(),
+        );
+    }
     for (file, changed) in summary.changed_lines.iter().flatten() {
         lines.push(format!("Changed lines of {file}: {changed}"));
     }
@@ -97,8 +107,17 @@ pub fn describe(summary: &Summary) -> String {
         ));
         lines.push(format!("  {}", text::one_line(&line.reason, 300)));
         if let Some(report) = &line.report {
-            lines.push(format!("  report: {report}\n  replay: agora replay {}", line.id));
+            lines.push(next_steps(&line.id, report, home));
         }
     }
     lines.join("\n")
+}
+
+fn next_steps(id: &str, report: &str, home: &Path) -> String {
+    if home == Path::new(".") {
+        return format!("  report: {report}\n  replay: agora replay {id}");
+    }
+    let (report, home) = (home.join(report), home.to_string_lossy());
+    let home = shlex::try_quote(&home).unwrap_or_default();
+    format!("  report: {}\n  replay: agora replay {id} --home {home}", report.display())
 }

@@ -120,7 +120,12 @@ fn unanswered(model: &Model, error: ModelError) -> Check {
         _ => {
             let alike = nearest(&name, model.listed());
             let hint = alike.first().map(|it| format!(": did you mean {it}?")).unwrap_or_default();
-            check("model", Status::Failed, format!("{error}. Check LLM_MODEL{hint}"))
+            // A server that lists no model was perhaps never reached.
+            let address = match model.listed().next() {
+                Some(_) => "",
+                None => "OPENROUTER_BASE_URL, which usually ends in /v1, and ",
+            };
+            check("model", Status::Failed, format!("{error}. Check {address}LLM_MODEL{hint}"))
         }
     }
 }

@@ -92,7 +92,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     drop(live);
 
     terminal::show(invocation.globals.json, &result, || {
-        format!("{}\n\n{}", checks(&evidence), summary::describe(&result))
+        format!("{}\n\n{}", checks(&evidence), summary::describe(&result, &invocation.globals.home))
     })?;
     Ok(summary::exit(&result, arguments.fail_on))
 }

@@ -86,7 +86,12 @@ impl Catalog {
                 }
                 continue;
             }
-            for (name, entry) in section.entries()? {
+            let names_alone = section.names()?;
+            let entries = match &names_alone {
+                Some(names) => names.iter().map(|(name, entry)| (*name, entry)).collect(),
+                None => section.entries()?,
+            };
+            for (name, entry) in entries {
                 if !names.insert(folded(name)) {
                     return Err(entry.flaw("is listed twice; letter case does not count"));
                 }

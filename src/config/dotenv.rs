@@ -13,6 +13,8 @@ pub struct Assignment {
     pub line: usize,
     /// A fault matters only if the name is one of ours: other tools share this file.
     pub value: Result<String, String>,
+    /// The line whose value this one, being empty, takes back.
+    pub cancels: Option<usize>,
 }
 
 /// The assignments by upper-case name, the last one winning; or the line that is no assignment.
@@ -37,7 +39,10 @@ pub fn parse(
             environment.get(wanted).cloned().or_else(earlier)
         };
         let value = value_of(raw, &lookup);
-        assignments.insert(name.to_uppercase(), Assignment { line, value });
+        let is_empty = |value: &Result<String, String>| value.as_deref() == Ok("");
+        let earlier = assignments.get(&name.to_uppercase()).filter(|it| !is_empty(&it.value));
+        let cancels = earlier.filter(|_| is_empty(&value)).map(|earlier| earlier.line);
+        assignments.insert(name.to_uppercase(), Assignment { line, value, cancels });
         line += continuation(raw.trim_start(), &lines[line..]);
     }
     Ok(assignments)

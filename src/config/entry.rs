@@ -73,6 +73,17 @@ impl EntryReader<'_> {
         if protocol.path.is_none() && protocol.packages.is_empty() && protocol.url.is_none() {
             return Err(entry.flaw("needs one of `path`, `package` and `url`"));
         }
+        // A built-in `path` is only a place to look. Any other was written to be used.
+        let is_own = protocol.path != built_in.and_then(|known| known.path.clone());
+        if let Some(path) = protocol.path.as_ref().filter(|path| is_own && !path.is_dir())
+            && (!protocol.packages.is_empty() || protocol.url.is_some())
+        {
+            self.warnings.push(format!(
+                "{}.path: there is no folder {}, so the published code is tested in its place",
+                entry.key,
+                path.display()
+            ));
+        }
         Ok(protocol)
     }
 

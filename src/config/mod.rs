@@ -9,7 +9,7 @@ mod settings;
 mod tests;
 mod text_file;
 mod variables;
-mod yaml;
+pub mod yaml;
 
 use std::path::{Path, PathBuf};
 

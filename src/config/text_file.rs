@@ -29,8 +29,9 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     if bytes.len() as u64 > max_bytes {
         return Err(too_large());
     }
-    let text =
-        decode_text(&bytes).ok_or_else(|| refuse("it is not text; save it as UTF-8".into()))?;
+    let text = decode_text(&bytes).ok_or_else(|| {
+        refuse("it is not text, or only a part of it is in UTF-16; save all of it as UTF-8".into())
+    })?;
     Ok(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n"))
 }
 

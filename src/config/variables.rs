@@ -17,6 +17,16 @@ use crate::domain::Failure;
 /// A value, or what was expected. It never repeats the text, which may be a misplaced key.
 pub type Parsed<T> = Result<T, String>;
 
+/// What other tools call our settings.
+const ELSEWHERE: [(&str, &[&str]); 3] = [
+    ("LLM_MODEL", &["MODEL", "OPENROUTER_MODEL", "OPENAI_MODEL", "AGORA_MODEL"]),
+    ("OPENROUTER_API_KEY", &["OPENROUTER_KEY", "OPENROUTER_TOKEN", "LLM_API_KEY"]),
+    (
+        "OPENROUTER_BASE_URL",
+        &["OPENROUTER_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE", "LLM_BASE_URL"],
+    ),
+];
+
 pub struct Variables {
     environment: BTreeMap<String, String>,
     file: PathBuf,
@@ -43,15 +53,15 @@ impl Variables {
         self.known.borrow_mut().insert(name.to_owned());
         let (place, value) = match (self.inherited(name), self.assignments.get(name)) {
             (Some(value), _) => ("in the environment".to_owned(), Ok(value.to_owned())),
-            (None, Some(Assignment { line, value })) => {
+            (None, Some(Assignment { line, value, .. })) => {
                 (format!("{}:{line}", self.file.display()), value.clone())
             }
             (None, None) => return Ok(None),
         };
         let parsed = value.and_then(|value| match value.trim() {
             "" => Ok(None),
-            value if value.contains(char::is_control) => {
-                Err("holds a control character; type it again".to_owned())
+            value if value.contains(is_invisible) => {
+                Err("holds a control character or an invisible one; type it again".to_owned())
             }
             value => parse(value).map(Some).map_err(|expected| format!("must be {expected}")),
         });
@@ -63,23 +73,39 @@ impl Variables {
         self.environment.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
-    /// A warning for each name in the file that is a slip away from one that was asked for.
+    /// A warning for each line of the file that does not do what its author will have meant.
     pub fn near_misses(&self) -> Vec<String> {
         let known = self.known.borrow();
-        let unknown = self.assignments.iter().filter(|(name, _)| !known.contains(*name));
-        let warnings =
-            unknown.filter(|(name, _)| name.len() < 50).filter_map(|(name, assignment)| {
-                let distance = |other: &str| {
-                    let cut_short = name.len() > 8 && other.starts_with(name.as_str());
-                    if cut_short { 2 } else { strsim::osa_distance(name, other) }
-                };
-                let meant =
-                    known.iter().filter(|k| distance(k) <= 2).min_by_key(|k| distance(k))?;
-                let (file, line) = (self.file.display(), assignment.line);
-                Some(format!("{file}:{line}: {name} is not a setting; did you mean {meant}?"))
-            });
+        let warnings = self.assignments.iter().filter_map(|(name, assignment)| {
+            let slip = if known.contains(name) {
+                format!("{name} is empty, which takes back line {}", assignment.cancels?)
+            } else {
+                format!("{name} is not a setting; did you mean {}?", self.meant_by(name, &known)?)
+            };
+            Some(format!("{}:{}: {slip}", self.file.display(), assignment.line))
+        });
         warnings.take(20).collect()
     }
+
+    fn meant_by<'a>(&self, name: &str, known: &'a BTreeSet<String>) -> Option<&'a str> {
+        if let Some((ours, _)) = ELSEWHERE.iter().find(|(_, theirs)| theirs.contains(&name)) {
+            // With ours set too, that line is for another tool.
+            let is_set = self.inherited(ours).is_some()
+                || self.assignments.get(*ours).is_some_and(|it| it.value.as_deref() != Ok(""));
+            return (!is_set).then_some(ours);
+        }
+        let distance = |other: &str| {
+            let cut_short = name.len() > 8 && other.starts_with(name);
+            if cut_short { 2 } else { strsim::osa_distance(name, other) }
+        };
+        let near = known.iter().filter(|other| name.len() < 50 && distance(other) <= 2);
+        near.min_by_key(|other| distance(other)).map(String::as_str)
+    }
+}
+
+/// Text copied from a web page can bring zero-width characters along.
+fn is_invisible(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 pub fn word(text: &str) -> Parsed<String> {

@@ -86,6 +86,19 @@ impl Node {
         Ok(entries)
     }
 
+    /// A list of bare names, as the entries of a map that says nothing about each.
+    pub fn names(&self) -> Result<Option<Vec<(&str, Node)>>, Flaw> {
+        let Content::List(items) = &self.content else { return Ok(None) };
+        let mut names = Vec::new();
+        for item in items {
+            let Content::Text(_) = item.content else { return Ok(None) };
+            let name = item.text()?.unwrap_or_default();
+            let key = format!("{}.{}", self.key, crate::domain::text::one_line(name, 80));
+            names.push((name, Node { route: item.route.clone(), key, content: Content::Null }));
+        }
+        Ok(Some(names))
+    }
+
     /// As `entries`, with keys in lower case and words joined by `_`.
     pub fn fields(&self) -> Result<Vec<(String, &Node)>, Flaw> {
         let plain = |key: &str| key.to_lowercase().replace(['-', ' '], "_");

@@ -24,10 +24,12 @@ pub struct Signature {
 }
 
 impl Signature {
+    pub const ID_LENGTH: usize = 10;
+
     /// The finding's id: the same on every machine, so a committed dismissal holds for a team.
     pub fn id(&self) -> String {
         let mut digest = text::digest([&self.target, &self.property, &self.place]);
-        digest.truncate(10);
+        digest.truncate(Self::ID_LENGTH);
         digest
     }
 }

@@ -143,7 +143,12 @@ impl Case {
 async fn of_sample(sample: &Sample, site: Site, draft: Draft, options: &Options) -> Result<Bench> {
     let view = CodeView::new(vec![(String::new(), draft.dir().to_owned())]);
     if let Some(spot) = sample.spots.first() {
-        view.read(&spot.file).map_err(|error| Failure::usage(format!("`file_path`: {error}")))?;
+        view.read(&spot.file).map_err(|_| {
+            let file = text::one_line(&spot.file, 200);
+            Failure::usage(format!(
+                "`file_path`: the project has no source file {file}. Check that field, and --repo or the image"
+            ))
+        })?;
     }
     let own = match &site {
         Site::Image(image) => image.own_probes(),

@@ -38,7 +38,9 @@ impl Temporal {
                     runtime: Runtime::from_current_tokio(Default::default())?,
                 });
             }
-            Ok(Err(error)) => text::one_line(&error.root_cause().to_string(), 200),
+            Ok(Err(error)) => {
+                text::one_line(error.root_cause().to_string().trim_end_matches('.'), 200)
+            }
             Err(_) => format!("no answer in {} seconds", PATIENCE.as_secs()),
         };
         Err(Failure::environment(format!(

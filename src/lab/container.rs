@@ -90,7 +90,10 @@ impl Drop for Container {
                 .block_on(self.host.run(remove.timeout(REMOVAL_TIMEOUT)))
         });
         if let Err(error) = removed {
-            tracing::warn!("the container {} may be left: {error:#}", self.name);
+            tracing::warn!(
+                "cannot remove the container {}, if it ever started: {error:#}",
+                self.name
+            );
         }
     }
 }

@@ -60,7 +60,9 @@ pub async fn export(host: &Host, commit: &str, prefix: &str, into: &Path) -> Res
     let (tree, destination) =
         (format!("{commit}:{prefix}"), format!("--prefix={}/", into.display()));
     let read = git(["read-tree", "--no-sparse-checkout", "--end-of-options", &tree]);
-    host.run(read.env("GIT_INDEX_FILE", &index)).await?;
+    host.run(read.env("GIT_INDEX_FILE", &index)).await.map_err(|error| {
+        error.context(format!("cannot read the commit {commit}; check it, or fetch more history"))
+    })?;
     host.run(
         git(["checkout-index", "--all", "--force", &destination]).env("GIT_INDEX_FILE", &index),
     )

@@ -9,22 +9,17 @@ use serde_yaml::Value;
 use super::format::{self, FORMAT};
 use super::store::Store;
 use crate::config;
-use crate::domain::{Dismissal, Failure};
+use crate::config::yaml::{self, Content, Flaw, Node};
+use crate::domain::{Dismissal, Failure, Signature};
 
 const MAX_BYTES: u64 = 4 << 20;
+const KEY: &str = "dismissed";
 const HEADING: &str = "# Findings that are not bugs. Agora neither reports them nor hunts for them \
                        again.\n# Commit this file. Delete an entry to bring its finding back.\n";
 
 #[derive(Deserialize)]
 struct Version {
     format: Option<u64>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "a mapping with the keys `format` and `dismissed`")]
-struct File {
-    #[serde(default)]
-    dismissed: Option<Vec<Dismissal>>,
 }
 
 fn path(store: &Store) -> PathBuf {
@@ -38,13 +33,23 @@ pub fn all(store: &Store) -> Result<Vec<Dismissal>> {
     if let Some(format) = text.as_deref().ok().and_then(version) {
         format::refuse_newer(&path, format)?;
     }
-    Ok(text.and_then(|text| parse(&text)).unwrap_or_else(|why| {
+    let dismissals = text.and_then(|text| parse(&text)).unwrap_or_else(|why| {
         store.warn(
             &path,
             format!("skipped as damaged ({why}); no dismissal holds until it is mended"),
         );
         Vec::new()
-    }))
+    });
+    // The start of an id could come to match a later finding too.
+    if let Some(Dismissal { id, .. }) =
+        dismissals.iter().find(|it| it.id.len() != Signature::ID_LENGTH)
+    {
+        store.warn(
+            &path,
+            format!("`{id}` dismisses nothing; give the whole id, as `agora findings` lists it"),
+        );
+    }
+    Ok(dismissals)
 }
 
 pub fn of_repo(store: &Store, repo: &str) -> Result<Vec<Dismissal>> {
@@ -76,9 +81,14 @@ pub fn add(store: &Store, dismissal: &Dismissal) -> Result<()> {
 /// Appends where the file's layout allows it, since a rewrite would lose the comments.
 fn with_entry(text: &str, dismissal: &Dismissal) -> Result<String> {
     let mut wanted: Value = serde_yaml::from_str(text)?;
-    let mut entries = wanted["dismissed"].as_sequence().cloned().unwrap_or_default();
+    let key = spelling(&wanted, KEY);
+    let mut entries = match wanted[&key].clone() {
+        Value::Sequence(entries) => entries,
+        Value::Null => Vec::new(),
+        lone => vec![lone],
+    };
     entries.push(serde_yaml::to_value(dismissal)?);
-    wanted["dismissed"] = Value::Sequence(entries);
+    wanted[&key] = Value::Sequence(entries);
 
     let first_item = text.lines().find(|line| line.trim_start().starts_with("- "));
     let indent = first_item.and_then(|line| line.split('-').next()).unwrap_or("  ");
@@ -90,9 +100,18 @@ fn with_entry(text: &str, dismissal: &Dismissal) -> Result<String> {
     }
     // An unquoted id may look like a number, which must not be written back as one.
     for (at, earlier) in parse(text).unwrap_or_default().into_iter().enumerate() {
-        wanted["dismissed"][at]["id"] = earlier.id.into();
+        let entry = &mut wanted[&key][at];
+        let id = spelling(entry, "id");
+        *if entry.is_mapping() { &mut entry[&id] } else { entry } = earlier.id.into();
     }
     Ok(format!("{HEADING}{}", serde_yaml::to_string(&wanted)?))
+}
+
+/// `key` in the letter case that `mapping` has it in.
+fn spelling(mapping: &Value, key: &str) -> String {
+    let mut keys =
+        mapping.as_mapping().into_iter().flat_map(|all| all.keys()).filter_map(Value::as_str);
+    keys.find(|written| written.eq_ignore_ascii_case(key)).unwrap_or(key).to_owned()
 }
 
 fn read(path: &Path) -> Result<String, String> {
@@ -107,10 +126,36 @@ fn version(text: &str) -> Option<u64> {
 }
 
 fn parse(text: &str) -> Result<Vec<Dismissal>, String> {
-    let file: Option<File> = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
-    let mut dismissals = file.and_then(|file| file.dismissed).unwrap_or_default();
-    for dismissal in &mut dismissals {
-        dismissal.id = dismissal.id.trim().to_lowercase();
+    let root = yaml::parse(text).map_err(|error| error.to_string())?;
+    entries_of(&root).map_err(|flaw| format!("line {}: {}", flaw.line(text), flaw.message))
+}
+
+fn entries_of(root: &Node) -> Result<Vec<Dismissal>, Flaw> {
+    let fields = root.fields()?;
+    if let Some((_, list)) = fields.iter().find(|(key, _)| key == KEY) {
+        return list.items().iter().map(entry).collect();
     }
-    Ok(dismissals)
+    match fields.iter().find(|(_, node)| matches!(node.content, Content::List(_))) {
+        Some((_, list)) => Err(list.flaw(format!("should be `{KEY}`"))),
+        None => Ok(Vec::new()),
+    }
+}
+
+/// A bare id will do.
+fn entry(node: &Node) -> Result<Dismissal, Flaw> {
+    let fields = match node.content {
+        Content::Text(_) => vec![("id".to_owned(), node)],
+        _ => node.fields()?,
+    };
+    let field = |name: &str| match fields.iter().rfind(|(key, _)| key == name) {
+        Some((_, Node { content: Content::Text(text), .. })) => text.clone(),
+        _ => String::new(),
+    };
+    let id = field("id").trim().to_lowercase();
+    if id.is_empty() {
+        return Err(node.flaw("needs an `id`"));
+    }
+    let [repo, scenario, component, hypothesis, why] =
+        ["repo", "scenario", "component", "hypothesis", "why"].map(field);
+    Ok(Dismissal { id, repo, scenario, component, hypothesis, why })
 }

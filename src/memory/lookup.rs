@@ -34,10 +34,12 @@ impl Findings {
         }
     }
 
-    /// The finding with just this id in this home, never one at a path.
+    /// The one finding in this home whose id starts so, never one at a path.
     pub fn by_id(&self, id: &str) -> Result<Option<Finding>> {
-        let bundles = self.starting_with(id)?;
-        bundles.iter().find(|bundle| disk::name_of(bundle) == id).map(|b| open(b)).transpose()
+        match self.starting_with(&id.trim().to_lowercase())?.as_slice() {
+            [bundle] => open(bundle).map(Some),
+            _ => Ok(None),
+        }
     }
 
     fn starting_with(&self, prefix: &str) -> Result<Vec<PathBuf>> {

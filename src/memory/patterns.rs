@@ -140,7 +140,10 @@ fn pattern_of(finding: &Finding) -> Pattern {
         category: Some(scenario.category),
         faults: scenario.faults.clone(),
         description: text::one_line(
-            &format!("In {}: {}", scenario.component, scenario.hypothesis),
+            &match scenario.component.as_str() {
+                "" => format!("{} {}", scenario.hypothesis, finding.evidence.outcome),
+                component => format!("In {component}: {}", scenario.hypothesis),
+            },
             2000,
         ),
         trigger: text::one_line(&events.join("; "), 2000),

@@ -154,6 +154,20 @@ fn a_bug_found_twice_is_one_finding_with_two_witnesses() {
 }
 
 #[test]
+fn the_next_steps_work_as_printed_with_another_home() {
+    let (home, case) = (Home::new(), Case::load(GO_BUG));
+    let (repo, test) = (case.planted(&home), case.witness());
+    let test = test.to_str().unwrap();
+    let verify = ["verify", "--repo", &repo, "--test", test, "--name", &case.name];
+    let run = home.run(&[&verify[..], &["--home", "my home"]].concat()).exits(0);
+    let after = |label: &str| run.stdout.lines().find_map(|line| line.trim().strip_prefix(label));
+    assert!(home.path().join(after("report: ").unwrap()).is_file(), "{}", run.stdout);
+    let replay = shlex::split(after("replay: agora ").unwrap()).unwrap();
+    home.run(&replay.iter().map(String::as_str).collect::<Vec<_>>()).exits(1);
+    home.run(&["replay", "--all", "--home", "my hoem"]).exits(0).says("there is no folder");
+}
+
+#[test]
 fn a_dismissed_finding_is_not_repeated_and_loses_its_pattern() {
     let case = Case::load(GO_BUG);
     let player = case.clone();

@@ -182,6 +182,14 @@ fn an_endless_hunt_stops_inside_its_budget() {
 }
 
 #[test]
+fn a_budget_too_small_for_one_request_says_so() {
+    let server = hunter(|_| give_up());
+    let home = Home::with_model(&server).env("MAX_BUDGET_USD", "0.001");
+    home.run(&["--repo", &go_raft()]).exits(0).says("No request was sent");
+    assert_eq!(server.billed_usd(), 0.0);
+}
+
+#[test]
 fn without_prices_the_tokens_bound_the_hunt() {
     let server = Server::start_as(Provider::self_hosted(), |_| give_up().output_tokens(2000));
     let home = Home::with_model(&server).env("MAX_TOTAL_TOKENS", "60000");

@@ -113,6 +113,30 @@ fn go_builds_in_each_of_its_layouts() {
 }
 
 #[test]
+fn doctor_runs_a_test_command_beside_the_targets_own_tests() {
+    let home = Home::new();
+    let path = layout("go-no-module");
+    list(
+        &home,
+        &path,
+        "go",
+        "test_command: 'grep -q TestQuorum *_test.go && go test -run {test_name}'",
+    );
+    assert_healthy(&home, "mine", "TestQuorum passed");
+}
+
+#[test]
+fn a_mistyped_path_is_named_before_the_package_takes_its_place() {
+    let home = Home::new();
+    home.write(
+        "config/protocols.yaml",
+        "protocols:\n  raft: {path: ./frok}\n  raft-rs: {path: ./raft-rs}\n",
+    );
+    let run = home.run(&["--list"]).exits(0).says("protocols.raft.path: there is no folder");
+    assert!(!run.stderr.contains("raft-rs.path"), "{}", run.stderr);
+}
+
+#[test]
 fn a_ginkgo_suite_runs_and_so_does_its_command() {
     let home = Home::new();
     list(&home, &layout("go-ginkgo"), "go", "test_command: 'ginkgo --focus {test_name}'");

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Deserializer, Map, Value};
 
 use crate::config::read_text;
-use crate::domain::Failure;
+use crate::domain::{Failure, text};
 use crate::lab::TargetSpec;
 
 const MAX_BYTES: u64 = 16 << 20;
@@ -34,6 +34,12 @@ impl KnownBug {
         if bugs.is_empty() {
             return Err(refuse(format!("no bug has the `protocol` {}", names.join(" or "))));
         }
+        let is_unscorable = |bug: &&Self| bug.revisions(true).or(bug.revisions(false)).is_none();
+        let needs = "needs `buggy_commit` and `fix_commit`, or `last_buggy_release` and `first_fixed_release`";
+        for bug in bugs.iter().filter(is_unscorable) {
+            let id = text::one_line(&bug.id, 80);
+            tracing::warn!("{}: {id} cannot be scored: it {needs}", path.display());
+        }
         Ok(bugs)
     }
 
@@ -53,8 +59,13 @@ impl KnownBug {
     fn of(object: Value) -> Result<Self, String> {
         let Value::Object(object) = object else { return Err("it is no JSON object".to_owned()) };
         let tidy = |(key, value): (String, Value)| {
-            let value = value.as_str().map_or(value.clone(), |text| text.trim().into());
-            (value != "").then(|| (key.trim().to_lowercase(), value))
+            let key = key.trim().to_lowercase();
+            let value = match value {
+                Value::String(text) => text.trim().into(),
+                Value::Number(number) if key == "id" => number.to_string().into(),
+                other => other,
+            };
+            (value != "").then_some((key, value))
         };
         let object: Map<String, Value> = object.into_iter().filter_map(tidy).collect();
         let bug: Self = serde_json::from_value(object.into()).map_err(|error| error.to_string())?;
@@ -100,6 +111,7 @@ mod tests {
         for text in [format!("\n\n{BUG}\n \n"), format!("[{BUG}]"), untidy.to_owned()] {
             assert_eq!(parse(&text).unwrap(), parse(BUG).unwrap());
         }
+        assert_eq!(parse(&BUG.replace("\"a\"", "17")).unwrap()[0].id, "17");
     }
 
     #[test]

@@ -21,6 +21,14 @@ fn built_in() -> Catalog {
 }
 
 #[test]
+fn a_list_of_names_picks_built_in_entries() {
+    let (listed, mapped) = ("protocols: [raft, Raft-RS]", "protocols: {raft: {}, raft-rs: {}}");
+    assert_eq!(load(listed).unwrap().protocols(), load(mapped).unwrap().protocols());
+    let error = usage_error(load("protocols:\n  - raft\n  - mine\n"));
+    assert!(error.contains(":3: protocols.mine needs `language`"), "{error}");
+}
+
+#[test]
 fn the_built_in_catalog_has_seven_cft_and_four_bft_protocols() {
     let catalog = built_in();
     let count = |kind| catalog.protocols().iter().filter(|entry| entry.kind == kind).count();

@@ -117,6 +117,26 @@ fn a_slip_in_a_name_is_noticed_and_other_names_are_not() {
     assert!(warnings[0].ends_with(".env:2: MAX_TRUNS is not a setting; did you mean MAX_TURNS?"));
 }
 
+#[test]
+fn another_tools_name_and_a_key_that_is_taken_back_are_noticed() {
+    let warnings = |text: &str| {
+        let home = home_with(".env", text);
+        let variables = Variables::load(&home.path().join(".env"), BTreeMap::new()).unwrap();
+        variables.get("OPENROUTER_API_KEY", word).unwrap();
+        variables.near_misses().join("\n")
+    };
+    assert!(warnings("OPENAI_MODEL=m").ends_with("did you mean LLM_MODEL?"));
+    assert_eq!(warnings("OPENAI_MODEL=m\nLLM_MODEL=n"), "");
+    let taken_back = warnings("OPENROUTER_API_KEY=k\n\nOPENROUTER_API_KEY=");
+    assert!(taken_back.ends_with(":3: OPENROUTER_API_KEY is empty, which takes back line 1"));
+    assert_eq!(warnings("OPENROUTER_API_KEY=\nOPENROUTER_API_KEY=k"), "");
+}
+
+#[test]
+fn a_zero_width_character_never_enters_a_value() {
+    assert!(usage_error(load("OPENROUTER_API_KEY=k\u{200b}", &[])).contains("invisible"));
+}
+
 proptest! {
     #![proptest_config(seeded())]
 

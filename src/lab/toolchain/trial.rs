@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::Result;
 use regex::Regex;
 
-use super::{RunOptions, SuiteStatus, join};
+use super::{RunOptions, SuiteStatus, go, join};
 use crate::domain::{Failure, Language, Outcome, TestFile, text};
 use crate::lab::{Lab, Target, tree};
 
@@ -54,6 +54,7 @@ impl Lab {
             }
             other => return Err(Failure::usage(format!("Agora does not hunt in {other}"))),
         };
+        let code = &code.replace("package smoke", &format!("package {}", go_package(target)?));
         let path = target.default_test_path(file, code);
         let test = TestFile { path, name: name.to_owned(), code: code.to_owned() };
         let run = self.run_test(target, &test, RunOptions::default()).await?;
@@ -68,6 +69,14 @@ impl Lab {
             text::clip(run.output.trim(), 2000)
         )))
     }
+}
+
+/// That of the topmost Go test, since a `test_command` may expect to run beside the target's own.
+fn go_package(target: &Target) -> Result<String> {
+    let files = own_test_files(target)?.into_iter().filter(|file| file.ends_with(".go"));
+    let topmost = files.min_by_key(|file| file.matches('/').count());
+    let source = topmost.and_then(|file| fs::read_to_string(target.project_dir().join(file)).ok());
+    Ok(source.as_deref().and_then(go::package_clause).unwrap_or("smoke").to_owned())
 }
 
 /// The files under the `workdir` that define a test, the smallest first.

@@ -237,6 +237,24 @@ fn dismissing_keeps_what_people_wrote_in_the_file() {
 }
 
 #[test]
+fn a_dismissal_holds_however_it_is_spelled_and_the_file_takes_another() {
+    for written in
+        ["Dismissed:\n- ID: @\n", "dismissed:\n  - @\n", "DISMISSED: [@]\n", "dismissed: @"]
+    {
+        let (home, memory) = empty();
+        let (first, second) = (record(&memory, "here"), record(&memory, "there"));
+        fs::write(home.path().join(DISMISSED), written.replace('@', &first.id)).unwrap();
+        assert_eq!(
+            memory.findings().list(None).unwrap(),
+            std::slice::from_ref(&second),
+            "{written}"
+        );
+        memory.findings().dismiss(&second.id, "no bug").unwrap();
+        assert_eq!(memory.findings().list(None).unwrap(), [], "{written}");
+    }
+}
+
+#[test]
 fn a_broken_dismissal_file_loses_no_finding_and_is_not_overwritten() {
     let (home, memory) = empty();
     fs::write(home.path().join(DISMISSED), "dismissed: [").unwrap();

@@ -90,7 +90,7 @@ fn the_simulators_finding_in_the_raft_crate_is_fixed_in_a_copy() {
         |round: &Vec<[String; 3]>| round.iter().map(|[a, b, c]| arguments([a, b, c])).collect();
     let server = Server::start(fixers(rounds.iter().map(edits).collect()));
     let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "2000");
-    let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "2", "--schedules", "2000"];
+    let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "1", "--schedules", "2000"];
     let found = home.run(&sim).exits(0).json();
     let is_repeated_read =
         |seen: &&Value| seen["cause"] == "a read request reaches the leader twice";
