@@ -276,7 +276,8 @@ func (w *world) handOver(p *packet) {
 	n.run()
 }
 
-// recover ends every fault, then runs until each member has applied a new write and served a read.
+// recover ends every fault, then runs until each member has applied a new write and served a read,
+// and no joint configuration is left that should end by itself.
 func (w *world) recover(rounds uint32) {
 	w.net.cuts, w.duplicates = [8][8]uint32{}, false
 	for id := uint8(1); id <= w.nodes; id++ {
@@ -317,19 +318,26 @@ func (w *world) probe(request uint32) bool {
 		w.read(uint8(id), request|uint32(id))
 	}
 	w.settle(0)
-	return w.membersWhere(unanswered) == 0
+	return w.membersWhere(unanswered) == 0 && !w.newestMachine().autoLeave
 }
 
-// membersWhere gives the members, by the newest applied membership, that pass the test.
-func (w *world) membersWhere(test func(*node) bool) uint8 {
-	newest, passing := &w.running[1].store.machine, uint8(0)
+func (w *world) newestMachine() *machine {
+	newest := &w.running[1].store.machine
 	for _, n := range w.running[1 : w.nodes+1] {
 		if n.store.machine.index >= newest.index {
 			newest = &n.store.machine
 		}
+	}
+	return newest
+}
+
+// membersWhere gives the members, by the newest applied membership, that pass the test.
+func (w *world) membersWhere(test func(*node) bool) uint8 {
+	passing := uint8(0)
+	for _, n := range w.running[1 : w.nodes+1] {
 		if test(n) {
 			passing |= 1 << n.id
 		}
 	}
-	return passing & newest.everyone()
+	return passing & w.newestMachine().everyone()
 }

@@ -67,7 +67,7 @@ impl Catalog {
 
     fn parse(text: &str, file: &str, home: &Path, built_in: Option<&Self>) -> Result<Self> {
         let root = yaml::parse(text).map_err(|error| not_yaml(&error, text, file))?;
-        let mut reader = EntryReader { home, warnings: Vec::new() };
+        let mut reader = EntryReader { is_users: built_in.is_some(), home, warnings: Vec::new() };
         let catalog = Self::read(&root, &mut reader, built_in);
         for warning in reader.warnings.iter().take(MOST_WARNINGS) {
             tracing::warn!("{file}: {warning}");

@@ -32,6 +32,8 @@ const TYPES: &str = "cft or bft";
 const LANGUAGES: &str = "go, rust, java, cpp, python or javascript";
 
 pub struct EntryReader<'a> {
+    /// False for the built-in catalog.
+    pub is_users: bool,
     pub home: &'a Path,
     pub warnings: Vec<String>,
 }
@@ -74,7 +76,8 @@ impl EntryReader<'_> {
             return Err(entry.flaw("needs one of `path`, `package` and `url`"));
         }
         // A built-in `path` is only a place to look. Any other was written to be used.
-        let is_own = protocol.path != built_in.and_then(|known| known.path.clone());
+        let is_own =
+            self.is_users && protocol.path != built_in.and_then(|known| known.path.clone());
         if let Some(path) = protocol.path.as_ref().filter(|path| is_own && !path.is_dir())
             && (!protocol.packages.is_empty() || protocol.url.is_some())
         {

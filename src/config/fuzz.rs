@@ -10,6 +10,8 @@ use super::variables::{Variables, decimal, duration, whole};
 #[derive(Debug, Clone, PartialEq)]
 pub struct FuzzSettings {
     pub round_time: Duration,
+    /// Of the fresh search after `agora fix` has patched a crash.
+    pub fix_time: Duration,
     pub input_timeout: Duration,
     pub max_repairs: u32,
     pub max_restarts: u32,
@@ -25,6 +27,7 @@ impl Default for FuzzSettings {
     fn default() -> Self {
         Self {
             round_time: Duration::from_secs(60),
+            fix_time: Duration::from_secs(30),
             input_timeout: Duration::from_secs(10),
             max_repairs: 3,
             max_restarts: 1,
@@ -50,6 +53,7 @@ impl FuzzSettings {
         };
         Ok(Self {
             round_time: time("FUZZ_SECONDS", usual.round_time)?,
+            fix_time: time("FIX_FUZZ_SECONDS", usual.fix_time)?,
             input_timeout: time("FUZZ_INPUT_TIMEOUT", usual.input_timeout)?,
             max_repairs: count("FUZZ_MAX_REPAIRS", 0, usual.max_repairs)?,
             max_restarts: count("FUZZ_MAX_RESTARTS", 0, usual.max_restarts)?,

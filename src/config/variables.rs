@@ -105,7 +105,8 @@ impl Variables {
 
 /// Text copied from a web page can bring zero-width characters along.
 fn is_invisible(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
+    c.is_control()
+        || matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 pub fn word(text: &str) -> Parsed<String> {

@@ -270,7 +270,7 @@ impl Fields {
             language: named.and_then(|name| name.parse().ok()).or(by_file),
             image: self.image(cve.as_deref().unwrap_or(&id), venue)?,
             work_dir: self.text(&["work_dir"])?.or(folder.map(str::to_owned)),
-            tests: self.texts(&["test_paths", "test_path", "unit_test_cmd"])?,
+            tests: self.texts(&["test_paths", "unit_test_cmd", "test_path"])?,
             id,
             cve,
             spots,

@@ -95,11 +95,17 @@ pub fn broken<'a>(before: &'a Suite, after: &'a Suite) -> Vec<&'a str> {
 
 /// The tests that failed `before` and do not pass `after`.
 pub fn unmended<'a>(before: &'a Suite, after: &Suite) -> Vec<&'a str> {
-    // Some commands name only the tests that fail.
+    static ALL_PASSED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?m)^(?:ok +\t|OK$|\[  PASSED  \] [1-9])").expect("a valid pattern")
+    });
+    // Some commands name only the tests that fail. A crash names none either, so silence counts
+    // only beside an exit code that has shown the failure, or the runner's own last word.
+    let has_ended_well =
+        command(before) == Some(SuiteStatus::Failed) || ALL_PASSED.is_match(&after.output);
     let is_terse = after.tests.len() == 1 && after.tests.contains_key(COMMAND);
     let passes = |name: &str| match after.tests.get(name) {
         Some(status) => *status == SuiteStatus::Passed,
-        None => is_terse || name.starts_with(FAILURE),
+        None => has_ended_well && (is_terse || name.starts_with(FAILURE)),
     };
     with_status(before, SuiteStatus::Failed).filter(|name| !passes(name)).collect()
 }

@@ -149,6 +149,19 @@ fn a_command_that_always_fails_is_compared_test_by_test() {
 }
 
 #[test]
+fn a_crash_behind_a_pipe_has_not_mended_anything() {
+    for (failed, passed) in [
+        ("[  FAILED  ] Log.Cut", "[  PASSED  ] 1 test."),
+        ("--- FAIL: TestCut (0.00s)", "ok  \tlog\t0.1s"),
+        ("FAIL: test_cut (log.Tests)", "OK"),
+    ] {
+        let before = run(0, failed);
+        assert_eq!(tally::unmended(&before, &run(0, "Segmentation fault")).len(), 1, "{failed}");
+        assert!(tally::unmended(&before, &run(0, passed)).is_empty(), "{failed}");
+    }
+}
+
+#[test]
 fn a_command_that_skips_what_failed_has_not_mended_it() {
     let before = run(1, "--- FAIL: TestA (0.00s)\n--- PASS: TestB (0.00s)");
     assert!(tally::unmended(&before, &run(0, "ok  \tp\t0.1s")).is_empty());

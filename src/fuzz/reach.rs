@@ -7,6 +7,7 @@ use regex::Regex;
 
 use super::subject::Function;
 use crate::domain::Language;
+use crate::domain::text::folder_of;
 use crate::lab::fuzz::is_library_path;
 use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::CodeView;
@@ -67,9 +68,8 @@ pub fn reachable<'a>(
 
 /// Among functions of one name, those of `file`, else of its folder, else all.
 fn nearest<'a>(namesakes: &[&'a Function], file: &str) -> impl Iterator<Item = &'a Function> {
-    let folder = |path: &'_ str| path.rfind('/').map_or(0, |end| end + 1);
     let distance = move |(other, _): &Function| {
-        u8::from(other != file) + u8::from(other[..folder(other)] != file[..folder(file)])
+        u8::from(other != file) + u8::from(folder_of(other) != folder_of(file))
     };
     let least = namesakes.iter().map(|function| distance(function)).min();
     namesakes.iter().copied().filter(move |function| Some(distance(function)) == least)

@@ -29,7 +29,7 @@ impl Subject {
     }
 
     pub fn folder(&self) -> &str {
-        self.file.rsplit_once('/').map_or("", |(folder, _)| folder)
+        text::folder_of(&self.file)
     }
 
     /// The function's own name, without its type.

@@ -99,7 +99,13 @@ fn with_entry(text: &str, dismissal: &Dismissal) -> Result<String> {
         return Ok(appended);
     }
     // An unquoted id may look like a number, which must not be written back as one.
-    for (at, earlier) in parse(text).unwrap_or_default().into_iter().enumerate() {
+    let earlier = parse(text).unwrap_or_default();
+    if wanted[&key].as_sequence().is_none_or(|entries| entries.len() != earlier.len() + 1) {
+        return Err(Failure::usage(
+            "agora-dismissed.yaml merges its list in with `<<`; add the entry by hand",
+        ));
+    }
+    for (at, earlier) in earlier.into_iter().enumerate() {
         let entry = &mut wanted[&key][at];
         let id = spelling(entry, "id");
         *if entry.is_mapping() { &mut entry[&id] } else { entry } = earlier.id.into();

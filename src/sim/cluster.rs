@@ -51,6 +51,8 @@ pub struct Cluster {
     pub sent: Vec<Sent>,
     pub reads: Vec<Read>,
     pub step: Option<Op>,
+    /// How many messages had been sent when it began.
+    pub step_began: usize,
     /// The first event that was unsafe without yet being wrong: the cause of what breaks later.
     pub omen: Option<&'static str>,
 }
@@ -70,6 +72,7 @@ impl Cluster {
             sent: Vec::with_capacity(512),
             reads: Vec::new(),
             step: None,
+            step_began: 0,
         }
     }
 
@@ -105,7 +108,7 @@ impl Cluster {
         let node = &mut self.nodes[id as usize];
         match *event {
             Event::Step(op) => {
-                self.step = Some(op);
+                (self.step, self.step_began) = (Some(op), self.sent.len());
                 node.input = None;
                 match op.kind {
                     OpKind::Crash => {

@@ -94,7 +94,7 @@ impl Corpus {
         }
         let actions = rng.u32(4..30);
         Writer { rng, mix: &mix, setup: script.setup, ops: &mut script.ops }.add_random(actions);
-        finish(rng, script)
+        healed(script)
     }
 }
 
@@ -111,7 +111,7 @@ fn fresh(rng: &mut Rng, mix: &Mix, plan: &Plan) -> Script {
     }
     plan.prefix.iter().for_each(|&action| writer.add(action));
     writer.add_random(actions);
-    finish(rng, Script { setup, ops })
+    healed(Script { setup, ops })
 }
 
 /// Replaces up to two operations, anywhere, with an action.
@@ -132,9 +132,8 @@ fn aggravated(rng: &mut Rng, mix: &Mix, mut script: Script) -> Script {
     script
 }
 
-fn finish(rng: &mut Rng, mut script: Script) -> Script {
-    if rng.u8(..4) == 0 {
-        script.ops.push(Op::new(OpKind::Recover, 0).with_n(HEALING_TICKS));
-    }
+/// Healing adds a seventh to a run's time, and is the only way to see a stall.
+fn healed(mut script: Script) -> Script {
+    script.ops.push(Op::new(OpKind::Recover, 0).with_n(HEALING_TICKS));
     script
 }

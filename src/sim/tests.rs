@@ -217,10 +217,11 @@ fn a_stall_is_caught_only_after_healing() {
 
 #[test]
 fn a_joint_configuration_may_outlast_healing_only_if_it_waits_to_be_told() {
-    let after_healing = |style: u32| {
+    let after_healing = |style: u32, ticks: u32| {
         let change = CHANGE_VALUE | style << 24 | 0b10;
         let stored = Trace::started().elect(1, 2, 2, 1).store(1, 2, 2, change);
         let stored = stored.follow(1, 2, 2, change).store(3, 2, 2, change).step(OpKind::Recover, 0);
+        let stored = (0..ticks).fold(stored, |trace, _| trace.tell(1, 2, Sort::Heartbeat, 2, 0));
         let written = stored.store(1, 3, 2, PROBE_VALUE).follow(1, 2, 3, PROBE_VALUE);
         ids(0b1110).fold(written.store(3, 3, 2, PROBE_VALUE), |trace, id| {
             let role = if id == 1 { Role::Leader } else { Role::Follower };
@@ -229,8 +230,9 @@ fn a_joint_configuration_may_outlast_healing_only_if_it_waits_to_be_told() {
             joint.record([7, id, 0, 0], 3, 2, PROBE_VALUE).answer(id, PROBE_VALUE, 3)
         })
     };
-    after_healing(2).breaks(Invariant::ProgressAfterHealing, "never left");
-    assert_eq!(after_healing(3).violation(), None);
+    after_healing(2, 600).breaks(Invariant::ProgressAfterHealing, "never left");
+    assert_eq!(after_healing(3, 600).violation(), None);
+    assert_eq!(after_healing(2, 1).violation(), None, "the adapter gave it no time");
 }
 
 #[test]

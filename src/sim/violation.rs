@@ -67,8 +67,8 @@ impl Invariant {
                 "The node's process ends.",
             ),
             Self::ProgressAfterHealing => (
-                "Once every fault has ended, each member applies a new write and serves a read.",
-                "The cluster stays unavailable until an operator steps in.",
+                "Once every fault has ended, each member applies a new write and serves a read, and an automatic joint change ends.",
+                "What is stuck stays so until an operator steps in.",
             ),
             Self::ElectionRules => (
                 "A node votes once in a term, for a log as new as its own, and a leader is a voter with a quorum.",

@@ -266,7 +266,8 @@ impl<'t> World<'t> {
         self.with(packet.to, |node, net| node.receive(*packet.message, net));
     }
 
-    /// Ends every fault, then runs until each member has applied a new write and served a read.
+    /// Ends every fault, then runs until each member has applied a new write and served a read,
+    /// and no joint configuration is left that should end by itself.
     fn recover(&mut self, rounds: u32) {
         self.net.cuts = Default::default();
         self.duplicates = false;
@@ -303,12 +304,16 @@ impl<'t> World<'t> {
         }
         self.settle(0);
         self.members_where(|node| !node.probe_answered) == 0
+            && !self.newest_machine().is_some_and(|machine| machine.auto_leave)
+    }
+
+    fn newest_machine(&self) -> Option<&Machine> {
+        self.nodes.iter().flatten().map(|node| node.machine()).max_by_key(|machine| machine.index)
     }
 
     /// The members, by the newest applied membership, that pass `test`.
     fn members_where(&self, test: impl Fn(&Node) -> bool) -> u8 {
-        let machines = self.nodes.iter().flatten().map(|node| node.machine());
-        let members = machines.max_by_key(|machine| machine.index).map_or(0, Machine::everyone);
+        let members = self.newest_machine().map_or(0, Machine::everyone);
         let passes = |id: &u8| self.nodes[*id as usize].as_deref().is_some_and(&test);
         ids(members).filter(passes).fold(0, |set, id| set | 1 << id)
     }

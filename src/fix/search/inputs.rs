@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{FreshSearch, clean, new_bug, same_bug, unbuilt};
 use crate::domain::{FuzzInput, text};
 use crate::fix::brief::bytes;
-use crate::fix::result::Verification;
+use crate::fix::result::{Ruling, Verification};
 use crate::gate;
 use crate::lab::fuzz::{Binary, Crash, Sweep};
 
@@ -21,7 +21,7 @@ impl FreshSearch<'_> {
         if let Some(failure) = self.witness_failure().await? {
             return Ok(failure);
         }
-        let time = (self.services.settings.fuzz.round_time / 2).max(Duration::from_secs(1));
+        let time = self.services.settings.fuzz.fix_time;
         let own = &self.finding.signature;
         let own_frames: Vec<&str> = own.place.split(" < ").collect();
 
@@ -51,6 +51,14 @@ impl FreshSearch<'_> {
                 return Ok(if moved { same_bug } else { new_bug }(&crash.outcome(), &told));
             }
             old.push(crash);
+        }
+        if let Some(crash) = old.last().filter(|_| !sweep.has_explored()) {
+            let detail = format!(
+                "nothing shows that the bug is gone, since an older crash ends every search before \
+                 it tries a new input: {}",
+                crash.outcome()
+            );
+            return Ok(Ruling::StillFails.because(detail, &crash.output));
         }
         let mut verification = clean(&format!("{} s", time.as_secs()));
         if !old.is_empty() {

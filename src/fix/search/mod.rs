@@ -16,6 +16,7 @@ pub struct FreshSearch<'a> {
     pub finding: &'a Finding,
     pub unpatched: &'a TargetSpec,
     pub patched: &'a TargetSpec,
+    pub seed: u64,
 }
 
 impl FreshSearch<'_> {

@@ -25,7 +25,7 @@ impl FreshSearch<'_> {
         if let Some(failure) = self.witness_failure().await? {
             return Ok(failure);
         }
-        let seed = fastrand::u32(..).into();
+        let seed = self.seed;
         let after = self.search(&patched, "patched", seed).await?;
         let told = |evidence: &Evidence| steps(&evidence.witness).join("\n");
         let own = &self.finding.signature;

@@ -15,11 +15,23 @@ pub struct Sweep<'a> {
     corpus: Corpus,
     left: Duration,
     has_started: bool,
+    has_explored: bool,
 }
 
 impl<'a> Sweep<'a> {
     pub fn new(binary: &'a Binary, first_input: &[u8], time: Duration) -> Self {
-        Self { binary, corpus: [first_input.to_vec()].into(), left: time, has_started: false }
+        Self {
+            binary,
+            corpus: [first_input.to_vec()].into(),
+            left: time,
+            has_started: false,
+            has_explored: false,
+        }
+    }
+
+    /// Whether any start has got as far as an input of the engine's own making.
+    pub fn has_explored(&self) -> bool {
+        self.has_explored
     }
 
     /// The next crash with its input, which is empty if the engine blames none. `None` once the
@@ -35,6 +47,9 @@ impl<'a> Sweep<'a> {
         } else {
             self.binary.search(&self.corpus, self.left).await?
         };
+        // libFuzzer begins each start with the empty input, which no sifting can take away.
+        self.has_explored |= search.crash.is_none()
+            || search.input.as_ref().is_some_and(|it| !it.is_empty() && !self.corpus.contains(it));
         self.corpus = search.corpus;
         let Some(crash) = search.crash else {
             self.left = Duration::ZERO;

@@ -1,8 +1,8 @@
 //! Liveness: judged once, after every fault has healed, by counting ticks.
 
-use crate::sim::cluster::{Cluster, Committed, REMOVED_LEADER};
+use crate::sim::cluster::{Cluster, Committed, REMOVED_LEADER, Sent};
 use crate::sim::script::{OpKind, ids};
-use crate::sim::trace::Members;
+use crate::sim::trace::{Members, Sort};
 use crate::sim::violation::{Invariant, Ruling};
 use crate::sim::words;
 
@@ -39,7 +39,9 @@ impl Cluster {
         let entering = changes.filter(|committed| committed.members.is_some()).last();
         let leaders = self.those(|node| node.leads() && node.members == self.members);
         match (entering, ids(leaders).next()) {
-            (Some(entering), Some(leader)) if !entering.entry.stays_joint() => {
+            (Some(entering), Some(leader))
+                if !entering.entry.stays_joint() && self.has_ticked(leader, ticks) =>
+            {
                 let message = format!(
                     "{ticks} ticks after every fault ended, n{leader} still leads {}, which it was to leave by itself",
                     words::members(self.members)
@@ -49,6 +51,16 @@ impl Cluster {
             }
             _ => Ok(()),
         }
+    }
+
+    /// An adapter may stop once writes and reads work, and a trace has no ticks. Heartbeats show them.
+    fn has_ticked(&self, leader: u8, ticks: u32) -> bool {
+        let mut heartbeats = [0; 8];
+        for Sent { message, .. } in &self.sent[self.step_began..] {
+            let is_beat = (message.sort, message.from) == (Sort::Heartbeat, leader);
+            heartbeats[usize::from(message.to)] += u32::from(is_beat);
+        }
+        heartbeats.into_iter().any(|count| count > ticks / 2)
     }
 
     /// `None` where the protocol promises no progress.

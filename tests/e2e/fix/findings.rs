@@ -142,13 +142,13 @@ fn is_searched_past_an_old_crash(
         let mut fix =
             home.command(&["fix", "--json", "--fresh", "--rounds", "1", "--finding", &id]);
         fix.args(["--repo", &repo]).env("OPENROUTER_BASE_URL", server.url());
-        ends(fix.env("FUZZ_SECONDS", seconds).output().unwrap().into(), status)
+        ends(fix.env("FIX_FUZZ_SECONDS", seconds).output().unwrap().into(), status)
     };
 
     // The bug ends this search, so a long one costs nothing and forgives a busy machine.
-    let dodged = fix(dodge, "240", "fail_max_rounds")["rounds"][0]["verification"].to_string();
+    let dodged = fix(dodge, "120", "fail_max_rounds")["rounds"][0]["verification"].to_string();
     assert!(dodged.contains("finds the same bug") && !dodged.contains("older"), "{dodged}");
-    let mended = fix(sound, "4", "success");
+    let mended = fix(sound, "2", "success");
     assert!(mended["warnings"].to_string().contains("the unpatched code has too"), "{mended:#}");
 }
 
@@ -166,6 +166,29 @@ fn a_patch_that_dodges_one_input_loses_to_go_fuzzing_despite_an_old_crash() {
     ];
     let code = fs::read_to_string(fixture("fuzz/targets/wal.go")).unwrap();
     is_searched_past_an_old_crash(["go-wal", "Decode", &code], edits);
+}
+
+#[test]
+fn a_search_that_an_old_crash_stops_at_every_start_verifies_nothing() {
+    let home = Home::new();
+    copy("fuzz/c-wal", &home, "c-wal");
+    let code = fs::read_to_string(fixture("fuzz/targets/wal.c")).unwrap();
+    let id = fuzz_finding(
+        &home,
+        "./c-wal",
+        "wal_decode",
+        code.replace("BODY", "wal_decode(data, size)"),
+    );
+    let opening = "int wal_decode(const uint8_t *record, size_t size) {";
+    let older =
+        format!("static void older(size_t size) {{ assert(size != 0); }}\n{opening}\nolder(size);");
+    home.write("c-wal/wal.c", home.read("c-wal/wal.c").replace(opening, &older));
+
+    let server = model(&[&[["wal.c", "size < 2 ||", "size < 4 ||"]]]);
+    let home = home.env("OPENROUTER_BASE_URL", server.url()).env("FIX_FUZZ_SECONDS", "1");
+    let fix = home.run(&["fix", "--json", "--rounds", "1", "--finding", &id, "--repo", "./c-wal"]);
+    let ruling = ends(fix, "fail_max_rounds")["rounds"][0]["verification"].to_string();
+    assert!(ruling.contains("before it tries a new input"), "{ruling}");
 }
 
 #[test]

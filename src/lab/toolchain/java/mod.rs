@@ -1,6 +1,7 @@
 //! Java projects. Maven or Gradle builds once; after that, each test takes one `javac` and one JVM.
 
 mod plan;
+mod published;
 mod resolve;
 mod run;
 mod tools;
@@ -83,14 +84,14 @@ impl Toolchain for Java {
     }
 
     async fn depend_on(&self, host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {
-        resolve::package(host, name, version, &host.build_flags).await
+        published::package(host, name, version, &host.build_flags).await
     }
 
     fn checkout_files(&self, package: &Target) -> Vec<(&'static str, Vec<u8>)> {
         let Origin::Package { name, version } = &package.revision().origin else {
             return Vec::new();
         };
-        vec![(resolve::COPY_OF, format!("{name}:{version}\n").into_bytes())]
+        vec![(published::COPY_OF, format!("{name}:{version}\n").into_bytes())]
     }
 
     fn env(&self, _: &Workspace) -> Env {

@@ -9,12 +9,12 @@ use anyhow::{Context, Result};
 use regex::Regex;
 
 use super::plan::{self, Module, Plan, files_under};
-use super::tools;
+use super::{published, tools};
 use crate::domain::{Failure, Protocol, text};
 use crate::lab::host::{self, Host};
 use crate::lab::target::Resolved;
 use crate::lab::toolchain::{harness, nearest_with};
-use crate::lab::{Job, tree};
+use crate::lab::tree;
 use crate::syntax;
 
 const LIST_CLASSPATH: [&str; 2] = [
@@ -28,24 +28,21 @@ const JACOCO: &str = "0.8.14";
 pub const GRADLE_FILES: [&str; 4] =
     ["settings.gradle", "settings.gradle.kts", "build.gradle", "build.gradle.kts"];
 
-/// In a copy of a published package's source, the file that names the package.
-pub const COPY_OF: &str = ".agora-package";
-
 /// `group:artifact:version`, with an optional classifier.
-fn is_coordinate(word: &str) -> bool {
+pub fn is_coordinate(word: &str) -> bool {
     static FORM: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^\w[\w.-]*(:[\w.+-]+){2,3}$").expect("a valid pattern"));
     FORM.is_match(word)
 }
 
 /// A catalog's `build_flags` are further dependencies, or arguments of the build tool.
-fn split_flags(flags: &[String]) -> (Vec<String>, Vec<String>) {
+pub fn split_flags(flags: &[String]) -> (Vec<String>, Vec<String>) {
     flags.iter().cloned().partition(|flag| is_coordinate(flag))
 }
 
 pub async fn checkout(host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved> {
-    if let Ok(coordinate) = fs::read_to_string(root.join(COPY_OF)) {
-        return copy(host, root, coordinate.trim(), &protocol.build.build_flags).await;
+    if let Ok(coordinate) = fs::read_to_string(root.join(published::COPY_OF)) {
+        return published::copy(host, root, coordinate.trim(), &protocol.build.build_flags).await;
     }
     let (extra, flags) = split_flags(&protocol.build.build_flags);
     let has_gradle = GRADLE_FILES.iter().find_map(|file| nearest_with(root, host.dir(), file));
@@ -74,84 +71,6 @@ pub async fn checkout(host: &Host, root: &Path, protocol: &Protocol) -> Result<R
     let needs = finish(host, root, root, modules).await?;
     let package = super::coordinates(host.dir()).unwrap_or_else(|| protocol.name.clone());
     Ok(Resolved { package, published: None, needs })
-}
-
-pub async fn package(
-    host: &Host,
-    name: &str,
-    version: Option<&str>,
-    flags: &[String],
-) -> Result<Resolved> {
-    let root = host.dir();
-    let Release { version, source, jar, classpath } =
-        release(host, root, name, version, flags).await?;
-    let module = Module { classes: vec![jar], classpath, ..Module::default() };
-    let needs = finish(host, root, &source, vec![module]).await?;
-    Ok(Resolved { package: name.to_owned(), published: Some((version, source)), needs })
-}
-
-/// A sources jar comes with no build, so only the files that differ from it are compiled, and they
-/// go before the package's own classes.
-async fn copy(host: &Host, root: &Path, coordinate: &str, flags: &[String]) -> Result<Resolved> {
-    let (name, version) = coordinate.rsplit_once(':').unwrap_or((coordinate, ""));
-    let Release { source, jar, mut classpath, .. } =
-        release(host, root, name, Some(version), flags).await?;
-    // The package's own compilation also saw its optional and provided dependencies.
-    let pom = fs::read_to_string(jar.with_extension("pom")).unwrap_or_default();
-    match classpath_of(host, root, &pom, "compile").await {
-        Ok(jars) => classpath.extend(jars),
-        Err(error) => tracing::warn!(
-            "a file of {name} that uses an optional dependency will not compile: {}",
-            text::one_line(&format!("{error:#}"), 300)
-        ),
-    }
-    let inside = |file: &Path| file.strip_prefix(root).unwrap_or(file).to_owned();
-    let differs = |file: &PathBuf| fs::read(file).ok() != fs::read(source.join(inside(file))).ok();
-    let changed = files_under(root, "java").into_iter().filter(differs);
-    let (tests, sources): (Vec<PathBuf>, Vec<PathBuf>) =
-        changed.partition(|file| inside(file).starts_with("src/test"));
-    let classes = Vec::from_iter((sources.is_empty() && tests.is_empty()).then_some(jar));
-    let module = Module { dir: root.to_owned(), sources, tests, classes, classpath };
-    let needs = finish(host, root, root, vec![module]).await?;
-    Ok(Resolved { package: name.to_owned(), published: None, needs })
-}
-
-struct Release {
-    version: String,
-    /// Its sources jar, unpacked.
-    source: PathBuf,
-    jar: PathBuf,
-    /// `jar`, and what it needs to run.
-    classpath: Vec<PathBuf>,
-}
-
-async fn release(
-    host: &Host,
-    root: &Path,
-    name: &str,
-    version: Option<&str>,
-    flags: &[String],
-) -> Result<Release> {
-    let mut wanted = vec![format!("{name}:{}", version.unwrap_or("RELEASE"))];
-    wanted.push(format!("{}:sources", wanted[0]));
-    if !is_coordinate(&wanted[0]) {
-        return Err(Failure::usage(format!("{name} is not a Maven package: write GROUP:ARTIFACT")));
-    }
-    wanted.extend(split_flags(flags).0);
-    let needs =
-        "a package needs its sources jar too: if it has none, use another release or a checkout";
-    let mut classpath = download(host, root, &wanted).await.context(needs)?;
-    let sources = classpath.iter().position(|jar| jar.to_string_lossy().ends_with("-sources.jar"));
-    let sources = classpath.remove(sources.context("the package has no published source")?);
-    let jar = classpath.first().context("Maven resolved no such package")?.clone();
-    let version = jar.parent().and_then(Path::file_name).unwrap_or_default().display().to_string();
-
-    let source = root.with_file_name("package");
-    fs::create_dir_all(&source)?;
-    let unpack = tools::install(host).await?.bin[0].join("jar");
-    let job = Job::new([unpack.to_string_lossy(), "xf".into(), sources.to_string_lossy()]);
-    host.at(&source).run(job).await?;
-    Ok(Release { version, source, jar, classpath })
 }
 
 async fn maven(host: &Host, root: &Path, mut goals: Vec<String>) -> Result<Vec<Module>> {
@@ -239,7 +158,7 @@ async fn declared(host: &Host, root: &Path) -> Result<Module> {
 
 /// The jars of `coordinates` and of what they depend on, in that order. Maven is asked only once
 /// for each list of exact releases.
-async fn download(host: &Host, root: &Path, coordinates: &[String]) -> Result<Vec<PathBuf>> {
+pub async fn download(host: &Host, root: &Path, coordinates: &[String]) -> Result<Vec<PathBuf>> {
     if coordinates.is_empty() {
         return Ok(Vec::new());
     }
@@ -271,7 +190,12 @@ async fn download(host: &Host, root: &Path, coordinates: &[String]) -> Result<Ve
 }
 
 /// The jars that a project with this `pom` has in `scope`.
-async fn classpath_of(host: &Host, root: &Path, pom: &str, scope: &str) -> Result<Vec<PathBuf>> {
+pub async fn classpath_of(
+    host: &Host,
+    root: &Path,
+    pom: &str,
+    scope: &str,
+) -> Result<Vec<PathBuf>> {
     let scratch = tempfile::tempdir_in(root.parent().unwrap_or(root))?;
     let dir = scratch.path();
     fs::write(dir.join("pom.xml"), pom)?;
@@ -282,7 +206,7 @@ async fn classpath_of(host: &Host, root: &Path, pom: &str, scope: &str) -> Resul
 }
 
 /// Adds JUnit and JaCoCo, stores the plan, and returns the jars that runs will read.
-async fn finish(
+pub async fn finish(
     host: &Host,
     root: &Path,
     source: &Path,
