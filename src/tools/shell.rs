@@ -34,8 +34,8 @@ impl Tool for Shell {
     fn spec(&self) -> ToolSpec {
         ToolSpec::of::<Arguments>(
             "shell",
-            "Run a sh command in your own scratch copy of the workspace, with no network. Its \
-             files last between calls, but neither the other tools nor a submitted test see them.",
+            "Run a sh command in your own scratch copy of the workspace, with no network. It \
+             starts in the project's root, where a test is built. Its files last between calls, but neither the other tools nor a submitted test see them.",
         )
     }
 
