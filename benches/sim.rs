@@ -12,7 +12,7 @@ use rig::{Target, median, report};
 use serde_json::Value;
 
 /// Each with the schedules that a seed gets for its first hits.
-const LIBRARIES: [(&str, u64); 2] = [("raft-rs", 60_000), ("raft", 8_000)];
+const LIBRARIES: [(&str, u64); 2] = [("raft-rs", 50_000), ("raft", 20_000)];
 const SCHEDULES: u64 = 15_000;
 const CLOCK_TICKS_A_SECOND: f64 = 100.0;
 const PAGE_MB: f64 = 4096.0 / 1e6;

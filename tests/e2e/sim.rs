@@ -8,7 +8,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::script::{asked, give_up, go_raft, hunter};
-use crate::support::{Home, Run};
+use crate::support::{Home, Run, fixture};
 
 /// It reaches the repeated read within 2,000 schedules. A change to the search may call for another.
 const SEED: &str = "1";
@@ -115,6 +115,12 @@ fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
     let id = id_of(&result, REPEATED_READ);
     one.run(&["replay", &id]).exits(1);
     one.run(&["replay", &id, "--repo", "raft-rs@0.6.0"]).exits(1);
+}
+
+#[test]
+fn a_schedule_stored_in_format_1_still_fails_in_the_same_way() {
+    let bundle = fixture("memory/schedule");
+    Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(1).says("a22bb63b46");
 }
 
 #[test]
