@@ -8,8 +8,12 @@ const (
 	longestTimeout = 2*electionTicks - 1
 	// Bounds one settle, should the nodes never fall silent.
 	maxDeliveries = 500
-	// After this many settles have hit that bound, the nodes are in a loop and nothing more is delivered.
-	maxStorms    = 8
+	// After this many settles have hit that bound with no silence between, the nodes are in a loop.
+	// Messages then only trickle, but time goes on: an election may yet end the loop.
+	loopStorms = 8
+	trickle    = 32
+	// Healing gives up after this many, when each node has had its turn to time out first.
+	maxStorms    = 400
 	newestLeader = 8
 	oldestLeader = 9
 )
@@ -227,17 +231,19 @@ func (w *world) moveMessage(o op) {
 
 // settle delivers what is in flight, then the replies, for `waves` rounds or (0) until all is quiet.
 func (w *world) settle(waves uint32) {
-	if w.storms >= maxStorms {
-		return
-	}
 	budget := maxDeliveries
+	if w.storms >= loopStorms {
+		budget = trickle
+	}
 	for done := uint32(0); (waves == 0 || done < waves) && budget > 0 && len(w.net.inFlight) > 0; done++ {
 		for wave := min(len(w.net.inFlight), budget); wave > 0; wave-- {
 			budget--
 			w.transmit(w.net.inFlight.remove(0))
 		}
 	}
-	if budget == 0 {
+	if len(w.net.inFlight) == 0 {
+		w.storms = 0
+	} else if budget == 0 {
 		w.storms++
 	}
 }
@@ -279,7 +285,7 @@ func (w *world) handOver(p *packet) {
 // recover ends every fault, then runs until each member has applied a new write and served a read,
 // and no joint configuration is left that should end by itself.
 func (w *world) recover(rounds uint32) {
-	w.net.cuts, w.duplicates = [8][8]uint32{}, false
+	w.net.cuts, w.duplicates, w.storms = [8][8]uint32{}, false, 0
 	for id := uint8(1); id <= w.nodes; id++ {
 		if !w.isUp(id) {
 			w.start(id)

@@ -123,6 +123,13 @@ fn a_schedule_stored_in_format_1_still_fails_in_the_same_way() {
     Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(1).says("a22bb63b46");
 }
 
+/// In this schedule two nodes forward a read to each other until one of them times out.
+#[test]
+fn a_loop_of_messages_that_an_election_ends_is_no_stall() {
+    let bundle = fixture("memory/passing-loop");
+    Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(0).says("does not occur");
+}
+
 #[test]
 fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
     let home = Home::new();

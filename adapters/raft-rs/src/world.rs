@@ -11,8 +11,12 @@ use crate::wire::{event, op, stage, Op, Setup, Trace, PROBE_VALUE};
 const LONGEST_TIMEOUT: usize = 2 * ELECTION_TICKS - 1;
 /// Bounds one `settle`, should the nodes never fall silent.
 const MAX_DELIVERIES: usize = 500;
-/// After this many settles have hit that bound, the nodes are in a loop and nothing more is delivered.
-const MAX_STORMS: u32 = 8;
+/// After this many settles have hit that bound with no silence between, the nodes are in a loop.
+/// Messages then only trickle, but time goes on: an election may yet end the loop.
+const LOOP_STORMS: u32 = 8;
+const TRICKLE: usize = 32;
+/// Healing gives up after this many, when each node has had its turn to time out first.
+const MAX_STORMS: u32 = 400;
 
 pub struct World<'t> {
     setup: Setup,
@@ -222,7 +226,7 @@ impl<'t> World<'t> {
 
     /// Delivers what is in flight, then the replies, for `waves` rounds or (0) until all is quiet.
     fn settle(&mut self, waves: u32) {
-        let mut budget = if self.storms < MAX_STORMS { MAX_DELIVERIES } else { 0 };
+        let mut budget = if self.storms < LOOP_STORMS { MAX_DELIVERIES } else { TRICKLE };
         for _ in 0..if waves == 0 { u32::MAX } else { waves } {
             let wave = self.net.in_flight.len().min(budget);
             if wave == 0 {
@@ -235,7 +239,8 @@ impl<'t> World<'t> {
                 }
             }
         }
-        self.storms += u32::from(budget == 0);
+        let is_silent = self.net.in_flight.is_empty();
+        self.storms = if is_silent { 0 } else { self.storms + u32::from(budget == 0) };
     }
 
     fn transmit(&mut self, packet: Packet) {
@@ -270,7 +275,7 @@ impl<'t> World<'t> {
     /// and no joint configuration is left that should end by itself.
     fn recover(&mut self, rounds: u32) {
         self.net.cuts = Default::default();
-        self.duplicates = false;
+        (self.duplicates, self.storms) = (false, 0);
         let count = self.setup.nodes;
         for id in 1..=count {
             if !self.is_up(id) {
