@@ -29,8 +29,7 @@ impl Catalog {
         let Some(file) = config.or(usual.symlink_metadata().is_ok().then_some(&usual)) else {
             return Ok(built_in);
         };
-        // YAML copied from a web page has no-break spaces where its structure needs plain ones.
-        let text = super::read_text(file, super::MAX_FILE_BYTES)?.replace('\u{a0}', " ");
+        let text = yaml::read(file, super::MAX_FILE_BYTES)?;
         Self::parse(&text, &file.display().to_string(), &home, Some(&built_in))
     }
 

@@ -4,6 +4,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::path::Path;
 
 use serde::de::{self, Deserialize, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_yaml::Deserializer;
@@ -30,6 +31,11 @@ pub enum Content {
 pub struct Flaw {
     route: Vec<usize>,
     pub message: String,
+}
+
+/// YAML copied from a web page has no-break spaces where its structure needs plain ones.
+pub fn read(file: &Path, max_bytes: u64) -> anyhow::Result<String> {
+    Ok(super::read_text(file, max_bytes)?.replace('\u{a0}', " "))
 }
 
 pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {

@@ -8,7 +8,6 @@ use serde_yaml::Value;
 
 use super::format::{self, FORMAT};
 use super::store::Store;
-use crate::config;
 use crate::config::yaml::{self, Content, Flaw, Node};
 use crate::domain::{Dismissal, Failure, Signature};
 
@@ -124,7 +123,7 @@ fn read(path: &Path) -> Result<String, String> {
     if !path.exists() {
         return Ok(String::new());
     }
-    config::read_text(path, MAX_BYTES).map_err(|error| format!("{error:#}"))
+    yaml::read(path, MAX_BYTES).map_err(|error| format!("{error:#}"))
 }
 
 fn version(text: &str) -> Option<u64> {

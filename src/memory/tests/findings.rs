@@ -239,7 +239,7 @@ fn dismissing_keeps_what_people_wrote_in_the_file() {
 #[test]
 fn a_dismissal_holds_however_it_is_spelled_and_the_file_takes_another() {
     for written in
-        ["Dismissed:\n- ID: @\n", "dismissed:\n  - @\n", "DISMISSED: [@]\n", "dismissed: @"]
+        ["Dismissed:\n- ID: @\n", "dismissed:\n  - @\n", "DISMISSED: [@]\n", "dismissed:\u{a0}@"]
     {
         let (home, memory) = empty();
         let (first, second) = (record(&memory, "here"), record(&memory, "there"));
