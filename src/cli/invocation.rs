@@ -35,6 +35,9 @@ pub struct TargetArguments {
 impl Invocation {
     pub fn new(globals: Globals, stop: CancellationToken) -> Result<Self> {
         let settings = Settings::load(&globals.home)?;
+        for warning in crate::config::misplaced_files(&settings.home, globals.config.as_deref()) {
+            tracing::warn!("{warning}");
+        }
         Ok(Self { globals, settings, stop })
     }
 

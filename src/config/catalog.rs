@@ -25,7 +25,7 @@ impl Catalog {
     /// Reads `config`, else `config/protocols.yaml` under the home, else the built-in catalog.
     pub fn load(home: &Path, config: Option<&Path>) -> Result<Self> {
         let (built_in, home) = (Self::built_in(home)?, absolute(home)?);
-        let usual = home.join("config/protocols.yaml");
+        let usual = home.join(super::CATALOG_FILE);
         let Some(file) = config.or(usual.symlink_metadata().is_ok().then_some(&usual)) else {
             return Ok(built_in);
         };
@@ -65,14 +65,12 @@ impl Catalog {
     }
 
     fn parse(text: &str, file: &str, home: &Path, built_in: Option<&Self>) -> Result<Self> {
-        let root = yaml::parse(text).map_err(|error| not_yaml(&error, text, file))?;
         let mut reader = EntryReader { is_users: built_in.is_some(), home, warnings: Vec::new() };
-        let catalog = Self::read(&root, &mut reader, built_in);
+        let catalog = yaml::parse(text).and_then(|root| Self::read(&root, &mut reader, built_in));
         for warning in reader.warnings.iter().take(MOST_WARNINGS) {
             tracing::warn!("{file}: {warning}");
         }
-        catalog
-            .map_err(|flaw| Failure::usage(format!("{file}:{}: {}", flaw.line(text), flaw.message)))
+        catalog.map_err(|flaw| Failure::usage(format!("{file}:{}: {}", flaw.line, flaw.message)))
     }
 
     fn read(root: &Node, reader: &mut EntryReader, built_in: Option<&Self>) -> Result<Self, Flaw> {
@@ -106,22 +104,6 @@ impl Catalog {
 
 fn folded(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
-}
-
-fn not_yaml(error: &serde_yaml::Error, text: &str, file: &str) -> anyhow::Error {
-    let line = error.location().map_or(1, |location| location.line());
-    let source = text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
-    let hint = match source.split_once(':') {
-        _ if source.trim_start_matches(' ').starts_with('\t') => "; indent with spaces, not tabs",
-        _ if source.starts_with("```") => "; remove the Markdown fence",
-        Some((_, value)) if value.trim_start().starts_with(['*', '{', '@', '`', '%']) => {
-            "; put the value in quotes"
-        }
-        Some((_, value)) if value.contains(": ") => "; put the value in quotes",
-        _ => "",
-    };
-    let error = one_line(&error.to_string(), 300);
-    Failure::usage(format!("{file}:{line}: not valid YAML: {error}{hint}"))
 }
 
 fn absolute(home: &Path) -> Result<std::path::PathBuf> {

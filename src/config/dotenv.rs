@@ -8,6 +8,13 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// What all the references of one file may stand for. Lines that each repeat the one before would
+/// double without end.
+const MAX_REFERENCED_BYTES: usize = 1 << 20;
+
+/// A variable's value or its fault; `None` if it is not set.
+type Lookup<'a> = dyn Fn(&str) -> Option<Result<&'a str, &'a String>> + 'a;
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Assignment {
     pub line: usize,
@@ -27,7 +34,7 @@ pub fn parse(
     });
     let lines: Vec<&str> = text.lines().map(str::trim).collect();
     let mut assignments: BTreeMap<String, Assignment> = BTreeMap::new();
-    let mut line = 0;
+    let (mut line, mut room) = (0, MAX_REFERENCED_BYTES);
     while let Some(text) = lines.get(line) {
         line += 1;
         if text.is_empty() || text.starts_with('#') {
@@ -35,10 +42,10 @@ pub fn parse(
         }
         let (_, [name, raw]) = ASSIGNMENT.captures(text).ok_or(line)?.extract();
         let lookup = |wanted: &str| {
-            let earlier = || assignments.get(&wanted.to_uppercase())?.value.clone().ok();
-            environment.get(wanted).cloned().or_else(earlier)
+            let earlier = || Some(assignments.get(&wanted.to_uppercase())?.value.as_deref());
+            environment.get(wanted).map(|value| Ok(value.as_str())).or_else(earlier)
         };
-        let value = value_of(raw, &lookup);
+        let value = value_of(raw, &lookup, &mut room);
         let is_empty = |value: &Result<String, String>| value.as_deref() == Ok("");
         let earlier = assignments.get(&name.to_uppercase()).filter(|it| !is_empty(&it.value));
         let cancels = earlier.filter(|_| is_empty(&value)).map(|earlier| earlier.line);
@@ -59,7 +66,7 @@ fn continuation(raw: &str, following: &[&str]) -> usize {
     end.filter(|&end| closes(following[end])).map_or(0, |end| end + 1)
 }
 
-fn value_of(raw: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
+fn value_of(raw: &str, lookup: &Lookup, room: &mut usize) -> Result<String, String> {
     static COMMENT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\s#.*").expect("a valid pattern"));
     let trimmed = raw.trim();
@@ -69,11 +76,11 @@ fn value_of(raw: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<String
         Some('"') if trimmed.contains('\\') => {
             Err("has a backslash inside double quotes; use single quotes".to_owned())
         }
-        Some('"') => expand(&unquote(&trimmed.replace('$', "\\$"))?, lookup),
+        Some('"') => expand(&unquote(&trimmed.replace('$', "\\$"))?, lookup, room),
         Some('“' | '”' | '‘' | '’' | '„' | '`') => {
             Err("has curly quotes or backticks; use straight quotes, or none".to_owned())
         }
-        _ => expand(COMMENT.replace(raw, "").trim(), lookup),
+        _ => expand(COMMENT.replace(raw, "").trim(), lookup, room),
     }
 }
 
@@ -85,7 +92,7 @@ fn unquote(quoted: &str) -> Result<String, String> {
 }
 
 /// Replaces `${NAME}` anywhere and `$NAME` at the start. Any other `$` is part of the value.
-fn expand(value: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<String, String> {
+fn expand(value: &str, lookup: &Lookup, room: &mut usize) -> Result<String, String> {
     static REFERENCE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{([^}:]*)(?::-([^}]*))?\}|^\$([A-Za-z_]\w*)").expect("a valid pattern")
     });
@@ -94,17 +101,25 @@ fn expand(value: &str, lookup: &dyn Fn(&str) -> Option<String>) -> Result<String
     for reference in REFERENCE.captures_iter(value) {
         let whole = reference.get_match();
         let name = reference.get(1).or(reference.get(3)).map_or("", |name| name.as_str());
-        let fallback = || reference.get(2).map(|text| text.as_str().to_owned());
-        let replacement = lookup(name).or_else(fallback).ok_or(
-            "refers with `$` to a variable that is not set; set it, or keep the `$` with single quotes",
-        )?;
+        let fallback = || reference.get(2).map(|text| Ok(text.as_str()));
+        let replacement = match lookup(name).or_else(fallback) {
+            Some(Ok(replacement)) => replacement,
+            Some(Err(why)) if why.starts_with("refers") => return Err(why.clone()),
+            Some(Err(why)) => return Err(format!("refers with `$` to a variable that {why}")),
+            None => {
+                let advice = "set it, or keep the `$` with single quotes";
+                return Err(format!("refers with `$` to a variable that is not set; {advice}"));
+            }
+        };
+        *room = room.checked_sub(replacement.len()).ok_or_else(|| {
+            format!(
+                "refers with `$` to more than the limit of {} MB for one file; write the value out",
+                MAX_REFERENCED_BYTES >> 20
+            )
+        })?;
         expanded.push_str(&value[copied..whole.start()]);
-        expanded.push_str(&replacement);
+        expanded.push_str(replacement);
         copied = whole.end();
-        // Lines that each repeat the one before would double without end.
-        if expanded.len() > 64 * 1024 {
-            return Err("expands to more than 64 KB".to_owned());
-        }
     }
     Ok(expanded + &value[copied..])
 }

@@ -4,6 +4,7 @@ mod catalog;
 mod dotenv;
 mod entry;
 mod fuzz;
+mod misplaced;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -15,8 +16,13 @@ use std::path::{Path, PathBuf};
 
 pub use catalog::Catalog;
 pub use fuzz::FuzzSettings;
+pub use misplaced::misplaced_files;
 pub use settings::{ModelSettings, RoleSettings, SandboxChoice, Secret, Settings};
 pub use text_file::{decode_text, read_text};
+
+/// The files that users write, relative to the home.
+const CATALOG_FILE: &str = "config/protocols.yaml";
+pub const DISMISSALS_FILE: &str = "agora-dismissed.yaml";
 
 /// The most that a catalog or a `.env` may hold.
 const MAX_FILE_BYTES: u64 = 1024 * 1024;

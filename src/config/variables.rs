@@ -12,6 +12,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::dotenv::{self, Assignment};
+use super::misplaced;
 use crate::domain::Failure;
 
 /// A value, or what was expected. It never repeats the text, which may be a misplaced key.
@@ -84,7 +85,25 @@ impl Variables {
             };
             Some(format!("{}:{}: {slip}", self.file.display(), assignment.line))
         });
-        warnings.take(20).collect()
+        warnings.chain(self.unread_files(&known)).take(20).collect()
+    }
+
+    /// Names each file that is like `.env` and has a setting that is set nowhere else. A checkout's
+    /// own `.env.local` has none, and so is passed over.
+    fn unread_files(&self, known: &BTreeSet<String>) -> Vec<String> {
+        let is_set = |assignments: &BTreeMap<String, Assignment>, name: &str| {
+            assignments.get(name).is_some_and(|it| it.value.as_deref() != Ok(""))
+        };
+        let warning = |(file, text): (PathBuf, String)| {
+            let theirs = dotenv::parse(&text, &self.environment).ok()?;
+            let name = known.iter().find(|name| {
+                is_set(&theirs, name)
+                    && !is_set(&self.assignments, name)
+                    && self.inherited(name).is_none()
+            })?;
+            Some(format!("{}, so its {name} has no effect", misplaced::not_read(&file, &self.file)))
+        };
+        misplaced::like_settings(&self.file).into_iter().filter_map(warning).collect()
     }
 
     fn meant_by<'a>(&self, name: &str, known: &'a BTreeSet<String>) -> Option<&'a str> {
@@ -96,7 +115,13 @@ impl Variables {
         }
         let distance = |other: &str| {
             let cut_short = name.len() > 8 && other.starts_with(name);
-            if cut_short { 2 } else { strsim::osa_distance(name, other) }
+            // Far cheaper than the distance, which matters in a file of thousands of names.
+            let is_far = || name.chars().filter(|letter| !other.contains(*letter)).nth(2).is_some();
+            match name.len().abs_diff(other.len()) {
+                _ if cut_short => 2,
+                0..=2 if !is_far() => strsim::osa_distance(name, other),
+                _ => usize::MAX,
+            }
         };
         let near = known.iter().filter(|other| name.len() < 50 && distance(other) <= 2);
         near.min_by_key(|other| distance(other)).map(String::as_str)

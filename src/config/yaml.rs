@@ -1,18 +1,25 @@
 //! YAML as a tree whose scalars keep their spelling and whose nodes can name their line.
 //!
-//! serde_yaml's own `Value` does neither: it reads `version: 1.10` as 1.1.
+//! serde_yaml's own `Value` does neither: it reads `version: 1.10` as 1.1. Its parser also takes
+//! minutes over deep nesting, so a file that a user wrote passes through here first.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
 
-use serde::de::{self, Deserialize, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_yaml::Deserializer;
+use granit_parser::{Event, Parser, ScalarStyle};
+
+use crate::domain::text::one_line;
+
+const MAX_DEPTH: usize = 64;
+/// These two count what an alias stands for each time that it is used.
+const MAX_VALUES: usize = 100_000;
+const MAX_TEXT_BYTES: usize = 8 << 20;
 
 #[derive(Debug)]
 pub struct Node {
-    /// The index taken at each level from the root.
-    route: Vec<usize>,
+    /// For a map's value, the line of its key.
+    line: usize,
     /// The keys from the root, joined with dots.
     pub key: String,
     pub content: Content,
@@ -26,10 +33,11 @@ pub enum Content {
     Map(Vec<(String, Node)>),
 }
 
-/// What is wrong with a node.
-#[derive(Debug)]
+/// What is wrong, and where.
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {message}")]
 pub struct Flaw {
-    route: Vec<usize>,
+    pub line: usize,
     pub message: String,
 }
 
@@ -38,19 +46,168 @@ pub fn read(file: &Path, max_bytes: u64) -> anyhow::Result<String> {
     Ok(super::read_text(file, max_bytes)?.replace('\u{a0}', " "))
 }
 
-pub fn parse(text: &str) -> Result<Node, serde_yaml::Error> {
-    let shape: Shape = serde_yaml::from_str(text)?;
-    if let Shape::Null = shape {
-        return Ok(Node { route: Vec::new(), key: String::new(), content: Content::Null });
+pub fn parse(text: &str) -> Result<Node, Flaw> {
+    let events = events(text)?;
+    let anchors = events.iter().enumerate().filter_map(|(at, (e, _))| Some((e.anchor_id()?, at)));
+    let mut tree = Tree { events: &events, anchors: anchors.collect(), values: 0, text_bytes: 0 };
+    let (mut root, mut at) = (Node { line: 1, key: String::new(), content: Content::Null }, 0);
+    while let Some(&(_, line)) = events.get(at) {
+        let document = tree.node(&mut at, String::new(), line, 0)?;
+        match (&root.content, &document.content) {
+            (_, Content::Null) => {}
+            (Content::Null, _) => root = document,
+            _ => return Err(document.flaw("holds a second document; remove the `---` before it")),
+        }
     }
-    Spelling { shape: &shape, route: Vec::new(), key: String::new() }
-        .deserialize(Deserializer::from_str(text))
+    Ok(root)
+}
+
+/// The events that start or end a value, with their lines.
+fn events(text: &str) -> Result<Vec<(Event<'_>, usize)>, Flaw> {
+    let options = granit_parser::options! {
+        flow_nesting_limit: MAX_DEPTH,
+        block_nesting_limit: MAX_DEPTH,
+        block_scalar_eof_without_line_feed: true,
+    };
+    let mut events = Vec::new();
+    for event in Parser::new_from_str_with_options(text, options) {
+        let (event, span) = event.map_err(|error| not_yaml(&error, text))?;
+        if event.is_node() || matches!(event, Event::SequenceEnd { .. } | Event::MappingEnd { .. })
+        {
+            events.push((event, span.start.line()));
+        }
+        // A value has at most two events.
+        if events.len() > 2 * MAX_VALUES {
+            return Err(too_large(span.start.line()));
+        }
+    }
+    Ok(events)
+}
+
+fn not_yaml(error: &granit_parser::ScanError, text: &str) -> Flaw {
+    let line = error.marker().line();
+    if matches!(error.kind(), granit_parser::ErrorKind::RecursionLimitExceeded) {
+        return too_deep(line);
+    }
+    let source = |line: usize| text.lines().nth(line.saturating_sub(1)).unwrap_or_default();
+    let has_tab = |line: usize| source(line).trim_start_matches(' ').starts_with('\t');
+    // The parser blames a tab on the value before it.
+    let line =
+        line + usize::from(!has_tab(line) && error.info().contains(" tab") && has_tab(line + 1));
+    let source = source(line);
+    let hint = match source.split_once(':') {
+        _ if has_tab(line) => "; indent with spaces, not tabs",
+        _ if source.starts_with("```") => "; remove the Markdown fence",
+        Some((_, value)) if value.trim_start().starts_with(['*', '{', '@', '`', '%']) => {
+            "; put the value in quotes"
+        }
+        Some((_, value)) if value.contains(": ") => "; put the value in quotes",
+        _ => "",
+    };
+    Flaw { line, message: format!("not valid YAML: {}{hint}", one_line(&error.info(), 300)) }
+}
+
+fn too_deep(line: usize) -> Flaw {
+    let message = format!("the nesting is over the limit of {MAX_DEPTH} levels; flatten it");
+    Flaw { line, message }
+}
+
+fn too_large(line: usize) -> Flaw {
+    let message = format!(
+        "with its aliases written out, the file is over the limit of {MAX_VALUES} values or {} MB; \
+         shorten it",
+        MAX_TEXT_BYTES >> 20
+    );
+    Flaw { line, message }
+}
+
+/// Builds nodes from events, and counts them against the limits.
+struct Tree<'a> {
+    events: &'a [(Event<'a>, usize)],
+    /// Where each anchored value starts in `events`.
+    anchors: HashMap<usize, usize>,
+    values: usize,
+    text_bytes: usize,
+}
+
+impl Tree<'_> {
+    /// Reads the value that starts `at`, and moves `at` past it.
+    fn node(
+        &mut self,
+        at: &mut usize,
+        key: String,
+        line: usize,
+        depth: usize,
+    ) -> Result<Node, Flaw> {
+        let events = self.events;
+        let (event, mut node) = (&events[*at].0, Node { line, key, content: Content::Null });
+        *at += 1;
+        self.values += 1;
+        self.text_bytes += event.scalar().map_or(0, |(text, _)| text.len());
+        if depth > MAX_DEPTH {
+            return Err(too_deep(line));
+        } else if self.values > MAX_VALUES || self.text_bytes > MAX_TEXT_BYTES {
+            return Err(too_large(line));
+        } else if event.tag().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+            return Err(node.flaw("starts with !; put it in quotes"));
+        }
+        let next_line = |at: usize| events.get(at).filter(|(e, _)| e.is_node()).map(|(_, l)| *l);
+        node.content = match event {
+            Event::Alias { anchor_id, .. } => {
+                let anchor = self.anchors.get(anchor_id).copied();
+                let mut anchor = anchor.ok_or_else(|| node.flaw("is an alias of nothing"))?;
+                // The value was sound where it was written, so this use is what crosses a limit.
+                let copy = self.node(&mut anchor, node.key, line, depth);
+                return copy.map_err(|flaw| Flaw { line, ..flaw });
+            }
+            Event::Scalar { value, style, tag, .. } => {
+                let is_typed = matches!(style, ScalarStyle::Plain { .. })
+                    && tag.as_ref().is_none_or(|tag| !tag.is_yaml_core_schema_tag("str"));
+                match value.as_ref() {
+                    "" | "~" | "null" | "Null" | "NULL" if is_typed => Content::Null,
+                    text => Content::Text(text.to_owned()),
+                }
+            }
+            Event::SequenceStart { .. } => {
+                let mut items: Vec<Node> = Vec::new();
+                while let Some(line) = next_line(*at) {
+                    items.push(self.node(at, node.key_of(items.len()), line, depth + 1)?);
+                }
+                *at += 1;
+                Content::List(items)
+            }
+            _ => {
+                let mut entries: Vec<(String, Node)> = Vec::new();
+                while let Some(line) = next_line(*at) {
+                    let spelling = events[*at].0.scalar().map(|(text, _)| text.to_owned());
+                    let name = self.node(at, node.key.clone(), line, depth + 1)?;
+                    let name = match (&name.content, spelling) {
+                        (Content::Text(name), _) => name.clone(),
+                        (_, Some(spelling)) => spelling,
+                        _ => return Err(name.flaw("has a key that is not text; put it in quotes")),
+                    };
+                    let key = node.key_of(one_line(&name, 120));
+                    entries.push((name, self.node(at, key, line, depth + 1)?));
+                }
+                *at += 1;
+                Content::Map(entries)
+            }
+        };
+        Ok(node)
+    }
 }
 
 impl Node {
     pub fn flaw(&self, why: impl fmt::Display) -> Flaw {
         let key = if self.key.is_empty() { "the file" } else { &self.key };
-        Flaw { route: self.route.clone(), message: format!("{key} {why}") }
+        Flaw { line: self.line, message: format!("{key} {why}") }
+    }
+
+    fn key_of(&self, child: impl fmt::Display) -> String {
+        match &self.key[..self.key.floor_char_boundary(120)] {
+            "" => child.to_string(),
+            key => format!("{key}.{child}"),
+        }
     }
 
     /// The trimmed text, or `None` where it is null or empty.
@@ -99,8 +256,8 @@ impl Node {
         for item in items {
             let Content::Text(_) = item.content else { return Ok(None) };
             let name = item.text()?.unwrap_or_default();
-            let key = format!("{}.{}", self.key, crate::domain::text::one_line(name, 80));
-            names.push((name, Node { route: item.route.clone(), key, content: Content::Null }));
+            let key = self.key_of(one_line(name, 80));
+            names.push((name, Node { line: item.line, key, content: Content::Null }));
         }
         Ok(Some(names))
     }
@@ -112,173 +269,15 @@ impl Node {
         Ok(self.entries()?.into_iter().map(|(key, node)| (plain(key), node)).collect())
     }
 
+    /// The value of the one of `fields` that has this name.
+    pub fn field(&self, name: &str) -> Result<Option<&Node>, Flaw> {
+        Ok(self.fields()?.into_iter().rfind(|(key, _)| key == name).map(|(_, node)| node))
+    }
+
     fn check_distinct(&self, fold: impl Fn(&str) -> String) -> Result<(), Flaw> {
         let Content::Map(own) = &self.content else { return Ok(()) };
         let mut seen: BTreeSet<String> = BTreeSet::new();
         let repeat = own.iter().find(|(key, _)| !seen.insert(fold(key)));
         repeat.map_or(Ok(()), |(_, node)| Err(node.flaw("is listed twice")))
-    }
-}
-
-impl Flaw {
-    /// The parser gives positions only with errors, so this reads again and fails on the node.
-    pub fn line(&self, text: &str) -> usize {
-        let error = FailAt(&self.route).deserialize(Deserializer::from_str(text)).err();
-        error.and_then(|error| error.location()).map_or(1, |location| location.line())
-    }
-}
-
-/// What a first reading learns. A scalar's spelling is lost by then.
-enum Shape {
-    Null,
-    Scalar,
-    List(Vec<Shape>),
-    Map(Vec<Shape>),
-}
-
-impl Shape {
-    fn children(&self) -> &[Shape] {
-        match self {
-            Self::List(children) | Self::Map(children) => children,
-            Self::Null | Self::Scalar => &[],
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Shape {
-    fn deserialize<D: de::Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(Self::Scalar)
-    }
-}
-
-macro_rules! scalars {
-    ($($visit:ident($kind:ty)),*) => {
-        $(fn $visit<E: de::Error>(self, _: $kind) -> Result<Shape, E> {
-            Ok(Shape::Scalar)
-        })*
-    };
-}
-
-impl<'de> Visitor<'de> for Shape {
-    type Value = Shape;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a value; put one that starts with ! in quotes")
-    }
-
-    scalars!(visit_bool(bool), visit_i64(i64), visit_i128(i128), visit_u64(u64));
-    scalars!(visit_u128(u128), visit_f64(f64), visit_str(&str));
-
-    fn visit_unit<E: de::Error>(self) -> Result<Shape, E> {
-        Ok(Shape::Null)
-    }
-
-    fn visit_none<E: de::Error>(self) -> Result<Shape, E> {
-        Ok(Shape::Null)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Shape, A::Error> {
-        let items = std::iter::from_fn(|| input.next_element().transpose());
-        items.collect::<Result<_, _>>().map(Shape::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Shape, A::Error> {
-        let entries = std::iter::from_fn(|| input.next_entry::<IgnoredAny, Shape>().transpose());
-        entries.map(|entry| Ok(entry?.1)).collect::<Result<_, _>>().map(Shape::Map)
-    }
-}
-
-/// Reads a document whose shape is known, asking for each scalar as a string.
-struct Spelling<'a> {
-    shape: &'a Shape,
-    route: Vec<usize>,
-    key: String,
-}
-
-impl Spelling<'_> {
-    fn child<'b>(&self, shape: &'b Shape, index: usize, name: &str) -> Spelling<'b> {
-        let key =
-            if self.key.is_empty() { name.to_owned() } else { format!("{}.{name}", self.key) };
-        let key = crate::domain::text::one_line(&key, 120);
-        Spelling { shape, route: [&self.route[..], &[index]].concat(), key }
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for Spelling<'_> {
-    type Value = Node;
-
-    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<Node, D::Error> {
-        let content = match self.shape {
-            Shape::Null => IgnoredAny::deserialize(input).map(|_| Content::Null)?,
-            Shape::List(_) => input.deserialize_seq(&self)?,
-            Shape::Map(_) => input.deserialize_map(&self)?,
-            Shape::Scalar => Content::Text(String::deserialize(input)?),
-        };
-        Ok(Node { route: self.route, key: self.key, content })
-    }
-}
-
-impl<'de> Visitor<'de> for &Spelling<'_> {
-    type Value = Content;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a list or a map")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<Content, A::Error> {
-        let mut items: Vec<Node> = Vec::new();
-        for (index, shape) in self.shape.children().iter().enumerate() {
-            items.extend(input.next_element_seed(self.child(shape, index, &index.to_string()))?);
-        }
-        Ok(Content::List(items))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<Content, A::Error> {
-        let mut entries: Vec<(String, Node)> = Vec::new();
-        for (index, shape) in self.shape.children().iter().enumerate() {
-            let Some(name) = input.next_key::<String>()? else { break };
-            let node = input.next_value_seed(self.child(shape, index, &name))?;
-            entries.push((name, node));
-        }
-        Ok(Content::Map(entries))
-    }
-}
-
-/// Follows a route and fails on its last key or item.
-struct FailAt<'a>(&'a [usize]);
-
-impl<'de> DeserializeSeed<'de> for FailAt<'_> {
-    type Value = ();
-
-    fn deserialize<D: de::Deserializer<'de>>(self, input: D) -> Result<(), D::Error> {
-        input.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for FailAt<'_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("nothing")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
-        let (&index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
-        for _ in 0..index {
-            input.next_element::<IgnoredAny>()?;
-        }
-        input.next_element_seed(FailAt(rest)).map(drop)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut input: A) -> Result<(), A::Error> {
-        let (&index, rest) = self.0.split_first().ok_or_else(|| de::Error::custom("here"))?;
-        for _ in 0..index {
-            input.next_entry::<IgnoredAny, IgnoredAny>()?;
-        }
-        if rest.is_empty() {
-            return input.next_key_seed(FailAt(rest)).map(drop);
-        }
-        input.next_key::<IgnoredAny>()?;
-        input.next_value_seed(FailAt(rest))
     }
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use anyhow::Result;
-use serde_yaml::Value;
 
-use crate::config;
+use crate::config::yaml::{self, Content, Flaw, Node};
 use crate::domain::{Failure, Language, text};
+use crate::syntax;
 
 const MAX_BYTES: u64 = 1 << 20;
 const MAX_ENTRIES: usize = 200;
@@ -23,83 +23,85 @@ pub struct Benchmark {
 
 impl Benchmark {
     pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(&config::read_text(path, MAX_BYTES)?).map_err(|why| {
-            Failure::usage(format!("{} is not a usable benchmark file: {why}", path.display()))
+        let (text, file) = (yaml::read(path, MAX_BYTES)?, path.display());
+        let mut skipped: Vec<Flaw> = Vec::new();
+        let benchmark = Self::parse(&text, &mut skipped);
+        for flaw in skipped {
+            tracing::warn!("{file}: skipping {flaw}");
+        }
+        benchmark.map_err(|flaw| {
+            Failure::usage(format!("{file} is not a usable benchmark file: {flaw}"))
         })
     }
 
-    fn parse(text: &str) -> Result<Self, String> {
-        let file: Value = serde_yaml::from_str(text).map_err(|error| error.to_string())?;
-        if !file.is_mapping() {
+    /// An entry that names nothing goes to `skipped`, and costs the file no other.
+    fn parse(text: &str, skipped: &mut Vec<Flaw>) -> Result<Self, Flaw> {
+        let file = yaml::parse(text)?;
+        if !matches!(file.content, Content::Map(_)) {
             return Err(
-                "it must be a YAML mapping with `project`, `language` and `functions`".into()
+                file.flaw("must be a YAML mapping with `project`, `language` and `functions`")
             );
         }
-        let required = |key: &str| word(&file, key).ok_or(format!("it has no `{key}`"));
+        let required =
+            |key: &str| word(&file, key)?.ok_or_else(|| file.flaw(format!("has no `{key}`")));
         let (project, language) = (required("project")?, required("language")?);
         let language = match language.parse() {
             Ok(known @ (Language::Cpp | Language::Go | Language::Rust)) => known,
             _ => {
-                let language = text::one_line(&language, 40);
-                return Err(format!(
-                    "its language, {language}, is not supported: Agora fuzzes c, c++, go and rust"
-                ));
+                let language = text::one_line(language, 40);
+                return Err(file.field("language")?.unwrap_or(&file).flaw(format!(
+                    "{language} is not supported: Agora fuzzes c, c++, go and rust"
+                )));
             }
         };
-        let functions = entries(&file, "functions", |function| {
-            // A C++ name is mangled, and only the signature spells it out.
-            let name = word(function, "name").filter(|name| !name.starts_with("_Z"));
-            name.or_else(|| name_in(&word(function, "signature")?))
-        })?;
-        let test_files = entries(&file, "test_files", |test| word(test, "test_file_path"))?;
+        let functions = entries(&file, "functions", function_name, skipped)?;
+        let test_file = |test: &Node| Ok(word(test, "test_file_path")?.map(str::to_owned));
+        let test_files = entries(&file, "test_files", test_file, skipped)?;
         if functions.is_empty() && test_files.is_empty() {
-            return Err("it lists neither `functions` nor `test_files`".to_owned());
+            return Err(file.flaw("lists neither `functions` nor `test_files`"));
         }
-        let target_path = word(&file, "target_path");
-        Ok(Self { project, language, target_path, functions, test_files })
+        let target_path = word(&file, "target_path")?.map(str::to_owned);
+        Ok(Self { project: project.to_owned(), language, target_path, functions, test_files })
     }
 }
 
-/// A key in any letter case.
-fn field<'a>(mapping: &'a Value, key: &str) -> Option<&'a Value> {
-    let is_key = |name: &Value| name.as_str().is_some_and(|n| n.trim().eq_ignore_ascii_case(key));
-    mapping.as_mapping()?.iter().find(|(name, _)| is_key(name)).map(|(_, value)| value)
+fn word<'a>(mapping: &'a Node, key: &str) -> Result<Option<&'a str>, Flaw> {
+    mapping.field(key)?.map_or(Ok(None), Node::text)
 }
 
-fn scalar(value: &Value) -> Option<String> {
-    let text = value.as_str().map(str::to_owned).or_else(|| Some(value.as_i64()?.to_string()))?;
-    Some(text.trim().to_owned()).filter(|text| !text.is_empty())
-}
-
-fn word(mapping: &Value, key: &str) -> Option<String> {
-    scalar(field(mapping, key)?)
+fn function_name(function: &Node) -> Result<Option<String>, Flaw> {
+    // A C++ name is mangled, and only the signature spells it out.
+    match word(function, "name")?.filter(|name| !name.starts_with("_Z")) {
+        Some(name) => Ok(Some(name.to_owned())),
+        None => Ok(word(function, "signature")?.and_then(syntax::name_in_signature)),
+    }
 }
 
 /// The list under `key`, without repeats. Each item is plain text, or a mapping that `read` knows.
 fn entries(
-    file: &Value,
+    file: &Node,
     key: &str,
-    read: impl Fn(&Value) -> Option<String>,
-) -> Result<Vec<String>, String> {
-    let items = match field(file, key) {
-        None | Some(Value::Null) => return Ok(Vec::new()),
-        Some(Value::Sequence(items)) if items.len() <= MAX_ENTRIES => items,
-        Some(_) => return Err(format!("`{key}` must be a list of at most {MAX_ENTRIES} items")),
-    };
+    read: impl Fn(&Node) -> Result<Option<String>, Flaw>,
+    skipped: &mut Vec<Flaw>,
+) -> Result<Vec<String>, Flaw> {
+    let Some(list) = file.field(key)? else { return Ok(Vec::new()) };
+    if list.items().len() > MAX_ENTRIES {
+        return Err(list.flaw(format!("must be a list of at most {MAX_ENTRIES} items")));
+    }
     let mut found: Vec<String> = Vec::new();
-    for (item, number) in items.iter().zip(1..).filter(|(item, _)| !item.is_null()) {
-        let entry = scalar(item).or_else(|| read(item));
-        let entry = entry.ok_or(format!("item {number} of `{key}` names nothing"))?;
-        if !found.contains(&entry) {
-            found.push(entry);
+    for item in list.items() {
+        let entry = match item.content {
+            Content::Null => continue,
+            Content::Text(_) => item.text().map(|name| name.map(str::to_owned)),
+            _ => read(item),
+        };
+        match entry.and_then(|entry| entry.ok_or_else(|| item.flaw("names nothing"))) {
+            Ok(entry) if found.contains(&entry) => {}
+            Ok(entry) => found.push(entry),
+            Err(flaw) => skipped.push(flaw),
         }
     }
     Ok(found)
-}
-
-fn name_in(signature: &str) -> Option<String> {
-    let name = signature.split('(').next()?.trim_end().rsplit([' ', '*', '&']).next()?;
-    (!name.is_empty()).then(|| name.to_owned())
 }
 
 #[cfg(test)]
@@ -110,9 +112,18 @@ mod tests {
     fn functions_are_named_by_name_or_by_signature() {
         let text = "Project: wal\nlanguage: C++\nfunctions:\n- name: open_log\n- open_log\n\
                     - name: _ZN3wal4readEv\n  signature: char *wal::read(int)\n";
-        let benchmark = Benchmark::parse(text).unwrap();
+        let benchmark = Benchmark::parse(text, &mut Vec::new()).unwrap();
         assert_eq!((benchmark.project.as_str(), benchmark.language), ("wal", Language::Cpp));
         assert_eq!(benchmark.functions, ["open_log", "wal::read"]);
+    }
+
+    #[test]
+    fn an_entry_that_names_nothing_is_skipped_alone() {
+        let text = "project: p\nlanguage: c++\nfunctions:\n- {name: _Z1fv, signature: (}\n\
+                    - {name: [f]}\n- signature: int & (anonymous namespace)::Log::last()\n";
+        let mut skipped = Vec::new();
+        assert_eq!(Benchmark::parse(text, &mut skipped).unwrap().functions, ["Log::last"]);
+        assert_eq!(skipped.iter().map(|flaw| flaw.line).collect::<Vec<_>>(), [4, 5]);
     }
 
     #[test]
@@ -121,12 +132,14 @@ mod tests {
             ("", "a YAML mapping"),
             ("a: [", "line"),
             ("language: go\nfunctions: [F]", "no `project`"),
-            ("project: p\nlanguage: jvm\nfunctions: [F]", "jvm, is not supported"),
+            ("project: p\nlanguage: jvm\nfunctions: [F]", "line 2: language jvm is not supported"),
             ("project: p\nlanguage: go", "neither `functions` nor `test_files`"),
-            ("project: p\nlanguage: go\nfunctions: F", "must be a list"),
-            ("project: p\nlanguage: go\nfunctions: [F, {params: []}]", "item 2 of `functions`"),
+            (
+                &format!("project: p\nlanguage: go\nfunctions: [{}]", "F,".repeat(201)),
+                "at most 200",
+            ),
         ] {
-            let said = Benchmark::parse(text).unwrap_err();
+            let said = Benchmark::parse(text, &mut Vec::new()).unwrap_err().to_string();
             assert!(said.contains(why), "{text:?} gave {said:?}");
         }
     }

@@ -55,6 +55,15 @@ pub fn functions(source: &CodeView, language: Language) -> Vec<Function> {
 pub fn named(source: &CodeView, all: &[Function], name: &str) -> Result<Subject> {
     let mut found = source.symbols_named(name.trim());
     found.retain(|function| all.contains(function));
+    // A look-up by words cannot see the punctuation of a C++ operator.
+    if found.is_empty() {
+        let compact = |name: &str| format!(".{}", name.replace("::", ".").replace(' ', ""));
+        let is_meant = |(_, symbol): &&Function| {
+            symbol.name.starts_with("operator")
+                && compact(name).ends_with(&compact(&symbol.qualified_name()))
+        };
+        found.extend(all.iter().filter(is_meant).cloned());
+    }
     // A trait or an interface declares it in a line; the code to fuzz is elsewhere.
     found.sort_by_key(|(file, symbol)| {
         let is_stub = symbol.first_line == symbol.last_line;

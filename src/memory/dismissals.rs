@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_yaml::Value;
 
 use super::format::{self, FORMAT};
 use super::store::Store;
+use crate::config::DISMISSALS_FILE;
 use crate::config::yaml::{self, Content, Flaw, Node};
 use crate::domain::{Dismissal, Failure, Signature};
 
@@ -16,23 +16,19 @@ const KEY: &str = "dismissed";
 const HEADING: &str = "# Findings that are not bugs. Agora neither reports them nor hunts for them \
                        again.\n# Commit this file. Delete an entry to bring its finding back.\n";
 
-#[derive(Deserialize)]
-struct Version {
-    format: Option<u64>,
-}
-
 fn path(store: &Store) -> PathBuf {
-    store.home().join("agora-dismissed.yaml")
+    store.home().join(DISMISSALS_FILE)
 }
 
 /// Empty, after a warning, where the file is damaged.
 pub fn all(store: &Store) -> Result<Vec<Dismissal>> {
     let path = path(store);
-    let text = read(&path);
-    if let Some(format) = text.as_deref().ok().and_then(version) {
+    let root = read(&path).and_then(|text| yaml::parse(&text).map_err(|flaw| flaw.to_string()));
+    if let Some(format) = root.as_ref().ok().and_then(version) {
         format::refuse_newer(&path, format)?;
     }
-    let dismissals = text.and_then(|text| parse(&text)).unwrap_or_else(|why| {
+    let dismissals = root.and_then(|root| entries_of(&root).map_err(|flaw| flaw.to_string()));
+    let dismissals = dismissals.unwrap_or_else(|why| {
         store.warn(
             &path,
             format!("skipped as damaged ({why}); no dismissal holds until it is mended"),
@@ -120,19 +116,18 @@ fn spelling(mapping: &Value, key: &str) -> String {
 }
 
 fn read(path: &Path) -> Result<String, String> {
-    if !path.exists() {
+    if path.symlink_metadata().is_err() {
         return Ok(String::new());
     }
     yaml::read(path, MAX_BYTES).map_err(|error| format!("{error:#}"))
 }
 
-fn version(text: &str) -> Option<u64> {
-    serde_yaml::from_str::<Version>(text).ok()?.format
+fn version(root: &Node) -> Option<u64> {
+    root.field("format").ok()??.text().ok()??.parse().ok()
 }
 
 fn parse(text: &str) -> Result<Vec<Dismissal>, String> {
-    let root = yaml::parse(text).map_err(|error| error.to_string())?;
-    entries_of(&root).map_err(|flaw| format!("line {}: {}", flaw.line(text), flaw.message))
+    yaml::parse(text).and_then(|root| entries_of(&root)).map_err(|flaw| flaw.to_string())
 }
 
 fn entries_of(root: &Node) -> Result<Vec<Dismissal>, Flaw> {
@@ -140,8 +135,12 @@ fn entries_of(root: &Node) -> Result<Vec<Dismissal>, Flaw> {
     if let Some((_, list)) = fields.iter().find(|(key, _)| key == KEY) {
         return list.items().iter().map(entry).collect();
     }
-    match fields.iter().find(|(_, node)| matches!(node.content, Content::List(_))) {
-        Some((_, list)) => Err(list.flaw(format!("should be `{KEY}`"))),
+    let holds_entries = |node: &Node| matches!(node.content, Content::List(_) | Content::Map(_));
+    let is_slip = |key: &str| key.starts_with("dismiss") || key == "id";
+    match fields.iter().find(|(key, node)| holds_entries(node) || is_slip(key)) {
+        Some((_, list)) => {
+            Err(list.flaw(format!("should be `{KEY}`, with a list of entries below it")))
+        }
         None => Ok(Vec::new()),
     }
 }

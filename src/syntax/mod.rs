@@ -7,6 +7,7 @@ mod edit;
 mod paths;
 mod plain;
 mod review;
+mod signature;
 mod symbols;
 #[cfg(test)]
 mod tests;
@@ -17,5 +18,6 @@ pub use conventions::{Breach, convention_breach};
 pub use paths::is_test_path;
 pub use plain::{without_agora, without_marker, without_trigger};
 pub use review::{inline_tests, new_error, without_comments};
+pub use signature::name_in_signature;
 pub use symbols::{Symbol, SymbolKind, enclosing_function, symbols};
 pub use tree::first_error;

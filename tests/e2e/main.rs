@@ -11,6 +11,7 @@ mod fleet;
 mod fuzz;
 mod gate;
 mod hunt;
+mod inputs;
 mod known_bugs;
 mod layers;
 mod mcp;

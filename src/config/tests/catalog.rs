@@ -99,6 +99,9 @@ fn a_broken_catalog_names_file_line_and_key() {
         ("rev: 0123e45", "type: cft", "13: protocols.ledger.type is listed twice"),
         ("old_test.go", "“old_test.go”", "17: protocols.ledger.exclude_tests is in curly quotes"),
         ("old_test.go", "*_test.go", "17: not valid YAML"),
+        ("    rev:", "\trev:", "13: not valid YAML"),
+        ("0123e45", "!important", "13: protocols.ledger.rev starts with !"),
+        ("fault_types:", "---\nfault_types:", "26: the file holds a second document"),
         ("protocols:", "protocol:", "2: the file needs a `protocols:` key"),
     ];
     for (from, to, expected) in breaks {
