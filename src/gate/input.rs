@@ -48,7 +48,7 @@ pub async fn judge_input(fuzzer: &Fuzzer, claim: InputClaim<'_>) -> Result<(Sign
         }
         Err(why) => checks.push(Check::failed(CheckKind::Untouched, text::one_line(&why, 300))),
     }
-    let fresh = reruns.iter().flatten().next();
+    let fresh = reruns.iter().flatten().min_by_key(|crash| crash.is_unplaced_hang());
     let crash = fresh.unwrap_or(&claim.first);
     checks.push(ran(fresh, &claim));
     let alike = reruns.iter().flatten().filter(|other| other.is_like(crash)).count();
@@ -119,7 +119,8 @@ pub fn crash_signature(target: &Target, crash: &Crash) -> Signature {
 }
 
 fn scenario(function: &str, crash: &Crash) -> Scenario {
-    let place = crash.functions().first().copied().unwrap_or("the fuzz target");
+    let elsewhere = if crash.place.is_some() { "the fuzz target" } else { "an unknown place" };
+    let place = crash.functions().first().copied().unwrap_or(elsewhere);
     let is_crash = crash.class == CrashClass::Crash;
     let kind = if is_crash && crash.kind.contains(' ') { "crash" } else { &crash.kind };
     Scenario {
@@ -208,19 +209,24 @@ pub(super) async fn replay(
     let (_, binary) = rebuild(lab, evidence, fuzz, spec).await?;
     let recorded = fuzz.stack.iter().filter_map(|frame| frame.split(' ').next());
     let recorded: Vec<&str> = recorded.collect();
+    let mut replayed = Replayed::Passed;
     for _ in 0..if evidence.verdict.grade() == Grade::Confirmed { 1 } else { RUNS } {
         let Some(crash) = binary.run(&fuzz.input.0).await? else { continue };
+        let is_settled = !crash.is_unplaced_hang();
         let outcome = crash.outcome();
         // Another revision may rename or add a frame, so one function in common is enough.
         let same = outcome.property() == evidence.outcome.property()
             && crash.in_target
             && crash.functions().iter().any(|function| recorded.contains(function));
-        return Ok(if same {
+        replayed = if same {
             Replayed::Reproduced { detail: outcome.to_string(), output: crash.output }
         } else {
             let detail = format!("not the recorded failure: {outcome}");
             Replayed::Unknown { detail, output: crash.output }
-        });
+        };
+        if is_settled {
+            break;
+        }
     }
-    Ok(Replayed::Passed)
+    Ok(replayed)
 }

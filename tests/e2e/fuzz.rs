@@ -223,6 +223,66 @@ fn a_hang_and_exhausted_memory_are_classed_apart_and_never_confirmed() {
     }
 }
 
+/// The grade and the name of the one finding of a single round.
+fn placed(library: &str, function: &str, target: Value) -> String {
+    let (_server, home) = model(&[target], "upheld");
+    let home = home.env("FUZZ_INPUT_TIMEOUT", "1").env("FUZZ_MAX_ROUNDS", "1");
+    let result = until_crash(&home, library, function);
+    format!("{}: {}", grades(&result).join(", "), result["findings"][0]["name"].as_str().unwrap())
+}
+
+#[test]
+fn a_failure_on_an_instruction_without_a_line_is_the_targets() {
+    let hang = placed("c-wal", "wal_spin", c_target("wal_spin(data, size)", SCRIPT));
+    assert_eq!(hang, "suspected: timeout in wal_spin");
+    let crash = placed("c-wal", "wal_peek", c_target("wal_peek(data, size)", SCRIPT));
+    assert_eq!(crash, "confirmed: heap-buffer-overflow in wal_peek");
+}
+
+#[test]
+fn a_hang_that_is_stopped_in_a_callback_is_the_targets() {
+    let code = code("wal.c")
+        .replace("BODY", "wal_retry(data, size, nap)")
+        .replace("int LLVM", "#include <unistd.h>\nstatic void nap(void) { sleep(10); }\nint LLVM");
+    let hang = placed("c-wal", "wal_retry", json!({ "code": code, "build_script": SCRIPT }));
+    assert_eq!(hang, "suspected: timeout in wal_retry");
+}
+
+#[test]
+fn a_hang_outside_every_call_of_the_target_is_the_fuzz_targets() {
+    let body = "int sleep(int); wal_decode(data, 0); while (size) sleep(10)";
+    let hang = placed("c-wal", "wal_decode", c_target(body, SCRIPT));
+    assert_eq!(hang, "rejected: timeout in the fuzz target");
+}
+
+#[test]
+fn a_hang_in_a_rust_library_is_placed_there() {
+    let code = code("wal.rs").replace("decode(data)", "wait(data)");
+    assert_eq!(placed("rust-wal", "wait", json!({ "code": code })), "suspected: timeout in wait");
+}
+
+#[test]
+fn a_hang_in_a_go_library_is_placed_there() {
+    let code = code("wal.go").replace("_, _ = Decode(data)", "Wait(data)").replace("\"W", "\"V");
+    assert_eq!(placed("go-wal", "Wait", json!({ "code": code })), "suspected: timeout in Wait");
+}
+
+#[test]
+fn a_benchmark_loses_only_the_entries_that_it_cannot_use() {
+    let home = Home::new();
+    home.write(
+        "log/log.cc",
+        "namespace {\nstruct Log { int operator()(int n) { return n; } };\n}\n",
+    );
+    home.write("log/CMakeLists.txt", "project(log)\n");
+    let benchmark = "project: log\nlanguage: c++\nfunctions:\n- name: _Z1fv\n- gone\n\
+                     - signature: int (anonymous namespace)::Log<int>::operator()(int)\n";
+    home.write("log.yaml", benchmark);
+    let run = home.run(&["fuzz", "--repo", "./log", "--benchmark", "log.yaml"]);
+    let run = run.says("skipping line 4").says("no function gone").says("needs a model");
+    assert!(!run.stderr.contains("no function Log"), "{}", run.stderr);
+}
+
 #[test]
 fn an_interrupted_run_resumes_where_it_stopped() {
     let (answer, reviews) = (script(vec![c_target(DECODE, SCRIPT)], "upheld"), AtomicUsize::new(0));
@@ -270,7 +330,7 @@ fn bad_input_and_a_missing_engine_are_refused_before_any_model_call() {
         .says("nearest names are: wal_decode");
     for (text, why) in [
         ("functions: [", "not a usable benchmark file"),
-        ("project: wal\nlanguage: jvm\nfunctions: [f]", "jvm, is not supported"),
+        ("project: wal\nlanguage: jvm\nfunctions: [f]", "jvm is not supported"),
         ("project: wal\nlanguage: rust\nfunctions: [f]", "but c-wal is in cpp"),
         ("project: wal\nlanguage: c\ntest_files: [/src/wal/t.c]", "no test file /src/wal/t.c"),
     ] {

@@ -75,6 +75,13 @@ impl Binary {
 
     /// How `input` fails in a new process, if it does.
     pub async fn run(&self, input: &[u8]) -> Result<Option<Crash>> {
+        match self.run_once(input).await? {
+            Some(hang) if hang.is_unplaced_hang() => self.run_once(input).await,
+            ending => Ok(ending),
+        }
+    }
+
+    async fn run_once(&self, input: &[u8]) -> Result<Option<Crash>> {
         let job = self.engine.run(Purpose::Search, self.bounds);
         Ok(self.crash(&self.on(&[input.to_vec()].into(), job, Duration::ZERO).await?))
     }

@@ -5,10 +5,10 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Outcome, text};
+use crate::domain::{Language, Outcome, text};
 use crate::lab::toolchain::stack::{Frame, only_raises};
 use crate::lab::{Exit, Finished, Workspace};
-use crate::syntax;
+use crate::syntax::{self, Symbol, SymbolKind};
 
 const MAX_FRAMES: usize = 16;
 /// Outer frames say how the harness got there, and would split one bug into many.
@@ -72,11 +72,24 @@ impl Crash {
         if kind == STACK_OVERFLOW {
             keep_cycle(&mut owned);
         }
-        let stack = owned.iter().filter(|(.., own)| *own).take(MAX_FRAMES);
+        let mut stack: Vec<_> = owned.iter().filter(|(.., own)| *own).collect();
+        let mut faulting = owned.first();
+        // A timer stops a hang anywhere: at any depth, or in a callback of the harness. What holds
+        // each time is that the outermost call into the target has not returned.
+        if class == CrashClass::Timeout {
+            faulting = stack.first().copied().or(faulting);
+            if stack.len() > MAX_FRAMES {
+                stack.drain(MAX_FRAMES - 1..stack.len() - 1);
+            }
+        }
+        let stack = stack.into_iter().take(MAX_FRAMES);
         Self {
-            place: owned.first().map(|(file, frame, _)| format!("{file}:{}", frame.line)),
-            in_target: owned.first().is_some_and(|(.., own)| *own),
-            stack: stack.map(|(file, frame, _)| describe(workspace, file, frame.line)).collect(),
+            place: faulting.map(|(file, frame, _)| locate(workspace, file, frame).1),
+            in_target: faulting.is_some_and(|(.., own)| *own),
+            stack: stack
+                .map(|(file, frame, _)| locate(workspace, file, frame))
+                .map(|(function, place)| format!("{function} {place}"))
+                .collect(),
             output: text::clip(&workspace.readable(&finished.output), 16 << 10),
             seconds: finished.seconds,
             class,
@@ -107,6 +120,12 @@ impl Crash {
             CrashClass::Crash => names.into_iter().take(FRAMES_THAT_NAME).collect(),
             _ => names.pop().into_iter().collect(),
         }
+    }
+
+    /// Whether another run of the same input could place this in the target. A hang's stack is
+    /// taken at one moment, when the target's frame may be impossible to read.
+    pub fn is_unplaced_hang(&self) -> bool {
+        self.class == CrashClass::Timeout && !self.in_target
     }
 
     pub fn is_like(&self, other: &Self) -> bool {
@@ -167,12 +186,30 @@ fn resolved(workspace: &Workspace, path: &Path) -> PathBuf {
     plain
 }
 
-/// The name comes from the source: a symbol's own name varies with the compiler.
-fn describe(workspace: &Workspace, file: &str, line: u32) -> String {
+/// A frame's function and its `file:line`. The name comes from the source, since a symbol's own
+/// varies with the compiler. A frame without a line gets its function's first.
+fn locate(workspace: &Workspace, file: &str, frame: &Frame) -> (String, String) {
     let target = workspace.target();
     let source = std::fs::read(target.source_dir().join(file)).unwrap_or_default();
     let source = String::from_utf8_lossy(&source);
-    let function = syntax::enclosing_function(target.language(), &source, line as usize);
+    let (function, line) = match frame.line as usize {
+        0 => {
+            let function = definition(target.language(), &source, &frame.function);
+            let line = function.as_ref().map_or(0, |function| function.first_line);
+            (function, line)
+        }
+        line => (syntax::enclosing_function(target.language(), &source, line), line),
+    };
     let name = function.map_or_else(|| file.to_owned(), |function| function.qualified_name());
-    format!("{} {file}:{line}", name.replace(' ', ""))
+    (name.replace(' ', ""), format!("{file}:{line}"))
+}
+
+/// The function in `source` that a symbol such as `wal::Log::read` stands for.
+fn definition(language: Language, source: &str, symbol: &str) -> Option<Symbol> {
+    let mut parts = symbol.rsplit("::");
+    let (name, container) = (parts.next()?, parts.next());
+    let functions = syntax::symbols(language, source).into_iter();
+    functions
+        .filter(|found| found.kind == SymbolKind::Function && found.name == name)
+        .max_by_key(|found| (found.container.as_deref() == container, found.container.is_none()))
 }

@@ -9,6 +9,7 @@ use regex::Regex;
 use super::crash::{CrashClass, Report};
 use super::{BINARY, Bounds, Job};
 use crate::lab::toolchain::stack::Frame;
+use crate::syntax;
 
 /// The file of words in a workspace's `out`.
 pub const DICTIONARY: &str = "dictionary";
@@ -70,7 +71,8 @@ pub fn report(output: &str) -> Option<Report> {
             .expect("a valid pattern")
     });
     static FRAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^ *#\d+ 0x\w+ in (.*?) (/.*?|\S+?):(\d+)(?::\d+)?$").expect("a valid pattern")
+        Regex::new(r"^ *#\d+ 0x\w+ in (.*?) (?:(/.*?|\S+?):(\d+)(?::\d+)?|(/.*))$")
+            .expect("a valid pattern")
     });
     let error = ERROR.captures_iter(output).last()?;
     let rest = &output[error.get(0)?.end()..];
@@ -85,9 +87,15 @@ pub fn report(output: &str) -> Option<Report> {
     let is_frame = |line: &&str| line.trim_start().starts_with('#');
     let lines = rest.lines().skip_while(|line| !is_frame(line)).take_while(is_frame);
     let frames = lines.filter_map(|line| {
-        let [function, file, line] = FRAME.captures(line)?.extract().1;
-        let function = function.split('(').next()?.to_owned();
-        Some(Frame { function, file: file.into(), line: line.parse().ok()? })
+        let found = FRAME.captures(line)?;
+        // An instruction that the compiler added, or merged from two lines, has a file but no line.
+        let line = found.get(3).map_or(Ok(0), |line| line.as_str().parse()).ok()?;
+        let file = found.get(2).or(found.get(4))?.as_str().into();
+        Some(Frame {
+            function: syntax::name_in_signature(&found[1]).unwrap_or_default(),
+            file,
+            line,
+        })
     });
     Some(Report::new(class, kind, frames.collect()))
 }

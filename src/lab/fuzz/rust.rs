@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use toml::{Table, Value};
 
 use super::crash::{CrashClass, Report};
-use super::{Engine, Harness, Purpose, clang, libfuzzer};
+use super::{Bounds, Engine, Harness, Purpose, clang, libfuzzer};
 use crate::domain::{Coverage, Failure, Language};
 use crate::lab::host::{self, Host};
 use crate::lab::toolchain::{self, Install, join, rust};
@@ -15,6 +15,7 @@ use crate::lab::{Job, Lab, Program, Target, Workspace, blocking};
 
 /// Where `libfuzzer-sys` takes a built libFuzzer from, instead of compiling its own.
 const RUNTIME: &str = "CUSTOM_LIBFUZZER_PATH";
+const PRINT_STACK: &str = include_str!("print-stack.rs.in");
 const PLACEHOLDER: &str = "fuzz/placeholder.rs";
 
 pub struct Rust;
@@ -122,22 +123,36 @@ impl Engine for Rust {
         let manifest = String::from_utf8(workspace.read("Cargo.toml")?)?;
         let path = Value::from(harness.path.as_str()).to_string();
         workspace.write("Cargo.toml", manifest.replace(&format!("{PLACEHOLDER:?}"), &path))?;
-        workspace.write(&harness.path, &harness.code)?;
+        workspace.write(&harness.path, [&harness.code, PRINT_STACK].concat())?;
         let purpose = if purpose == Purpose::Search { "search" } else { "coverage" };
         let job = Job::new(build_command(workspace.target(), purpose));
         Ok(job.env("AGORA_OUT", workspace.out().to_string_lossy()))
     }
 
-    /// Without a sanitizer libFuzzer prints no stack, so only a panic has one.
+    /// Only here, where the input is known: printing from a signal handler can fail, which in a
+    /// search would lose it.
+    fn run(&self, _: Purpose, bounds: Bounds) -> Job {
+        libfuzzer::run(bounds).env("AGORA_PRINT_STACK", "1")
+    }
+
+    /// Only a panic and a hang have a stack.
     fn report(&self, workspace: &Workspace, output: &str) -> Option<Report> {
-        let panic = output.rsplit_once(" panicked at ").and_then(|(_, panic)| {
+        let folder = workspace.out().join("run");
+        let (own_output, stopped) = output.rsplit_once("ERROR: libFuzzer").unwrap_or((output, ""));
+        let panic = own_output.rsplit_once(" panicked at ").and_then(|(_, panic)| {
             let (message, backtrace) = panic.split_once('\n')?.1.split_once("stack backtrace:")?;
-            let frames = rust::frames(backtrace, &workspace.out().join("run"));
-            Some(Report::new(CrashClass::Crash, message, frames))
+            Some(Report::new(CrashClass::Crash, message, rust::frames(backtrace, &folder)))
         });
         let exhausted = output.contains("memory allocation of ");
         let exhausted = exhausted.then(|| Report::new(CrashClass::OutOfMemory, "", Vec::new()));
-        panic.or(exhausted).or_else(|| libfuzzer::report(output))
+        panic.or(exhausted).or_else(|| {
+            let mut report = libfuzzer::report(output)?;
+            if report.class == CrashClass::Timeout {
+                report.frames = rust::frames(stopped, &folder);
+                report.frames.retain(|frame| !frame.function.contains("__sanitizer_"));
+            }
+            Some(report)
+        })
     }
 
     async fn coverage(&self, workspace: &Workspace) -> Result<Coverage> {
