@@ -52,6 +52,9 @@ pub struct Arguments {
     /// precise, approximate or absent
     #[arg(long, value_name = "KIND", default_value = "precise", value_parser = named::<Hints>)]
     line_hints: Hints,
+    /// Keep this run's results and conversations apart from those of other names
+    #[arg(long, value_name = "NAME", value_parser = experiment_name)]
+    experiment_name: Option<String>,
     /// Samples at a time
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..))]
     parallel: u16,
@@ -66,6 +69,12 @@ fn named<T: std::str::FromStr + strum::VariantNames>(written: &str) -> Result<T,
         .replace('-', "_")
         .parse()
         .map_err(|_| format!("choose from {}", T::VARIANTS.join(", ")))
+}
+
+fn experiment_name(written: &str) -> Result<String, String> {
+    let name = written.trim();
+    let is_plain = (1..=100).contains(&name.len()) && text::one_line(name, 100) == name;
+    is_plain.then(|| name.to_owned()).ok_or_else(|| "give one line of 1 to 100 bytes".to_owned())
 }
 
 /// Beyond a year it makes no difference, and a deadline could overflow.
@@ -97,6 +106,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         max_tool_calls: arguments.max_tool_calls,
         mode: arguments.mode,
         hints: arguments.line_hints,
+        experiment: arguments.experiment_name.clone(),
         fresh: arguments.fresh,
         apply: arguments.apply,
         parallel: arguments.parallel.into(),
@@ -106,8 +116,12 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     drop(live);
 
     let results: Vec<&RunResult> = reports.iter().map(|report| &report.result).collect();
-    let shown =
-        json!({ "results": results, "bad_records": bad, "cost_usd": model.usage().cost_usd });
+    let shown = json!({
+        "results": results.iter().map(|result| result.to_json()).collect::<Vec<Value>>(),
+        "bad_records": bad,
+        "cost_usd": model.usage().cost_usd,
+        "experiment_name": arguments.experiment_name,
+    });
     terminal::show(invocation.globals.json, &shown, || describe(&results, bad.len()))?;
     if let Some(file) = &arguments.submission {
         write_submission(file, &cases, &results)?;

@@ -4,14 +4,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::sample::{Sample, Spot};
-use super::{Hints, Mode, Options};
+use super::{Mode, Options, hints};
 use crate::domain::{Finding, Witness, text};
 use crate::tools::CodeView;
 
 const MAX_CODE_BYTES: usize = 6000;
 const MAX_PROOF_BYTES: usize = 3000;
-/// An approximate hint gives whole blocks of this many lines, with a margin of half of one.
-const HINT_BLOCK_LINES: usize = 20;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Brief {
@@ -27,16 +25,22 @@ pub struct Brief {
 
 impl Brief {
     pub fn of_sample(sample: &Sample, view: &CodeView, options: &Options) -> Self {
-        let facts = sample.cve.iter().chain(&sample.weaknesses).chain(&sample.statement);
+        let split = sample.statement.as_deref().and_then(hints::split_location);
+        let (statement, stated) = split.unzip();
+        let statement = statement.as_ref().or(sample.statement.as_ref());
+        let mut spots = stated.unwrap_or_default();
+        spots.retain(|stated| sample.spots.iter().all(|spot| spot.file != stated.file));
+        let spots = [sample.spots.clone(), spots].concat();
+        let facts = sample.cve.iter().chain(&sample.weaknesses).chain(statement);
         let spot = |spot: &Spot| {
             let lines =
-                located(spot, view).or(spot.lines).and_then(|lines| hint(lines, options.hints));
-            let room = MAX_CODE_BYTES / sample.spots.len().min(6);
+                located(spot, view).or(spot.lines).and_then(|lines| options.hints.of_lines(lines));
+            let room = MAX_CODE_BYTES / spots.len().min(6);
             let code = spot.code.as_deref().map(|code| text::clip(code.trim_end(), room));
             json!({ "file": spot.file, "lines": lines, "code": code })
         };
-        let spots = sample.spots.iter().take(20).map(spot).collect();
-        Self { knowledge: known(facts, options.mode), spots, ..Self::default() }
+        let spots = spots.iter().take(20).map(spot).collect();
+        Self { knowledge: known(facts, options), spots, ..Self::default() }
     }
 
     pub fn of_finding(finding: &Finding, options: &Options) -> Self {
@@ -49,7 +53,7 @@ impl Brief {
             (is_place && !component.is_empty()).then(|| format!("Suspected: {component}"));
         let facts = [&scenario.hypothesis, &scenario.expected].into_iter().chain(&suspect);
         let steps = steps(witness);
-        Self { knowledge: known(facts, options.mode), steps, ..Self::default() }
+        Self { knowledge: known(facts, options), steps, ..Self::default() }
     }
 
     /// Takes in the proof's source: of a long file, only the tests called `names`.
@@ -88,9 +92,9 @@ pub fn bytes(input: &[u8]) -> String {
     format!("\"{}\"", text::one_line(&input.escape_ascii().to_string(), 600))
 }
 
-fn known<'a>(facts: impl Iterator<Item = &'a String>, mode: Mode) -> Vec<String> {
-    let told = facts.filter(|fact| mode != Mode::WithoutKnowledge && !fact.is_empty());
-    told.take(20).map(|fact| text::clip(fact, 8000)).collect()
+fn known<'a>(facts: impl Iterator<Item = &'a String>, options: &Options) -> Vec<String> {
+    let told = facts.filter(|fact| options.mode != Mode::WithoutKnowledge && !fact.is_empty());
+    told.take(20).map(|fact| text::clip(&options.hints.withhold(fact), 8000)).collect()
 }
 
 /// The lines where the spot's code stands in its file, if it stands there once.
@@ -106,17 +110,4 @@ fn located(spot: &Spot, view: &CodeView) -> Option<(usize, usize)> {
     let mut found = present.windows(wanted.len().max(1)).filter(same);
     let window = found.next().filter(|_| found.next().is_none())?;
     Some((window.first()?.0, window.last()?.0))
-}
-
-fn hint((first, last): (usize, usize), hints: Hints) -> Option<String> {
-    let margin = HINT_BLOCK_LINES / 2;
-    match hints {
-        Hints::Precise => Some(format!("lines {first}-{last}")),
-        Hints::Approximate => {
-            let from = first.saturating_sub(margin) / HINT_BLOCK_LINES * HINT_BLOCK_LINES;
-            let to = (last + margin).next_multiple_of(HINT_BLOCK_LINES);
-            Some(format!("somewhere in lines {}-{to}", from.max(1)))
-        }
-        Hints::Absent => None,
-    }
 }

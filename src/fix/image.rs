@@ -8,7 +8,7 @@ use super::probe::Probe;
 use super::sample::Sample;
 use super::tally;
 use crate::domain::{Failure, Language, text};
-use crate::lab::{Container, Draft, Lab, Suite};
+use crate::lab::{Draft, Engine, Lab, Suite};
 use crate::tools::Patch;
 
 /// PatchEval's own limit for one script.
@@ -19,12 +19,13 @@ const PATCH_FILE: &str = "/tmp/agora.patch";
 const IDLE_PATCH: &str = "diff --git a/.agora b/.agora\nnew file mode 100644\n--- /dev/null\n\
                           +++ b/.agora\n@@ -0,0 +1 @@\n+unpatched\n";
 
+/// It judges the unpatched code too. `vul-run.sh` cannot: in some images it passes on the flaw.
 const PROOF_SCRIPT: &str = "fix-run.sh";
-const UNPATCHED_PROOF_SCRIPT: &str = "vul-run.sh";
 const REGRESSION_SCRIPT: &str = "unit_test.sh";
 
 pub struct Image {
     lab: Lab,
+    engine: Engine,
     name: String,
     language: Option<Language>,
     /// The project's folder in the image.
@@ -36,7 +37,8 @@ pub struct Image {
 impl Image {
     /// Finds the project in the image, and copies it out.
     pub async fn open(lab: &Lab, name: &str, sample: &Sample) -> Result<(Self, Draft)> {
-        let container = start(lab, name).await?;
+        let engine = Engine::choose(name).await?;
+        let container = lab.container(engine, name, SCRIPT_TIMEOUT).await?;
         let mark = sample.spots.first().map_or(".git", |spot| &spot.file);
         let arguments = ["survey", sample.work_dir.as_deref().unwrap_or(""), mark];
         let found = container.run(include_str!("image.sh"), &arguments, SCRIPT_TIMEOUT).await?;
@@ -51,13 +53,17 @@ impl Image {
         let draft = container.draft(folder).await?;
         let (lab, name, folder) = (lab.clone(), name.to_owned(), folder.to_owned());
         let scripts = said("script ").map(str::to_owned).collect();
-        Ok((Self { lab, name, language: sample.language, folder, scripts }, draft))
+        Ok((Self { lab, engine, name, language: sample.language, folder, scripts }, draft))
     }
 
     /// The proof of concept and the regression tests, if the image brings its own.
     pub fn own_probes(&self) -> Option<(Vec<Probe>, Vec<Probe>)> {
-        let probes = |script: &str| -> Vec<Probe> {
-            self.scripts.iter().filter(|own| *own == script).cloned().map(Probe::Command).collect()
+        let probes = |script: &'static str| -> Vec<Probe> {
+            self.scripts
+                .iter()
+                .filter(|own| *own == script)
+                .map(|_| Probe::Script(script))
+                .collect()
         };
         Some((probes(PROOF_SCRIPT), probes(REGRESSION_SCRIPT)))
             .filter(|(proof, _)| !proof.is_empty())
@@ -69,20 +75,14 @@ impl Image {
                 "in an image, this sample's `poc_test` and `test_paths` must be commands",
             )
         })?;
-        let (step, command) = match command.as_str() {
-            PROOF_SCRIPT if patch.is_empty() => ("script", UNPATCHED_PROOF_SCRIPT),
-            script @ (PROOF_SCRIPT | REGRESSION_SCRIPT) => ("script", script),
-            command => ("command", command),
-        };
+        let is_script = matches!(probe, Probe::Script(_));
+        let step = if is_script { "script" } else { "command" };
         let diff = if patch.is_empty() { IDLE_PATCH.to_owned() } else { patch.diff() };
-        let container = start(&self.lab, &self.name).await?;
+        let container = self.lab.container(self.engine, &self.name, SCRIPT_TIMEOUT).await?;
         container.put(PATCH_FILE, diff.as_bytes()).await?;
-        let arguments = [step, &self.folder, command, PATCH_FILE, tally::PYTEST_OPTIONS];
+        let arguments = [step, &self.folder, &command, PATCH_FILE, tally::PYTEST_OPTIONS];
         let finished = container.run(include_str!("image.sh"), &arguments, SCRIPT_TIMEOUT).await?;
-        Ok(tally::of_command(&finished))
+        // Some scripts turn their tests' results around, so only the exit code can be believed.
+        Ok(if is_script { tally::of_exit(&finished) } else { tally::of_command(&finished) })
     }
-}
-
-async fn start(lab: &Lab, image: &str) -> Result<Container> {
-    lab.container(image, SCRIPT_TIMEOUT).await
 }

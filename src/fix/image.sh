@@ -1,6 +1,6 @@
 # Runs in a sample's container, as one of:
 #   survey  WORK_DIR MARK                        prints the project's folder and the image's scripts
-#   script  FOLDER NAME    PATCH PYTEST_OPTIONS  runs one of PatchEval's scripts on the patch
+#   script  FOLDER NAME    PATCH                 runs one of PatchEval's scripts on the patch
 #   command FOLDER COMMAND PATCH PYTEST_OPTIONS  applies the patch and runs a command
 # Exit code 126 says that the tests could not be started.
 
@@ -15,7 +15,9 @@ if [ "$1" = survey ]; then
     for script in fix-run.sh unit_test.sh; do
         if [ -f "/workspace/$script" ]; then echo "script $script"; fi
     done
-    case $2 in /*) [ "$3" != .git ] || set -- "$1" "$2" . ;; esac
+    # A folder that the record names need not be a repository.
+    case $2 in /*) named=$2 ;; *) named=/workspace/$2 ;; esac
+    if [ -n "$2" ] && [ "$3" = .git ] && [ -d "$named" ]; then set -- "$1" "$named" .; fi
     for folder in "$2" "/workspace/$2" /workspace/*/ /workspace "$start" /*/; do
         if [ -n "$folder" ] && [ -e "$folder/$3" ] && cd "$folder" && [ "$PWD" != / ]; then
             echo "project $PWD"
@@ -29,11 +31,12 @@ apply() {
     (cd "$1" && { git apply "$2" 2>/dev/null || patch -s -p1 <"$2"; }) || exit 126
 }
 
-export PYTEST_ADDOPTS="$PYTEST_ADDOPTS $5"
 if [ "$1" = script ]; then
     cd /workspace && cp "$4" fix.patch || exit 126
-    grep -q 'fix\.patch' "$3" || apply "$2" "$4"
+    # A script applies the patch itself, or through a script that it names.
+    grep -qs 'fix\.patch' "$3" $(grep -o '[[:alnum:]_./-]*\.sh' "$3") || apply "$2" "$4"
     exec bash "$3"
 fi
 apply "$2" "$4"
+export PYTEST_ADDOPTS="$PYTEST_ADDOPTS $5"
 cd "$2" && exec sh -c "$3"

@@ -3,6 +3,7 @@
 mod brief;
 mod case;
 mod guard;
+mod hints;
 mod image;
 mod judge;
 mod output;
@@ -34,6 +35,7 @@ use crate::model::{Model, ModelError};
 use crate::services::Services;
 pub use case::Case;
 use case::Code;
+pub use hints::Hints;
 use judge::Unusable;
 use result::Diff;
 pub use result::{RunResult, Status};
@@ -50,15 +52,6 @@ pub enum Mode {
     WithoutContext,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
-#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Hints {
-    Precise,
-    Approximate,
-    #[strum(to_string = "absent", serialize = "none")]
-    Absent,
-}
-
 #[derive(Debug, Clone)]
 pub struct Options {
     pub max_rounds: u32,
@@ -67,6 +60,8 @@ pub struct Options {
     pub max_tool_calls: Option<u64>,
     pub mode: Mode,
     pub hints: Hints,
+    /// Keeps this run's work apart from that of other names.
+    pub experiment: Option<String>,
     pub fresh: bool,
     pub apply: bool,
     pub parallel: usize,

@@ -27,12 +27,15 @@ pub enum Probe {
         name: Option<String>,
     },
     Command(String),
+    /// One of the scripts in a PatchEval image.
+    Script(&'static str),
 }
 
 impl std::fmt::Display for Probe {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let written = match self {
             Self::Command(written) | Self::Tests { name: Some(written), .. } => written.clone(),
+            Self::Script(script) => (*script).to_owned(),
             Self::Tests { paths, .. } if paths.is_empty() => {
                 return out.write_str("the test suite");
             }
@@ -75,6 +78,7 @@ impl Probe {
     pub fn files(&self, view: &CodeView) -> Vec<String> {
         match self {
             Self::Tests { paths, .. } => paths.clone(),
+            Self::Script(_) => Vec::new(),
             Self::Command(command) => {
                 let words = command.split(|c: char| c.is_whitespace() || ":;'\"".contains(c));
                 words
@@ -99,6 +103,7 @@ impl Probe {
     pub fn command(&self, language: Option<Language>) -> Option<String> {
         let (paths, name) = match self {
             Self::Command(command) => return Some(command.clone()),
+            Self::Script(script) => return Some((*script).to_owned()),
             Self::Tests { paths, name } => (paths, name.as_deref()),
         };
         let mut words: Vec<String> = Vec::new();

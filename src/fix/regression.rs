@@ -33,6 +33,11 @@ pub async fn rule(site: &Site, baseline: &Baseline, patch: &Patch) -> Result<Ver
                 }
             }
         }
+        if matches!(probe, Probe::Script(_)) && tally::command(&after) != Some(SuiteStatus::Passed)
+        {
+            let detail = format!("{probe} must pass, and fails with and without the patch");
+            return Ok(Ruling::Regression.because(detail, &after.output));
+        }
         let compared = tally::named(before, SuiteStatus::Passed).count();
         guards += compared.max(usize::from(tally::command(&after) == Some(SuiteStatus::Passed)));
         warnings.extend(gap(probe, before, &after, compared));

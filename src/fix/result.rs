@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::domain::Usage;
 
@@ -41,6 +42,25 @@ pub struct RunResult {
     pub applied: bool,
     /// Whether an earlier run reached this result.
     pub reused: bool,
+}
+
+impl RunResult {
+    /// With each round's keys also under the names that researchers' scripts read.
+    pub fn to_json(&self) -> Value {
+        const SECOND_NAMES: [(&str, &str); 4] = [
+            ("round", "round_number"),
+            ("decision", "decision_record"),
+            ("patch", "patch_result"),
+            ("verification", "verification_result"),
+        ];
+        let mut result = json!(self);
+        for round in result["rounds"].as_array_mut().into_iter().flatten() {
+            for (name, second) in SECOND_NAMES {
+                round[second] = round[name].clone();
+            }
+        }
+        result
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,4 +1,4 @@
-//! Reads samples: Agora's own, and PatchEval's full and agent records.
+//! Reads samples: Agora's own, and PatchEval's full, agent and OpenHands records.
 //!
 //! Only the fields named here are read, so a record's reference fix goes no further.
 
@@ -14,6 +14,8 @@ use crate::domain::{Failure, Language, text};
 
 const MAX_FILE_BYTES: u64 = 200 << 20;
 const MAX_BAD_RECORDS: usize = 1000;
+/// PatchEval's OpenHands records name no image, since its evaluation knows this one.
+const PATCHEVAL_IMAGE: &str = "ghcr.io/anonymous2578-data/{cve}:latest";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Sample {
@@ -36,6 +38,12 @@ pub struct Spot {
     pub file: String,
     pub code: Option<String>,
     pub lines: Option<(usize, usize)>,
+}
+
+impl Spot {
+    pub fn read(place: &Value) -> Result<Self, String> {
+        Fields::of(place.clone())?.spot()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -214,8 +222,7 @@ impl Fields {
     fn spots(&self, is_patcheval: bool) -> Result<Vec<Spot>, String> {
         match self.0.get("vul_func") {
             Some(Value::Array(functions)) => {
-                let spot = |function: &Value| Self::of(function.clone())?.spot();
-                let spots: Result<_, String> = functions.iter().map(spot).collect();
+                let spots: Result<_, String> = functions.iter().map(Spot::read).collect();
                 spots.map_err(|problem| format!("in `vul_func`, {problem}"))
             }
             Some(_) => Err("`vul_func` must be a list".to_owned()),
@@ -238,6 +245,7 @@ impl Fields {
     fn image(&self, id: &str, venue: Venue) -> Result<Option<String>, String> {
         let named = self.text(&["docker_image", "image_name", "image_url"])?;
         let Venue::Image(template) = venue else { return Ok(None) };
+        let template = template.or(self.instance_cve()?.map(|_| PATCHEVAL_IMAGE));
         let image = named.or_else(|| Some(template?.replace("{cve}", &id.to_lowercase())));
         let image = image.ok_or("`docker_image` is missing: add it, or give --repo or --image")?;
         let plain = |c: char| c.is_ascii_alphanumeric() || "._/:@-".contains(c);
@@ -247,10 +255,19 @@ impl Fields {
         Err(format!("`docker_image` {:?} is not an image's name", text::one_line(&image, 100)))
     }
 
+    /// An OpenHands record has its CVE in lower case, and a submission needs it in capitals.
+    fn instance_cve(&self) -> Result<Option<String>, String> {
+        let id = self.text(&["instance_id"])?.map(|id| id.to_uppercase());
+        Ok(id.filter(|id| id.starts_with("CVE-")))
+    }
+
     fn sample(&self, venue: Venue) -> Result<Sample, String> {
-        let is_patcheval = self.first(&["vul_func", "cve_description", "image_name"]).is_some();
-        let cve = self.text(&["cve_id"])?;
-        let id = self.text(&["sample_id"])?.or_else(|| cve.clone().filter(|_| is_patcheval));
+        let marks = ["vul_func", "cve_description", "image_name", "instance_id"];
+        let is_patcheval = self.first(&marks).is_some();
+        let cve = self.text(&["cve_id"])?.or(self.instance_cve()?);
+        let id = self
+            .text(&["sample_id", "instance_id"])?
+            .or_else(|| cve.clone().filter(|_| is_patcheval));
         let key = if is_patcheval { "cve_id" } else { "sample_id" };
         let id = text::one_line(&id.ok_or(format!("`{key}` is missing"))?, 200);
         let spots = self.spots(is_patcheval)?;

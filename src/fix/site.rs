@@ -35,6 +35,7 @@ impl Sandboxed {
                 suite.tests.retain(|id, _| probe.means(id));
                 Ok(suite)
             }
+            Probe::Script(script) => anyhow::bail!("{script} runs only in its image"),
             Probe::Command(command) => {
                 let script = format!(
                     "PATH=$PWD/node_modules/.bin:$PATH; python() {{ python3 \"$@\"; }}; \

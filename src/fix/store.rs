@@ -35,10 +35,12 @@ pub struct Store {
 impl Store {
     /// Each experiment has a folder of its own, so that none learns from another.
     pub fn of(memory: &Memory, id: &str, options: &Options) -> Self {
-        let id = id.replace('%', "%25").replace('/', "%2F");
-        let folder = match (options.mode, options.hints) {
-            (Mode::Full, Hints::Precise) => id,
-            (mode, hints) => format!("{id}.{mode}.{hints}"),
+        let escaped = |name: &str| name.replace('%', "%25").replace('/', "%2F");
+        let id = escaped(id);
+        let folder = match (options.mode, options.hints, &options.experiment) {
+            (Mode::Full, Hints::Precise, None) => id,
+            (mode, hints, None) => format!("{id}.{mode}.{hints}"),
+            (mode, hints, Some(name)) => format!("{id}.{mode}.{hints}.{}", escaped(name)),
         };
         Self { documents: memory.documents("fix"), folder }
     }

@@ -35,11 +35,20 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     patterns.map(|pattern| Regex::new(pattern).expect("a valid pattern")).into()
 });
 
+/// For a command whose exit code alone is its result.
+pub fn of_exit(finished: &Finished) -> Suite {
+    let built = !matches!(finished.exit, Exit::Code(126 | 127));
+    let status = if finished.succeeded() { SuiteStatus::Passed } else { SuiteStatus::Failed };
+    let mut suite = Suite { built, ..Suite::default() };
+    suite.tests.extend(built.then(|| (COMMAND.to_owned(), status)));
+    suite.output = format!("{}\n({})", text::printable(&finished.output).trim_end(), finished.exit);
+    suite
+}
+
 pub fn of_command(finished: &Finished) -> Suite {
-    let output = text::printable(&finished.output);
-    let mut suite =
-        Suite { built: !matches!(finished.exit, Exit::Code(126 | 127)), ..Suite::default() };
-    for line in output.lines() {
+    let mut suite = of_exit(finished);
+    let whole = std::mem::take(&mut suite.tests);
+    for line in suite.output.lines() {
         let Some(found) = RESULTS.iter().find_map(|result| result.captures(line.trim())) else {
             continue;
         };
@@ -57,11 +66,7 @@ pub fn of_command(finished: &Finished) -> Suite {
             *known = status;
         }
     }
-    if suite.built {
-        let status = if finished.succeeded() { SuiteStatus::Passed } else { SuiteStatus::Failed };
-        suite.tests.insert(COMMAND.to_owned(), status);
-    }
-    suite.output = format!("{}\n({})", output.trim_end(), finished.exit);
+    suite.tests.extend(whole);
     suite
 }
 

@@ -1,47 +1,103 @@
 //! Containers without a network, through the `docker` or the `podman` command.
 
+use std::fs::{self, File, Permissions};
+use std::io::Seek;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
 use super::copy::Draft;
-use super::host::{self, Host};
-use super::{Exit, Finished, Job, Lab};
+use super::process::{self, Limits};
+use super::{Exit, Finished, Lab, blocking, host, tree};
 use crate::domain::{Failure, text};
 
-const ENGINES: [&str; 2] = ["docker", "podman"];
-const REMOVAL_TIMEOUT: Duration = Duration::from_secs(60);
+const ENGINES: [Engine; 2] = [Engine("docker"), Engine("podman")];
+/// For what an engine does without an image to pull or a project to copy.
+const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy)]
+pub struct Engine(&'static str);
+
+impl Engine {
+    /// The first that has `image`, else the first that works: a `docker` on the `PATH` may be a
+    /// client with no daemon.
+    pub async fn choose(image: &str) -> Result<Self> {
+        let installed: Vec<Self> =
+            ENGINES.into_iter().filter(|engine| host::which(engine.0).is_some()).collect();
+        if installed.len() > 1 {
+            for question in [&["image", "inspect", image][..], &["info"]] {
+                for engine in &installed {
+                    if engine.watch(question, PROMPT_TIMEOUT, None).await?.succeeded() {
+                        return Ok(*engine);
+                    }
+                }
+            }
+        }
+        installed.first().copied().ok_or_else(|| {
+            Failure::environment(
+                "neither `docker` nor `podman` is on the PATH. Install one, or give a checkout with --repo",
+            )
+        })
+    }
+
+    /// No supervisor stands over an engine's command, since it would kill what that leaves behind.
+    /// Podman has no daemon, so its running container is just such a process.
+    async fn watch(
+        self,
+        arguments: &[&str],
+        timeout: Duration,
+        stdout: Option<Stdio>,
+    ) -> Result<Finished> {
+        let mut command = Command::new(self.0);
+        let is_key = |name: &std::ffi::OsStr| name.as_encoded_bytes().ends_with(b"_API_KEY");
+        let without_keys = std::env::vars_os().filter(|(name, _)| !is_key(name));
+        command.args(arguments).env_clear().envs(without_keys);
+        process::run(command, Limits { timeout: Some(timeout), ..Limits::default() }, stdout).await
+    }
+
+    /// Any other end than success is an error that quotes the engine.
+    async fn run(self, arguments: &[&str], timeout: Duration, stdout: Option<Stdio>) -> Result<()> {
+        let finished = self.watch(arguments, timeout, stdout).await?;
+        if finished.succeeded() { Ok(()) } else { Err(self.failure(arguments[0], &finished)) }
+    }
+
+    fn failure(self, verb: &str, Finished { exit, output, .. }: &Finished) -> anyhow::Error {
+        let said = text::clip(output.trim(), 3000);
+        Failure::environment(format!("`{} {verb}` failed ({exit}):\n{said}", self.0))
+    }
+}
 
 /// It is removed when dropped. If Agora is killed, it ends by itself and the engine removes it.
 pub struct Container {
     lab: Lab,
-    host: Host,
-    engine: &'static str,
+    engine: Engine,
     name: String,
 }
 
 impl Lab {
     /// Starts `image`, which is pulled if need be, for commands that take up to `lifetime` in all.
-    pub async fn container(&self, image: &str, lifetime: Duration) -> Result<Container> {
-        let engine = ENGINES.into_iter().find(|name| host::which(name).is_some()).ok_or_else(|| {
-            Failure::environment(
-                "neither `docker` nor `podman` is on the PATH. Install one, or give a checkout with --repo",
-            )
-        })?;
+    pub async fn container(
+        &self,
+        engine: Engine,
+        image: &str,
+        lifetime: Duration,
+    ) -> Result<Container> {
         let name = format!("agora-{:016x}", fastrand::u64(..));
         // It exists before the start, so that a start that is cut short is cleaned up too.
-        let container = Container { lab: self.clone(), host: self.host(), engine, name };
+        let container = Container { lab: self.clone(), engine, name };
         let memory = format!("{}m", self.settings.test_memory_mb);
         let seconds = lifetime.saturating_add(self.settings.build_timeout).as_secs().to_string();
-        let start = Job::new([engine, "run", "--detach", "--rm", "--name", &container.name])
-            .args(["--network", "none", "--security-opt", "no-new-privileges"])
-            .args(["--memory", &memory, "--pids-limit", "8192", "--stop-timeout", "0"])
-            .args(["--entrypoint", "sleep", image, &seconds]);
-        container
-            .host
-            .run(start)
-            .await
-            .with_context(|| format!("cannot start the image {image}"))?;
+        let mut start = vec!["run", "--detach", "--rm", "--name", &container.name];
+        start.extend(["--network", "none", "--security-opt", "no-new-privileges"]);
+        start.extend(["--memory", &memory, "--pids-limit", "8192", "--stop-timeout", "0"]);
+        // Podman would hand the container the user's proxy addresses, and the passwords in them.
+        start.extend((engine.0 == "podman").then_some("--http-proxy=false"));
+        start.extend(["--entrypoint", "sleep", image, &seconds]);
+        let started = engine.run(&start, self.settings.build_timeout, None).await;
+        started.with_context(|| format!("cannot start the image {image}"))?;
         Ok(container)
     }
 }
@@ -54,12 +110,10 @@ impl Container {
         arguments: &[&str],
         timeout: Duration,
     ) -> Result<Finished> {
-        let job = Job::new([self.engine, "exec", &self.name, "sh", "-c", script, "sh"]);
-        let finished =
-            self.host.watch(job.args(arguments.iter().copied()).timeout(timeout)).await?;
+        let exec = [&["exec", &self.name, "sh", "-c", script, "sh"], arguments].concat();
+        let finished = self.engine.watch(&exec, timeout, None).await?;
         if finished.exit == Exit::Code(125) {
-            let said = text::one_line(&finished.output, 500);
-            return Err(Failure::environment(format!("`{} exec` failed: {said}", self.engine)));
+            return Err(self.engine.failure("exec", &finished));
         }
         Ok(finished)
     }
@@ -67,27 +121,66 @@ impl Container {
     pub async fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let scratch = self.lab.cache.scratch()?;
         let file = scratch.path().join("file");
-        std::fs::write(&file, bytes)?;
-        let to = format!("{}:{path}", self.name);
-        self.host.run(Job::new([self.engine, "cp", &file.to_string_lossy(), &to])).await.map(drop)
+        fs::write(&file, bytes)?;
+        // The image's user need not be the one who owns the copy.
+        fs::set_permissions(&file, Permissions::from_mode(0o644))?;
+        self.copy(&file.to_string_lossy(), &format!("{}:{path}", self.name), None).await
     }
 
     /// A copy of what the container's `folder` holds.
     pub async fn draft(&self, folder: &str) -> Result<Draft> {
-        let draft = Draft(self.lab.cache.scratch()?);
         let from = format!("{}:{folder}/.", self.name);
-        self.host.run(Job::new([self.engine, "cp", &from, &draft.dir().to_string_lossy()])).await?;
+        let mut draft = Draft(self.lab.cache.scratch()?);
+        // Docker does not unpack a link that leads out of the folder, but it does pack one.
+        if self.copy(&from, &draft.dir().to_string_lossy(), None).await.is_err() {
+            draft = Draft(self.lab.cache.scratch()?);
+            let mut archive = tempfile::tempfile_in(draft.dir())?;
+            self.copy(&from, "-", Some(archive.try_clone()?.into())).await?;
+            archive.rewind()?;
+            let to = draft.dir().to_owned();
+            blocking(move || unpack(archive, &to)).await?;
+        }
+        let (dir, folder) = (draft.dir().to_owned(), folder.to_owned());
+        blocking(move || move_links(&dir, &folder)).await?;
         Ok(draft)
     }
+
+    async fn copy(&self, from: &str, to: &str, stdout: Option<Stdio>) -> Result<()> {
+        self.engine.run(&["cp", from, to], self.lab.settings.build_timeout, stdout).await
+    }
+}
+
+/// The crate writes nothing outside `to`, by name or through a link.
+fn unpack(archive: File, to: &Path) -> Result<()> {
+    tar::Archive::new(archive).unpack(to).context("cannot unpack the image's project")
+}
+
+/// An absolute link in `copy` named a place in the image. One into the project's `folder` is
+/// pointed at the copy, and any other goes, since here it would name one of the user's files.
+fn move_links(copy: &Path, folder: &str) -> Result<()> {
+    for file in tree::list(copy, |_| false)? {
+        let link = copy.join(file);
+        // In a read-only folder it stays, and agents still read nothing outside the copy.
+        if let Some(target) = fs::read_link(&link).ok().filter(|target| target.is_absolute())
+            && fs::remove_file(&link).is_ok()
+            && let Ok(inside) = target.strip_prefix(folder)
+        {
+            std::os::unix::fs::symlink(copy.join(inside), link)?;
+        }
+    }
+    Ok(())
 }
 
 impl Drop for Container {
     fn drop(&mut self) {
-        let remove = Job::new([self.engine, "rm", "--force", "--volumes", &self.name]);
+        let remove = ["rm", "--force", "--volumes", &self.name];
         // A task could be dropped at shutdown, so this waits, also when the work was interrupted.
         let removed = tokio::task::block_in_place(|| {
-            tokio::runtime::Handle::current()
-                .block_on(self.host.run(remove.timeout(REMOVAL_TIMEOUT)))
+            tokio::runtime::Handle::current().block_on(self.engine.run(
+                &remove,
+                PROMPT_TIMEOUT,
+                None,
+            ))
         });
         if let Err(error) = removed {
             tracing::warn!(

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::job::{Env, Finished, Job};
+use super::job::{Env, Job};
 use super::process::{self, Limits};
 use super::sandbox::{Policy, Sandbox};
 use crate::domain::{Failure, text};
@@ -55,13 +55,6 @@ impl Host {
         (policy.network, policy.tmp) = (true, tmp.path().to_owned());
         policy.readable.push("/etc/resolv.conf".into());
         self.run_in(&self.sandbox, policy, job).await
-    }
-
-    /// For a command whose failure is a result: how it ended, and all that it printed.
-    pub async fn watch(&self, job: Job) -> Result<Finished> {
-        let policy = Policy { tmp: std::env::temp_dir(), ..Policy::default() };
-        let (command, limits) = self.command(&Sandbox::Bare, &policy, &job);
-        process::run(command, limits, None).await
     }
 
     fn command(&self, sandbox: &Sandbox, policy: &Policy, job: &Job) -> (Command, Limits) {

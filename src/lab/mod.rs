@@ -35,7 +35,7 @@ use cache::Cache;
 use host::Host;
 use sandbox::Sandbox;
 
-pub use container::Container;
+pub use container::Engine;
 pub use copy::Draft;
 pub use git::Changes;
 pub use job::{Exit, Finished, Job};

@@ -108,3 +108,22 @@ fn each_experiment_withholds_what_it_names() {
     let alone = prompts(&["--mode", "without_context", "--line-hints", "absent"]);
     assert!(!alone.contains("submit_constraints") && alone.contains(r"In shelf/paths.py\n"));
 }
+
+#[test]
+fn a_named_experiment_learns_from_no_other_and_rounds_have_both_sets_of_keys() {
+    let server = model(&[&[SOUND_PYTHON]]);
+    let home = home(&server);
+    let named = |name: &str| {
+        let run = fix(&home, &["--experiment-name", name]);
+        assert_eq!(run.json()["experiment_name"], name);
+        ends(run, "success")
+    };
+    let (first, other, again) = (named("first"), named("../other"), named("first"));
+    assert_eq!([&first["reused"], &other["reused"], &again["reused"]], [false, false, true]);
+    assert!(home.read("data/fix/shelf.full.precise.first/patch.diff").contains("paths.py"));
+    let round = &again["rounds"][0];
+    assert_eq!((&round["round"], &round["round_number"]), (&json!(1), &json!(1)));
+    assert_eq!(round["decision_record"]["decision"], "continue");
+    assert_eq!(round["patch_result"], again["final_patch"]);
+    assert_eq!(round["verification_result"]["ruling"], "verified");
+}

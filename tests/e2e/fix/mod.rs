@@ -3,6 +3,7 @@
 mod batches;
 mod containers;
 mod findings;
+mod podman;
 mod statuses;
 
 use std::fs;
