@@ -1,6 +1,6 @@
 //! `agora memory`: list, search, import and clean up what Agora remembers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -104,16 +104,37 @@ fn search(memory: &Memory, query: &str, limit: usize) -> Result<Answer> {
 
 fn import(memory: &Memory, catalog: &Catalog, folder: &Path) -> Result<Answer> {
     let imported = memory.import(folder, catalog.protocols())?;
-    let Imported { patterns, repo_knowledge, iterations, findings, dismissals, helpers_dropped } =
-        imported;
+    let Imported { patterns, repo_knowledge, iterations, findings, dismissals, .. } = imported;
     let mut lines = vec![format!(
         "Imported: patterns {patterns}, repo knowledge {repo_knowledge}, iterations {iterations}, \
          findings {findings}, dismissals {dismissals}."
     )];
-    if helpers_dropped > 0 {
-        lines.push(format!("Helpers dropped because their target lacks them: {helpers_dropped}."));
+    let counts = [
+        ("Helpers dropped because their target lacks them", imported.helpers_dropped as u64),
+        (
+            "Lessons dropped because their target has no room for more",
+            imported.lessons_dropped as u64,
+        ),
+        ("Files of the prototype that were copied whole to data/prototype/", imported.originals),
+    ];
+    let counts = counts.into_iter().filter(|(_, count)| *count > 0);
+    lines.extend(counts.map(|(what, count)| format!("{what}: {count}.")));
+    for (kind, keys) in &imported.unused_keys {
+        lines.extend(listed(&format!("Only in data/prototype/, of each {kind} record"), keys));
     }
+    lines.extend(listed("Only in data/prototype/, in whole or in part", &imported.unused_files));
+    lines.extend(listed("Not imported", &imported.left_behind));
     Ok(Answer { json: json!({"imported": imported}), lines })
+}
+
+fn listed(what: &str, names: &BTreeSet<String>) -> Option<String> {
+    const SHOWN: usize = 25;
+    let shown: Vec<&str> = names.iter().take(SHOWN).map(String::as_str).collect();
+    let rest = match names.len() - shown.len() {
+        0 => String::new(),
+        more => format!(", and {more} more that --json lists"),
+    };
+    (!shown.is_empty()).then(|| format!("{what}: {}{rest}.", shown.join(", ")))
 }
 
 fn cleanup(memory: &Memory, execute: bool) -> Result<Answer> {

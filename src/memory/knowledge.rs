@@ -12,7 +12,7 @@ use super::{disk, ranking};
 use crate::domain::text;
 
 pub(super) const MAX_LESSONS: usize = 30;
-const MAX_LESSON_CHARS: usize = 400;
+pub(super) const MAX_LESSON_CHARS: usize = 400;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

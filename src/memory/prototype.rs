@@ -1,13 +1,16 @@
 //! Reads the Python prototype's files. Its "confirmed" is a model's word, so nothing here is a finding.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
+use regex::Regex;
 use serde_json::Value;
 
-use super::{Helper, RepoKnowledge, format};
+use super::knowledge::MAX_LESSON_CHARS;
+use super::{ExampleTest, Helper, RepoKnowledge, format};
 use crate::domain::{
     Attempt, Category, Ending, Fault, Iteration, Outcome, Pattern, ProtocolType, Provenance,
     Scenario, Source, Usage, text,
@@ -31,6 +34,41 @@ const FAULT_WORDS: [(&str, Fault); 13] = [
     ("signature", Fault::InvalidSignature),
     ("selective", Fault::SelectiveSend),
 ];
+
+/// The kinds of the prototype's records.
+#[derive(Debug, Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Record {
+    Pattern,
+    RepoKnowledge,
+    Test,
+    Bug,
+}
+
+impl Record {
+    /// The keys of `json` that hold something and have no place in Agora's formats.
+    pub fn unused_keys(self, json: &Value) -> Vec<&str> {
+        let used = match self {
+            Self::Pattern => "pattern_id description trigger_condition discovered_in_repo",
+            Self::RepoKnowledge => {
+                "repo test_structure coding_style helper_functions fault_injection lessons_learned \
+                 notes setup_boilerplate"
+            }
+            Self::Test => {
+                "timestamp model scenario_name scenario_description target_component steps \
+                 test_passed test_file test_name duration_ms"
+            }
+            Self::Bug => "scenario_name vulnerability_hypothesis attack_steps",
+        };
+        let shared = "id protocol protocol_type fault_type bug_category";
+        let is_used = |key: &str| used.split(' ').chain(shared.split(' ')).any(|used| used == key);
+        let fields = json.as_object().into_iter().flatten();
+        fields
+            .filter(|(key, it)| !is_used(key) && some(it).is_some())
+            .map(|(key, _)| &**key)
+            .collect()
+    }
+}
 
 pub fn read(path: &Path) -> anyhow::Result<Value> {
     Ok(serde_json::from_str(&format::read_text(path)?)?)
@@ -91,22 +129,27 @@ fn unverified(
 
 /// From `repo_knowledge/<repo>.json`. Without file hashes, the first hunt learns it afresh.
 pub fn knowledge(json: &Value) -> Option<RepoKnowledge> {
-    let keys = ["test_structure", "coding_style", "helper_functions", "lessons_learned"];
+    let keys = ["test_structure", "coding_style", "helper_functions", "lessons_learned", "notes"];
     keys.iter().find(|key| json.get(key).is_some())?;
     let mut knowledge = RepoKnowledge {
         test_structure: words(&json["test_structure"]),
         style: words(&json["coding_style"]),
-        helpers: helpers(&json["helper_functions"]),
-        fault_hooks: helpers(&json["fault_injection"]),
+        helpers: items(&json["helper_functions"]).iter().filter_map(helper).collect(),
+        fault_hooks: items(&json["fault_injection"]).iter().filter_map(fault_hook).collect(),
+        example_test: (json["setup_boilerplate"].as_str().filter(|code| !code.trim().is_empty()))
+            .map(|code| ExampleTest { path: String::new(), excerpt: text::printable(code) }),
         ..RepoKnowledge::default()
     };
-    for lesson in items(&json["lessons_learned"]) {
+    // Lessons replaced notes in the prototype, so the notes are the older.
+    for lesson in items(&json["notes"]).iter().chain(items(&json["lessons_learned"])) {
         let told = some(&lesson["solution"]).map(|solution| match some(&lesson["issue"]) {
             Some(issue) => format!("{}: {solution}", text::one_line(&issue, 150)),
             None => solution,
         });
         if let Some(told) = told.or(some(lesson)) {
-            knowledge.add_lesson(&format!("(unverified) {told}"));
+            knowledge
+                .lessons
+                .push(text::one_line(&format!("(unverified) {told}"), MAX_LESSON_CHARS));
         }
     }
     Some(knowledge)
@@ -157,16 +200,31 @@ fn time(text: &str) -> Option<Timestamp> {
     TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok()
 }
 
-fn helpers(list: &Value) -> Vec<Helper> {
-    let helper = |json: &Value| {
-        let (name, file) = (some(&json["name"])?, text::relative_path(json["file"].as_str()?)?);
-        Some(Helper { name, file, signature: words(&json["signature"]) })
-    };
-    items(list).iter().filter_map(helper).collect()
+fn helper(json: &Value) -> Option<Helper> {
+    let file = json["file"].as_str().and_then(text::relative_path).unwrap_or_default();
+    Some(Helper { name: some(&json["name"])?, file, signature: words(&json["signature"]) })
+}
+
+/// Its `location` is `file:function`, or prose.
+fn fault_hook(json: &Value) -> Option<Helper> {
+    static PLACE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"([\w./-]+\.\w+)(?:[:#] ?([A-Za-z_][\w.:]*))?").expect("a valid pattern")
+    });
+    let location = words(&json["location"]);
+    let place = PLACE.captures(&location);
+    let part = |number: usize| Some(place.as_ref()?.get(number)?.as_str());
+    helper(json).or_else(|| {
+        Some(Helper {
+            name: part(2).map(str::to_owned).or(some(&json["fault_type"]))?,
+            file: part(1).and_then(text::relative_path).unwrap_or_default(),
+            signature: words(&json["usage"]),
+        })
+    })
 }
 
 fn category(json: &Value) -> Option<Category> {
-    words(&json["bug_category"])
+    some(&json["bug_category"])
+        .or(some(&json["context"]["bug_category"]))?
         .split(|c: char| !c.is_alphabetic())
         .find_map(|word| word.parse().ok())
 }

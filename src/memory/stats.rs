@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::log::{self, LOG_FILE};
 use super::{Findings, History};
-use crate::domain::{Grade, Iteration, Outcome, Source};
+use crate::domain::{Grade, Iteration, Outcome, Source, Usage, text};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Stats {
@@ -55,7 +56,12 @@ impl History {
 
         let mut credited: HashSet<(String, String)> = HashSet::new();
         for folder in self.store.repo_folders(repo)? {
-            log::scan(&self.store, &folder.join(LOG_FILE), |iteration, _| {
+            let (log, mut doubted) = (folder.join(LOG_FILE), Vec::new());
+            log::scan(&self.store, &log, |mut iteration, line| {
+                iteration.usage = iteration.usage.plausible();
+                if !is_as_written(iteration.usage, &line["usage"]) && doubted.len() < 5 {
+                    doubted.push(text::one_line(&iteration.id, 40));
+                }
                 stats.total.add(&iteration);
                 stats.repos.entry(iteration.repo.clone()).or_default().add(&iteration);
                 let Some(model) = &iteration.model else { return Ok(()) };
@@ -70,11 +76,25 @@ impl History {
                 }
                 Ok(())
             })?;
+            if !doubted.is_empty() {
+                tracing::warn!(
+                    "{}: the totals leave out a cost or a token count that cannot be true, in \
+                     iterations such as {}",
+                    text::printable(&log.display().to_string()),
+                    doubted.join(", ")
+                );
+            }
         }
         let tallies = stats.repos.values_mut().chain(stats.models.values_mut());
         tallies.chain([&mut stats.total]).for_each(Tally::derive_rates);
         Ok(stats)
     }
+}
+
+fn is_as_written(usage: Usage, written: &Value) -> bool {
+    let counted = json!(usage);
+    let mut figures = counted.as_object().into_iter().flatten();
+    figures.all(|(key, figure)| written.get(key).is_none_or(|it| it.as_f64() == figure.as_f64()))
 }
 
 impl Tally {

@@ -183,7 +183,7 @@ impl Store {
         Ok(serde_json::from_value(json)?)
     }
 
-    fn scrub_bytes(&self, bytes: &[u8]) -> Vec<u8> {
+    pub fn scrub_bytes(&self, bytes: &[u8]) -> Vec<u8> {
         let mut clean = Vec::with_capacity(bytes.len());
         // A secret is text, so it lies within one run of valid UTF-8.
         for chunk in bytes.utf8_chunks() {

@@ -1,5 +1,6 @@
 //! A finding as Markdown that a maintainer can act on, and a home as one HTML page.
 
+mod diagram;
 mod escape;
 mod html;
 #[cfg(test)]
@@ -8,6 +9,7 @@ mod tracker;
 
 use std::path::Path;
 
+pub use self::diagram::diagram;
 use self::escape::{block, inline, prose};
 pub use self::html::HtmlPage;
 use crate::domain::{
@@ -267,7 +269,7 @@ fn other_witness(evidence: &Evidence) -> String {
 fn cost(finding: &Finding) -> String {
     let mut usage = Usage::default();
     for evidence in finding.further.iter().chain([&finding.evidence]) {
-        usage += evidence.usage;
+        usage += evidence.usage.plausible();
     }
     if usage == Usage::default() {
         return "No model was used.".to_owned();

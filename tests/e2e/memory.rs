@@ -191,3 +191,113 @@ fn a_newer_format_is_refused_and_nothing_is_touched() {
     assert_eq!(snapshot(&newer), before);
     assert_eq!(snapshot(&other), []);
 }
+
+#[test]
+fn all_that_the_prototype_stored_is_kept_and_what_goes_unused_is_named() {
+    let (theirs, home) = (Home::new(), Home::new());
+    let lessons: Vec<String> = (0..31).map(|n| format!("Wait for {n} ticks.")).collect();
+    let knowledge = json!({
+        "notes": ["Terms start at 1."],
+        "fault_injection": [{"fault_type": "drop", "location": "net_test.go:cut", "usage": "cut(a, b)"}],
+        "key_types": [{"name": "Log"}],
+    });
+    let test =
+        json!({"scenario_name": "Lost vote", "test_passed": true, "test_code": "func TestLost"});
+    let bug = json!({
+        "protocol": "toy", "protocol_type": "cft", "scenario_name": "Torn vote",
+        "scenario_description": "A vote is half written.", "root_cause": "No sync.",
+    });
+    let files = [
+        ("repo_knowledge/toy.json", knowledge.to_string()),
+        ("repo_knowledge/busy.json", json!({"lessons_learned": lessons}).to_string()),
+        ("test_history/toy/history.json", json!([test, {"no": "name"}]).to_string()),
+        ("test_history/bugs/toy/old/bug_001_torn.json", bug.to_string()),
+        ("test_history/toy/llm_logs/session_1.json", "[]".to_owned()),
+    ];
+    for (path, text) in &files {
+        theirs.write(&format!("agent/data/{path}"), text);
+    }
+    theirs.write("agent/data/tables/tokens.csv", "1");
+
+    let said = home.run(&["memory", "import", theirs.path().to_str().unwrap()]).exits(0);
+    said.says("patterns 1, repo knowledge 2, iterations 1,")
+        .says("no room for more: 1.")
+        .says("bug record: root_cause")
+        .says("repo_knowledge record: key_types.")
+        .says("test record: test_code.")
+        .says("test_history/toy/history.json, test_history/toy/llm_logs/session_1.json.")
+        .says("Not imported: tables.");
+    for (path, text) in &files {
+        assert_eq!(&home.read(format!("data/prototype/{path}")), text);
+    }
+    let known: Value = serde_json::from_str(&home.read(KNOWLEDGE)).unwrap();
+    assert_eq!(known["lessons"], json!(["(unverified) Terms start at 1."]));
+    let hook = json!({"name": "cut", "file": "net_test.go", "signature": "cut(a, b)"});
+    assert_eq!(known["fault_hooks"], json!([hook]));
+    assert_eq!(stats(&home)["repos"].as_object().unwrap().len(), 1);
+}
+
+#[test]
+fn another_homes_diagram_is_drawn_again_and_this_homes_own_is_kept() {
+    let text = fs::read_to_string(fixture("memory/schedule/finding.json")).unwrap();
+    let sound: Value = serde_json::from_str(&text).unwrap();
+    let bundle = format!(
+        "data/test_history/raft-rs/findings/{}/finding.json",
+        sound["id"].as_str().unwrap()
+    );
+    let mut planted = sound.clone();
+    planted["evidence"]["witness"]["svg"] = json!("<svg><script>PLANTED</script></svg>");
+    planted["further"] = json!([planted["evidence"]]);
+    planted["further"][0]["witness"]["steps"] = json!(vec!["Then: n1 </text><script>"; 99]);
+    let (theirs, ours, home) = (Home::new(), Home::new(), Home::new());
+    theirs.write(&bundle, planted.to_string());
+
+    assert_eq!(import(&home, theirs.path())["findings"], 1);
+    let before = snapshot(&home);
+    assert!(before.iter().all(|(_, bytes)| !String::from_utf8_lossy(bytes).contains("PLANTED")));
+    let stored: Value = serde_json::from_str(&home.read(&bundle)).unwrap();
+    let report = std::path::Path::new(stored["report"].as_str().unwrap());
+    let svg = home.read(report.with_extension("svg"));
+    let drawn = roxmltree::Document::parse(&svg).unwrap();
+    assert!(drawn.descendants().any(|node| node.text() == Some("n2 wins term 2")), "{svg}");
+    assert!(!stored["further"][0]["witness"]["svg"].as_str().unwrap().contains("<script"));
+    assert_eq!(import(&home, theirs.path())["findings"], 0);
+    assert_eq!(snapshot(&home), before);
+
+    ours.write(&bundle, &text);
+    import(&ours, theirs.path());
+    let merged: Value = serde_json::from_str(&ours.read(&bundle)).unwrap();
+    assert_eq!(merged["evidence"]["witness"], sound["evidence"]["witness"]);
+    assert_eq!(merged["further"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_figure_that_cannot_be_true_is_named_and_left_out_of_the_totals() {
+    let home = stocked();
+    let (sound, before) = (home.read(LOG), stats(&home)["total"].take());
+    let mut line: Value = serde_json::from_str(sound.lines().next().unwrap()).unwrap();
+    let usages = [
+        json!({"cost_usd": 1e308, "prompt_tokens": u64::MAX}),
+        json!({"cost_usd": 1e308, "prompt_tokens": 1e30}),
+        json!({"cost_usd": -5, "completion_tokens": -5}),
+        json!({"cost_usd": null, "prompt_tokens": "many"}),
+    ];
+    let lines = usages.iter().zip(1..).map(|(usage, number)| {
+        (line["usage"], line["id"]) = (usage.clone(), json!(format!("odd{number}")));
+        format!("{line}\n")
+    });
+    home.write(LOG, sound.clone() + &lines.collect::<String>());
+    let bundle = format!("data/test_history/toy/findings/{ID}/finding.json");
+    let mut finding: Value = serde_json::from_str(&home.read(&bundle)).unwrap();
+    finding["evidence"]["usage"] = usages[3].clone();
+    home.write(&bundle, finding.to_string());
+
+    let run = home.run(&["stats", "--json"]).exits(0).says("odd1, odd2, odd3, odd4");
+    let after = &run.json()["total"];
+    for key in ["cost_usd", "tokens", "cost_per_finding_usd", "confirmed"] {
+        assert_eq!(after[key], before[key], "{key}");
+    }
+    assert_eq!(after["iterations"], 3 + usages.len());
+    home.run(&["report"]).exits(0);
+    assert!(home.read("bug_reports/index.html").contains("<b>$0.75</b> spent"));
+}

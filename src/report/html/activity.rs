@@ -35,7 +35,7 @@ impl Sum {
             Some(Grade::Rejected) => 2,
             None => 4,
         }] = 1;
-        Self { results, cost_usd: iteration.usage.cost_usd }
+        Self { results, cost_usd: iteration.usage.plausible().cost_usd }
     }
 
     fn add(&mut self, other: Self) {
