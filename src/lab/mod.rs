@@ -75,7 +75,7 @@ impl Lab {
     }
 
     /// What the sandbox in use gives up, and how to get it back.
-    pub fn sandbox_weakness(&self) -> Option<&'static str> {
+    pub fn sandbox_weakness(&self) -> Option<String> {
         self.sandbox.weakness()
     }
 

@@ -1,6 +1,7 @@
 //! What generated code can and cannot do, under bubblewrap and under the Landlock fallback.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Child;
 use std::time::Duration;
 
@@ -174,4 +175,33 @@ fn without_bubblewrap_the_fallback_is_announced_and_a_demand_for_it_is_refused()
         .run(&["doctor"])
         .exits(3)
         .says("apt install bubblewrap");
+}
+
+/// A home whose `bwrap` runs `script` first.
+fn with_bwrap(script: &str) -> Home {
+    let (home, path) = (Home::new(), std::env::var("PATH").unwrap());
+    let file = home.write(
+        "bin/bwrap",
+        format!("#!/bin/sh\n{script}\nexec \"$(PATH='{path}' command -v bwrap)\" \"$@\"\n"),
+    );
+    fs::set_permissions(&file, fs::Permissions::from_mode(0o755)).unwrap();
+    home.env("PATH", format!("{}:{path}", file.parent().unwrap().display()))
+}
+
+#[test]
+fn a_bubblewrap_with_only_the_options_of_0_6_is_used() {
+    let refuse = r#"for word; do case $word in --size | --*overlay*)
+        echo "bwrap: Unknown option $word" >&2; exit 1 ;; esac; done"#;
+    let run = with_bwrap(refuse).run(&["doctor", "--repo", &go_raft()]);
+    run.exits(0).says("bubblewrap, with copies").says("compiled and ran");
+}
+
+#[test]
+fn a_bubblewrap_that_fails_is_quoted_with_its_cure() {
+    let said = "bwrap: setting up uid map: Permission denied";
+    let home = with_bwrap(&format!("echo '{said}' >&2; exit 1"));
+    home.run(&["doctor"]).exits(0).says("Landlock").says(said).says("AppArmor");
+    home.run(&["replay", "--all"]).exits(0).says(said);
+    let stopped = home.env("AGORA_SANDBOX", "bubblewrap").run(&["doctor"]).exits(3).says(said);
+    assert!(!stopped.stdout.contains("apt install bubblewrap"), "{}", stopped.stdout);
 }

@@ -1,7 +1,8 @@
 //! A policy as bubblewrap's arguments: private namespaces, a private loopback, no capabilities.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -17,17 +18,23 @@ pub fn command(program: &Path, policy: &Policy, argv: &[String], folder: &Path) 
     bwrap.args(["--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"]);
     bwrap.args(policy.network.then_some("--share-net"));
     bwrap.args(["--hostname", "localhost", "--proc", "/proc", "--dev", "/dev"]);
-    bwrap.args(["--size", "268435456", "--tmpfs", "/dev/shm"]);
-    bwrap.arg("--bind").arg(&policy.tmp).arg("/tmp");
+    // Before 0.7 a tmpfs takes no `--size`, so none is left writable.
+    for path in ["/tmp", "/dev/shm"] {
+        bwrap.arg("--bind").arg(&policy.tmp).arg(path);
+    }
     for path in SYSTEM {
         bwrap.args(["--ro-bind-try", path, path]);
     }
-    for path in &policy.hidden {
-        if path.is_dir() && SYSTEM.iter().any(|system| path.starts_with(system)) {
-            bwrap.args(["--size", "4096", "--tmpfs"]).arg(path);
-        }
+    let in_system = |path: &Path| SYSTEM.iter().any(|system| path.starts_with(system));
+    let is_outermost =
+        |path: &Path| !policy.hidden.iter().any(|o| o != path && path.starts_with(o));
+    let hidden = policy.hidden.iter().filter(|p| p.is_dir() && in_system(p) && is_outermost(p));
+    let hidden: BTreeSet<&PathBuf> = hidden.collect();
+    for path in &hidden {
+        bwrap.arg("--tmpfs").arg(path);
     }
-    for path in &policy.readable {
+    // A folder above a hidden one is in sight already, and would uncover it.
+    for path in policy.readable.iter().filter(|p| !hidden.iter().any(|h| h.starts_with(p))) {
         bwrap.arg("--ro-bind-try").arg(path).arg(path);
     }
     for path in &policy.writable {
@@ -36,9 +43,29 @@ pub fn command(program: &Path, policy: &Policy, argv: &[String], folder: &Path) 
     for Overlay { lower, upper, work } in &policy.overlays {
         bwrap.arg("--overlay-src").arg(lower).arg("--overlay").args([upper, work, lower]);
     }
+    for path in &hidden {
+        bwrap.arg("--remount-ro").arg(path);
+    }
     bwrap.args(["--remount-ro", "/dev", "--remount-ro", "/", "--chdir"]).arg(folder);
     bwrap.arg("--").args(argv);
     bwrap
+}
+
+/// What the `program` that is installed `said` as it failed, and the usual cure for that.
+pub fn explain(program: &Path, said: &str) -> String {
+    let mentions = |words: &[&str]| words.iter().any(|word| said.contains(word));
+    let cure = if mentions(&["Unknown option"]) {
+        "Install bubblewrap 0.6 or later"
+    } else if mentions(&["uid map", "RTM_NEWADDR"]) {
+        "On Ubuntu, AppArmor keeps user namespaces from it: give it a profile with `userns,`, or \
+         set the sysctl kernel.apparmor_restrict_unprivileged_userns=0"
+    } else if mentions(&["mount proc"]) {
+        "In a container, /proc must not be masked (`--security-opt systempaths=unconfined`)"
+    } else {
+        "It needs user namespaces: see the sysctls user.max_user_namespaces and \
+         kernel.unprivileged_userns_clone, or a container's seccomp profile"
+    };
+    format!("{} fails: {said}. {cure}", program.display())
 }
 
 /// Runs a program in the sandbox; with `uppers`, one that was just written to an overlay.

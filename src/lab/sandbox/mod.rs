@@ -71,6 +71,8 @@ pub enum Sandbox {
     },
     Landlock {
         allow_sockets: bool,
+        /// Why the stronger sandbox is not in use.
+        no_bubblewrap: String,
     },
     Bare,
 }
@@ -78,33 +80,33 @@ pub enum Sandbox {
 impl Sandbox {
     /// The strongest sandbox that works here, among those that the settings allow.
     pub async fn choose(settings: &Settings, cache: &Cache) -> Result<Self> {
-        let bubblewrap = match settings.sandbox {
-            SandboxChoice::Landlock => "AGORA_SANDBOX rules it out".to_owned(),
-            _ => match Self::bubblewrap(cache).await {
+        let no_bubblewrap = match (settings.sandbox, super::host::which("bwrap")) {
+            (SandboxChoice::Landlock, _) => "AGORA_SANDBOX rules out bubblewrap".to_owned(),
+            (_, None) => "bubblewrap is not installed (`apt install bubblewrap`)".to_owned(),
+            (_, Some(program)) => match Self::bubblewrap(program.clone(), cache).await {
                 Ok(sandbox) => return Ok(sandbox),
-                Err(error) => format!("{error:#}"),
+                Err(error) => bubblewrap::explain(&program, &format!("{error:#}")),
             },
         };
-        let landlock = match settings.sandbox {
-            SandboxChoice::Bubblewrap => "AGORA_SANDBOX rules it out".to_owned(),
+        let no_landlock = match settings.sandbox {
+            SandboxChoice::Bubblewrap => "AGORA_SANDBOX rules out Landlock".to_owned(),
             _ => match landlock::probe() {
                 Ok(()) => {
-                    tracing::debug!("not using bubblewrap: {bubblewrap}");
-                    return Ok(Self::Landlock { allow_sockets: settings.allow_sockets });
+                    return Ok(Self::Landlock {
+                        allow_sockets: settings.allow_sockets,
+                        no_bubblewrap,
+                    });
                 }
-                Err(error) => format!("{error:#}"),
+                Err(error) => format!("Landlock fails: {error:#}"),
             },
         };
         Err(Failure::environment(format!(
-            "no sandbox works here (bubblewrap: {bubblewrap}; Landlock: {landlock}). Install \
-             bubblewrap (`apt install bubblewrap`) and allow user namespaces, or pass --no-sandbox \
-             to run generated code unconfined"
+            "no sandbox works here: {no_bubblewrap}. {no_landlock}. Mend one of them, or pass \
+             --no-sandbox to run generated code unconfined"
         )))
     }
 
-    async fn bubblewrap(cache: &Cache) -> Result<Self> {
-        let program =
-            super::host::which("bwrap").ok_or_else(|| anyhow::anyhow!("not installed"))?;
+    async fn bubblewrap(program: PathBuf, cache: &Cache) -> Result<Self> {
         for uppers in [Scratch::memory_parent(), Some(cache.root().join("work"))] {
             if let Some(uppers) = uppers
                 && bubblewrap::probe(&program, cache, Some(&uppers)).await.is_ok()
@@ -127,7 +129,7 @@ impl Sandbox {
     pub fn command(&self, policy: &Policy, argv: &[String], folder: &Path, env: &Env) -> Command {
         let mut command = match self {
             Self::Bubblewrap { program, .. } => bubblewrap::command(program, policy, argv, folder),
-            Self::Landlock { allow_sockets } => {
+            Self::Landlock { allow_sockets, .. } => {
                 let allow_sockets = *allow_sockets || policy.network;
                 let rules = landlock::Rules { policy: policy.clone(), allow_sockets };
                 supervisor::command(Some(rules), argv, folder)
@@ -141,18 +143,18 @@ impl Sandbox {
     }
 
     /// What this sandbox gives up beside bubblewrap, and how to get it back.
-    pub fn weakness(&self) -> Option<&'static str> {
+    pub fn weakness(&self) -> Option<String> {
         match self {
             Self::Bubblewrap { .. } => None,
-            Self::Landlock { allow_sockets: false } => Some(
-                "the sandbox is Landlock, which has no private loopback: tests cannot open sockets. \
-                 Install bubblewrap, or set AGORA_ALLOW_SOCKETS=true",
-            ),
-            Self::Landlock { allow_sockets: true } => Some(
-                "the sandbox is Landlock with sockets allowed: tests can reach the network. \
-                 Install bubblewrap for a private loopback",
-            ),
-            Self::Bare => Some("--no-sandbox: generated code runs with all your rights"),
+            Self::Landlock { allow_sockets: false, no_bubblewrap } => Some(format!(
+                "the sandbox is Landlock, so tests cannot open sockets unless you set \
+                 AGORA_ALLOW_SOCKETS=true. A private loopback needs bubblewrap, but {no_bubblewrap}"
+            )),
+            Self::Landlock { allow_sockets: true, no_bubblewrap } => Some(format!(
+                "the sandbox is Landlock with sockets allowed: tests can reach the network. A \
+                 private loopback needs bubblewrap, but {no_bubblewrap}"
+            )),
+            Self::Bare => Some("--no-sandbox: generated code runs with all your rights".to_owned()),
         }
     }
 
