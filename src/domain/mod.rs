@@ -27,8 +27,9 @@ pub use plan::{Action, LibraryOption, Plan};
 pub use progress::Progress;
 pub use protocol::{
     AdapterEntry, IssueTracker, Language, PackageName, Protocol, ProtocolType, TrackerKind,
+    names_secret,
 };
-pub use revision::{Blob, GitCommit, Origin, Revision};
+pub use revision::{Blob, GitCommit, GitHead, Layout, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};
 pub use summary::{ChangedLines, FindingLine, Stopped, Summary};
 pub use usage::Usage;

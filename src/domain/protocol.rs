@@ -183,17 +183,24 @@ impl BuildSettings {
     /// Without the variables that look like credentials. Those serve dependency resolution alone,
     /// and reach neither the sandbox nor a bundle.
     pub fn without_secrets(&self) -> Self {
-        let words = ["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "AUTH", "_KEY"];
         let mut public = self.clone();
         public.env.retain(|name, value| {
             let has_login = value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
             let passes_on = |word: &&str| value.to_uppercase().contains(word);
             !has_login
                 && !["PASSWORD=", "TOKEN=", "AUTHORIZATION:"].iter().any(passes_on)
-                && !words.iter().any(|word| name.to_uppercase().contains(word))
+                && !names_secret(name)
         });
         public
     }
+}
+
+/// Whether `text` has one of the words that the names of credentials have.
+pub fn names_secret(text: &str) -> bool {
+    let text = text.to_uppercase();
+    ["TOKEN", "SECRET", "PASSW", "CREDENTIAL", "AUTH", "_KEY"]
+        .iter()
+        .any(|word| text.contains(word))
 }
 
 /// A user's own simulator adapter.

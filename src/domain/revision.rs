@@ -1,6 +1,6 @@
 //! Exactly which code a finding was made on, in enough detail to get it again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use base64::Engine as _;
@@ -13,13 +13,46 @@ use super::Protocol;
 pub struct Revision {
     pub protocol: Protocol,
     pub origin: Origin,
-    /// What the origin alone does not give: uncommitted changes, lockfiles, and all of a small
-    /// checkout outside git. `None` marks a deleted file.
+    /// What the origin alone does not give: uncommitted changes, lockfiles, generated source, and
+    /// all of a small checkout. `None` marks a deleted file. A path dependency's start with `../`.
     pub files: BTreeMap<String, Option<Blob>>,
+    #[serde(default, skip_serializing_if = "Layout::is_plain")]
+    pub layout: Layout,
     /// False where the changes were too large to keep.
     pub complete: bool,
     /// The compiler's own version line.
     pub toolchain: String,
+}
+
+/// What a checkout has besides the content of its files.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Layout {
+    /// Where each symbolic link leads.
+    pub links: BTreeMap<String, String>,
+    pub executable: BTreeSet<String>,
+    /// The repositories inside it, by their folders.
+    pub submodules: BTreeMap<String, GitCommit>,
+    /// Only for a build that asks git.
+    pub head: Option<GitHead>,
+}
+
+impl Layout {
+    fn is_plain(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// All that a build may learn from git.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct GitHead {
+    pub commit: String,
+    /// The commit's time, since 1970.
+    pub seconds: u64,
+    pub branch: Option<String>,
+    /// The nearest one.
+    pub tag: Option<String>,
+    pub commits_since_tag: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,7 +62,7 @@ pub enum Origin {
         name: String,
         version: String,
     },
-    /// `digest` covers the content of every file.
+    /// `digest` covers the content of every file but the lockfiles and the private ones.
     Checkout {
         path: PathBuf,
         digest: String,

@@ -67,6 +67,7 @@ pub async fn export(
             continue;
         }
         let mut plain = TestFile { code: syntax::without_marker(&marked.code), ..marked };
+        plain.code = lab.fit_to_lints(&target, &plain).await?;
         plain.code = lab.format(&target, &plain).await?;
         let run = failing_run(lab, &target, &plain, evidence).await?;
         if still_shows(&run, &shown.outcome) {

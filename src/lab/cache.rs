@@ -43,6 +43,11 @@ impl Cache {
         &self.root
     }
 
+    /// Whether `dir` is in a folder that Agora filled.
+    pub fn holds(&self, dir: &Path) -> bool {
+        ["built", "work"].iter().any(|folder| dir.starts_with(self.root.join(folder)))
+    }
+
     pub fn scratch(&self) -> Result<Scratch> {
         Scratch::new(&self.root.join("work"))
     }

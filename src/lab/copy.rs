@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::cache::Scratch;
 use super::spec::Code;
 use super::tree::{self, Copying};
-use super::{Lab, Target, TargetSpec, blocking};
+use super::{Lab, Target, TargetSpec, blocking, checkout};
 use crate::domain::text;
 
 /// A private folder that is removed when dropped. Its files may be hard links to the target's:
@@ -52,6 +52,7 @@ impl Lab {
         if entry.reuse(|made: &String| digest().is_ok_and(|now| now == *made))?.is_none() {
             let to = dir.clone();
             blocking(move || tree::copy_all(&source, &to, Copying::Fresh)).await?;
+            checkout::disarm(&dir, target.withheld.iter())?;
             files.iter().try_for_each(|(path, bytes)| tree::write(&dir, path, bytes))?;
             entry.finish(&digest()?)?;
         }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::host::{self, Host};
 use super::{Job, Lab, TargetSpec};
-use crate::domain::{Failure, GitCommit};
+use crate::domain::{Failure, GitCommit, GitHead};
 
 fn git<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
     Job::new(["git", "-c", "core.quotePath=false", "-c", "protocol.ext.allow=never"])
@@ -16,24 +16,95 @@ fn git<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
         .env("GIT_OPTIONAL_LOCKS", "0")
 }
 
-/// The commit under a checkout and the files that differ from it; `None` outside git.
-pub async fn state(host: &Host) -> Option<(GitCommit, Vec<PathBuf>)> {
+/// How a checkout stands to its repository.
+pub struct State {
+    pub commit: GitCommit,
+    /// The repositories inside it, by their folders.
+    pub submodules: BTreeMap<String, GitCommit>,
+    /// The files that differ from those commits.
+    pub changed: BTreeSet<PathBuf>,
+}
+
+/// `None` outside git.
+pub async fn state(host: &Host) -> Option<State> {
+    let (commit, changed) = own_state(host).await?;
+    let mut state = State { commit, submodules: BTreeMap::new(), changed };
+    let mut unread = nested(host).await;
+    while let Some(name) = unread.pop() {
+        let inner = host.at(&host.dir().join(&name));
+        let changed = match own_state(&inner).await {
+            Some((commit, changed)) => {
+                state.submodules.insert(name.clone(), commit);
+                changed
+            }
+            None => shown(&inner).await.unwrap_or_default().iter().map(PathBuf::from).collect(),
+        };
+        state.changed.extend(changed.iter().map(|file| Path::new(&name).join(file)));
+        unread.extend(nested(&inner).await.iter().map(|below| format!("{name}/{below}")));
+    }
+    Some(state)
+}
+
+async fn own_state(host: &Host) -> Option<(GitCommit, BTreeSet<PathBuf>)> {
     let tracked = host.run(git(["ls-tree", "--name-only", "HEAD"])).await.ok()?;
     (!tracked.is_empty()).then_some(())?;
-    let place = host.run(git(["rev-parse", "HEAD", "--show-prefix"])).await.ok()?;
-    let (commit, prefix) = place.split_once('\n')?;
-    let remote = host.run(git(["config", "--get", "remote.origin.url"])).await.ok();
+    let commit = line(host, ["rev-parse", "HEAD"]).await?;
+    let remote = line(host, ["config", "--get", "remote.origin.url"]).await;
     let diff = git(["diff", "--name-only", "-z", "--relative", "--no-renames", "HEAD", "--"]);
     let changed = host.run(diff).await.ok()?;
     let added = host.run(git(["ls-files", "-z", "--others", "--exclude-standard"])).await.ok()?;
     let files = changed.split_terminator('\0').chain(added.split_terminator('\0'));
-    let commit = GitCommit {
-        commit: commit.to_owned(),
-        remote: remote.map(|url| without_credentials(url.trim())),
-        prefix: prefix.trim_end().to_owned(),
-        dirty: false,
-    };
+    let remote = remote.as_deref().map(without_credentials);
+    let commit = GitCommit { commit, remote, prefix: prefix(host).await, dirty: false };
     Some((commit, files.map(PathBuf::from).collect()))
+}
+
+/// The one line that a command prints, unless it fails or prints none.
+async fn line<const N: usize>(host: &Host, arguments: [&str; N]) -> Option<String> {
+    let said = host.run(git(arguments)).await.ok()?;
+    Some(said.trim_end_matches('\n').to_owned()).filter(|said| !said.is_empty())
+}
+
+pub async fn top(host: &Host) -> Option<PathBuf> {
+    line(host, ["rev-parse", "--show-toplevel"]).await.map(PathBuf::from)
+}
+
+/// The host's folder within its repository, empty or ending in `/`.
+pub async fn prefix(host: &Host) -> String {
+    line(host, ["rev-parse", "--show-prefix"]).await.unwrap_or_default()
+}
+
+/// The tracked files, and the others that are not ignored. A nested repository is one name.
+pub async fn shown(host: &Host) -> Result<Vec<String>> {
+    let listed = git(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
+    Ok(host.run(listed).await?.split_terminator('\0').map(str::to_owned).collect())
+}
+
+/// The submodules that are checked out, and the repositories that merely lie in this one.
+async fn nested(host: &Host) -> Vec<String> {
+    let names = shown(host).await.unwrap_or_default();
+    let is_repository = |name: &&String| {
+        let folder = host.dir().join(name);
+        folder.join(".git").exists() && !folder.is_symlink() && *name != "./"
+    };
+    names.iter().filter(is_repository).map(|name| name.trim_end_matches('/').to_owned()).collect()
+}
+
+/// What a build may ask about `commit`.
+pub async fn head(host: &Host, commit: &str) -> Option<GitHead> {
+    let log = ["log", "-1", "--no-show-signature", "--format=%H %ct", "--end-of-options", commit];
+    let said = line(host, log).await?;
+    let (hash, seconds) = said.split_once(' ')?;
+    let described = line(host, ["describe", "--tags", "--long", hash]).await;
+    let tag = described.as_deref().and_then(|said| said.rsplit_once('-')?.0.rsplit_once('-'));
+    let branch = line(host, ["symbolic-ref", "--short", "-q", "HEAD"]).await;
+    Some(GitHead {
+        commit: hash.to_owned(),
+        seconds: seconds.parse().ok()?,
+        branch: branch.filter(|_| commit == "HEAD"),
+        tag: tag.map(|(name, _)| name.to_owned()),
+        commits_since_tag: tag.and_then(|(_, count)| count.parse().ok()).unwrap_or_default(),
+    })
 }
 
 pub async fn tracked(host: &Host) -> BTreeSet<PathBuf> {
@@ -51,7 +122,7 @@ pub fn without_credentials(remote: &str) -> String {
     }
 }
 
-/// Writes the files of `commit`, below `prefix`, to `into`.
+/// Writes the files of `commit`, below `prefix`, to `into`, with the submodules that are here.
 pub async fn export(host: &Host, commit: &str, prefix: &str, into: &Path) -> Result<()> {
     let top = host.run(git(["rev-parse", "--show-toplevel"])).await?;
     let host = host.at(Path::new(top.trim_end()));
@@ -67,6 +138,18 @@ pub async fn export(host: &Host, commit: &str, prefix: &str, into: &Path) -> Res
         git(["checkout-index", "--all", "--force", &destination]).env("GIT_INDEX_FILE", &index),
     )
     .await?;
+    let entries =
+        host.run(git(["ls-files", "-z", "--stage"]).env("GIT_INDEX_FILE", &index)).await?;
+    for entry in entries.split('\0').filter_map(|entry| entry.strip_prefix("160000 ")) {
+        let Some(((commit, _), (_, name))) = entry.split_once(' ').zip(entry.split_once('\t'))
+        else {
+            continue;
+        };
+        let inner = host.at(&host.dir().join(prefix).join(name));
+        if let Err(error) = Box::pin(export(&inner, commit, "", &into.join(name))).await {
+            tracing::debug!("going on without the submodule {name}: {error:#}");
+        }
+    }
     Ok(())
 }
 
@@ -85,7 +168,9 @@ pub async fn clone(host: &Host, url: &str, rev: Option<&str>) -> Result<()> {
         commit_named(host, rev).await?
     };
     host.run(git(["checkout", "-q", "--detach", &commit])).await?;
-    if let Err(error) = host.run(git(["submodule", "update", "--init", "--depth=1"])).await {
+    if let Err(error) =
+        host.run(git(["submodule", "update", "--init", "--recursive", "--depth=1"])).await
+    {
         tracing::warn!("going on without the submodules: {error:#}");
     }
     Ok(())

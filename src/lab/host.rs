@@ -15,6 +15,9 @@ use super::sandbox::{Policy, Sandbox};
 use crate::domain::{Failure, text};
 
 const MAX_STDOUT_BYTES: u64 = 64 << 20;
+/// A git hook has these set, and they would turn every git command to the hook's repository.
+const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY"];
 
 #[derive(Debug, Clone)]
 pub struct Host {
@@ -24,8 +27,6 @@ pub struct Host {
     pub(super) env: Env,
     pub(super) timeout: Duration,
     pub(super) sandbox: Sandbox,
-    /// Where the checkout that is being prepared came from.
-    pub(super) origin: Option<PathBuf>,
     /// Whether the project came out of a bundle, which anyone may have written.
     pub(super) foreign: bool,
     /// The catalog's, which may name further dependencies.
@@ -60,6 +61,7 @@ impl Host {
     fn command(&self, sandbox: &Sandbox, policy: &Policy, job: &Job) -> (Command, Limits) {
         let withheld = |name: &str| {
             matches!(name, "OPENROUTER_API_KEY" | "OPENAI_API_KEY")
+                || REPOSITORY_VARIABLES.contains(&name)
                 || (policy.network && (name == "TMPDIR" || (self.foreign && name != "PATH")))
         };
         let inherited = std::env::vars_os().filter_map(|(name, value)| {

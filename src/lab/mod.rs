@@ -7,11 +7,13 @@ mod checkout;
 mod container;
 mod copy;
 mod family;
+mod flags;
 mod format;
 pub mod fuzz;
 mod git;
 mod host;
 mod job;
+mod lints;
 #[cfg(feature = "fleet")]
 mod parcel;
 mod prepare;
@@ -105,7 +107,6 @@ impl Lab {
             env: job::Env::new(),
             timeout: self.settings.build_timeout,
             sandbox: self.sandbox.clone(),
-            origin: None,
             foreign: false,
             build_flags: Vec::new(),
         }

@@ -9,11 +9,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Scratch;
-use super::checkout::{self, Checkout, KeptFiles};
+use super::checkout::{self, Checkout, Content, Record};
 use super::spec::Code;
 use super::{Lab, TargetSpec, git, tree};
 use crate::config::Catalog;
-use crate::domain::{Blob, Failure, Origin, Protocol, Revision};
+use crate::domain::{Blob, Failure, Protocol, Revision};
 
 const MAX_BYTES: u64 = 64 << 20;
 
@@ -44,19 +44,19 @@ enum File {
 /// What only the sender knows of a parcel's code.
 pub struct Sender {
     protocol: Protocol,
-    checkout: Option<(Origin, KeptFiles, bool)>,
+    checkout: Option<Record>,
 }
 
 impl Sender {
     /// Makes the receiver's `revision` name the sender's checkout, so that it replays there.
     pub fn restore(&self, revision: &mut Revision) {
         revision.protocol = self.protocol.clone();
-        if let Some((origin, files, complete)) = self.checkout.clone() {
+        if let Some(Record { origin, files, layout, complete }) = self.checkout.clone() {
             let resolved = std::mem::replace(&mut revision.files, files).into_iter();
             revision
                 .files
                 .extend(resolved.filter(|(path, _)| checkout::is_lockfile(path.as_ref())));
-            (revision.origin, revision.complete) = (origin, complete);
+            (revision.origin, revision.layout, revision.complete) = (origin, layout, complete);
         }
     }
 }
@@ -68,62 +68,29 @@ pub struct Unpacked {
 }
 
 impl Lab {
-    /// Leaves out what git ignores, what configures a tool, and each file with one of `secrets`.
+    /// Leaves out private files, what configures a tool, and each file with one of `secrets`.
     pub async fn pack(&self, spec: &TargetSpec, secrets: &[String]) -> Result<(Parcel, Sender)> {
-        let mut checkout = None;
+        let (mut checkout, language) = (None, spec.protocol.language);
         let code = match spec.code.clone() {
             Code::Package { name, version } => Contents::Package { name, version },
             Code::Clone { url, rev } => {
                 Contents::Clone { url: git::without_credentials(&url), rev }
             }
             _ => {
-                let read = Checkout::read(self, spec.checkout_dir()?).await?;
-                let files = self.gather(&read, secrets).await?;
+                let read = Checkout::read(self, spec.checkout_dir()?, language).await?;
+                let files = gather(&read, secrets)?;
                 checkout = Some(read.record(self).await);
                 Contents::Files(files)
             }
         };
         let adapter = match &spec.protocol.adapter {
             Some(adapter) => {
-                self.gather(&Checkout::read(self, &adapter.path).await?, secrets).await?
+                gather(&Checkout::read(self, &adapter.path, language).await?, secrets)?
             }
             None => Files::new(),
         };
         let protocol = super::spec::without_secrets(&spec.protocol);
         Ok((Parcel { protocol: protocol.clone(), code, adapter }, Sender { protocol, checkout }))
-    }
-
-    async fn gather(&self, checkout: &Checkout, secrets: &[String]) -> Result<Files> {
-        let host = self.host().at(&checkout.dir);
-        let shown = match git::state(&host).await {
-            Some((_, changed)) => Some(&git::tracked(&host).await | &changed.into_iter().collect()),
-            None => None,
-        };
-        let (mut files, mut bytes) = (Files::new(), 0);
-        for relative in &checkout.files {
-            let (name, path) = (relative.to_string_lossy(), checkout.dir.join(relative));
-            let is_ignored = shown.as_ref().is_some_and(|shown| !shown.contains(relative));
-            if (is_ignored && !checkout::is_lockfile(relative)) || checkout::configures_host(&name)
-            {
-                continue;
-            }
-            bytes += path.symlink_metadata()?.len();
-            if bytes > MAX_BYTES {
-                return Err(Failure::usage(format!(
-                    "{} is over {} MB, too large to send to workers. Give its catalog entry a `url` \
-                     and a `rev` instead of a `path`",
-                    checkout.dir.display(),
-                    MAX_BYTES >> 20
-                )));
-            }
-            match File::read(&path)? {
-                file if file.holds(secrets) => {
-                    tracing::warn!("{name} holds a secret, so it is not sent")
-                }
-                file => drop(files.insert(name.into_owned(), file)),
-            }
-        }
-        Ok(files)
     }
 
     pub fn unpack(&self, parcel: Parcel, catalog: &Catalog) -> Result<Unpacked> {
@@ -144,13 +111,39 @@ impl Lab {
     }
 }
 
-impl File {
-    fn read(path: &Path) -> Result<Self> {
-        if let Ok(link) = fs::read_link(path) {
-            return Ok(Self::Link(link.to_string_lossy().into_owned()));
+fn gather(checkout: &Checkout, secrets: &[String]) -> Result<Files> {
+    let (mut files, mut bytes) = (Files::new(), 0);
+    for (relative, content) in &checkout.files {
+        let name = relative.to_string_lossy();
+        if checkout::is_outside(relative) || checkout::configures_host(&name) {
+            continue;
         }
-        let is_program = path.metadata()?.permissions().mode() & 0o100 != 0;
-        Ok(if is_program { Self::Program } else { Self::Plain }(Blob(fs::read(path)?)))
+        bytes += content.size();
+        if bytes > MAX_BYTES {
+            return Err(Failure::usage(format!(
+                "{} is over {} MB, too large to send to workers. Give its catalog entry a `url` \
+                 and a `rev` instead of a `path`",
+                checkout.dir.display(),
+                MAX_BYTES >> 20
+            )));
+        }
+        match File::read(content)? {
+            file if file.holds(secrets) => {
+                tracing::warn!("{name} holds a secret, so it is not sent")
+            }
+            file => drop(files.insert(name.into_owned(), file)),
+        }
+    }
+    Ok(files)
+}
+
+impl File {
+    fn read(content: &Content) -> Result<Self> {
+        if let Content::Link(to) = content {
+            return Ok(Self::Link(to.to_string_lossy().into_owned()));
+        }
+        let kind = if content.is_executable() { Self::Program } else { Self::Plain };
+        Ok(kind(Blob(content.bytes()?.into_owned())))
     }
 
     fn holds(&self, secrets: &[String]) -> bool {

@@ -8,18 +8,20 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::cache::Entry;
-use super::checkout::{self, Checkout, KeptFiles};
+use super::checkout::{self, Checkout, KeptFiles, Record};
 use super::host::Host;
 use super::job::{Env, Job};
 use super::spec::Code;
 use super::target::Resolved;
 use super::toolchain::{self, PACKAGE_FOLDER, WarmStart};
 use super::tree::{self, Copying};
-use super::{Lab, Target, TargetSpec, blocking, git};
-use crate::domain::{Failure, Origin, Protocol, Revision, text};
+use super::{Lab, Target, TargetSpec, blocking, flags, git};
+use crate::domain::{Failure, Layout, Origin, Protocol, Revision, text};
 
 /// Changes when a cache entry that an earlier release built can no longer be used.
-const LAYOUT: &str = "1";
+const LAYOUT: &str = "2";
+/// The same, for a standard library's entry.
+const LIBRARY_LAYOUT: &str = "1";
 
 /// A project of Agora's own, such as a simulator adapter, that is built against a target.
 #[derive(Debug, Clone, Default)]
@@ -35,7 +37,7 @@ pub struct Program {
 }
 
 enum Material<'a> {
-    Files(Checkout),
+    Files(Box<Checkout>),
     Package { name: &'a str, version: Option<&'a str>, pinned: Option<&'a KeptFiles> },
 }
 
@@ -52,43 +54,46 @@ impl Lab {
 
     async fn prepare_as(&self, spec: &TargetSpec, warm: bool) -> Result<Target> {
         let (scratch, clone);
-        let (material, recorded) = match &spec.code {
-            Code::Checkout(dir) => (Material::Files(Checkout::read(self, dir).await?), None),
+        let language = spec.protocol.language;
+        let files = |checkout: Checkout| Material::Files(Box::new(checkout));
+        let material = match &spec.code {
+            Code::Checkout(dir) => files(Checkout::read(self, dir, language).await?),
             Code::Package { name, version } => {
-                (Material::Package { name, version: version.as_deref(), pinned: None }, None)
+                Material::Package { name, version: version.as_deref(), pinned: None }
             }
             Code::Clone { url, rev } => {
                 clone = self.clone_of(url, rev.as_deref()).await?;
-                (Material::Files(Checkout::read(self, &clone.dir().join("src")).await?), None)
+                files(Checkout::read(self, &clone.dir().join("src"), language).await?)
             }
             Code::Commit { checkout, commit } => {
                 scratch = self.cache.scratch()?;
-                let host = self.host().at(checkout);
-                let prefix = git::state(&host).await.map(|(git, _)| git.prefix).unwrap_or_default();
-                git::export(&host, commit, &prefix, scratch.path()).await?;
-                (Material::Files(Checkout::read(self, scratch.path()).await?), None)
+                files(Checkout::at_commit(self, checkout, commit, language, scratch.path()).await?)
             }
-            Code::Recorded(revision) => {
-                scratch = self.cache.scratch()?;
-                let material = match &revision.origin {
-                    Origin::Package { name, version } => Material::Package {
-                        name,
-                        version: Some(version),
-                        pinned: Some(&revision.files),
-                    },
-                    Origin::Checkout { .. } => {
-                        let into = scratch.path().join("src");
-                        std::fs::create_dir(&into)?;
-                        Material::Files(checkout::restore(self, revision, &into).await?)
-                    }
-                };
-                (material, Some(&revision.origin))
-            }
+            Code::Recorded(revision) => match &revision.origin {
+                Origin::Package { name, version } => Material::Package {
+                    name,
+                    version: Some(version),
+                    pinned: Some(&revision.files),
+                },
+                Origin::Checkout { .. } => {
+                    scratch = self.cache.scratch()?;
+                    files(checkout::restore(self, revision, scratch.path()).await?)
+                }
+            },
         };
-        let prepared = self.build(spec, &material, warm).await;
+        let prepared = self.build(spec, &material, warm).await.map_err(|error| match &material {
+            Material::Files(checkout) => checkout.explain(error, &spec.protocol, self.cache.root()),
+            Material::Package { .. } => error,
+        });
         let mut target = prepared.with_context(|| format!("cannot prepare {}", spec.describe()))?;
-        if let Some(origin) = recorded {
-            Arc::make_mut(&mut target.revision).origin = origin.clone();
+        if let Code::Recorded(recorded) = &spec.code {
+            let revision = Arc::make_mut(&mut target.revision);
+            revision.origin = recorded.origin.clone();
+            // What was brought back stands to no repository, so only the record can say it again.
+            if !spec.is_package() {
+                revision.files.clone_from(&recorded.files);
+                (revision.layout, revision.complete) = (recorded.layout.clone(), recorded.complete);
+            }
         }
         Ok(target)
     }
@@ -104,18 +109,14 @@ impl Lab {
         let workdir = protocol.build.workdir.as_deref().unwrap_or("");
         let mut host = Host { env: spec.host_env.clone(), ..self.host() };
         host.build_flags.clone_from(&protocol.build.build_flags);
-        (host.origin, host.foreign) = match &spec.code {
-            Code::Checkout(dir) | Code::Commit { checkout: dir, .. } => (Some(dir.clone()), false),
-            Code::Recorded(revision) => match &revision.origin {
-                Origin::Checkout { path, .. } => (Some(path.clone()), true),
-                Origin::Package { .. } => (None, false),
-            },
-            _ => (None, false),
-        };
+        host.foreign = spec.is_recorded() && !spec.is_package();
+        let (mut originals, mut withheld) = (Vec::new(), Vec::new());
         let identity = match material {
             Material::Files(checkout) => {
                 host = host.at(checkout.project(workdir)?.as_path());
-                format!("{} {}", checkout.digest, checkout.lock_digest)
+                (originals, withheld) =
+                    (checkout.originals(), checkout.withheld().cloned().collect());
+                checkout.build_digest.clone()
             }
             Material::Package { name, version, pinned } => {
                 format!("{name} {} {pinned:?}", version.map_or_else(today, str::to_owned))
@@ -136,7 +137,8 @@ impl Lab {
             Some(resolved) => resolved,
             None => {
                 tracing::info!("{}: preparing {} (once)", protocol.name, spec.describe());
-                resolve(protocol, material, &host.at(&project.join(workdir)), &project).await?
+                resolve(self, protocol, material, &host.at(&project.join(workdir)), &project)
+                    .await?
             }
         };
         let revision =
@@ -151,6 +153,8 @@ impl Lab {
             dir,
             entries: Vec::new(),
             host_env: Arc::new(spec.host_env.clone()),
+            originals,
+            withheld,
         };
         if is_new {
             std::fs::create_dir_all(target.cache_dir())?;
@@ -172,18 +176,19 @@ impl Lab {
         project: &Path,
         toolchain: &str,
     ) -> Revision {
-        let (origin, mut files, complete) = match material {
+        let Record { origin, mut files, layout, complete } = match material {
             Material::Files(checkout) => checkout.record(self).await,
             Material::Package { name, .. } => {
                 let version = resolved.published.clone().unwrap_or_default().0;
                 let manifests =
                     checkout::kept(project, ["go.mod", "Cargo.toml"].map(PathBuf::from));
-                (Origin::Package { name: (*name).to_owned(), version }, manifests, true)
+                let origin = Origin::Package { name: (*name).to_owned(), version };
+                Record { origin, files: manifests, layout: Layout::default(), complete: true }
             }
         };
         files.extend(checkout::lockfiles(project, protocol.build.workdir.as_deref().unwrap_or("")));
         let protocol = super::spec::without_secrets(protocol);
-        Revision { protocol, origin, files, complete, toolchain: toolchain.to_owned() }
+        Revision { protocol, origin, files, layout, complete, toolchain: toolchain.to_owned() }
     }
 
     /// Fills a new target's cache with what an earlier build has already compiled.
@@ -201,7 +206,7 @@ impl Lab {
             WarmStart::Cold => return Ok(()),
             WarmStart::Sibling => (sibling, Copying::KeepTimes),
             WarmStart::StandardLibrary(job) => {
-                let key = text::digest([format!("{LAYOUT} {:?} {job:?}", target.install)]);
+                let key = text::digest([format!("{LIBRARY_LAYOUT} {:?} {job:?}", target.install)]);
                 let mut entry = self.cache.entry(&target.language().to_string(), &key).await?;
                 if entry.reuse(|(): &()| true)?.is_none() {
                     let Protocol { name, kind, language, .. } = target.protocol().clone();
@@ -224,6 +229,7 @@ impl Lab {
         let mut entry = self.cache.entry(&family, &key).await?;
         let mut protocol = target.protocol().clone();
         protocol.build.workdir = None;
+        flags::drop_lints(&mut protocol.build.env);
         let mut built =
             Target { dir: entry.dir().to_owned(), protocol: Arc::new(protocol), ..target.clone() };
         if entry.reuse(|(): &()| true)?.is_none() {
@@ -274,6 +280,7 @@ fn today() -> String {
 
 /// Lays out the project in `project` and fetches all that its build needs.
 async fn resolve(
+    lab: &Lab,
     protocol: &Protocol,
     material: &Material<'_>,
     host: &Host,
@@ -282,8 +289,10 @@ async fn resolve(
     let toolchain = toolchain::of(protocol.language)?;
     match material {
         Material::Files(checkout) => {
-            checkout.copy_to(project, &protocol.build.exclude_tests).await?;
-            toolchain.fetch(host, project, protocol).await
+            checkout.copy_to(lab, project, &protocol.build.exclude_tests).await?;
+            let resolved = toolchain.fetch(host, project, protocol).await?;
+            checkout.finish_copy(project)?;
+            Ok(resolved)
         }
         Material::Package { name, version, pinned } => {
             std::fs::create_dir_all(project)?;

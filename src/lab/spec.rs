@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::job::Env;
-use super::toolchain;
+use super::{flags, toolchain};
 use crate::config::Catalog;
 use crate::domain::{Failure, Language, Protocol, ProtocolType, Revision, text};
 
@@ -68,7 +68,11 @@ impl TargetSpec {
             protocol.build.workdir = text::relative_path(&workdir.to_string_lossy());
             *dir = root;
         }
-        Self { host_env: protocol.build.env.clone(), protocol, code }
+        let host_env = protocol.build.env.clone();
+        if let Code::Checkout(dir) = &code {
+            flags::inherit(&mut protocol, dir);
+        }
+        Self { host_env, protocol, code }
     }
 
     /// An entry's checkout where that exists, else its package, else a clone.
@@ -190,7 +194,10 @@ impl TargetSpec {
             && self.protocol.language == recorded.protocol.language
             && self.checkout_dir().is_ok_and(|dir| dir.join(workdir).is_dir())
         {
+            let mut env = std::mem::take(&mut self.protocol.build.env);
             (self.protocol, self.host_env) = (recorded.protocol.clone(), recorded.host_env.clone());
+            env.append(&mut self.protocol.build.env);
+            self.protocol.build.env = env;
         }
         self
     }

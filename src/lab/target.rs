@@ -34,6 +34,10 @@ pub struct Target {
     pub(super) entries: Vec<Arc<Entry>>,
     pub(super) source: PathBuf,
     pub(super) host_env: Arc<super::job::Env>,
+    /// The user's folders that the copy stands for, the checkout last. No command sees them.
+    pub(super) originals: Vec<PathBuf>,
+    /// A bundle's settings for tools, which must not reach a command outside the sandbox.
+    pub(super) withheld: Vec<PathBuf>,
 }
 
 impl Target {
@@ -95,8 +99,11 @@ impl Target {
     pub fn refuses(&self, test: &TestFile) -> Option<String> {
         let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
         let path = text::relative_path(&test.path).filter(|path| {
+            // The target's own folders are called what they are called.
+            let own = Path::new(path).ancestors().find(|f| self.project_dir().join(f).is_dir());
+            let new = &path[own.map_or(0, |folder| folder.as_os_str().len())..];
             path.len() <= 200
-                && path.chars().all(plain)
+                && new.chars().all(plain)
                 && !path.split('/').any(|part| part.starts_with(['.', '-']))
         });
         let Some(path) = path else {

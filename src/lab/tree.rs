@@ -1,9 +1,9 @@
 //! Lists, copies, measures and removes folders. Symbolic links are never followed.
 
 use std::fs;
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
@@ -30,16 +30,17 @@ pub fn digest<'a>(root: &Path, files: impl IntoIterator<Item = &'a PathBuf>) -> 
         let path = root.join(file);
         let content = match fs::read_link(&path) {
             Ok(link) => text::digest([link.as_os_str().as_encoded_bytes()]),
-            Err(_) => digest_file(&path).with_context(|| format!("cannot read {path:?}"))?,
+            Err(_) => fs::File::open(&path)
+                .and_then(digest_bytes)
+                .with_context(|| format!("cannot read {path:?}"))?,
         };
         parts.push(format!("{content}{}", file.display()));
     }
     Ok(text::digest(parts))
 }
 
-fn digest_file(path: &Path) -> io::Result<String> {
-    use io::Read;
-    let (mut file, mut parts) = (fs::File::open(path)?, Vec::new());
+pub fn digest_bytes(mut file: impl Read) -> io::Result<String> {
+    let mut parts = Vec::new();
     loop {
         let mut chunk = Vec::new();
         if file.by_ref().take(1 << 20).read_to_end(&mut chunk)? == 0 {
@@ -59,21 +60,24 @@ pub enum Copying {
     Link,
 }
 
-pub fn copy(from: &Path, to: &Path, files: &[PathBuf], how: Copying) -> Result<()> {
-    fs::create_dir_all(to)?;
-    for file in files {
-        copy_file(&from.join(file), &to.join(file), how)
-            .with_context(|| format!("cannot copy {} to {}", file.display(), to.display()))?;
+/// Links stay links, and hard links become files of their own.
+pub fn copy_all(from: &Path, to: &Path, how: Copying) -> Result<()> {
+    for entry in WalkDir::new(from) {
+        let entry = entry.with_context(|| format!("cannot read all of {}", from.display()))?;
+        let (name, kind) = (entry.path().strip_prefix(from)?, entry.file_type());
+        let copied = if kind.is_dir() || entry.depth() == 0 {
+            fs::create_dir_all(to.join(name))
+        } else if kind.is_file() || kind.is_symlink() {
+            copy_file(entry.path(), &to.join(name), how)
+        } else {
+            continue;
+        };
+        copied.with_context(|| format!("cannot copy {} to {}", name.display(), to.display()))?;
     }
     Ok(())
 }
 
-pub fn copy_all(from: &Path, to: &Path, how: Copying) -> Result<()> {
-    copy(from, to, &list(from, |_| false)?, how)
-}
-
-fn copy_file(from: &Path, to: &Path, how: Copying) -> io::Result<()> {
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
+pub fn copy_file(from: &Path, to: &Path, how: Copying) -> io::Result<()> {
     let metadata = fs::symlink_metadata(from)?;
     if metadata.is_symlink() {
         return std::os::unix::fs::symlink(fs::read_link(from)?, to);
@@ -104,6 +108,25 @@ pub fn write(root: &Path, path: &str, bytes: &[u8]) -> Result<()> {
         }
     }
     fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))
+}
+
+/// `path` without `.` and `..`, whether or not it exists.
+pub fn normal(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut so_far, part| {
+        match part {
+            Component::ParentDir => drop(so_far.pop()),
+            Component::CurDir => {}
+            _ => so_far.push(part),
+        }
+        so_far
+    })
+}
+
+/// The way from the folder `from` to `to`. Neither has a `.` or a `..`.
+pub fn relative(from: &Path, to: &Path) -> PathBuf {
+    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
+    let up = from.components().skip(shared).map(|_| Component::ParentDir);
+    up.chain(to.components().skip(shared)).collect()
 }
 
 /// The bytes that the files under `root` occupy.

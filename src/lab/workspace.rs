@@ -16,7 +16,7 @@ use super::process::{self, Limits, Server};
 use super::sandbox::{Overlay, Policy};
 use super::toolchain::{PACKAGE_FOLDER, RunOptions};
 use super::tree::{self, Copying};
-use super::{Lab, Target, blocking};
+use super::{Lab, Target, blocking, flags};
 use crate::domain::{Failure, Outcome, TRIGGER_VARIABLE, TestFile, TestRun, text};
 
 /// One folder of the workspace.
@@ -269,8 +269,13 @@ impl Workspace {
         entries
             .filter_map(|entry| {
                 let path = entry.path().strip_prefix(written).ok()?.to_str()?;
-                let changed = Some(stamp(&pristine.join(path))?) != stamp(entry.path());
-                let is_source = !self.target.toolchain.is_build_output(path);
+                let (before, after) = (stamp(&pristine.join(path))?, stamp(entry.path()));
+                // A build script may write its generated source again, as it was.
+                let is_same = || fs::read(pristine.join(path)).ok() == fs::read(entry.path()).ok();
+                let changed = after != Some(before)
+                    && !(after.is_some_and(|(bytes, _)| bytes == before.0) && is_same());
+                let is_source =
+                    !self.target.toolchain.is_build_output(path) && !path.starts_with(".git/");
                 (changed && is_source && !ours.contains(path)).then(|| path.to_owned())
             })
             .collect()
@@ -290,6 +295,15 @@ impl Workspace {
             .collect()
     }
 
+    /// The target's own variables, as commands get them.
+    pub(super) fn catalog_env(&self) -> Env {
+        let mut env = self.target.protocol.build.without_secrets().env;
+        if let Some(checkout) = self.target.originals.last() {
+            flags::move_paths(&mut env, checkout, self.root());
+        }
+        env
+    }
+
     fn command(&self, job: Job) -> Command {
         let Folders { source, cache, scratch, .. } = &*self.folders;
         let (install, home) = (&self.target.install, scratch.path().join("home"));
@@ -300,6 +314,16 @@ impl Workspace {
             tmp: scratch.path().join("tmp"),
             ..Policy::default()
         };
+        policy.hidden.extend(self.target.originals.iter().cloned());
+        // A flag may name a folder that holds the user's own files, which stay out of sight.
+        let is_apart = |dir: &PathBuf| {
+            let cache = self.lab.cache.root();
+            let mut private = policy.hidden.iter().map(PathBuf::as_path).chain([cache]);
+            !private.any(|own| own.starts_with(dir))
+                && !self.target.originals.iter().any(|own| dir.starts_with(own))
+        };
+        let named = flags::folders(self.target.language()).into_iter().filter(is_apart);
+        policy.readable.extend(named.collect::<Vec<PathBuf>>());
         policy.readable.extend(self.target.entries.iter().map(|entry| entry.dir().to_owned()));
         let unseen = |path: &&PathBuf| !install.readable.iter().any(|dir| path.starts_with(dir));
         policy.readable.extend(self.target.resolved.needs.iter().filter(unseen).cloned());
@@ -325,7 +349,7 @@ impl Workspace {
             ("LANG".to_owned(), "C.UTF-8".to_owned()),
             (TRIGGER_VARIABLE.to_owned(), "on".to_owned()),
         ]);
-        env.extend(self.target.protocol.build.without_secrets().env);
+        env.extend(self.catalog_env());
         env.extend(install.env.clone());
         env.extend(self.target.toolchain.env(self));
         env.extend(job.env);

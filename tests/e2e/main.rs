@@ -4,6 +4,7 @@ pub mod support;
 
 mod ablate;
 mod campaign;
+mod checkouts;
 mod findings;
 mod fix;
 #[cfg(feature = "fleet")]

@@ -5,7 +5,6 @@ pub(super) mod go;
 mod harness;
 mod java;
 mod javascript;
-mod neighbours;
 mod python;
 mod report;
 pub(super) mod rust;
@@ -181,7 +180,10 @@ pub fn detect(dir: &Path) -> Option<(Language, String)> {
 
 /// The language of most source files in `dir`, for a project with no build file that says.
 pub fn commonest_language(dir: &Path) -> Option<Language> {
-    let skip = |entry: &walkdir::DirEntry| entry.depth() > 5 || entry.file_name() == ".git";
+    let skip = |entry: &walkdir::DirEntry| {
+        let is_unreadable = entry.file_type().is_dir() && entry.path().read_dir().is_err();
+        entry.depth() > 5 || entry.file_name() == ".git" || is_unreadable
+    };
     let files = tree::list(dir, skip).ok()?;
     let found: Vec<Language> =
         files.iter().filter_map(|f| Language::of_path(f.to_str()?)).collect();

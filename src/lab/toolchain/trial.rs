@@ -25,7 +25,8 @@ impl Lab {
             }
             if !suite.built || with(SuiteStatus::Failed).is_some() {
                 failure.get_or_insert(format!(
-                    "{file} does not pass in the sandbox, which has no network and no home folder. \
+                    "{file} does not pass in the sandbox, which has no network, no home folder and \
+                     no data that git ignores. \
                      Give it what it needs with the catalog's `env` or `build_flags`, or list it in \
                      `exclude_tests`:\n{}",
                     text::clip(suite.output.trim(), 2000)

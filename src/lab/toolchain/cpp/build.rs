@@ -17,6 +17,7 @@ use crate::syntax;
 pub const ARCHIVE: &str = "target.a";
 const GOOGLETEST_SOURCE: &str = "/usr/src/googletest";
 const INSTALL: &str = "Install it (`apt install g++ make cmake libgtest-dev libgmock-dev`)";
+const CXX_FLAGS: [&str; 2] = ["CPPFLAGS", "CXXFLAGS"];
 /// Folders that hold no code of the library itself.
 const APART: [&str; 12] = [
     "third_party",
@@ -52,7 +53,11 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
         Some(script) => observe(workspace, &script).await?,
         None => file_by_file(workspace, &files, &flags).await?,
     };
-    libraries.into_iter().for_each(|flag| plan.link(flag));
+    let linked = variables(workspace, &["LDFLAGS", "LDLIBS"]).into_iter();
+    let linked = linked.filter(|flag| {
+        ["-l", "-L", "-Wl,-rpath,"].iter().any(|o| flag.starts_with(o) && flag != o)
+    });
+    libraries.into_iter().chain(linked).for_each(|flag| plan.link(flag));
     let role =
         |file: &Path| Role::of(&String::from_utf8_lossy(&fs::read(file).unwrap_or_default()));
     plan.units.retain(|unit| unit.source.is_file());
@@ -61,7 +66,7 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
     plan.choose_flags();
     // A library of headers compiles nothing, and so names no folder.
     if plan.units.is_empty() {
-        plan.flags = public_headers(workspace);
+        plan.flags = [public_headers(workspace), variables(workspace, &CXX_FLAGS)].concat();
     }
 
     // A default build often leaves the tests out. Those of another framework stay out.
@@ -91,6 +96,12 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
     commands.extend(runner(workspace, &plan)?);
     let script = in_parallel(workspace, &commands)? + &archive(&plan, cache);
     workspace.build(Job::shell(&script), BASELINE).await
+}
+
+/// The flags in these variables of the target's `env`.
+fn variables(workspace: &Workspace, names: &[&str]) -> Vec<String> {
+    let env = workspace.catalog_env();
+    names.iter().filter_map(|name| shlex::split(env.get(*name)?)).flatten().collect()
 }
 
 fn is_test(root: &Path, file: &Path) -> bool {
@@ -181,10 +192,14 @@ async fn file_by_file(workspace: &Workspace, files: &[PathBuf], flags: &[String]
     let mut all: Vec<String> = folders.iter().flat_map(options).collect();
     all.push(format!("-iquote{}", generated.display()));
     all.extend(public_headers(workspace));
-    all.extend(flags.iter().cloned());
-    plan.units = sources.iter().map(|source| unit(source, &all)).collect();
-    flags
+    let [for_c, for_cpp] = [["CPPFLAGS", "CFLAGS"], CXX_FLAGS]
+        .map(|names| [&all[..], &variables(workspace, &names), flags].concat());
+    let is_c = |source: &Path| source.extension().is_some_and(|end| end == "c");
+    let flags_of = |source: &Path| if is_c(source) { &for_c } else { &for_cpp };
+    plan.units = sources.iter().map(|source| unit(source, flags_of(source))).collect();
+    for_c
         .iter()
+        .chain(&for_cpp)
         .filter(|flag| flag.starts_with("-fsanitize") || flag.starts_with("-L"))
         .for_each(|flag| plan.link(flag.clone()));
     Ok(plan)

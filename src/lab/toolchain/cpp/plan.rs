@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::lab::toolchain::neighbours::normal;
+use crate::lab::tree::normal;
 
 /// Added to every compilation. An old project's warnings are not its bugs.
 pub const FLAGS: [&str; 4] = ["-g1", "-O0", "-w", "--coverage"];

@@ -13,9 +13,9 @@ use super::build::{self, ARCHIVE};
 use super::plan::{Plan, Role, Unit, is_source};
 use crate::domain::{Coverage, Language, Outcome, TestFile};
 use crate::lab::toolchain::harness::{self, Harness, Report, quoted};
-use crate::lab::toolchain::neighbours::normal;
 use crate::lab::toolchain::stack::Frame;
 use crate::lab::toolchain::{Ran, RunOptions, Suite, cut_short};
+use crate::lab::tree::normal;
 use crate::lab::{Job, Workspace};
 
 /// The linker would take a test's own definition of a function in the place of the target's.

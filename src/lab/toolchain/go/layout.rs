@@ -91,10 +91,14 @@ pub fn module_name(dir: &Path) -> Option<String> {
 /// The folders that the `go.work` in `dir` uses.
 pub fn members(dir: &Path) -> Vec<PathBuf> {
     static USE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)^\s*(?:use\s+)?"?([\w./-]+)"?\s*(?://.*)?$"#).expect("a valid pattern")
+        Regex::new(r#"(?m)^\s*(?:use\s+)?(?:"([^"]+)"|([^\s"()]+?))\s*(?://.*)?$"#)
+            .expect("a valid pattern")
     });
     let text = fs::read_to_string(dir.join("go.work")).unwrap_or_default();
-    let used = USE.captures_iter(&text).map(|found| dir.join(&found[1]).components().collect());
+    let used = USE.captures_iter(&text).map(|found| {
+        let (_, [member]) = found.extract();
+        dir.join(member).components().collect()
+    });
     used.filter(|member: &PathBuf| member.join("go.mod").is_file()).collect()
 }
 

@@ -15,14 +15,14 @@ use serde::Deserialize;
 
 use super::{
     BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
-    nearest_with, neighbours, test_job, write_script,
+    nearest_with, test_job, write_script,
 };
 use crate::domain::text::folder_of;
 use crate::domain::{Coverage, Failure, Outcome, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace, tree};
+use crate::lab::{Target, Workspace, flags, tree};
 use events::Transcript;
 pub use events::frames;
 use layout::Layout;
@@ -89,8 +89,6 @@ impl Toolchain for Go {
     }
 
     async fn fetch(&self, host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved> {
-        let relative = r#"(=>\s*|(?m:^)\s*(?:use\s+)?)("\.\.[^"]*"|\.\.\S*)"#;
-        neighbours::anchor(host, root, &["go.mod", "go.work"], relative)?;
         if Layout::find(root, host.dir()).is_none() {
             let name = layout::self_import(root).unwrap_or_else(|| protocol.name.clone());
             host.at(root).run(go(["mod", "init", &name])).await?;
@@ -99,6 +97,9 @@ impl Toolchain for Go {
         }
         let layout = Layout::find(root, host.dir()).context("`go mod init` made no module")?;
         let mode = match &layout {
+            Layout::Module(_) if own_flags(protocol).iter().any(|f| f == "-mod=mod") => {
+                Some("-mod=mod")
+            }
             Layout::Module(dir) if root.join(dir).join("vendor").is_dir() => Some("-mod=vendor"),
             Layout::Module(_) => Some("-mod=mod"),
             _ => None,
@@ -208,7 +209,7 @@ impl Toolchain for Go {
         workspace.write(&test.path, &test.code)?;
         let (out, target) = (workspace.out(), workspace.target());
         write_script(
-            &out.join("run"),
+            &out.join("agora-run"),
             concat!(include_str!("../launch.sh"), include_str!("run.sh")),
         )?;
         // Ginkgo's own command only wraps `go test`, and a submitted test is a plain one.
@@ -216,7 +217,8 @@ impl Toolchain for Go {
         let mut wanted = vec![
             "-json".to_owned(),
             "-count=1".to_owned(),
-            format!("-exec=\"{}/run\"", out.display()),
+            // Found on the PATH, since no quoting here gets every path through.
+            "-exec=agora-run".to_owned(),
         ];
         if options.coverage {
             wanted.push(format!("-coverpkg={}", covered(target)));
@@ -257,11 +259,23 @@ fn covered(target: &Target) -> String {
     imports(target).keys().map(|name| format!("{name}/...")).collect::<Vec<String>>().join(",")
 }
 
-/// The catalog's build tags, which decide what a build imports.
+/// The build tags, which decide what a build imports.
 fn tags(protocol: &Protocol) -> Option<String> {
-    let flags = protocol.build.build_flags.join("=");
-    let (_, tags) = flags.split_once("-tags=")?;
-    Some(format!("-tags={}", tags.split('=').next()?))
+    own_flags(protocol).into_iter().rfind(|flag| flag.trim_start_matches('-').starts_with("tags="))
+}
+
+/// The flags of the target's `GOFLAGS` and `build_flags`, each joined to its value.
+fn own_flags(protocol: &Protocol) -> Vec<String> {
+    let build = &protocol.build;
+    let variable = build.env.get("GOFLAGS").map(|value| flags::go_words(value));
+    let mut flags: Vec<String> = Vec::new();
+    for word in variable.iter().flatten().chain(&build.build_flags) {
+        match flags.last_mut() {
+            Some(flag) if !word.starts_with('-') => *flag = format!("{flag}={word}"),
+            _ => flags.push(word.clone()),
+        }
+    }
+    flags
 }
 
 /// Go wants the scratch module to list every module that a test imports, however indirectly. So
@@ -288,17 +302,9 @@ pub fn package_clause(source: &str) -> Option<&str> {
 
 /// `GOFLAGS`, which also reach the `go` commands inside a catalog's own `test_command`.
 fn flags(target: &Target, more: impl IntoIterator<Item = String>) -> String {
-    let build = &target.protocol().build;
-    let mut flags: Vec<String> = vec!["-buildvcs=false".to_owned(), "-vet=off".to_owned()];
-    let own = build.env.get("GOFLAGS").into_iter().flat_map(|flags| flags.split_whitespace());
-    for word in own.chain(build.build_flags.iter().map(String::as_str)) {
-        match flags.last_mut() {
-            Some(flag) if !word.starts_with('-') => *flag = format!("{flag}={word}"),
-            _ => flags.push(word.to_owned()),
-        }
-    }
-    flags.extend(more);
-    flags.iter().map(|flag| format!("'{flag}'")).collect::<Vec<String>>().join(" ")
+    let ours = ["-buildvcs=false", "-vet=off"].map(str::to_owned);
+    let all = ours.into_iter().chain(own_flags(target.protocol())).chain(more);
+    all.map(|flag| flags::quoted(&flag)).collect::<Vec<String>>().join(" ")
 }
 
 /// Reads a profile whose lines look like `module/file.go:3.14,5.2 1 0`.

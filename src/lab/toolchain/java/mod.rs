@@ -13,13 +13,13 @@ use anyhow::Result;
 use async_trait::async_trait;
 use regex::Regex;
 
-use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, neighbours, undefined};
+use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, undefined};
 use crate::domain::text::folder_of;
 use crate::domain::{Language, Origin, Protocol, TestFile};
 use crate::lab::host::Host;
 use crate::lab::job::Env;
 use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace};
+use crate::lab::{Target, Workspace, tree};
 use crate::syntax;
 use plan::Plan;
 use resolve::GRADLE_FILES;
@@ -46,7 +46,7 @@ fn aggregator(dir: &Path) -> Option<PathBuf> {
     let lists = |folder: &&Path| {
         let pom = fs::read_to_string(folder.join("pom.xml")).unwrap_or_default();
         let mut modules = pom.split("<module>").skip(1).filter_map(|rest| rest.split_once('<'));
-        modules.any(|(module, _)| neighbours::normal(&folder.join(module.trim())) == dir)
+        modules.any(|(module, _)| tree::normal(&folder.join(module.trim())) == dir)
     };
     dir.ancestors().skip(1).find(lists).map(Path::to_owned)
 }

@@ -10,7 +10,7 @@ use toml::{Table, Value};
 use crate::domain::text;
 use crate::lab::host::{self, Host};
 use crate::lab::target::Resolved;
-use crate::lab::toolchain::{Install, env_of, neighbours};
+use crate::lab::toolchain::{Install, env_of};
 use crate::lab::{Job, Target, tree};
 
 const HOST_TRIPLE: &str = "AGORA_HOST_TRIPLE";
@@ -62,7 +62,7 @@ pub fn workspace_of(dir: &Path) -> Option<PathBuf> {
     (inherits || globs.any(|glob| glob.compile_matcher().is_match(inside))).then(|| root.to_owned())
 }
 
-fn user_home() -> PathBuf {
+pub fn user_home() -> PathBuf {
     let default = || std::env::home_dir().unwrap_or_default().join(".cargo");
     std::env::var_os("CARGO_HOME").map_or_else(default, PathBuf::from)
 }
@@ -139,9 +139,8 @@ pub async fn fetch(host: &Host, root: &Path) -> Result<Vec<PathBuf>> {
         && manifest(root).is_some_and(|manifest| !manifest.contains_key("workspace"))
     {
         let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
-        fs::write(root.join("Cargo.toml"), manifest + "\n[workspace]\n")?;
+        tree::write(root, "Cargo.toml", (manifest + "\n[workspace]\n").as_bytes())?;
     }
-    neighbours::anchor(host, root, &["Cargo.toml"], r#"(\bpath\s*=\s*)("\.\.[^"]*")"#)?;
     let packages = metadata(host).await?.packages;
     let outside = packages.iter().filter(|package| !package.folder().starts_with(root));
     let with_workspace = |package: &Package| {

@@ -4,8 +4,11 @@
 case "$CARGO_CRATE_NAME:$CARGO_MANIFEST_DIR/" in
 build_script_*) ;;
 *":$AGORA_PROJECT"/* | *":$AGORA_SOURCE"/*)
-  # A published crate may deny lints that a newer compiler raises. Its dependents ignore them too.
-  [ ! -f "$AGORA_PROJECT/Cargo.toml.orig" ] || set -- "$@" --cap-lints allow
+  # A lint says nothing about whether a test is right. rustc takes the option only once.
+  case " $* " in
+  *" --cap-lints"*) ;;
+  *) [ -n "$AGORA_LINTS" ] || set -- "$@" --cap-lints allow ;;
+  esac
   exec "$@" -C instrument-coverage
   ;;
 esac

@@ -2,6 +2,7 @@
 
 mod cargo;
 mod events;
+mod lints;
 mod placement;
 mod suite;
 
@@ -23,9 +24,10 @@ use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, blocking};
 use crate::syntax;
-pub use cargo::manifest;
+pub use cargo::{manifest, user_home, workspace_of};
 use events::Transcript;
 pub use events::frames;
+pub use lints::denied_lints;
 use placement::Placement;
 
 const INSTRUMENT: &str = "instrument";
