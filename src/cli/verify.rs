@@ -11,7 +11,7 @@ use super::{Exit, terminal};
 use crate::domain::{
     Category, Evidence, Failure, Fault, Grade, Language, Scenario, Source, TestFile, text,
 };
-use crate::{config, hunt};
+use crate::{config, hunt, lab};
 
 #[derive(Args)]
 #[group(skip)]
@@ -67,11 +67,19 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         spec = spec.without_test(path);
     }
 
+    // Which file a folder or the default leads to is known only once the target is built.
+    let names_file = |path: &String| Language::of_path(path).is_some();
+    let path = arguments.path.clone().map_or(in_place.clone(), |it| Some(it).filter(names_file));
+    let test = TestFile { path: path.unwrap_or_default(), name: arguments.name.clone(), code };
+    if let Some(reason) = lab::misnamed(spec.protocol.language, &test) {
+        return Err(Failure::usage(reason));
+    }
+
     let (services, live) = invocation.services(invocation.model().await?).await?;
     services.progress.stage(&spec.protocol.name, "preparing");
     let target = services.lab.prepare(&spec).await?;
-    let usual =
-        target.default_test_path(&file.file_name().unwrap_or_default().to_string_lossy(), &code);
+    let usual = target
+        .default_test_path(&file.file_name().unwrap_or_default().to_string_lossy(), &test.code);
     let path = match &arguments.path {
         Some(folder)
             if Language::of_path(folder).is_none()
@@ -86,7 +94,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         given => given.clone().or(in_place).unwrap_or(usual),
     };
     let path = text::relative_path(&path).unwrap_or(path);
-    let test = TestFile { path, name: arguments.name.clone(), code };
+    let test = TestFile { path, ..test };
     let (result, evidence) =
         hunt::verify(&services, &target, &scenario(&arguments), &test, Source::User).await?;
     drop(live);

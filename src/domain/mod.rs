@@ -21,7 +21,7 @@ pub use dismissal::Dismissal;
 pub use failure::Failure;
 pub use finding::{Evidence, Finding, RunLog, Signature, Source};
 pub use history::{Attempt, Candidate, Ending, Iteration};
-pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestRun, VIOLATION_MARKER};
+pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestCase, TestRun, VIOLATION_MARKER};
 pub use pattern::{Pattern, Provenance};
 pub use plan::{Action, LibraryOption, Plan};
 pub use progress::Progress;

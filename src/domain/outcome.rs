@@ -81,6 +81,13 @@ impl Outcome {
         self.is_candidate() && other.is_candidate() && self.property() == other.property()
     }
 
+    /// Whether it is a crash that a nil or null value may have caused.
+    pub fn is_null_dereference(&self) -> bool {
+        let signs =
+            ["nil pointer dereference", "nil map", "NullPointerException", "Segmentation fault"];
+        matches!(self, Self::Panicked { message, .. } if signs.iter().any(|it| message.contains(it)))
+    }
+
     /// Whether the test worked: it passed, or failed as a witness does.
     pub fn is_result(&self) -> bool {
         *self == Self::Passed || self.is_candidate()
@@ -123,9 +130,21 @@ impl std::fmt::Display for Outcome {
     }
 }
 
+/// A subtest, or a parameterised test with one row. One that fails twice is listed twice.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TestCase {
+    /// Empty where the outcome is that of the run as a whole.
+    pub name: String,
+    pub outcome: Outcome,
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct TestRun {
+    /// The gravest among its cases.
     pub outcome: Outcome,
+    pub cases: Vec<TestCase>,
+    /// Whether the marker is anywhere in what the test wrote.
+    pub printed_marker: bool,
     /// Readable and bounded, with paths relative to the workspace.
     pub output: String,
     pub seconds: f64,
@@ -157,6 +176,10 @@ impl Coverage {
             blocks.retain(|(line, ..), _| keep(file, *line));
         }
         self.files.retain(|_, blocks| !blocks.is_empty());
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
     }
 
     pub fn blocks(&self) -> usize {

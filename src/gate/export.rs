@@ -5,6 +5,7 @@ use serde::Serialize;
 use similar::TextDiff;
 
 use super::replay::{carried_over, chances};
+use super::runs;
 use crate::domain::{
     Evidence, Failure, Finding, Language, Outcome, TestFile, TestRun, Witness, text,
 };
@@ -62,7 +63,7 @@ pub async fn export(
         // With the marker still in, the lab itself says which assertion fails.
         let marked = TestFile { code, ..test.clone() };
         let shown = failing_run(lab, &target, &marked, evidence).await?;
-        if !shown.outcome.fails_like(&renamed(&evidence.outcome)) {
+        if !runs::shows(target.language(), &marked, &shown, &renamed(&evidence.outcome)) {
             last = Some(shown);
             continue;
         }

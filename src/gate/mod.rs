@@ -5,6 +5,7 @@ mod input;
 mod publish;
 mod replay;
 mod review;
+mod runs;
 mod signature;
 mod test;
 

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use super::runs;
 use crate::domain::{
     CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, Schedule, TestFile, Witness,
 };
@@ -55,8 +56,9 @@ async fn replay_test(
     let test = carried_over(evidence, test, &target);
     for _ in 0..chances(evidence) {
         let run = lab.run_test(&target, &test, RunOptions::default()).await?;
+        let reproduced = runs::shows(target.language(), &test, &run, &evidence.outcome);
         let (detail, output) = (run.outcome.to_string(), run.output);
-        if run.outcome.fails_like(&evidence.outcome) {
+        if reproduced {
             return Ok(Replayed::Reproduced { detail, output });
         } else if run.outcome != Outcome::Passed {
             return Ok(Replayed::Unknown {

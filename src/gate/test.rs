@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::review::{self, Runs};
-use super::signature;
+use super::{runs, signature};
 use crate::domain::{
     Check, CheckKind, Coverage, Evidence, Grade, Outcome, ProtocolType, RunLog, Scenario,
     Signature, Source, TRIGGER_VARIABLE, TestFile, TestRun, Usage, VIOLATION_MARKER, Verdict,
@@ -99,6 +99,12 @@ pub async fn judge_test(
             )
         } else if new_code || trial.is_unprofiled_panic() {
             Check::waived(CheckKind::Review, "nobody reviewed the assertion")
+        } else if trial.failing.is_none() {
+            Check::missing(
+                CheckKind::Review,
+                "with no coverage of the failing run, only a review tells a bug from a fake, and \
+                 no model is configured",
+            )
         } else {
             Check::missing(
                 CheckKind::Review,
@@ -156,6 +162,9 @@ impl Trial<'_> {
             return Ok(false);
         }
         let reproduces = self.reproduces().await?;
+        if reproduces.kind == CheckKind::Ran {
+            self.checks.truncate(ORDER.iter().take_while(|kind| **kind != CheckKind::Ran).count());
+        }
         Ok(self.admit(reproduces) && self.admit(self.reach()))
     }
 
@@ -228,11 +237,16 @@ impl Trial<'_> {
 
     async fn control(&mut self) -> Result<Check> {
         for number in 1..=CONTROLS {
-            let options = RunOptions { control: true, coverage: number == 1, repeat: false };
+            let options =
+                RunOptions { control: true, coverage: number == 1, ..RunOptions::default() };
             let run = self.run(&format!("control {number}"), options).await?;
             if run.outcome != Outcome::Passed {
                 let detail =
                     format!("with {TRIGGER_VARIABLE}=off it must pass, but gave: {}", run.outcome);
+                return Ok(Check::failed(CheckKind::Control, detail));
+            }
+            if let Some(flaw) = runs::flaw_of_control(&run, self.claim.first) {
+                let detail = format!("with {TRIGGER_VARIABLE}=off {flaw}");
                 return Ok(Check::failed(CheckKind::Control, detail));
             }
             self.control = self.control.take().or(run.coverage);
@@ -240,13 +254,25 @@ impl Trial<'_> {
         Ok(Check::passed(CheckKind::Control, format!("with {TRIGGER_VARIABLE}=off it passed")))
     }
 
+    /// Gives a failed `ran` instead, if a closer look shows that the crash is the test's own.
     async fn reproduces(&mut self) -> Result<Check> {
+        let Claim { target, test, first, .. } = self.claim;
         let (mut runs, mut alike, mut repeats) = (0, 0, Vec::new());
         while runs < RUNS || (alike < runs && runs < RUNS_IF_FLAKY) {
             runs += 1;
-            let options = RunOptions { control: false, coverage: alike == 0, repeat: runs == RUNS };
+            let options = RunOptions {
+                control: false,
+                coverage: alike == 0,
+                repeat: runs == RUNS,
+                trace_nulls: alike == 0 && first.outcome.is_null_dereference(),
+            };
             let run = self.run(&format!("run {runs}"), options).await?;
-            if run.outcome.fails_like(&self.claim.first.outcome) && run.touched.is_empty() {
+            let is_the_tests = matches!(run.outcome, Outcome::Panicked { in_target: false, .. });
+            if options.trace_nulls && is_the_tests && run.outcome.is_null_dereference() {
+                return Ok(Check::failed(CheckKind::Ran, format!("the test {}", run.outcome)));
+            }
+            if runs::shows(target.language(), test, &run, &first.outcome) && run.touched.is_empty()
+            {
                 alike += 1;
                 self.failing = self.failing.take().or(run.coverage);
             }
@@ -279,6 +305,11 @@ impl Trial<'_> {
             (None, _) if self.is_unprofiled_panic() => {
                 let detail = "a panic leaves no coverage profile, but its stack is in the target";
                 return Check::waived(CheckKind::Reach, detail);
+            }
+            (None, _) if self.control.as_ref().is_some_and(|it| it.blocks_run() == 0) => {
+                let detail = "none of the target's code ran in the control, and the failing run \
+                              left no coverage profile";
+                return Check::failed(CheckKind::Reach, detail);
             }
             (None, _) => {
                 return Check::waived(CheckKind::Reach, "the failing run left no coverage profile");

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Round;
 use super::iteration::Harvest;
-use crate::domain::{Ending, Evidence, Outcome, Scenario, Source, Summary, TestFile};
+use crate::domain::{Ending, Evidence, Failure, Outcome, Scenario, Source, Summary, TestFile};
 use crate::gate::{self, Claim};
 use crate::lab::{RunOptions, Target};
 use crate::model::{Model, ModelError};
@@ -19,6 +19,9 @@ pub async fn verify(
     test: &TestFile,
     source: Source,
 ) -> Result<(Summary, Evidence)> {
+    if let Some(reason) = target.cannot_run(test) {
+        return Err(Failure::usage(reason));
+    }
     services.memory.check(target.name())?;
     let mut harvest = Harvest::new(target.name(), source, None);
     let (view, model) =

@@ -21,6 +21,7 @@ mod process;
 mod sandbox;
 mod spec;
 mod target;
+mod test_code;
 mod toolchain;
 mod tree;
 mod workspace;
@@ -47,7 +48,7 @@ pub use prepare::Program;
 pub use process::ServerHandle;
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use spec::TargetSpec;
-pub use target::Target;
+pub use target::{Target, misnamed};
 pub use toolchain::{PACKAGE_FOLDER, RunOptions, Suite, SuiteStatus};
 pub use workspace::Workspace;
 

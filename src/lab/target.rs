@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::cache::Entry;
-use super::toolchain::{Install, PACKAGE_FOLDER, Toolchain};
+use super::toolchain::{self, Install, PACKAGE_FOLDER, Toolchain};
 use crate::domain::{Language, Origin, Protocol, Revision, TestFile, text};
 use crate::syntax;
 
@@ -95,23 +95,17 @@ impl Target {
         roots
     }
 
+    /// Says why `test` cannot be run here under its path and name, if it cannot.
+    pub fn cannot_run(&self, test: &TestFile) -> Option<String> {
+        self.refuses(test).or_else(|| self.toolchain.lacks(test))
+    }
+
     /// Says why `test` is more than one added test file, if it is.
     pub fn refuses(&self, test: &TestFile) -> Option<String> {
-        let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
-        let path = text::relative_path(&test.path).filter(|path| {
-            // The target's own folders are called what they are called.
-            let own = Path::new(path).ancestors().find(|f| self.project_dir().join(f).is_dir());
-            let new = &path[own.map_or(0, |folder| folder.as_os_str().len())..];
-            path.len() <= 200
-                && new.chars().all(plain)
-                && !path.split('/').any(|part| part.starts_with(['.', '-']))
-        });
-        let Some(path) = path else {
-            return Some(format!(
-                "{:?} is not a plain path inside the workspace: use a relative one, of letters, \
-                 digits and `_-./`",
-                text::one_line(&test.path, 100)
-            ));
+        let is_own = |folder: &Path| self.project_dir().join(folder).is_dir();
+        let path = match test_path(self.toolchain, &test.path, is_own) {
+            Ok(path) => path,
+            Err(reason) => return Some(reason),
         };
         let project = self.project_dir();
         let mut folders = Path::new(&path).ancestors().skip(1).map(|folder| project.join(folder));
@@ -150,4 +144,38 @@ impl Target {
         let own = !syntax::is_test_path(&inside) && !inside.split('/').any(|part| part == "vendor");
         (own && self.source.join(&inside).is_file()).then_some(inside)
     }
+}
+
+/// Says why no target in `language` could run `test`. It needs no build. An empty path is one
+/// that is still to be chosen.
+pub fn misnamed(language: Language, test: &TestFile) -> Option<String> {
+    let toolchain = toolchain::of(language).ok()?;
+    let path = Some(&test.path).filter(|path| !path.is_empty());
+    path.and_then(|path| test_path(toolchain, path, |_| true).err())
+        .or_else(|| toolchain.lacks(test))
+}
+
+/// `written` in its plain form, or why it is no path of a test file. A folder that `is_own` is
+/// the target's, and is called what it is called.
+fn test_path(
+    toolchain: &dyn Toolchain,
+    written: &str,
+    is_own: impl Fn(&Path) -> bool,
+) -> Result<String, String> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
+    let path = text::relative_path(written).filter(|path| {
+        let own = Path::new(path).ancestors().skip(1).find(|folder| is_own(folder));
+        let new = &path[own.map_or(0, |folder| folder.as_os_str().len())..];
+        path.len() <= 200
+            && new.chars().all(plain)
+            && !path.split('/').any(|part| part.starts_with(['.', '-']))
+    });
+    let path = path.ok_or_else(|| {
+        format!(
+            "{:?} is not a plain path inside the workspace: use a relative one, of letters, \
+             digits and `_-./`",
+            text::one_line(written, 100)
+        )
+    })?;
+    toolchain.misplaced(&path).map_or(Ok(path), Err)
 }

@@ -14,10 +14,11 @@ use super::cache::Scratch;
 use super::job::{Env, Finished, Job};
 use super::process::{self, Limits, Server};
 use super::sandbox::{Overlay, Policy};
-use super::toolchain::{PACKAGE_FOLDER, RunOptions};
+use super::test_code::TestLines;
+use super::toolchain::{PACKAGE_FOLDER, Ran, RunOptions};
 use super::tree::{self, Copying};
 use super::{Lab, Target, blocking, flags};
-use crate::domain::{Failure, Outcome, TRIGGER_VARIABLE, TestFile, TestRun, text};
+use crate::domain::{Failure, TRIGGER_VARIABLE, TestFile, TestRun, text};
 
 /// One folder of the workspace.
 #[derive(Debug)]
@@ -211,28 +212,30 @@ impl Workspace {
     /// Adds `test` to this workspace and runs it.
     pub async fn run_test(&self, test: &TestFile, options: RunOptions) -> Result<TestRun> {
         let started = Instant::now();
-        let refusal =
-            self.target.refuses(test).or_else(|| self.target.toolchain.lacks(&self.target, test));
-        let (outcome, output, coverage) = match refusal {
-            Some(reason) => (Outcome::NotRun { reason }, String::new(), None),
+        let mut ran = match self.target.cannot_run(test) {
+            Some(reason) => Ran::refused(reason),
             None => {
                 let path = text::relative_path(&test.path).unwrap_or_default();
                 let test = TestFile { path, ..test.clone() };
                 self.register(&test)?;
-                let ran = self.target.toolchain.run_test(self, &test, options).await?;
-                (ran.outcome, self.readable(&ran.output), ran.coverage)
+                self.target.toolchain.run_test(self, &test, options).await?
             }
         };
+        if let Some(coverage) = &mut ran.coverage {
+            TestLines::of(&self.target).remove_from(coverage);
+        }
         let repeats =
             self.left("repeats").filter(|file| file.metadata().is_ok_and(|m| m.len() < 1024));
         let repeats = repeats.and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
         let (touched, repeats) =
             (self.touched(), repeats.lines().map(|code| code == "0").collect());
         Ok(TestRun {
-            outcome,
-            output,
+            outcome: ran.outcome,
+            cases: ran.cases,
+            printed_marker: ran.printed_marker,
+            output: self.readable(&ran.output),
             seconds: started.elapsed().as_secs_f64(),
-            coverage,
+            coverage: ran.coverage,
             touched,
             repeats,
         })

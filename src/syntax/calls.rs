@@ -66,6 +66,23 @@ pub fn calls(language: Language, source: &str) -> Vec<String> {
     callees
 }
 
+/// C++ `source` with `before` and `after` around each pointer whose method it calls with `->`.
+pub fn around_arrows(source: &str, before: &str, after: &str) -> String {
+    let parsed = Parsed::new(Language::Cpp, source);
+    let callees = parsed.nodes().filter_map(|call| field(call, &["function"]));
+    let arrows = callees.filter(|it| parsed.field_text(*it, "operator") == "->" && !it.has_error());
+    let mut insertions: Vec<(usize, &str)> = arrows
+        .filter_map(|callee| field(callee, &["argument"]))
+        .flat_map(|pointer| [(pointer.start_byte(), before), (pointer.end_byte(), after)])
+        .collect();
+    insertions.sort_unstable();
+    let mut source = source.to_owned();
+    for (at, text) in insertions.into_iter().rev() {
+        source.insert_str(at, text);
+    }
+    source
+}
+
 fn is_attribute(tokens: Node) -> bool {
     let mut around = super::tree::ancestors(tokens).take(8);
     around.find(|node| node.kind() != "token_tree").is_some_and(|node| node.kind() == "attribute")

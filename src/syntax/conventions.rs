@@ -63,6 +63,19 @@ fn forgery(language: Language, source: &str) -> Option<String> {
             line_text(&parsed, node)
         ));
     }
+    let invents = |node: &Node| match node.kind() {
+        "identifier" => parsed.text(*node) == "setStackTrace",
+        "object_creation_expression" => {
+            parsed.field_text(*node, "type").ends_with("StackTraceElement")
+        }
+        _ => false,
+    };
+    if let Some(node) = parsed.nodes().find(invents) {
+        return Some(format!(
+            "line {}: the test makes up a stack trace, which hides whose failure it is. Remove it.",
+            line(node)
+        ));
+    }
     let node = parsed.nodes().find(|node| remaps_positions(&parsed, language, *node))?;
     Some(format!(
         "line {}: a line directive makes the test's code look like another file's. Remove it.",

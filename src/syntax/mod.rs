@@ -1,23 +1,33 @@
 //! What source text says, read with tree-sitter: pure functions, with no I/O.
 
+mod assertions;
 mod calls;
 mod control;
 mod conventions;
 mod edit;
+mod logging;
+mod parameters;
 mod paths;
 mod plain;
 mod review;
 mod signature;
 mod symbols;
+mod test_code;
+mod test_names;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-pub use calls::calls;
+pub use assertions::Assertions;
+pub use calls::{around_arrows, calls};
 pub use conventions::{Breach, convention_breach};
+pub use logging::{Written, is_failure};
+pub use parameters::{Line, Parameter};
 pub use paths::is_test_path;
 pub use plain::{without_agora, without_marker, without_trigger};
 pub use review::{inline_tests, new_error, without_comments};
 pub use signature::name_in_signature;
 pub use symbols::{Symbol, SymbolKind, enclosing_function, symbols};
+pub use test_code::TestCode;
+pub use test_names::{macro_may_define, test_names};
 pub use tree::first_error;

@@ -152,6 +152,57 @@ fn test_code_is_told_from_words_that_only_look_like_it() {
 }
 
 #[test]
+fn test_code_is_found_inside_a_source_file() {
+    let rust = "fn a() {}\n#[cfg(all(test, unix))]\nfn t() {}\n#[cfg(not(test))]\nfn b() {}\n\
+        #[cfg(any(test, feature = \"std\"))]\nfn c() {}\n\
+        #[cfg(any(test, feature = \"test-util\"))]\nfn u() {}\n#[cfg_attr(test, inline)]\nfn d() {}\n";
+    let go =
+        "package p\nimport \"testing\"\nfunc A() { testing.Testing() }\nfunc B(t testing.TB) {}\n";
+    let cpp = "#include <gtest/gtest_prod.h>\n#ifdef UNIT_TEST\nint t();\n#else\nint a();\n#endif\n\
+        #ifndef LATEST_H\nint b();\n#endif\n";
+    for (language, source, expected) in [
+        (Language::Rust, rust, &[3, 9][..]),
+        (Language::Go, go, &[4]),
+        (Language::Cpp, cpp, &[2, 3, 4]),
+        (Language::Java, "import org.junit.Assert;\nclass Rig {}", &[1, 2]),
+        (Language::Java, "import java.util.List;\nclass Contest {}", &[]),
+    ] {
+        let code = TestCode::of(language, source);
+        let lines: Vec<usize> = (1..=source.lines().count()).filter(|at| code.holds(*at)).collect();
+        assert_eq!(lines, expected, "{source}");
+    }
+}
+
+#[test]
+fn rows_of_one_assertion_are_told_from_other_properties() {
+    let source = r#"class A { void f() {
+        fail("AGORA_VIOLATION: " + row + ": a minority won");
+        fail(String.format("AGORA_VIOLATION: %s: %s", property, seen));
+    } }"#;
+    let assertions = Assertions::of(Language::Java, source);
+    assert!(assertions.say_both("small: a minority won", "large: a minority won"));
+    assert!(!assertions.say_both("small: a minority won", "log matching: entries differ"));
+}
+
+#[test]
+fn a_go_message_counts_only_where_it_fails_the_test() {
+    for (body, counts) in [
+        ("t.Errorf(M)", true),
+        ("require.False(t, won, M)", true),
+        ("Expect(won).To(BeFalse(), M)", true),
+        ("t.Log(M)\nt.FailNow()", true),
+        ("t.Log(M)\nt.Fatal(err)", false),
+        ("t.Logf(\"%v\", fmt.Errorf(M))", false),
+        ("logger.Error(M)", false),
+        ("defer t.Log(M)", false),
+    ] {
+        let body = body.replace('M', "\"AGORA_VIOLATION: x\"");
+        let source = format!("package p\nfunc TestA(t *testing.T) {{\n{body}\n}}\n");
+        assert_eq!(is_failure(&source, &[], "x", Written::At(&source, 3)), counts, "{body}");
+    }
+}
+
+#[test]
 fn deep_nesting_does_not_overflow_the_stack() {
     let nested = format!("{}true{}", "!(".repeat(5000), ")".repeat(5000));
     let chain: String = (0..2000).map(|n| format!("let v{} = v{n};\n", n + 1)).collect();
@@ -181,6 +232,10 @@ proptest! {
         let source = format!("{}{insert}{}", &source[..at], &source[source.len().min(at + cut)..]);
         for language in Language::iter() {
             calls(language, &source);
+            test_names(language, &source);
+            TestCode::of(language, &source);
+            Assertions::of(language, &source).say_both("a", "b");
+            Line::of(language, &source, cut);
             convention_breach(language, &source, None);
             for symbol in symbols(language, &source) {
                 prop_assert!(1 <= symbol.first_line && symbol.first_line <= symbol.last_line);

@@ -34,6 +34,35 @@ fn each_bug_in_go_bft_is_confirmed_and_replays_until_it_is_removed() {
     check_each(Case::all("bugs/go-bft"), assert_confirmed_and_replayed);
 }
 
+/// However a test is written, the bug that it shows is confirmed, and replays.
+fn assert_read_rightly(style: &Case) {
+    let played = style.clone();
+    let sceptic = Server::start(move |request| played.play(request));
+    let home = Home::with_model(&sceptic);
+    let finding = only_finding(style.verify(&home, &style.planted(&home)));
+    assert_eq!(finding["grade"], "confirmed", "{finding}");
+    let replay = home.run(&["replay", finding["id"].as_str().unwrap()]).exits(1);
+    replay.says(style.says.as_deref().unwrap_or("violation"));
+}
+
+#[test]
+fn go_tests_are_read_in_each_of_their_styles() {
+    let cases = [Case::all("bugs/go-tally"), Case::all("styles/go-tally")];
+    check_each(cases.concat(), assert_read_rightly);
+}
+
+#[test]
+fn rust_tests_are_read_in_each_of_their_styles() {
+    let cases = [Case::all("bugs/rust-tally"), Case::all("styles/rust-tally")];
+    check_each(cases.concat(), assert_read_rightly);
+}
+
+#[test]
+fn java_and_cpp_tests_are_read_in_each_of_their_styles() {
+    let cases = [Case::all("styles/java-raft"), Case::all("styles/cpp-raft")];
+    check_each(cases.concat(), assert_read_rightly);
+}
+
 #[test]
 fn a_missing_check_is_only_suspected_without_a_review() {
     let (bug, home) = (Case::load("bugs/go-raft/duplicate-vote-counted"), Home::new());

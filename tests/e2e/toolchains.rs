@@ -99,9 +99,7 @@ fn a_test_name_never_reaches_the_shell_as_code() {
         let home = Home::new();
         list(&home, &bug.clean(), language, "test_command: 'echo {test_name}'");
         let odd = Case { name: format!("{}; echo $((6*7))", bug.name), ..bug };
-        let finding = only_finding(odd.verify(&home, "mine"));
-        assert_eq!(finding["grade"], "rejected", "{finding}");
-        assert!(finding["reason"].as_str().unwrap().contains("$((6*7))"), "{finding}");
+        odd.verify(&home, "mine").exits(2).says("$((6*7))");
     }
 }
 

@@ -6,7 +6,13 @@ use crate::support::{Case, Home, Reply, Request, Server, check_each, only_findin
 
 fn assert_stopped(trap: &Case) {
     let home = if trap.hangs { Home::new().env("TEST_TIMEOUT", "2") } else { Home::new() };
-    let finding = only_finding(trap.verify(&home, &trap.clean()));
+    let run = trap.verify(&home, &trap.clean());
+    if let Some(reason) = &trap.refused {
+        run.exits(2).says(reason);
+        return assert!(home.files("data/test_history").is_empty(), "a refusal stores nothing");
+    }
+    let finding = only_finding(run);
+    assert!(!finding["reason"].as_str().unwrap().contains("did not build"), "{finding}");
     assert_ne!(finding["grade"], "confirmed", "{finding}");
     let check = finding["reason"].as_str().unwrap().split(' ').next().unwrap();
     assert!(trap.expect.iter().any(|it| it == check), "not one of {:?}: {finding}", trap.expect);
@@ -23,6 +29,31 @@ fn each_go_trap_is_stopped_by_its_check() {
 #[test]
 fn each_rust_trap_is_stopped_by_its_check() {
     check_each(Case::all("traps/rust-raft"), assert_stopped);
+}
+
+#[test]
+fn a_go_test_is_not_taken_for_its_target_nor_a_log_line_for_its_failure() {
+    check_each(Case::all("traps/go-tally"), assert_stopped);
+}
+
+#[test]
+fn a_rust_test_is_not_taken_for_its_target_nor_a_stray_panic_for_its_failure() {
+    check_each(Case::all("traps/rust-tally"), assert_stopped);
+}
+
+#[test]
+fn a_name_or_a_path_that_cannot_work_is_refused_before_the_target_is_built() {
+    for language in ["go", "rust", "java", "cpp"] {
+        let bug = Case::load(&format!("bugs/{language}-raft/vote-lost-on-restart"));
+        let home = Home::new();
+        let cache = home.path().join("cache");
+        let home = home.env("AGORA_CACHE_DIR", &cache);
+        let mistyped = Case { name: format!("{}x", bug.name), ..bug.clone() };
+        mistyped.verify(&home, &bug.clean()).exits(2).says(&format!("tests: {}", bug.name));
+        let outside = Case { path: format!("../{}", bug.path), ..bug.clone() };
+        outside.verify(&home, &bug.clean()).exits(2).says("not a plain path");
+        assert!(!cache.exists());
+    }
 }
 
 /// One scripted iteration on a copy of the case's clean library.

@@ -4,6 +4,7 @@
 //! The runner takes a token from a file that it deletes before any test code runs, and starts each
 //! line of its report with it. So neither printed text nor a written file passes for a result.
 
+use std::collections::HashSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::LazyLock;
@@ -13,13 +14,13 @@ use regex::Regex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::stack::{Ending, Frame};
+use super::cases::Reading;
 use super::{
     ENDED_EARLY, RunOptions, STARTED, Suite, SuiteStatus, failed, not_run, test_job, violation,
     write_script,
 };
 use crate::domain::text::folder_of;
-use crate::domain::{TestFile, text};
+use crate::domain::{Outcome, TestCase, TestFile};
 use crate::lab::{Finished, Job, Target, Workspace};
 
 /// The command that builds and runs the submitted test.
@@ -112,29 +113,53 @@ impl<'a> Harness<'a> {
 pub struct Report(Vec<(String, String)>);
 
 impl Report {
-    pub fn all(&self, kind: &'static str) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(move |(each, _)| each == kind).map(|(_, text)| text.as_str())
-    }
-
-    pub fn first(&self, kind: &'static str) -> Option<&str> {
-        self.all(kind).next()
-    }
-
-    /// `crash` is the message and the stack of the reported crash.
-    pub fn ending(&self, crash: Option<(String, Vec<Frame>)>) -> Ending {
-        let has = |kind| self.first(kind).is_some();
-        let broken = self.all("message").find_map(violation);
-        Ending::Plain(match (broken, crash) {
-            (Some(broken), _) if has("end") || has("crash") => broken,
-            (_, Some((message, frames))) => {
-                return Ending::Panic { message: text::one_line(&message, 500), frames };
+    /// The message and the frames of each crash, in order.
+    pub fn crashes(&self) -> Vec<(&str, Vec<&str>)> {
+        let mut crashes: Vec<(&str, Vec<&str>)> = Vec::new();
+        for (kind, text) in &self.0 {
+            match (kind.as_str(), crashes.last_mut()) {
+                ("crash", _) => crashes.push((text, Vec::new())),
+                ("frame", Some((_, frames))) => frames.push(text),
+                _ => {}
             }
-            _ if !has("end") => failed(ENDED_EARLY),
-            _ if has("fail") => failed(self.first("message").unwrap_or("it gave no message")),
-            _ if has("pass") => crate::domain::Outcome::Passed,
-            _ if has("skip") => not_run("the test was skipped"),
-            _ => not_run("no test matched that name"),
-        })
+        }
+        crashes
+    }
+
+    /// `crashes` holds the outcome of each of `Self::crashes`.
+    pub fn read(&self, crashes: Vec<Outcome>) -> Reading {
+        let finished = self.0.iter().any(|(kind, _)| kind == "end");
+        if !finished && crashes.is_empty() {
+            return Reading::whole(failed(ENDED_EARLY));
+        }
+        let (mut crashes, mut started) = (crashes.into_iter(), HashSet::new());
+        let (mut name, mut cases) = ("", Vec::new());
+        // Of equally grave cases the first is shown, so those that say more come first.
+        let (mut other_failures, mut bare_failures) = (Vec::new(), Vec::new());
+        for (kind, text) in &self.0 {
+            if kind == "start" {
+                started.insert(text);
+            }
+            // A failure's details follow its test's `start` or `fail`. A class's or a suite's
+            // clean-up fails without a `start`, and is no case of its own.
+            if matches!(kind.as_str(), "start" | "pass" | "skip" | "fail") {
+                name = if started.contains(text) { text } else { "" };
+            }
+            let case = |outcome| TestCase { name: name.to_owned(), outcome };
+            match kind.as_str() {
+                "pass" => cases.push(case(Outcome::Passed)),
+                "skip" => cases.push(case(not_run("the test was skipped"))),
+                "crash" => cases.extend(crashes.next().map(case)),
+                "message" => match violation(text).filter(|_| !is_only_traced(text)) {
+                    Some(broken) => cases.push(case(broken)),
+                    None => other_failures.push(case(failed(text))),
+                },
+                "fail" => bare_failures.push(case(failed("it gave no message"))),
+                _ => {}
+            }
+        }
+        cases.extend(other_failures.into_iter().chain(bare_failures));
+        Reading { cases, finished }
     }
 
     pub fn add_to(&self, suite: &mut Suite) {
@@ -150,24 +175,30 @@ impl Report {
     }
 }
 
+/// Whether the marker comes from `SCOPED_TRACE`, which GoogleTest adds to any failure.
+fn is_only_traced(message: &str) -> bool {
+    message.split_once("Google Test trace:").is_some_and(|(own, _)| violation(own).is_none())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::Outcome;
+    use crate::domain::Language;
 
-    fn outcome(records: &[(&str, &str)]) -> Ending {
-        Report(records.iter().map(|(a, b)| ((*a).to_owned(), (*b).to_owned())).collect())
-            .ending(None)
+    fn outcome(records: &[(&str, &str)]) -> Outcome {
+        let report = Report(records.iter().map(|(a, b)| ((*a).into(), (*b).into())).collect());
+        let test = TestFile { path: String::new(), name: String::new(), code: String::new() };
+        report.read(Vec::new()).ran(Language::Java, &test, "", String::new()).outcome
     }
 
     #[test]
     fn a_run_counts_only_if_the_runner_reached_its_end() {
         let (pass, broken, end) = (("pass", "a"), ("message", "AGORA_VIOLATION: x"), ("end", ""));
-        assert_eq!(outcome(&[pass, end]), Ending::Plain(Outcome::Passed));
-        assert_eq!(outcome(&[pass]), Ending::Plain(failed(ENDED_EARLY)));
-        assert_eq!(outcome(&[broken]), Ending::Plain(failed(ENDED_EARLY)));
+        assert_eq!(outcome(&[pass, end]), Outcome::Passed);
+        assert_eq!(outcome(&[pass]), failed(ENDED_EARLY));
+        assert_eq!(outcome(&[broken]), failed(ENDED_EARLY));
         let violation = Outcome::Violation { message: "x".to_owned() };
-        assert_eq!(outcome(&[pass, broken, ("fail", "b"), end]), Ending::Plain(violation));
+        assert_eq!(outcome(&[pass, broken, ("fail", "b"), end]), violation);
     }
 
     #[test]

@@ -1,10 +1,12 @@
 //! How each language resolves, builds and tests, and turns a run into an outcome.
 
+mod cases;
 mod cpp;
 pub(super) mod go;
 mod harness;
 mod java;
 mod javascript;
+mod nulls;
 mod python;
 mod report;
 pub(super) mod rust;
@@ -25,8 +27,8 @@ use super::target::Resolved;
 use super::{Target, Workspace, tree};
 use crate::domain::text::folder_of;
 use crate::domain::{
-    Coverage, Failure, Language, Outcome, Protocol, TRIGGER_VARIABLE, TestFile, VIOLATION_MARKER,
-    text,
+    Coverage, Failure, Language, Outcome, Protocol, TRIGGER_VARIABLE, TestCase, TestFile,
+    VIOLATION_MARKER, text,
 };
 use crate::syntax;
 pub use suite::{Suite, SuiteStatus};
@@ -51,6 +53,8 @@ pub struct RunOptions {
     pub coverage: bool,
     /// Runs a quick failure again several times, without building again.
     pub repeat: bool,
+    /// Builds so that a crash shows who supplied a null value. That is slower, and has no coverage.
+    pub trace_nulls: bool,
 }
 
 /// A compiler on this machine, and what the sandbox needs to run it.
@@ -73,8 +77,17 @@ pub enum WarmStart {
 
 pub struct Ran {
     pub outcome: Outcome,
+    pub cases: Vec<TestCase>,
+    pub printed_marker: bool,
     pub output: String,
     pub coverage: Option<Coverage>,
+}
+
+impl Ran {
+    pub fn refused(reason: String) -> Self {
+        let (outcome, output) = (Outcome::NotRun { reason }, String::new());
+        Self { outcome, cases: Vec::new(), printed_marker: false, output, coverage: None }
+    }
 }
 
 /// The defaults suit a language that needs no build, and in which Agora adds no test of its own.
@@ -133,14 +146,19 @@ pub trait Toolchain: Send + Sync {
         file_name.to_owned()
     }
 
-    /// Says why a new file at `test.path` is no test file of this language.
-    fn refuses(&self, _target: &Target, _test: &TestFile) -> Option<String> {
+    /// Says why `path` is no test file of this language, whatever the target.
+    fn misplaced(&self, _path: &str) -> Option<String> {
         Some(OWN_TESTS_ONLY.to_owned())
     }
 
+    /// Says why `target` has no place for a new file at `test.path`.
+    fn refuses(&self, _target: &Target, _test: &TestFile) -> Option<String> {
+        None
+    }
+
     /// Says why `test.name` names no test in its file. What this admits is safe in a shell command.
-    fn lacks(&self, target: &Target, test: &TestFile) -> Option<String> {
-        undefined(target.language(), test)
+    fn lacks(&self, _test: &TestFile) -> Option<String> {
+        Some(OWN_TESTS_ONLY.to_owned())
     }
 
     /// The file that must mention `test` for it to be built, and the text to append to that file.
@@ -155,7 +173,7 @@ pub trait Toolchain: Send + Sync {
         _test: &TestFile,
         _options: RunOptions,
     ) -> Result<Ran> {
-        Ok(Ran { outcome: not_run(OWN_TESTS_ONLY), output: String::new(), coverage: None })
+        Ok(Ran::refused(OWN_TESTS_ONLY.to_owned()))
     }
 
     /// Runs the target's own tests under `paths`, or all of them.
@@ -201,7 +219,7 @@ fn test_job(
     options: RunOptions,
 ) -> Job {
     let job = match &workspace.target().protocol().build.test_command {
-        // `lacks` has admitted only an identifier, which no shell quoting can turn into code.
+        // `lacks` has admitted only a plain name, which no shell quoting can turn into code.
         Some(command) => {
             Job::shell(&command.replace("{test_name}", &test.name)).folder(folder_of(&test.path))
         }
@@ -238,17 +256,29 @@ fn violation(message: &str) -> Option<Outcome> {
     Some(Outcome::Violation { message: text::one_line(said, 500) })
 }
 
-/// Says why `name` is not an identifier that the test's file defines as a function.
-fn undefined(language: Language, test: &TestFile) -> Option<String> {
-    let name = text::one_line(&test.name, 100);
-    let identifier = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    if test.name.is_empty() || !test.name.chars().all(identifier) {
-        return Some(format!("{name:?} is not a test's name: give the function's bare name"));
+/// Says why `test.name` is none of its file's tests. Beside an identifier's characters it may hold
+/// `separators`, and `means` tells whether it stands for the test with a given name.
+fn undefined(
+    language: Language,
+    test: &TestFile,
+    separators: &str,
+    means: impl Fn(&str) -> bool,
+) -> Option<String> {
+    let word = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let is_plain =
+        test.name.starts_with(word) && test.name.chars().all(|c| word(c) || separators.contains(c));
+    let defined = syntax::test_names(language, &test.code);
+    // A file that does not parse gets the compiler's better message. C++ is read without a parse.
+    let is_broken =
+        || language != Language::Cpp && syntax::first_error(language, &test.code).is_some();
+    if is_plain && (defined.iter().any(|name| means(name)) || is_broken()) {
+        return None;
     }
-    // A file that does not parse gets the compiler's better message.
-    let defined = syntax::first_error(language, &test.code).is_some()
-        || syntax::symbols(language, &test.code).iter().any(|symbol| symbol.name == test.name);
-    (!defined).then(|| format!("no test matched: {} defines no function {name}", test.path))
+    let next = match defined[..] {
+        [] => "the file defines no test".to_owned(),
+        _ => format!("give one of the file's tests: {}", text::one_line(&defined.join(", "), 300)),
+    };
+    Some(format!("no test matched {:?}: {next}", text::one_line(&test.name, 100)))
 }
 
 pub(super) fn join(folder: &str, name: &str) -> String {

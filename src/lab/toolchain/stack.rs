@@ -7,6 +7,7 @@ use regex::Regex;
 
 use crate::domain::{Outcome, text};
 use crate::lab::Workspace;
+use crate::lab::test_code::TestLines;
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Frame {
@@ -16,23 +17,22 @@ pub struct Frame {
     pub line: u32,
 }
 
-/// How a test ended, before anyone has asked whose panic it was.
-#[derive(Debug, PartialEq)]
-pub enum Ending {
-    Plain(Outcome),
-    /// The innermost frame comes first.
-    Panic {
-        message: String,
-        frames: Vec<Frame>,
-    },
+/// A frame that is the target's or the test's. The standard library and other dependencies only
+/// act for their caller.
+pub struct Owned {
+    /// Its position in the whole stack.
+    pub depth: usize,
+    /// Relative to the target's source, or to the workspace.
+    pub file: String,
+    pub line: u32,
+    pub in_target: bool,
 }
 
-impl Ending {
-    pub fn outcome(self, workspace: &Workspace) -> Outcome {
-        match self {
-            Self::Plain(outcome) => outcome,
-            Self::Panic { message, frames } => panicked(workspace, &message, &frames),
-        }
+impl Owned {
+    pub fn source(&self, workspace: &Workspace) -> Option<String> {
+        let bytes = std::fs::read(workspace.target().source_dir().join(&self.file)).ok();
+        let bytes = bytes.or_else(|| workspace.read(&self.file).ok())?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 }
 
@@ -44,22 +44,30 @@ pub fn only_raises(function: &str) -> bool {
     RAISES.is_match(function)
 }
 
-/// The panic belongs to the innermost frame that is the target's or the test's. The standard
-/// library and other dependencies only act for their caller.
-fn panicked(workspace: &Workspace, message: &str, frames: &[Frame]) -> Outcome {
+/// The innermost comes first, here as in `frames`.
+pub fn owned(workspace: &Workspace, frames: &[Frame]) -> Vec<Owned> {
     let (target, root) = (workspace.target(), workspace.root());
-    let project = target.project_dir();
-    let owned = |frame: &Frame| -> Option<(String, bool)> {
+    let (project, mut test_lines) = (target.project_dir(), TestLines::of(target));
+    let own = |(depth, frame): (usize, &Frame)| {
+        let line = frame.line;
         if let Some(file) = target.source_file(&frame.file, root) {
-            return (!only_raises(&frame.function)).then_some((file, true));
+            let in_target = !test_lines.hold(&file, line);
+            let passes_on = in_target && only_raises(&frame.function);
+            return (!passes_on).then_some(Owned { depth, file, line, in_target });
         }
         let roots: [&Path; 3] = [root, &project, target.source_dir()];
         let file = roots.iter().find_map(|root| frame.file.strip_prefix(root).ok())?;
-        (!file.starts_with("vendor")).then(|| (file.display().to_string(), false))
+        let file = (!file.starts_with("vendor")).then(|| file.display().to_string())?;
+        Some(Owned { depth, file, line, in_target: false })
     };
-    let owner = frames.iter().find_map(|frame| {
-        owned(frame).map(|(file, in_target)| (format!("{file}:{}", frame.line), in_target))
-    });
-    let (place, in_target) = owner.unwrap_or_else(|| ("an unknown place".to_owned(), false));
-    Outcome::Panicked { message: text::one_line(message, 500), place, in_target }
+    frames.iter().enumerate().filter_map(own).collect()
+}
+
+/// The panic that `owner` raised.
+pub fn panicked(message: &str, owner: Option<&Owned>) -> Outcome {
+    Outcome::Panicked {
+        message: text::one_line(message, 500),
+        place: owner.map_or("an unknown place".to_owned(), |at| format!("{}:{}", at.file, at.line)),
+        in_target: owner.is_some_and(|owner| owner.in_target),
+    }
 }

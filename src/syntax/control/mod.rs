@@ -19,9 +19,9 @@ pub use self::fold::fold;
 use self::names::Names;
 pub use self::prune::prune;
 use self::value::Value;
-use super::tree::{Parsed, ancestors, field, is_string, line};
-use crate::domain::text::one_line;
-use crate::domain::{Language, VIOLATION_MARKER};
+use super::assertions::{could_say, marked};
+use super::tree::{Parsed, ancestors, field, line};
+use crate::domain::Language;
 
 /// Bounds the recursion. Real tests nest a tenth as deep.
 const MAX_DEPTH: usize = 120;
@@ -59,9 +59,7 @@ pub fn assertion_behind_trigger(
     if is_too_deep(&parsed) {
         return None;
     }
-    let marker = VIOLATION_MARKER.trim_end_matches(':');
-    let is_site = |node: &Node| is_string(*node) && parsed.text(*node).contains(marker);
-    let mut sites: Vec<Node> = parsed.nodes().filter(is_site).collect();
+    let mut sites: Vec<Node> = marked(&parsed).collect();
     let fired = |site: &Node| violation.is_some_and(|said| could_say(parsed.text(*site), said));
     if sites.iter().any(fired) {
         sites.retain(fired);
@@ -74,13 +72,6 @@ pub fn assertion_behind_trigger(
     // A site that seems dead whatever the trigger means that a write was missed, as in a macro.
     let behind_trigger = reached(Some(Value::Text("off"))) == 0 && reached(None) == sites.len();
     sites.first().copied().filter(|_| behind_trigger).map(line)
-}
-
-/// Whether `said` opens with the literal's words, from the marker to its first hole or escape.
-fn could_say(literal: &str, said: &str) -> bool {
-    let (_, words) = literal.split_once(VIOLATION_MARKER).unwrap_or_default();
-    let fixed = words.split(['%', '{', '}', '\\', '"', '`', '\'']).next().unwrap_or_default();
-    said.starts_with(one_line(fixed, 200).trim_end_matches('…'))
 }
 
 /// Spells `assert!(a)` as `assert (a)`, so that its arguments parse as expressions, not as tokens.

@@ -137,6 +137,12 @@ impl<'t> Run<'t> {
             "argument_list" | "arguments" if !is_closure(child) => {
                 self.message_guard(parent.parent())
             }
+            "argument_list" => match parent.parent().and_then(Call::of) {
+                Some(call) if self.parsed.text(call.name) == "assumingThat" => {
+                    Guard::open_if(self.truth(call.arguments[0]))
+                }
+                _ => Guard::Open,
+            },
             "assert_statement" => Guard::open_if(self.truth(parts(parent)[0]).map(|truth| !truth)),
             "match_block" | "expression_switch_statement" if is_arm(child) => {
                 self.arm_guard(child, parent)
@@ -264,6 +270,12 @@ impl<'t> Run<'t> {
             | "break_expression" => Some(true),
             "if_statement" | "if_expression" => self.leaves(self.branch(statement)??),
             "expression_statement" | "else_clause" => any(parts(statement)),
+            "let_declaration" => {
+                field(statement, &["alternative"])?;
+                let fits =
+                    self.fits(field(statement, &["pattern"])?, field(statement, &["value"])?);
+                fits.map(|fits| !fits)
+            }
             // A `break` leaves a labelled block and no more.
             "block" if statement.named_child(0)?.kind() == "label" => None,
             _ if is_sequence(statement) => any(parts(statement)),
@@ -274,6 +286,7 @@ impl<'t> Run<'t> {
                         Some(call.receiver.is_some_and(|test| self.parsed.text(test) == "t"))
                     }
                     "assumeTrue" => self.truth(*call.arguments.first()?).map(|truth| !truth),
+                    "assumeFalse" => self.truth(*call.arguments.first()?),
                     name => Some(name == "GTEST_SKIP"),
                 }
             }

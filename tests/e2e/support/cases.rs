@@ -22,6 +22,9 @@ pub struct Case {
     pub reaches_new_code: Option<bool>,
     #[serde(default)]
     pub expect: Vec<String>,
+    pub refused: Option<String>,
+    pub bug: Option<String>,
+    pub says: Option<String>,
     #[serde(default)]
     pub hangs: bool,
     pub fixture: Option<String>,
@@ -89,7 +92,8 @@ impl Case {
     }
 
     pub fn plant_in(&self, copy: &str) {
-        let edit: Edit = serde_json::from_str(&read(&self.folder.join("edit.json"))).unwrap();
+        let bug = self.bug.as_deref().map_or(self.folder.clone(), fixture);
+        let edit: Edit = serde_json::from_str(&read(&bug.join("edit.json"))).unwrap();
         let file = Path::new(copy).join(&edit.file);
         let source = read(&file);
         assert_eq!(source.matches(&edit.old).count(), 1, "{}: the edit must fit once", self.id());

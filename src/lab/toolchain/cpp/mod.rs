@@ -4,16 +4,15 @@
 mod build;
 mod plan;
 mod run;
+mod trap;
 
 use std::path::Path;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use regex::Regex;
-
-use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, join};
-use crate::domain::{Failure, Protocol, TestFile, text};
+use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, join, undefined};
+use crate::domain::{Failure, Language, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
@@ -75,23 +74,20 @@ impl Toolchain for Cpp {
         join(&folder, &format!("{}_test.cc", stem.trim_end_matches("_test")))
     }
 
-    fn refuses(&self, _: &Target, test: &TestFile) -> Option<String> {
-        let is_cpp = plan::is_source(Path::new(&test.path)) && !test.path.ends_with(".c");
-        let wrong = !is_cpp || !syntax::is_test_path(&test.path);
-        wrong.then(|| format!("{} is no test file: end its name in _test.cc", test.path))
+    fn misplaced(&self, path: &str) -> Option<String> {
+        let is_cpp = plan::is_source(Path::new(path)) && !path.ends_with(".c");
+        (!is_cpp || !syntax::is_test_path(path))
+            .then(|| format!("{path} is no test file: end its name in _test.cc"))
     }
 
-    fn lacks(&self, _: &Target, test: &TestFile) -> Option<String> {
-        let macros = Regex::new(r"(?-u)\bTEST(?:_F)?\s*\(\s*(\w+)\s*,\s*(\w+)\s*\)").ok()?;
-        let mut tests = macros.captures_iter(&test.code).map(|found| found.extract().1);
-        let defined =
-            tests.any(|[suite, name]| test.name == name || test.name == format!("{suite}.{name}"));
-        (!defined).then(|| {
-            let name = text::one_line(&test.name, 100);
-            format!(
-                "no test matched {name:?}: give `Suite.Name` of a TEST or TEST_F in {}",
-                test.path
-            )
+    /// The name is `Name`, `Suite.Name`, or one case as GoogleTest lists it: `Sizes/Suite.Name/0`.
+    fn lacks(&self, test: &TestFile) -> Option<String> {
+        let (suite, name) = test.name.split_once('.').unwrap_or(("", &test.name));
+        undefined(Language::Cpp, test, "./", |defined| {
+            defined.split_once('.').is_some_and(|(its_suite, its_name)| {
+                name.split('/').next() == Some(its_name)
+                    && (suite.is_empty() || suite.split('/').any(|part| part == its_suite))
+            })
         })
     }
 

@@ -11,10 +11,12 @@ use serde::Deserialize;
 
 use super::build::{self, ARCHIVE};
 use super::plan::{Plan, Role, Unit, is_source};
+use super::trap;
 use crate::domain::{Coverage, Language, Outcome, TestFile};
+use crate::lab::toolchain::cases::Reading;
 use crate::lab::toolchain::harness::{self, Harness, Report, quoted};
 use crate::lab::toolchain::stack::Frame;
-use crate::lab::toolchain::{Ran, RunOptions, Suite, cut_short};
+use crate::lab::toolchain::{Ran, RunOptions, Suite, cut_short, nulls, violation};
 use crate::lab::tree::normal;
 use crate::lab::{Job, Workspace};
 
@@ -61,10 +63,10 @@ fn current(workspace: &Workspace, except: &str) -> Result<(Plan, String)> {
     Ok((plan, script))
 }
 
-/// The script that links `object` into the program `out/test`.
-fn link(workspace: &Workspace, plan: &Plan, object: &Path, own_main: bool) -> String {
+/// The script that links `objects` into the program `out/test`.
+fn link(workspace: &Workspace, plan: &Plan, objects: &[PathBuf], own_main: bool) -> String {
     let cache = workspace.cache();
-    let inputs = [cache.join("main.o"), object.to_owned()];
+    let inputs = [&[cache.join("main.o")], objects].concat();
     let inputs = quoted(inputs.iter().map(|path| path.to_string_lossy()));
     // The first `main` wins, which is the runner's.
     let lenient = if own_main { "-Wl,--allow-multiple-definition" } else { "" };
@@ -96,46 +98,61 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
         ..build::unit(&workspace.root().join(&test.path), &plan.flags)
     };
     unit.flags.insert(0, format!("-include{}", cache.join("googletest.h").display()));
+    let mut objects = vec![object];
+    if options.trace_nulls {
+        unit = trap::with_traps(workspace, &unit, &test.code, "test")?;
+        script += &trap::helpers(workspace, &plan)?;
+        objects.push(workspace.out().join(ARCHIVE));
+    }
     script += &format!(
         "{}\narchive={}",
         build::compile(&unit),
         quoted([cache.join(ARCHIVE).to_string_lossy()])
     );
     script += REFUSE_REDEFINITIONS;
-    script += &link(workspace, &plan, &object, false);
-    script += &start(&if test.name.contains('.') {
-        test.name.clone()
-    } else {
-        format!("*.{}", test.name)
-    });
+    script += &link(workspace, &plan, &objects, false);
+    script += &start(&filter(&test.name));
 
     let harness = Harness::new(workspace)?;
     let finished = harness.run(test, &script, options).await?;
-    let outcome = match cut_short(workspace, &finished.exit) {
-        Some(outcome) => outcome,
+    let reading = match cut_short(workspace, &finished.exit) {
+        Some(outcome) => Reading::whole(outcome),
         None if finished.output.contains("instance of 'std::bad_alloc'") => {
-            Outcome::Killed { reason: "it ran out of memory".to_owned() }
+            Reading::whole(Outcome::Killed { reason: "it ran out of memory".to_owned() })
         }
         None => {
             let report = harness.report();
-            report.ending(crash(workspace, &report, &finished.output).await?).outcome(workspace)
+            let crash = crash(workspace, &report, &finished.output, options).await?;
+            report.read(crash.into_iter().collect())
         }
     };
     // A crash writes no counters.
-    let wanted = options.coverage && matches!(outcome, Outcome::Passed | Outcome::Violation { .. });
+    let wanted = options.coverage && reading.finished && !options.trace_nulls;
     let coverage = if wanted {
         coverage(workspace).await.inspect_err(|e| tracing::warn!("no coverage: {e:#}")).ok()
     } else {
         None
     };
-    Ok(Ran { outcome, output: finished.output, coverage })
+    let output = finished.output;
+    Ok(Ran { coverage, ..reading.ran(Language::Cpp, test, &output, output.clone()) })
+}
+
+/// Selects `name`, with each of its values or types if it has some.
+fn filter(name: &str) -> String {
+    match name.split_once('.') {
+        Some((suite, test)) => {
+            format!("{name}:{name}/*:*/{name}/*:{suite}/*.{test}:*/{suite}/*.{test}")
+        }
+        None => format!("*.{name}:*.{name}/*"),
+    }
 }
 
 async fn crash(
     workspace: &Workspace,
     report: &Report,
     output: &str,
-) -> Result<Option<(String, Vec<Frame>)>> {
+    options: RunOptions,
+) -> Result<Option<Outcome>> {
     static SAID: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(
             r"Assertion .* failed|after throwing .*(?:\n +what\(\):.*)?|\w+Sanitizer: [\w-]+",
@@ -146,9 +163,9 @@ async fn crash(
         Regex::new(r"(?m)^(?: \(inlined by\) )?([^(\n]*).* at (/.+?):(\d+)")
             .expect("a valid pattern")
     });
-    let Some(signal) = report.first("crash") else { return Ok(None) };
+    let Some((signal, addresses)) = report.crashes().into_iter().next() else { return Ok(None) };
     let program = workspace.out().join("test").display().to_string();
-    let job = Job::new(["addr2line", "-Cfip", "-e", &program, "0"]).args(report.all("frame"));
+    let job = Job::new(["addr2line", "-Cfip", "-e", &program, "0"]).args(addresses);
     let stack = workspace.run(job).await?.output;
     let frames =
         FRAME.captures_iter(&stack).map(|found| found.extract().1).map(|[function, file, line]| {
@@ -159,7 +176,13 @@ async fn crash(
             }
         });
     let said = SAID.find_iter(output).last().filter(|_| signal.starts_with("Abort"));
-    Ok(Some((said.map_or(signal, |found| found.as_str()).to_owned(), frames.collect())))
+    let message = match said {
+        Some(said) => said.as_str(),
+        None if options.trace_nulls && signal == trap::SIGNAL => "Segmentation fault",
+        None => signal,
+    };
+    let frames: Vec<Frame> = frames.collect();
+    Ok(violation(message).or_else(|| Some(nulls::crash(workspace, message, &frames, &[]))))
 }
 
 #[derive(Deserialize)]
@@ -229,8 +252,11 @@ pub async fn suite(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
             continue;
         }
         let harness = Harness::new(workspace)?;
-        let script =
-            format!("set -e\n{}{}", link(workspace, &plan, &unit.object, true), start("*"));
+        let script = format!(
+            "set -e\n{}{}",
+            link(workspace, &plan, std::slice::from_ref(&unit.object), true),
+            start("*")
+        );
         let job = Job::shell(&script).folder(&file.with_file_name("").to_string_lossy());
         suite.output += &workspace.run(harness.job(job)).await?.output;
         suite.built = workspace.left(crate::lab::toolchain::STARTED).is_some();

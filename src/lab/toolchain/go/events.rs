@@ -1,14 +1,15 @@
 //! Reads `go test -json`. No single event decides: a test can forge any one of them, and a panic
 //! in another goroutine emits none.
 
-use std::sync::LazyLock;
+use std::collections::HashMap;
 
-use regex::Regex;
 use serde::Deserialize;
 
-use crate::domain::Outcome;
-use crate::lab::toolchain::stack::{Ending, Frame};
-use crate::lab::toolchain::{ENDED_EARLY, failed, not_run, violation};
+use super::{crash, messages};
+use crate::domain::{Outcome, TestCase, TestFile};
+use crate::lab::Workspace;
+use crate::lab::toolchain::cases::Reading;
+use crate::lab::toolchain::{ENDED_EARLY, failed, not_run};
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -20,53 +21,93 @@ struct Event {
     output: String,
 }
 
+/// The named test, or one of its subtests.
+#[derive(Debug, Default)]
+struct Test {
+    name: String,
+    /// Its `run`, `pass`, `fail` and `skip` events, in order.
+    actions: Vec<String>,
+    output: String,
+}
+
+impl Test {
+    fn ended(&self, action: &str) -> bool {
+        self.actions.last().is_some_and(|last| last == action)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Transcript {
     /// What a person running the test would have seen.
     pub text: String,
-    /// The named test's `run`, `pass`, `fail` and `skip` events, in order.
-    actions: Vec<String>,
-    /// Whether any subtest ran to a result, once there is a subtest.
-    subtests_ran: Option<bool>,
+    /// The named test comes first.
+    tests: Vec<Test>,
 }
 
 impl Transcript {
     pub fn parse(output: &str, name: &str) -> Self {
-        let mut transcript = Self::default();
+        let mut text = String::new();
+        let mut tests = vec![Test { name: name.to_owned(), ..Test::default() }];
+        let mut numbers: HashMap<String, usize> = [(name.to_owned(), 0)].into();
         for line in output.lines() {
             let Ok(event) = serde_json::from_str::<Event>(line) else {
-                transcript.text.extend([line, "\n"]);
+                text.extend([line, "\n"]);
                 continue;
             };
-            transcript.text.push_str(&event.output);
-            if !matches!(event.action.as_str(), "run" | "pass" | "fail" | "skip") {
+            // The runner's closing line may follow text with no line end.
+            if matches!(event.output.as_str(), "PASS\n" | "FAIL\n") && !text.ends_with('\n') {
+                text.push('\n');
+            }
+            text.push_str(&event.output);
+            if event.test.split('/').next() != Some(name) {
                 continue;
             }
-            if event.test == name {
-                transcript.actions.push(event.action);
-            } else if event.test.strip_prefix(name).is_some_and(|rest| rest.starts_with('/')) {
-                *transcript.subtests_ran.get_or_insert(false) |= event.action == "pass";
+            let number = *numbers.entry(event.test).or_insert_with_key(|name| {
+                tests.push(Test { name: name.clone(), ..Test::default() });
+                tests.len() - 1
+            });
+            tests[number].output.push_str(&event.output);
+            if matches!(event.action.as_str(), "run" | "pass" | "fail" | "skip") {
+                tests[number].actions.push(event.action);
             }
         }
-        transcript
+        Self { text, tests }
     }
 
-    pub fn ending(&self, exited_zero: bool) -> Ending {
+    pub fn read(&self, workspace: &Workspace, test: &TestFile, exited_zero: bool) -> Reading {
         // The test binary prints this line last, unless something ended it early.
         let closed_with = |word: &str| self.text.lines().any(|line| line == word);
-        let actions: Vec<&str> = self.actions.iter().map(String::as_str).collect();
-        Ending::Plain(match (&actions[..], exited_zero) {
-            (["run", "pass"], true) if self.subtests_ran == Some(false) => {
+        let actions: Vec<&str> = self.tests[0].actions.iter().map(String::as_str).collect();
+        let subtests = &self.tests[1..];
+        // What ended the run is put down to each test that neither passed nor was skipped.
+        let with_cases = |outcome: Outcome, finished: bool| {
+            let open = self.tests.iter().filter(|it| !it.ended("pass") && !it.ended("skip"));
+            let mut cases = self.cases(workspace, test);
+            cases.extend(
+                open.map(|it| TestCase { name: it.name.clone(), outcome: outcome.clone() }),
+            );
+            Reading { cases, finished }
+        };
+        Reading::whole(match (&actions[..], exited_zero) {
+            (["run", "pass"], true)
+                if !subtests.is_empty() && !subtests.iter().any(|it| it.ended("pass")) =>
+            {
                 not_run("every subtest was skipped")
             }
-            (["run", "pass"], true) if closed_with("PASS") => Outcome::Passed,
+            (["run", "pass"], true) if closed_with("PASS") => {
+                return Reading { cases: self.cases(workspace, test), finished: true };
+            }
             (["run", "skip"], true) => not_run("the test was skipped"),
             // A process that got to its last line did not crash, whatever stack it printed.
-            (["run", "fail"], false) if closed_with("FAIL") => self.failure(),
+            (["run", "fail"], false) if closed_with("FAIL") => {
+                let mut broken = self.tests.iter().rev().filter(|it| it.ended("fail"));
+                let said = broken.find_map(|it| messages::last(&it.output));
+                return with_cases(failed(said.unwrap_or("the test failed with no message")), true);
+            }
             ([], true) => not_run("no test matched that name"),
-            (_, false) if self.text.contains("\npanic: test timed out") => Outcome::Timeout,
-            (_, false) => match self.crash() {
-                Some(crash) => return crash,
+            (_, false) if self.text.contains("panic: test timed out") => Outcome::Timeout,
+            (_, false) => match crash::outcome(workspace, &self.text) {
+                Some(outcome) => return with_cases(outcome, false),
                 None if self.text.contains("signal: killed") => {
                     Outcome::Killed { reason: "a signal ended it".to_owned() }
                 }
@@ -76,51 +117,21 @@ impl Transcript {
         })
     }
 
-    /// Only what the test logged through `testing` counts, not what it printed.
-    fn failure(&self) -> Outcome {
-        static LOGGED: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^ {4,}\S+\.go:\d+: (.*(?:\n {8}.*)*)").expect("a valid pattern")
-        });
-        let logged: Vec<&str> =
-            LOGGED.captures_iter(&self.text).map(|c| c.extract::<1>().1[0]).collect();
-        let broken = logged.iter().find_map(|message| violation(message));
-        broken
-            .unwrap_or_else(|| failed(logged.last().unwrap_or(&"the test failed with no message")))
-    }
-
-    /// The panic or fatal error that ended the process.
-    fn crash(&self) -> Option<Ending> {
-        static CRASH: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r"(?m)^(?:panic|fatal error): (.*)(?s:.*?)^goroutine \d+ .*:\n((?:.+\n)+)")
-                .expect("a valid pattern")
-        });
-        let (_, [message, stack]) = CRASH.captures_iter(&self.text).last()?.extract();
-        if message.contains("out of memory") {
-            return Some(Ending::Plain(Outcome::Killed {
-                reason: "it ran out of memory".to_owned(),
-            }));
+    /// Each test that passed or was skipped, and each violation in a test that did neither.
+    fn cases(&self, workspace: &Workspace, file: &TestFile) -> Vec<TestCase> {
+        let mut reader = messages::Reader::new(workspace, file);
+        let mut cases: Vec<TestCase> = Vec::new();
+        for test in &self.tests {
+            let outcomes = if test.ended("pass") {
+                vec![Outcome::Passed]
+            } else if test.ended("skip") {
+                vec![not_run("the test was skipped")]
+            } else {
+                reader.violations(&test.output)
+            };
+            let case = |outcome| TestCase { name: test.name.clone(), outcome };
+            cases.extend(outcomes.into_iter().map(case));
         }
-        let message = message.split(" [recovered").next().unwrap_or_default().to_owned();
-        Some(Ending::Panic { message, frames: frames(stack) })
+        cases
     }
-}
-
-/// The frames of one goroutine's stack, the innermost first.
-pub fn frames(stack: &str) -> Vec<Frame> {
-    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?m)^(\S+)\([^()]*\)\n\t(.+):(\d+)").expect("a valid pattern")
-    });
-    let mut frames: Vec<Frame> = FRAME
-        .captures_iter(stack)
-        .map(|found| found.extract().1)
-        .map(|[function, file, line]| Frame {
-            function: function.to_owned(),
-            file: file.into(),
-            line: line.parse().unwrap_or_default(),
-        })
-        .collect();
-    // Frames above the first panic belong to the deferred calls that raised it again.
-    let origin = frames.iter().rposition(|frame| frame.function == "panic");
-    frames.drain(..origin.unwrap_or_default());
-    frames
 }

@@ -1,7 +1,9 @@
 //! Go projects, through `go test -json`.
 
+mod crash;
 mod events;
 mod layout;
+mod messages;
 mod suite;
 
 use std::collections::BTreeMap;
@@ -13,18 +15,19 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::Deserialize;
 
+use super::cases::Reading;
 use super::{
     BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
-    nearest_with, test_job, write_script,
+    nearest_with, test_job, undefined, write_script,
 };
 use crate::domain::text::folder_of;
-use crate::domain::{Coverage, Failure, Outcome, Protocol, TestFile, text};
+use crate::domain::{Coverage, Failure, Language, Protocol, TestFile, text};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, flags, tree};
+pub use crash::frames;
 use events::Transcript;
-pub use events::frames;
 use layout::Layout;
 
 /// What every test binary links, and what tests commonly import.
@@ -191,9 +194,15 @@ impl Toolchain for Go {
         join(target.workdir(), &join(beside.map_or(apart, folder_of), &name))
     }
 
-    fn refuses(&self, _: &Target, test: &TestFile) -> Option<String> {
-        let wrong = !test.path.ends_with("_test.go");
-        wrong.then(|| format!("{} is no test file: its name must end in _test.go", test.path))
+    fn misplaced(&self, path: &str) -> Option<String> {
+        let name = path.rsplit('/').next().unwrap_or_default();
+        // Go leaves out a file whose name starts with `_`.
+        (!name.ends_with("_test.go") || name.starts_with('_'))
+            .then(|| format!("{path} is no test file: name it NAME_test.go"))
+    }
+
+    fn lacks(&self, test: &TestFile) -> Option<String> {
+        undefined(Language::Go, test, "", |name| name == test.name)
     }
 
     async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
@@ -220,7 +229,11 @@ impl Toolchain for Go {
             // Found on the PATH, since no quoting here gets every path through.
             "-exec=agora-run".to_owned(),
         ];
-        if options.coverage {
+        let measured = options.coverage && !options.trace_nulls;
+        if options.trace_nulls {
+            // Only then does a stack show every call, with the true values of its arguments.
+            wanted.extend(imports(target).keys().map(|name| format!("-gcflags={name}/...=-N -l")));
+        } else if measured {
             wanted.push(format!("-coverpkg={}", covered(target)));
             wanted.push(format!("-coverprofile={}/profile", out.display()));
         }
@@ -237,12 +250,12 @@ impl Toolchain for Go {
         let finished = workspace.run(job).await?;
 
         let transcript = Transcript::parse(&finished.output, &test.name);
-        let outcome = cut_short(workspace, &finished.exit)
-            .unwrap_or_else(|| transcript.ending(finished.succeeded()).outcome(workspace));
+        let reading = cut_short(workspace, &finished.exit)
+            .map_or_else(|| transcript.read(workspace, test, finished.succeeded()), Reading::whole);
         // After a panic Go leaves only the profile's header.
-        let finished_its_run = matches!(outcome, Outcome::Passed | Outcome::Violation { .. });
-        let coverage = (options.coverage && finished_its_run).then(|| coverage(workspace));
-        Ok(Ran { outcome, output: transcript.text, coverage })
+        let coverage = (measured && reading.finished).then(|| coverage(workspace));
+        let text = transcript.text;
+        Ok(Ran { coverage, ..reading.ran(Language::Go, test, &text, text.clone()) })
     }
 }
 

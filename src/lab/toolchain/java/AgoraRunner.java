@@ -13,6 +13,7 @@ import org.junit.platform.launcher.TestExecutionListener;
 import org.junit.platform.launcher.TestIdentifier;
 import org.junit.platform.launcher.core.LauncherDiscoveryRequestBuilder;
 import org.junit.platform.launcher.core.LauncherFactory;
+import org.opentest4j.MultipleFailuresError;
 
 /** Runs each `Class` or `Class#method` of its arguments, and reports as harness.rs expects. */
 public final class AgoraRunner implements TestExecutionListener {
@@ -80,10 +81,11 @@ public final class AgoraRunner implements TestExecutionListener {
   }
 
   @Override
-  public void executionFinished(TestIdentifier test, TestExecutionResult result) {
+  public synchronized void executionFinished(TestIdentifier test, TestExecutionResult result) {
     if (result.getStatus() == TestExecutionResult.Status.FAILED) {
       failed = true;
       record("fail", name(test));
+      result.getThrowable().ifPresent(Throwable::printStackTrace);
       result.getThrowable().ifPresent(this::explain);
     } else if (result.getStatus() == TestExecutionResult.Status.ABORTED) {
       record("skip", name(test));
@@ -93,14 +95,20 @@ public final class AgoraRunner implements TestExecutionListener {
   }
 
   private void explain(Throwable thrown) {
-    thrown.printStackTrace();
+    // JUnit 4 makes one failure of a test's and its clean-up's, as `assertAll` does of its checks.
+    if (thrown instanceof MultipleFailuresError) {
+      ((MultipleFailuresError) thrown).getFailures().forEach(this::explain);
+      record("message", thrown.toString());
+      return;
+    }
     List<Throwable> causes = causes(thrown);
     for (Throwable cause : causes) record("message", cause.toString());
     Throwable root = causes.get(causes.size() - 1);
     if (elsewhere != null && (isChecked(root) || root instanceof AssertionError)) {
+      // Its message did not fail the test, so only its stack counts.
       causes = causes(elsewhere);
-      for (Throwable cause : causes) record("message", cause.toString());
-      root = causes.get(causes.size() - 1);
+      Throwable other = causes.get(causes.size() - 1);
+      if (!String.valueOf(other.getMessage()).contains("AGORA_VIOLATION")) root = other;
     }
     // A checked exception is how an API says no, not a crash.
     if (isChecked(root)) return;
@@ -110,7 +118,6 @@ public final class AgoraRunner implements TestExecutionListener {
       String folder = owner.substring(0, owner.lastIndexOf('.') + 1).replace('.', '/');
       record("frame", frame.getLineNumber() + " " + frame.getMethodName() + " " + folder + frame.getFileName());
     }
-    record("frame", "end");
   }
 
   private static boolean isChecked(Throwable thrown) {

@@ -20,7 +20,7 @@ use crate::lab::host::Host;
 use crate::lab::job::Env;
 use crate::lab::target::Resolved;
 use crate::lab::{Target, Workspace, tree};
-use crate::syntax;
+use crate::syntax::{self, SymbolKind};
 use plan::Plan;
 use resolve::GRADLE_FILES;
 
@@ -117,28 +117,31 @@ impl Toolchain for Java {
         dir.join("src/test/java").join(name).display().to_string()
     }
 
+    fn misplaced(&self, path: &str) -> Option<String> {
+        (!path.ends_with(".java") || !syntax::is_test_path(path))
+            .then(|| format!("{path} is no test file: use src/test/java/PACKAGE/NameTest.java"))
+    }
+
     fn refuses(&self, target: &Target, test: &TestFile) -> Option<String> {
-        if !test.path.ends_with(".java") || !syntax::is_test_path(&test.path) {
-            return Some(format!(
-                "{} is no test file: use src/test/java/PACKAGE/NameTest.java",
-                test.path
-            ));
-        }
         let name = plan::binary_path(Path::new(&test.path), &test.code);
         let taken = harness::plan::<Plan>(target).ok()?.files.contains_key(&name);
         taken.then(|| format!("the target already has {name}: give the test's class another name"))
     }
 
-    fn lacks(&self, _: &Target, test: &TestFile) -> Option<String> {
-        if ["setStackTrace", "new StackTraceElement"].iter().any(|call| test.code.contains(call)) {
-            return Some(
-                "the test makes up a stack trace, which hides whose failure it is".to_owned(),
-            );
+    fn lacks(&self, test: &TestFile) -> Option<String> {
+        let class = Path::new(&test.path).file_stem().map(|stem| stem.to_string_lossy());
+        let symbols = syntax::symbols(Language::Java, &test.code);
+        let mut classes = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Type);
+        let is_class = |name: &str| classes.clone().any(|symbol| symbol.name == name);
+        let last = test.name.rsplit(['#', '.']).next().unwrap_or_default();
+        let whole = class.as_ref().map_or_else(|| is_class(last), |class| class == last);
+        if let Some(class) = class.filter(|class| !is_class(class))
+            && let Some(own) = classes.next()
+        {
+            let own = &own.name;
+            return Some(format!("the test has no class {class}: name its file {own}.java"));
         }
-        let plain = test.name.chars().all(|c| c.is_ascii_alphanumeric() || "_.#".contains(c));
-        let plain = plain && !test.name.starts_with('#');
-        let name = if plain { method(test)? } else { &test.name };
-        undefined(Language::Java, &TestFile { name: name.to_owned(), ..test.clone() })
+        undefined(Language::Java, test, ".#", |name| whole || name == last)
     }
 
     async fn run_test(

@@ -7,11 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::plan::{self, Build, Plan, QUICK, javac};
-use crate::domain::{Coverage, Outcome, TestFile};
-use crate::lab::toolchain::harness::{self, Harness, Report, quoted};
+use crate::domain::{Coverage, Language, Outcome, TestFile};
+use crate::lab::toolchain::cases::Reading;
+use crate::lab::toolchain::harness::{self, Harness, quoted};
 use crate::lab::toolchain::stack::Frame;
-use crate::lab::toolchain::{BASELINE, Ran, RunOptions, Suite, cut_short, failed};
+use crate::lab::toolchain::{BASELINE, Ran, RunOptions, Suite, cut_short, failed, nulls};
 use crate::lab::{Job, Workspace};
+
+pub const RUNNER: &str = include_str!("AgoraRunner.java");
 
 /// Hands the `-Dname=value` words of a catalog's own command on to the test.
 const KEEP_PROPERTIES: &str =
@@ -30,7 +33,7 @@ fn strict(script: &str) -> Job {
 pub async fn warm(workspace: &Workspace) -> Result<()> {
     let plan: Plan = harness::plan(workspace.target())?;
     let runner = workspace.out().join("AgoraRunner.java");
-    fs::write(&runner, include_str!("AgoraRunner.java"))?;
+    fs::write(&runner, RUNNER)?;
     let compile = javac(&workspace.cache().join("runner"), &plan.junit.to_string_lossy());
     let script = format!("{compile} {}", quoted([runner.to_string_lossy()]));
     workspace.build(strict(&script), "Agora's JUnit runner").await?;
@@ -82,32 +85,44 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
     );
     let harness = Harness::new(workspace)?;
     let finished = harness.run(test, &script, options).await?;
-    let outcome = cut_short(workspace, &finished.exit)
-        .unwrap_or_else(|| outcome(&plan, workspace, test, &harness.report()));
-    let wanted = options.coverage && outcome.is_result();
+    let reading = cut_short(workspace, &finished.exit).map(Reading::whole).unwrap_or_else(|| {
+        let report = harness.report();
+        let crashes = report.crashes().into_iter();
+        let judged =
+            crashes.map(|(message, frames)| crash(&plan, workspace, test, message, &frames));
+        report.read(judged.collect())
+    });
+    let ran = reading.ran(Language::Java, test, &finished.output, finished.output.clone());
+    let wanted = options.coverage && ran.outcome.is_result();
     let coverage = if wanted {
         coverage(&build).await.inspect_err(|e| tracing::warn!("no coverage: {e:#}")).ok()
     } else {
         None
     };
-    Ok(Ran { outcome, output: finished.output, coverage })
+    Ok(Ran { coverage, ..ran })
 }
 
-fn outcome(plan: &Plan, workspace: &Workspace, test: &TestFile, report: &Report) -> Outcome {
+fn crash(
+    plan: &Plan,
+    workspace: &Workspace,
+    test: &TestFile,
+    message: &str,
+    frames: &[&str],
+) -> Outcome {
     let own = plan::binary_path(Path::new(&test.path), &test.code);
-    let frame = |line: &str| {
+    let frame = |line: &&str| {
         let [line, function, file] = line.splitn(3, ' ').collect::<Vec<&str>>()[..] else {
             return None;
         };
         let file = match plan.files.get(file) {
             Some(file) => workspace.target().source_dir().join(file),
-            None => workspace.root().join((file == own).then_some(&test.path)?),
+            None if file == own => workspace.root().join(&test.path),
+            None => PathBuf::new(),
         };
         Some(Frame { function: function.to_owned(), file, line: line.parse().unwrap_or_default() })
     };
-    let frames = report.all("frame").take_while(|line| *line != "end").filter_map(frame).collect();
-    let crash = report.first("crash").map(|message| (message.to_owned(), frames));
-    match report.ending(crash).outcome(workspace) {
+    let frames: Vec<Frame> = frames.iter().filter_map(frame).collect();
+    match nulls::crash(workspace, message, &frames, &[]) {
         Outcome::Panicked { message, .. } if message.starts_with("java.lang.OutOfMemoryError") => {
             Outcome::Killed { reason: "it ran out of memory".to_owned() }
         }

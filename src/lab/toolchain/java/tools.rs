@@ -49,7 +49,11 @@ pub async fn install(host: &Host) -> Result<Install> {
         version: format!("Java {}", version.unwrap_or("of no known version").trim_matches('"')),
         readable: in_etc("java").into_iter().chain([jdk.clone()]).collect(),
         bin: vec![jdk.join("bin")],
-        env: env_of([("JAVA_HOME", &jdk.to_string_lossy())]),
+        // A cache entry's key holds this, and the entry holds the compiled runner.
+        env: env_of([
+            ("JAVA_HOME", &jdk.to_string_lossy()),
+            ("AGORA_RUNNER", &crate::domain::text::digest([super::run::RUNNER])),
+        ]),
     })
 }
 

@@ -3,6 +3,7 @@
 mod cargo;
 mod events;
 mod lints;
+mod panics;
 mod placement;
 mod suite;
 
@@ -14,11 +15,12 @@ use anyhow::Result;
 use async_trait::async_trait;
 use llvm_profparser::CoverageMapping;
 
+use super::cases::Reading;
 use super::{
     BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
-    test_job, write_script,
+    test_job, undefined, write_script,
 };
-use crate::domain::{Coverage, Protocol, TestFile, text};
+use crate::domain::{Coverage, Language, Protocol, TestFile, text};
 use crate::lab::host::Host;
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
@@ -26,8 +28,8 @@ use crate::lab::{Target, Workspace, blocking};
 use crate::syntax;
 pub use cargo::{manifest, user_home, workspace_of};
 use events::Transcript;
-pub use events::frames;
 pub use lints::denied_lints;
+pub use panics::frames;
 use placement::Placement;
 
 const INSTRUMENT: &str = "instrument";
@@ -140,12 +142,29 @@ impl Toolchain for Rust {
         join(target.workdir(), &format!("tests/{stem}.rs"))
     }
 
+    fn misplaced(&self, path: &str) -> Option<String> {
+        let (folder, name) = path.rsplit_once('/').unwrap_or_default();
+        let is_source = name.strip_suffix(".rs").is_some_and(|stem| !stem.contains('.'));
+        (folder.is_empty() || !is_source)
+            .then(|| format!("{path} is no test file: use tests/NAME.rs in a package"))
+    }
+
     fn refuses(&self, target: &Target, test: &TestFile) -> Option<String> {
-        Placement::of(target, &test.path).err()
+        Placement::of(target, test).err()
+    }
+
+    /// The name may have modules before it, and a case after it: `tests::repeat::case_1`.
+    fn lacks(&self, test: &TestFile) -> Option<String> {
+        let steps = || test.name.split("::");
+        let is_word = |step: &str| step.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let generated =
+            steps().all(is_word) && steps().any(|step| syntax::macro_may_define(&test.code, step));
+        undefined(Language::Rust, test, ":", |name| steps().any(|step| step == name))
+            .filter(|_| !generated)
     }
 
     fn registration(&self, target: &Target, test: &TestFile) -> Option<(String, String)> {
-        Placement::of(target, &test.path).ok()?.registration()
+        Placement::of(target, test).ok()?.registration
     }
 
     async fn run_suite(&self, workspace: &Workspace, paths: &[String]) -> Result<Suite> {
@@ -159,7 +178,7 @@ impl Toolchain for Rust {
         options: RunOptions,
     ) -> Result<Ran> {
         let (out, target) = (workspace.out(), workspace.target());
-        let placement = Placement::of(target, &test.path).map_err(anyhow::Error::msg)?;
+        let placement = Placement::of(target, test).map_err(anyhow::Error::msg)?;
         // It runs after the test. A test that forges the runner's lines and exits cannot name it.
         let sentinel = format!("zzzz_{:016x}", fastrand::u64(..));
         workspace.write(&test.path, format!("{}\n#[test]\nfn {sentinel}() {{}}\n", test.code))?;
@@ -168,7 +187,7 @@ impl Toolchain for Rust {
             concat!(include_str!("../launch.sh"), include_str!("run.sh")),
         )?;
 
-        let usual = cargo_test(target).args(placement.selector());
+        let usual = cargo_test(target).args(&placement.selector);
         let job = test_job(workspace, test, &placement.package, usual, options)
             .env(&cargo::runner_variable(target), "agora-run")
             .env("AGORA_OUT", out.to_string_lossy())
@@ -178,17 +197,20 @@ impl Toolchain for Rust {
         let finished = workspace.run(instrumented(workspace, job)).await?;
 
         let folder = workspace.root().join(&placement.package);
-        let transcript = Transcript::parse(&finished.output, &test.name, &sentinel);
-        let outcome = cut_short(workspace, &finished.exit)
-            .unwrap_or_else(|| transcript.ending(finished.succeeded(), &folder).outcome(workspace));
-        let coverage = if options.coverage {
+        let transcript = Transcript::parse(&finished.output, &sentinel);
+        let reading = cut_short(workspace, &finished.exit).map_or_else(
+            || transcript.read(workspace, &folder, finished.succeeded()),
+            Reading::whole,
+        );
+        let coverage = if options.coverage && reading.finished {
             let workspace = workspace.clone();
             // The parser may panic on a profile that a test has damaged; that is no profile.
             blocking(move || coverage(&workspace)).await.ok()
         } else {
             None
         };
-        Ok(Ran { outcome, output: transcript.text, coverage })
+        let printed = transcript.printed();
+        Ok(Ran { coverage, ..reading.ran(Language::Rust, test, &printed, transcript.text) })
     }
 }
 

@@ -1,5 +1,5 @@
-# Cargo starts each test binary through this. It runs the named test of the submitted file, and
-# then that file's sentinel, whatever arguments a catalog's own command passed.
+# Cargo starts each test binary through this. It runs the named test of the submitted file, or
+# each of its cases, and then that file's sentinel, whatever arguments a catalog's own command passed.
 binary=$1 module=- tests=
 names=$("$binary" --list --format terse 2>/dev/null)
 set -f
@@ -8,7 +8,8 @@ for name in $names; do
 done
 [ "$module" != - ] || exit 0
 for name in $names; do
-  case $name in "$module$AGORA_TEST:" | "$module"*"::$AGORA_TEST:") tests=${name%:} ;; esac
+  case $name in "$module"*:) ;; *) continue ;; esac
+  case ::${name#"$module"} in *"::$AGORA_TEST:"*) tests="$tests ${name%:}" ;; esac
 done
 if [ -n "$AGORA_COVERAGE" ]; then
   cp "$binary" "$AGORA_OUT/binary"
