@@ -42,13 +42,10 @@ pub fn is_failure(test: &str, helpers: &[&str], said: &str, written: Written) ->
         Written::Elsewhere => Effect::Unknown,
         Written::Printed => Effect::Logs,
     };
-    if at_place == Effect::Fails {
-        return true;
-    }
-    // A helper may write through a logger, and then fail the test with no message.
     let uses = project.uses_of_message(test, said);
     let all = |effect: Effect| !uses.is_empty() && uses.iter().all(|each| *each == effect);
-    all(Effect::Fails) || (at_place == Effect::Unknown && !all(Effect::Logs))
+    // A helper may write through a logger, and then fail the test with no message.
+    all(Effect::Fails) || (at_place != Effect::Logs && !all(Effect::Logs))
 }
 
 struct Project<'a> {
@@ -106,42 +103,72 @@ impl Project<'_> {
         let effect = match (receiver, name.trim_end_matches('f')) {
             ("", "panic") | ("assert" | "require", _) => Effect::Fails,
             ("", "print" | "println") => Effect::Logs,
-            ("fmt", verb) if verb.starts_with(['P', 'F']) => Effect::Logs,
+            ("fmt", verb) if verb.starts_with('P') => Effect::Logs,
+            ("fmt", verb) if verb.starts_with('F') => match call.arguments.first() {
+                Some(to) if parsed.text(*to).starts_with("os.Std") => Effect::Logs,
+                _ => Effect::Unknown,
+            },
             ("fmt" | "errors" | "strings", _) => Effect::Returns,
             (_, "Error" | "Fatal" | "Fail" | "FailNow") if is_test(parsed, receiver) => {
                 Effect::Fails
             }
             (_, "Log" | "Skip") if is_test(parsed, receiver) => Effect::Logs,
-            _ if receiver.to_lowercase().contains("log") || receiver.starts_with("os.Std") => {
-                Effect::Logs
-            }
-            _ if depth < MAX_HELPERS => self.helper(name, depth),
-            _ => Effect::Unknown,
+            _ => match self.helper(name, depth) {
+                Effect::Unknown if is_logger(receiver, name) => Effect::Logs,
+                effect => effect,
+            },
         };
         if effect == Effect::Logs && fails_next(parsed, node) { Effect::Fails } else { effect }
     }
 
-    /// What the nearest function or closure with this name does.
+    /// What the nearest function or closure with this name does with the text that it is given.
     fn helper(&self, name: &str, depth: usize) -> Effect {
         let heads = [format!("func {name}("), format!(") {name}("), format!("{name} := func(")];
         let may_define = |source: &&&str| heads.iter().any(|head| source.contains(head));
-        let Some(source) = self.sources.iter().find(may_define) else { return Effect::Unknown };
+        let source = self.sources.iter().filter(|_| depth < MAX_HELPERS).find(may_define);
+        let Some(source) = source else { return Effect::Unknown };
         let parsed = Parsed::new(Language::Go, source);
         let defines = |node: &Node| {
             let named = field(*node, &["body"]).and_then(|_| field(*node, &["name"]));
             named.or_else(|| assigned_name(*node)).is_some_and(|own| parsed.text(own) == name)
         };
-        let calls = parsed.nodes().filter(defines).flat_map(descendants);
-        let mut found = Effect::Unknown;
-        for call in calls.filter(|node| node.kind() == "call_expression") {
-            match self.effect(&parsed, call, depth + 1) {
-                Effect::Fails => return Effect::Fails,
-                Effect::Logs => found = Effect::Logs,
-                Effect::Returns | Effect::Unknown => {}
-            }
-        }
-        found
+        let calls = parsed.nodes().filter(defines).flat_map(|it| calls_with_text(&parsed, it));
+        let effects: Vec<Effect> =
+            calls.map(|call| self.effect(&parsed, call, depth + 1)).collect();
+        let mut by_weight = [Effect::Fails, Effect::Unknown, Effect::Logs].into_iter();
+        by_weight.find(|effect| effects.contains(effect)).unwrap_or(Effect::Unknown)
     }
+}
+
+/// The calls in `helper` that are given one of its text parameters, or something made from one.
+/// If it has none, it words its messages itself, and every call counts.
+fn calls_with_text<'t>(parsed: &Parsed, helper: Node<'t>) -> Vec<Node<'t>> {
+    let is_text = |node: &Node| {
+        node.kind().ends_with("parameter_declaration")
+            && matches!(parsed.field_text(*node, "type"), "string" | "any" | "interface{}")
+    };
+    let names = descendants(helper).filter(is_text).flat_map(parts);
+    let mut texts: HashSet<&str> =
+        names.filter(|it| it.kind() == "identifier").map(|it| parsed.text(it)).collect();
+    let mut calls = Vec::new();
+    for node in descendants(helper).skip(1) {
+        let has_text = |part: &str| {
+            let mut words = field(node, &[part]).into_iter().flat_map(descendants);
+            words.any(|word| word.kind() == "identifier" && texts.contains(parsed.text(word)))
+        };
+        if node.kind() == "call_expression" && (texts.is_empty() || has_text("arguments")) {
+            calls.push(node);
+        } else if has_text("right") || has_text("value") {
+            texts.extend(assigned_name(node).map(|name| parsed.text(name)));
+        }
+    }
+    calls
+}
+
+fn is_logger(receiver: &str, method: &str) -> bool {
+    let verbs = ["Print", "Trace", "Debug", "Info", "Warn", "Error", "Log", "Write"];
+    (receiver.to_lowercase().contains("log") || receiver.starts_with("os.Std"))
+        && verbs.iter().any(|verb| method.starts_with(verb))
 }
 
 fn assigned_name(statement: Node<'_>) -> Option<Node<'_>> {

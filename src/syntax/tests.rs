@@ -186,6 +186,12 @@ fn rows_of_one_assertion_are_told_from_other_properties() {
 
 #[test]
 fn a_go_message_counts_only_where_it_fails_the_test() {
+    let helpers = "package p
+        func (l *rig) check(t *testing.T, why string) { said := why + l.state; t.Error(said) }
+        func step(t *testing.T, name string, do func() error) {
+            t.Log(name)
+            if err := do(); err != nil { t.Fatal(err) }
+        }";
     for (body, counts) in [
         ("t.Errorf(M)", true),
         ("require.False(t, won, M)", true),
@@ -195,10 +201,12 @@ fn a_go_message_counts_only_where_it_fails_the_test() {
         ("t.Logf(\"%v\", fmt.Errorf(M))", false),
         ("logger.Error(M)", false),
         ("defer t.Log(M)", false),
+        ("raftLog.check(t, M)", true),
+        ("step(t, M, start)", false),
     ] {
         let body = body.replace('M', "\"AGORA_VIOLATION: x\"");
         let source = format!("package p\nfunc TestA(t *testing.T) {{\n{body}\n}}\n");
-        assert_eq!(is_failure(&source, &[], "x", Written::At(&source, 3)), counts, "{body}");
+        assert_eq!(is_failure(&source, &[helpers], "x", Written::At(&source, 3)), counts, "{body}");
     }
 }
 

@@ -2,10 +2,11 @@
 
 use tree_sitter::Node;
 
+use super::macros::assertions_as_calls;
 use super::names::{Names, Source, Write, is_callable};
 use super::reach::is_sequence;
 use super::value::Value;
-use super::{Run, is_too_deep, macros_as_calls};
+use super::{Run, is_too_deep};
 use crate::domain::Language;
 use crate::syntax::calls::Call;
 use crate::syntax::edit::{self, GAP};
@@ -21,7 +22,8 @@ struct Folder<'t> {
 
 /// `source` without the choices that the trigger settles. What they used is left for `prune`.
 pub fn fold(language: Language, source: &str) -> String {
-    let readable = if language == Language::Rust { macros_as_calls(source) } else { source.into() };
+    let readable =
+        if language == Language::Rust { assertions_as_calls(source) } else { source.into() };
     let parsed = Parsed::new(language, &readable);
     if is_too_deep(&parsed) {
         return source.to_owned();

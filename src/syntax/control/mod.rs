@@ -5,6 +5,7 @@
 //! the trigger is unknown, and code behind an unknown condition counts as reachable.
 
 mod fold;
+mod macros;
 mod names;
 mod prune;
 mod reach;
@@ -20,7 +21,7 @@ use self::names::Names;
 pub use self::prune::prune;
 use self::value::Value;
 use super::assertions::{could_say, marked};
-use super::tree::{Parsed, ancestors, field, line};
+use super::tree::{Parsed, ancestors, line};
 use crate::domain::Language;
 
 /// Bounds the recursion. Real tests nest a tenth as deep.
@@ -54,7 +55,7 @@ pub fn assertion_behind_trigger(
     source: &str,
     violation: Option<&str>,
 ) -> Option<usize> {
-    let source = if language == Language::Rust { macros_as_calls(source) } else { source.into() };
+    let source = macros::spelt_out(language, source);
     let parsed = Parsed::new(language, &source);
     if is_too_deep(&parsed) {
         return None;
@@ -72,32 +73,4 @@ pub fn assertion_behind_trigger(
     // A site that seems dead whatever the trigger means that a write was missed, as in a macro.
     let behind_trigger = reached(Some(Value::Text("off"))) == 0 && reached(None) == sites.len();
     sites.first().copied().filter(|_| behind_trigger).map(line)
-}
-
-/// Spells `assert!(a)` as `assert (a)`, so that its arguments parse as expressions, not as tokens.
-fn macros_as_calls(source: &str) -> String {
-    let mut source = source.to_owned();
-    // The second pass finds a `matches!` that was among an assertion's tokens.
-    for _ in 0..2 {
-        let parsed = Parsed::new(Language::Rust, &source);
-        let bang = |node: Node| {
-            let name = field(node, &["macro"])?;
-            let text = parsed.text(name);
-            let arguments = source.get(name.end_byte()..node.end_byte())?.strip_prefix('!')?;
-            let fits = || {
-                super::first_error(Language::Rust, &format!("fn f() {{ g{arguments}; }}")).is_none()
-            };
-            ((text.contains("assert") || text == "matches") && arguments.starts_with('(') && fits())
-                .then_some(name.end_byte())
-        };
-        let bangs: Vec<usize> = parsed
-            .nodes()
-            .filter(|node| node.kind() == "macro_invocation")
-            .filter_map(bang)
-            .collect();
-        for at in bangs {
-            source.replace_range(at..=at, " ");
-        }
-    }
-    source
 }

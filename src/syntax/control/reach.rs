@@ -270,6 +270,12 @@ impl<'t> Run<'t> {
             | "break_expression" => Some(true),
             "if_statement" | "if_expression" => self.leaves(self.branch(statement)??),
             "expression_statement" | "else_clause" => any(parts(statement)),
+            "do_statement" => {
+                let body = field(statement, &["body"])?;
+                let stays =
+                    |node: Node| matches!(node.kind(), "break_statement" | "continue_statement");
+                self.leaves(body).filter(|_| !descendants(body).any(stays))
+            }
             "let_declaration" => {
                 field(statement, &["alternative"])?;
                 let fits =

@@ -96,16 +96,23 @@ impl<'a> Panics<'a> {
         if let Some(broken) = violation(said).filter(|_| !quoted).or(marked).or(violation(said)) {
             return broken;
         }
-        let mut causes = earlier.iter().take(MAX_CAUSES);
-        match causes.find(|panic| self.is_cause(panic, passed_on)).or(last) {
+        // The target's own thread explains any failure. Else the latest panic that is no mere
+        // consequence explains one that was passed on.
+        let escaped: Vec<(&Panic, bool)> = (earlier.iter().take(MAX_CAUSES))
+            .filter_map(|panic| Some((panic, self.ran_only_the_target(panic)?)))
+            .collect();
+        let in_background = escaped.iter().find(|(_, only_the_target)| *only_the_target);
+        let original = escaped.iter().rfind(|(panic, _)| !PASSED_ON.is_match(panic.message));
+        let cause = in_background.or(original.or(escaped.first()).filter(|_| passed_on));
+        match cause.map(|(panic, _)| *panic).or(last) {
             Some(cause) => stack::panicked(cause.message, self.owner(cause).as_ref()),
             None => failed(said),
         }
     }
 
-    /// Whether an earlier panic ended a thread or a task that the test needed: one whose end
-    /// was passed on to the test, or one that ran only the target's code.
-    fn is_cause(&self, panic: &Panic, passed_on: bool) -> bool {
+    /// Whether the thread or the task that `panic` ended ran none of the test's code. `None` if it
+    /// ended none, because the test or the target caught it.
+    fn ran_only_the_target(&self, panic: &Panic) -> Option<bool> {
         let owned = stack::owned(self.workspace, &panic.frames);
         let catches = |frame: &Frame| frame.function.contains("catch_unwind");
         let catch = panic.frames.iter().position(catches).unwrap_or(panic.frames.len());
@@ -115,7 +122,8 @@ impl<'a> Panics<'a> {
         let mut outer = catch..panic.frames.len();
         let catcher = outer.find(|at| !catches(&panic.frames[*at]) && !is_std(&panic.frames[*at]));
         let expected = owned.iter().any(|frame| Some(frame.depth) == catcher);
-        !expected && (passed_on || owned.iter().all(|it| it.in_target || it.depth > catch))
+        let inside: Vec<&Owned> = owned.iter().filter(|frame| frame.depth < catch).collect();
+        (!expected).then(|| !inside.is_empty() && inside.iter().all(|frame| frame.in_target))
     }
 
     /// A backtrace places a macro's panic in the macro's definition, and the header at its use.
