@@ -43,7 +43,7 @@ impl Lab {
         workspace.write(&test.path, &test.code)?;
         let (folder, file) = test.path.rsplit_once('/').unwrap_or(("", &test.path));
         if target.language() == Language::Rust {
-            return rust::denied_lints(&workspace, &test.path).await;
+            return rust::denied_lints(&workspace, test).await;
         }
         // An empty list stands for the checks that `go test` makes by default.
         let vet = Job::new(["go", "test", "-vet=", "-exec=true", "."]).folder(folder);
