@@ -30,7 +30,7 @@ pub fn stored_name(memory: &Memory, catalog: &Catalog, repo: &str) -> Result<Str
     }
     match catalog.find(repo) {
         Ok(protocol) => Ok(protocol.name.clone()),
-        Err(_) if !memory.findings().list(Some(repo))?.is_empty() => Ok(repo.to_owned()),
+        Err(_) if !memory.findings().outlines(Some(repo))?.is_empty() => Ok(repo.to_owned()),
         Err(_) => Ok(TargetSpec::parse(repo, None, catalog)?.protocol.name),
     }
 }

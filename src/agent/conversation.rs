@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::arguments::mend;
-use super::transcript::{Transcript, random_id};
+use super::transcript::Transcript;
 use super::{Tool, ToolSpec, prompt};
 use crate::domain::Failure;
 use crate::domain::text::{clip, one_line};
-use crate::model::{Completion, Model, ModelError, Request, ToolCall};
+use crate::model::{Completion, Model, ModelError, Request, ToolCall, random_id};
 
 const GIVE_UP: &str = "give_up";
 const MAX_CALLS_PER_REPLY: usize = 8;
@@ -43,6 +43,19 @@ pub enum Answer<T> {
     GaveUp(String),
     /// The turns ran out. Prose is never an answer.
     NoAnswer,
+}
+
+impl<T> Answer<T> {
+    /// For work that can go on without this answer: a provider's refusal counts as giving up.
+    pub fn unless_declined(answer: Result<Self>) -> Result<Self> {
+        match answer.as_ref().err().and_then(|error| error.downcast_ref()) {
+            Some(declined @ ModelError::Declined(_)) => {
+                tracing::warn!("{declined}");
+                Ok(Self::GaveUp(declined.to_string()))
+            }
+            _ => answer,
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -103,6 +116,7 @@ impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
             )));
         }
         Ok(Self {
+            transcript: Transcript::new(model.name(role.name)),
             model,
             role,
             session: random_id(24),
@@ -111,7 +125,6 @@ impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
             specs,
             max_turns,
             room_bytes,
-            transcript: Transcript::new(),
             result: PhantomData,
         })
     }
@@ -155,7 +168,7 @@ impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
 
     /// Replaces the conversation so far with a stored one, which the next `ask` continues.
     pub fn resume(&mut self, transcript: Value) -> Result<()> {
-        self.transcript = Transcript::read(transcript)?;
+        self.transcript = Transcript::read(transcript, self.model.name(self.role.name))?;
         Ok(())
     }
 

@@ -162,7 +162,32 @@ async fn a_failed_environment_ends_the_conversation_and_a_stored_one_resumes() {
 }
 
 #[tokio::test]
-async fn a_full_context_loses_old_output_and_all_older_reasoning_but_not_the_task() {
+async fn what_a_server_attached_comes_back_after_resuming_unless_the_model_has_changed() {
+    let call = json!({"id": "a", "function": {"name": "submit", "arguments": "{\"count\": 2}"}, "seal": 7});
+    let details =
+        json!([{"type": "reasoning.encrypted", "format": "google-gemini-v1", "data": "x"}]);
+    let message =
+        json!({"tool_calls": [call], "reasoning_content": "hm", "reasoning_details": details});
+    let server =
+        Server::start(move |_| Reply::raw(200, json!({"choices": [{"message": message}]})));
+    let mut first = start(&server, 5, &[]).await;
+    ask(&mut first, "the task").await.unwrap();
+    for (model, kept) in [("", json!([7, "hm", details])), ("other", json!([null, null, null]))] {
+        let mut later = start(&server, 5, &[("LLM_MODEL", model)]).await;
+        later.resume(first.transcript()).unwrap();
+        ask(&mut later, "go on").await.unwrap();
+        let turn = server.requests().pop().unwrap().messages()[2].clone();
+        let sent = [
+            &turn["tool_calls"][0]["seal"],
+            &turn["reasoning_content"],
+            &turn["reasoning_details"],
+        ];
+        assert_eq!(json!(sent), kept);
+    }
+}
+
+#[tokio::test]
+async fn a_full_context_loses_old_output_and_claudes_older_thinking_but_not_the_task() {
     let server = Server::start(|_| count("lines", 10_000).thinking("hm"));
     let mut conversation = start(&server, 12, &[("LLM_CONTEXT_TOKENS", "8000")]).await;
     ask(&mut conversation, "the task").await.unwrap();

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::domain::Failure;
 use crate::domain::text::clip;
-use crate::model::{Message, Reply, ToolCall};
+use crate::model::{Message, Reply, ToolCall, random_id};
 
 const FORMAT: u32 = 1;
 const DROPPED: &str = "[dropped to fit the context]";
@@ -18,17 +18,21 @@ const SHORTEST_CLIP_BYTES: usize = 600;
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Transcript {
     format: u32,
+    /// Who wrote the replies, where it was recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    model: Option<String>,
     messages: Vec<Message>,
     /// The call that ended the last `ask`. The next prompt is its result.
     pub pending: Option<String>,
 }
 
 impl Transcript {
-    pub fn new() -> Self {
-        Self { format: FORMAT, messages: Vec::new(), pending: None }
+    pub fn new(model: String) -> Self {
+        Self { format: FORMAT, model: Some(model), messages: Vec::new(), pending: None }
     }
 
-    pub fn read(stored: Value) -> Result<Self> {
+    /// A stored transcript, for `model` to continue.
+    pub fn read(stored: Value, model: String) -> Result<Self> {
         let unreadable =
             |why: String| Failure::usage(format!("cannot resume the stored conversation: {why}"));
         if stored["format"] != FORMAT {
@@ -36,8 +40,11 @@ impl Transcript {
         }
         let mut transcript: Self =
             serde_json::from_value(stored).map_err(|error| unreadable(error.to_string()))?;
-        // Thinking is tied to the system prompt and the tools, which may have changed since.
-        transcript.drop_reasoning();
+        // The system prompt and the tools may have changed since.
+        transcript.replies().for_each(Reply::drop_prefix_bound_thinking);
+        if transcript.model.replace(model.clone()).is_some_and(|author| author != model) {
+            transcript.replies().for_each(Reply::drop_attachments);
+        }
         Ok(transcript)
     }
 
@@ -71,7 +78,7 @@ impl Transcript {
     pub fn record(&mut self, mut reply: Reply) -> Vec<ToolCall> {
         let mut taken: HashSet<String> = self.calls().map(|call| call.id.clone()).collect();
         for call in &mut reply.calls {
-            while call.id.is_empty() || !taken.insert(call.id.clone()) {
+            while !taken.insert(call.id.clone()) {
                 call.id = random_id(9);
             }
         }
@@ -89,22 +96,20 @@ impl Transcript {
         self.messages.iter().map(bytes).sum()
     }
 
-    /// Gives up, in this order, reasoning, old tool output, old turns and the middle of long
-    /// messages. The results of `submit` are prompts, so they are not tool output.
+    /// Gives up, in this order, old tool output, old turns and the middle of long messages. The
+    /// results of `submit` are prompts, so they are not tool output.
     pub fn shrink(&mut self, max_bytes: usize, submit: &str) {
-        // A provider refuses thinking whose preceding messages have changed.
-        self.drop_reasoning();
+        self.replies().for_each(Reply::drop_prefix_bound_thinking);
         self.drop_old_output(max_bytes, submit);
         while self.bytes() > max_bytes && self.drop_oldest_turn() {}
         while self.bytes() > max_bytes && self.halve_longest() {}
     }
 
-    fn drop_reasoning(&mut self) {
-        for message in &mut self.messages {
-            if let Message::Assistant(reply) = message {
-                reply.reasoning.clear();
-            }
-        }
+    fn replies(&mut self) -> impl Iterator<Item = &mut Reply> {
+        self.messages.iter_mut().filter_map(|message| match message {
+            Message::Assistant(reply) => Some(reply),
+            _ => None,
+        })
     }
 
     fn drop_old_output(&mut self, max_bytes: usize, submit: &str) {
@@ -134,12 +139,16 @@ impl Transcript {
     fn halve_longest(&mut self) -> bool {
         let texts = self.messages.iter_mut().flat_map(|message| match message {
             Message::User { text } | Message::Tool { text, .. } => vec![text],
-            Message::Assistant(Reply { text, calls, .. }) => {
-                let fields = calls.iter_mut().filter_map(|call| call.arguments.as_object_mut());
-                let texts = fields.flatten().filter_map(|(_, field)| match field {
-                    Value::String(text) => Some(text),
-                    _ => None,
-                });
+            Message::Assistant(Reply { text, calls, attached, .. }) => {
+                let arguments = calls.iter_mut().filter_map(|call| call.arguments.as_object_mut());
+                // Plain reasoning has no signature that clipping could break.
+                let reasoning =
+                    attached.iter_mut().filter(|(name, _)| name.starts_with("reasoning"));
+                let texts =
+                    arguments.flatten().chain(reasoning).filter_map(|(_, field)| match field {
+                        Value::String(text) => Some(text),
+                        _ => None,
+                    });
                 texts.chain([text]).collect()
             }
         });
@@ -171,9 +180,4 @@ impl Transcript {
 
 fn bytes(message: &Message) -> usize {
     serde_json::to_string(message).map_or(0, |json| json.len())
-}
-
-/// Letters and digits only, as the strictest chat templates demand.
-pub(super) fn random_id(length: usize) -> String {
-    std::iter::repeat_with(fastrand::alphanumeric).take(length).collect()
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use tokio::task::JoinSet;
 
-use crate::domain::{Ending, Grade, Stopped, Summary, text};
+use crate::domain::{Ending, Failure, Grade, Stopped, Summary, Untested, text};
 use crate::hunt::{HuntOptions, Hunter, Round};
 use crate::lab::TargetSpec;
 use crate::model::{Model, ModelError};
@@ -44,6 +44,11 @@ struct Driver<'a> {
     rota: Rota,
     hunts: Vec<Option<Arc<dyn Hunter>>>,
     summary: Summary,
+    /// A test gave a result, or a schedule ran.
+    has_tested: bool,
+    /// An iteration came to its own end, with or without a test.
+    has_concluded: bool,
+    is_time_up: bool,
 }
 
 impl Campaign {
@@ -64,19 +69,26 @@ impl Campaign {
             rota: Rota::new(self.targets.len(), self.iterations),
             hunts: vec![None; self.targets.len()],
             summary: Summary::default(),
+            has_tested: false,
+            has_concluded: false,
+            is_time_up: false,
         };
         driver.drive().await?;
 
-        let Driver { mut summary, hunts, rota, crew, .. } = driver;
+        let usage = driver.crew.spent().unwrap_or_default();
+        (driver.summary.cost_usd, driver.summary.tokens) = (usage.cost_usd, usage.tokens());
+        let untested = driver.untested();
+        let Driver { mut summary, hunts, rota, .. } = driver;
         for hunt in hunts.into_iter().flatten() {
             let conclude = hunt.conclude(&mut summary, self.against_base);
             services.stop.run_until_cancelled(conclude).await.transpose()?;
         }
-        let usage = crew.spent().unwrap_or_default();
-        (summary.cost_usd, summary.tokens) = (usage.cost_usd, usage.tokens());
         if services.stop.is_cancelled() {
-            summary.stopped = Stopped::Interrupted;
-        } else if summary.stopped == Stopped::Done && rota.all_failed() {
+            return Ok(Summary { stopped: Stopped::Interrupted, ..summary });
+        }
+        summary.untested = untested;
+        let did_nothing = matches!(untested, Some(Untested::TimeUp | Untested::AllFailed));
+        if summary.stopped == Stopped::Done && (did_nothing || rota.all_failed()) {
             summary.stopped = Stopped::Error;
         }
         Ok(summary)
@@ -93,6 +105,7 @@ impl Driver<'_> {
                 && !stop.is_cancelled()
             {
                 tracing::info!("the time is up");
+                self.is_time_up = true;
                 stop.cancel();
             }
             let going = self.summary.stopped == Stopped::Done && !stop.is_cancelled();
@@ -114,6 +127,18 @@ impl Driver<'_> {
                 () = tokio::time::sleep(Duration::from_millis(100)) => {}
             }
         }
+    }
+
+    fn untested(&self) -> Option<Untested> {
+        let Summary { stopped, tokens, tests_run, failed_iterations, .. } = self.summary;
+        (!self.has_tested).then_some(match stopped {
+            _ if self.has_concluded || tests_run > 0 => Untested::NoWorkingTest,
+            Stopped::Budget if failed_iterations > 0 => Untested::AllFailed,
+            Stopped::Budget if tokens == 0 => Untested::NoRequest,
+            Stopped::Budget => Untested::NoWorkingTest,
+            _ if self.is_time_up && failed_iterations == 0 => Untested::TimeUp,
+            _ => Untested::AllFailed,
+        })
     }
 
     fn name(&self, lane: usize) -> String {
@@ -154,12 +179,19 @@ impl Driver<'_> {
         let name = self.name(lane);
         tracing::warn!("{name}: skipped: {}", text::one_line(&format!("{error:#}"), 300));
         self.services.progress.stage(&name, "skipped");
+        if !Failure::is_usage(error) {
+            self.summary.lost_targets.push(name.clone());
+        }
         self.summary.errors.insert(name, format!("{error:#}"));
     }
 
     fn finished(&mut self, lane: usize, round: Round, now: Duration) {
         let name = self.name(lane);
-        let Round { tests_run, schedules, findings, ending, error } = round;
+        let Round { tests_run, has_result, schedules, findings, ending, error, is_unstored } =
+            round;
+        self.has_tested |= has_result || schedules > 0;
+        self.has_concluded |=
+            !matches!(ending, None | Some(Ending::Stopped | Ending::Error { .. }));
         self.summary.tests_run += tests_run;
         self.summary.schedules += schedules;
         findings.into_iter().for_each(|line| self.summary.note(line));
@@ -179,25 +211,31 @@ impl Driver<'_> {
             tracing::info!("{name}: iteration {count}{total}: {ending}{spent}");
         }
 
-        let turn = match (&error, &ending) {
-            (Some(_), _) => Turn::Failed,
-            (_, Some(Ending::GaveUp { .. })) => Turn::Fruitless,
+        let cause = error.as_ref().and_then(|error| error.downcast_ref::<ModelError>());
+        let turn = match (&error, cause, &ending) {
+            // Another scenario may be answered.
+            (_, Some(ModelError::Declined(_)), _) => Turn::Fruitless,
+            (Some(_), ..) => Turn::Failed,
+            (.., Some(Ending::GaveUp { .. })) => Turn::Fruitless,
             _ => Turn::Worked,
         };
         let is_lost = self.rota.finished(lane, turn, now);
-        let Some(error) = error else { return };
-        match error.downcast_ref() {
+        let Some(error) = &error else { return };
+        if cause != Some(&ModelError::Budget) {
+            self.summary.note_failure(&name, error);
+        }
+        match cause {
             Some(ModelError::Budget) if self.summary.stopped == Stopped::Done => {
                 tracing::info!("stopping: {error}");
                 self.summary.stopped = Stopped::Budget;
             }
             Some(ModelError::Budget) => {}
-            Some(ModelError::Refused(_)) => {
+            _ if is_unstored || cause.is_some_and(ModelError::is_fatal) => {
                 self.summary.stopped = Stopped::Error;
-                self.summary.errors.insert(name, error.to_string());
+                self.summary.errors.entry(name).or_insert_with(|| format!("{error:#}"));
                 self.services.stop.cancel();
             }
-            _ if is_lost => self.give_up(lane, &error),
+            _ if is_lost => self.give_up(lane, error),
             _ if matches!(ending, Some(Ending::Error { .. })) => {}
             _ => tracing::warn!("{name}: {error:#}"),
         }

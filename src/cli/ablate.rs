@@ -10,10 +10,11 @@ use super::invocation::Invocation;
 use super::{Exit, terminal};
 use crate::campaign::Campaign;
 use crate::campaign::ablation::{Ablation, Arm, KnownBug, Metric, Results, Row};
-use crate::config::{Catalog, ModelSettings};
-use crate::domain::{Failure, ProtocolType, Stopped, text};
+use crate::config::{Catalog, HOW_TO_SET_A_MODEL, ModelSettings};
+use crate::domain::{Failure, ProtocolType, Stopped, Untested, text};
 use crate::hunt::HuntOptions;
 use crate::lab::TargetSpec;
+use crate::model::{Ledger, Model};
 
 #[derive(Args)]
 #[group(skip)]
@@ -73,7 +74,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let ablation = Ablation {
         known_bugs: known_bugs.transpose()?,
         arms: Arm::iter().filter(is_chosen).collect(),
-        models: models(invocation, &arguments.models)?,
+        models: models(invocation, &arguments.models).await?,
         trials: arguments.trials,
         seed: arguments.seed,
         campaign: Campaign {
@@ -96,7 +97,10 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         Stopped::Error => {
             let errors = results.runs.last().into_iter().flat_map(|run| &run.errors);
             errors.for_each(|(name, error)| tracing::error!("{name}: {error}"));
-            Exit::Environment
+            Exit::Environment.because("an error ended the experiment early")
+        }
+        _ if results.runs.iter().all(|run| run.untested == Some(Untested::NoRequest)) => {
+            Exit::Environment.because(&format!("nothing was tested: {}", Untested::NoRequest))
         }
         Stopped::Done | Stopped::Budget => Exit::Done,
     })
@@ -126,22 +130,26 @@ fn targets(arguments: &Arguments, catalog: &Catalog) -> Result<Vec<TargetSpec>> 
     Ok(targets)
 }
 
-fn models(invocation: &Invocation, names: &[String]) -> Result<Vec<ModelSettings>> {
-    let configured = invocation.settings.model.as_ref().ok_or_else(|| {
-        Failure::usage(
-            "an ablation compares agents, so it needs a model. Set OPENROUTER_API_KEY, or \
-             OPENROUTER_BASE_URL for a server of your own",
-        )
+/// Each with its model's name. Connecting shows a missing price before any arm has spent.
+async fn models(invocation: &Invocation, names: &[String]) -> Result<Vec<(String, ModelSettings)>> {
+    let configured = invocation.model_settings().ok_or_else(|| {
+        Failure::usage(format!(
+            "an ablation compares agents, so it needs a model. {HOW_TO_SET_A_MODEL}"
+        ))
     })?;
-    let mut models: Vec<ModelSettings> = Vec::new();
-    for name in names.iter().map(|name| name.trim()).filter(|name| !name.is_empty()) {
-        if models.iter().all(|known| known.model != name) {
-            let mut settings = configured.clone();
-            name.clone_into(&mut settings.model);
-            models.push(settings);
+    let names = names.iter().map(|name| name.trim()).filter(|name| !name.is_empty());
+    let mut wanted: Vec<ModelSettings> = names.map(|name| configured.with_model(name)).collect();
+    if wanted.is_empty() {
+        wanted.push(configured.clone());
+    }
+    let mut models: Vec<(String, ModelSettings)> = Vec::new();
+    for settings in wanted {
+        let name = Model::connect(&settings, Ledger::new(0.0, 0)).await?.default_name().to_owned();
+        if models.iter().all(|(known, _)| *known != name) {
+            models.push((name.clone(), settings.with_model(&name)));
         }
     }
-    Ok(if models.is_empty() { vec![configured.clone()] } else { models })
+    Ok(models)
 }
 
 /// Each column's title, the factor that its figures are shown with, and their decimals.

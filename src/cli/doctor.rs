@@ -9,9 +9,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, summary, terminal};
+use super::{Exit, summary, terminal, validate_api};
+use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, Language};
 use crate::lab::{Lab, TargetSpec};
+use crate::model::Availability;
 
 #[derive(Args)]
 #[group(skip)]
@@ -83,7 +85,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
             }
         }
     }
-    items.push(model(invocation).await);
+    items.extend(models(invocation).await);
     if let Some((lab, spec)) = lab.zip(spec) {
         items.extend(target(&lab, &spec).await);
     }
@@ -95,22 +97,49 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         };
         terminal::table(&items.iter().map(row).collect::<Vec<[String; 3]>>())
     })?;
-    Ok(if ok { Exit::Done } else { Exit::Environment })
+    let problem = items.iter().find(|item| item.status == Status::Problem);
+    Ok(problem.map_or(Exit::Done, |item| {
+        Exit::Environment.because(&format!("a problem with {}", item.name))
+    }))
 }
 
-async fn model(invocation: &Invocation) -> Item {
-    let connected = invocation.model().await;
-    let otherwise = if connected.is_ok() { Status::Note } else { Status::Problem };
-    let described = connected.and_then(|model| {
-        let model = model.ok_or_else(|| {
-            anyhow::anyhow!(
-                "none is configured, so hunts use the simulator. For agents, set OPENROUTER_API_KEY \
-                 in .env, or OPENROUTER_BASE_URL for a server of your own"
-            )
-        })?;
-        Ok(format!("{}; `agora validate-api` tries it", model.name("strategy")))
-    });
-    Item::of("model", described, otherwise)
+/// `LLM_MODEL`, and each role's own.
+async fn models(invocation: &Invocation) -> Vec<Item> {
+    let item =
+        |name: &str, status: Status, detail: String| Item { name: name.into(), status, detail };
+    let (model, settings) = match (invocation.model().await, &invocation.settings.model) {
+        (Ok(Some(model)), Some(settings)) => (model, settings),
+        (Err(error), _) => return vec![Item::of("model", Err(error), Status::Problem)],
+        _ => {
+            let none = "none is configured, so hunts use the simulator. For agents:";
+            return vec![item("model", Status::Note, format!("{none} {HOW_TO_SET_A_MODEL}"))];
+        }
+    };
+    let own = settings.role_models().map(|(role, _)| (role, format!("{role} model")));
+    let mut items = Vec::new();
+    for (role, label) in [(validate_api::ROLE, "model".to_owned())].into_iter().chain(own) {
+        let name = model.name(role);
+        let (status, detail) = match model.availability(role) {
+            Availability::Offered => (Status::Ok, format!("{name}; `agora validate-api` tries it")),
+            Availability::NothingListed => (
+                Status::Ok,
+                format!("{name}, on a server that lists none; `agora validate-api` tries it"),
+            ),
+            // A refusal is free, and it is the only way to tell a wrong name from an alias.
+            Availability::NotOffered => match validate_api::greet(&model, role).await {
+                Err(error) if error.is_fatal() => (Status::Problem, error.to_string()),
+                _ => {
+                    (Status::Note, format!("{name} is not listed. {}", model.describe_offer(role)))
+                }
+            },
+        };
+        items.push(item(&label, status, detail));
+        // After a refusal nothing more is sent.
+        if status == Status::Problem {
+            break;
+        }
+    }
+    items
 }
 
 async fn target(lab: &Lab, spec: &TargetSpec) -> Vec<Item> {

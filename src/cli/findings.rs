@@ -1,4 +1,4 @@
-//! `agora findings`: list, show, export and dismiss.
+//! `agora findings`: list, show, export, review and dismiss.
 
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::{Exit, terminal};
-use crate::domain::{Failure, Finding, Language, text};
+use crate::domain::{Failure, Language, text};
 use crate::lab::TargetSpec;
 use crate::{gate, report};
 
@@ -40,6 +40,24 @@ enum Action {
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
+    /// Judge a finding yourself, in the sceptic's place
+    #[command(group = clap::ArgGroup::new("ruling").required(true))]
+    Review {
+        /// An id or its start, or the path of a report or a bundle
+        id: String,
+        /// The target is at fault. This confirms a finding whose other checks all passed
+        #[arg(long, group = "ruling")]
+        uphold: bool,
+        /// The witness is at fault. The finding stays on the list, as suspected
+        #[arg(long, group = "ruling")]
+        refute: bool,
+        /// The faulty line, or the flaw in the witness
+        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        why: String,
+        /// Your name, for the report
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
+    },
     /// Record that a finding is no bug, in a file that a team can commit
     Dismiss {
         /// An id or its start, or the path of a report or a bundle
@@ -58,6 +76,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         (Some(Action::Export { id, target, output }), _) => {
             export(invocation, &id, &target, output.as_deref()).await
         }
+        (Some(Action::Review { id, uphold, why, by, .. }), _) => review(
+            invocation,
+            &id,
+            &gate::Ruling { upholds: uphold, why: &why, name: by.as_deref() },
+        ),
         (Some(Action::Dismiss { id, why }), _) => {
             let dismissal = invocation.memory()?.findings().dismiss(&id, &why)?;
             terminal::show(invocation.globals.json, &json!({ "dismissed": dismissal }), || {
@@ -71,8 +94,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 
 fn list(invocation: &Invocation, repo: Option<&str>) -> Result<()> {
     let name = repo.map(|repo| invocation.stored_name(repo)).transpose()?;
-    let findings = invocation.memory()?.findings().list(name.as_deref())?;
-    let outlines: Vec<_> = findings.iter().map(Finding::outline).collect();
+    let outlines = invocation.memory()?.findings().outlines(name.as_deref())?;
     terminal::show(invocation.globals.json, &json!({ "findings": outlines }), || {
         let heading = ["ID", "GRADE", "TARGET", "SOURCE", "WITNESSES", "FOUND", "NAME"];
         let rows = outlines.iter().map(|outline| {
@@ -83,11 +105,31 @@ fn list(invocation: &Invocation, repo: Option<&str>) -> Result<()> {
                 outline.line.source.to_string(),
                 outline.witnesses.to_string(),
                 outline.found.strftime("%Y-%m-%d").to_string(),
-                outline.line.name.clone(),
+                match &outline.line.caveat {
+                    Some(caveat) => {
+                        format!("{} ({})", outline.line.name, text::one_line(caveat, 200))
+                    }
+                    None => outline.line.name.clone(),
+                },
             ]
         });
         let rows: Vec<[String; 7]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-        if findings.is_empty() { "No findings.".to_owned() } else { terminal::table(&rows) }
+        if outlines.is_empty() { "No findings.".to_owned() } else { terminal::table(&rows) }
+    })
+}
+
+fn review(invocation: &Invocation, id: &str, ruling: &gate::Ruling<'_>) -> Result<()> {
+    let outline = gate::rule(&invocation.memory()?, id, ruling)?.outline();
+    terminal::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
+        let line = &outline.line;
+        let mut said = format!("{} is {}.", line.id, line.standing());
+        if !ruling.upholds {
+            said += &format!(
+                "\n`agora findings dismiss {} --why TEXT` takes it off the list.",
+                line.id
+            );
+        }
+        said
     })
 }
 
@@ -97,6 +139,7 @@ fn show(invocation: &Invocation, id: &str) -> Result<()> {
     let why = findings.why_dismissed(&finding)?;
     let mut whole = json!(finding);
     whole["grade"] = json!(finding.grade());
+    whole["reviewed"] = json!(finding.evidence.verdict.review().is_some());
     whole["dismissed"] = json!(why);
     terminal::show(invocation.globals.json, &whole, || match &why {
         Some(why) => report::dismissed_markdown(&finding, why),

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::invocation::Invocation;
 use super::{Exit, terminal};
+use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, text};
 use crate::fix::{
     self, BadRecord, Case, Fix, Hints, Mode, Options, Report, RunResult, Status, Venue,
@@ -96,9 +97,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         if invocation.stop.is_cancelled() {
             return Ok(Exit::Interrupted);
         }
-        return Err(Failure::usage(
-            "fixing needs a model. Set OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server of your own",
-        ));
+        return Err(Failure::usage(format!("fixing needs a model. {HOW_TO_SET_A_MODEL}")));
     };
     let options = Options {
         max_rounds: arguments.max_rounds,

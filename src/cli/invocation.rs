@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::terminal::Live;
 use super::{Exit, Globals, stats};
-use crate::config::{Catalog, Settings};
+use crate::config::{Catalog, ModelSettings, Settings};
 use crate::domain::{Progress, ProtocolType};
 use crate::lab::{Lab, TargetSpec};
 use crate::memory::Memory;
@@ -73,9 +73,17 @@ impl Invocation {
         Ok(lab)
     }
 
+    /// For a command that would use a model.
+    pub fn model_settings(&self) -> Option<&ModelSettings> {
+        if let Some(hint) = &self.settings.unused_key_hint {
+            tracing::info!("{hint}");
+        }
+        self.settings.model.as_ref()
+    }
+
     /// The configured model on a fresh budget. Connecting costs nothing.
     pub async fn model(&self) -> Result<Option<Model>> {
-        let Some(settings) = &self.settings.model else { return Ok(None) };
+        let Some(settings) = self.model_settings() else { return Ok(None) };
         let ledger = Ledger::new(self.settings.max_budget_usd, self.settings.max_total_tokens);
         let connect = self.stop.run_until_cancelled(Model::connect(settings, ledger));
         connect.await.transpose()

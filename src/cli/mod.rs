@@ -13,6 +13,7 @@ mod mcp;
 mod memory;
 mod replay;
 mod report;
+mod signals;
 mod sim;
 mod stats;
 mod summary;
@@ -27,8 +28,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use crate::domain::{Failure, text};
 use invocation::Invocation;
@@ -77,7 +76,7 @@ enum Command {
     Fuzz(fuzz::Arguments),
     /// Run a finding again, with no model
     Replay(replay::Arguments),
-    /// List, show, export or dismiss findings
+    /// List, show, export, review or dismiss findings
     Findings(findings::Arguments),
     /// Search for bugs with the fault simulator, with no model
     Sim(sim::Arguments),
@@ -126,6 +125,20 @@ enum Exit {
     Interrupted = 130,
 }
 
+impl Exit {
+    /// Says why the code is not 0, in the last line that a command writes.
+    fn because(self, reason: &str) -> Self {
+        tracing::info!("exit {}: {}", self as u8, text::one_line(reason, 1500));
+        self
+    }
+
+    /// For a command whose result shows the details: the reason for each code that it gives.
+    fn explained(self, reasons: &[(Self, &str)]) -> Self {
+        let reason = reasons.iter().find(|(exit, _)| *exit == self);
+        reason.map_or(self, |(_, reason)| self.because(reason))
+    }
+}
+
 /// Runs the `agora` command with this process's arguments.
 pub fn main() -> ExitCode {
     if let Some(code) = crate::lab::supervise_if_asked() {
@@ -142,8 +155,11 @@ pub fn main() -> ExitCode {
             let nothing = summary::of_error(&message);
             let _ = terminal::print_json(&nothing);
         }
-        if Failure::is_usage(&error) { Exit::Usage } else { Exit::Environment }
+        let exit = if Failure::is_usage(&error) { Exit::Usage } else { Exit::Environment };
+        // An error of one line is its own last line.
+        message.split_once('\n').map_or(exit, |(headline, _)| exit.because(headline))
     });
+    let exit = exit.explained(&[(Exit::Interrupted, "interrupted")]);
     ExitCode::from(exit as u8)
 }
 
@@ -175,20 +191,24 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
     let invocation = &match command {
         Command::Init => return init::run(&globals),
         Command::Completions { shell } => return completions(shell),
-        _ => Invocation::new(globals, stop_on_signal()?)?,
+        _ => Invocation::new(globals, signals::stop_token()?)?,
     };
     let json = invocation.globals.json;
     match command {
         Command::Hunt(arguments) => hunt::run(invocation, arguments).await,
         Command::Ablate(arguments) => ablate::run(invocation, arguments).await,
-        Command::Fix(arguments) => fix::run(invocation, arguments).await,
+        Command::Fix(arguments) => Ok(fix::run(invocation, arguments).await?.explained(&[
+            (Exit::Matched, "not everything was fixed"),
+            (Exit::Environment, "the provider, a toolchain or the sandbox cut a fix short"),
+        ])),
         Command::Worker(arguments) => worker::run(invocation, arguments).await,
-        Command::Verify(arguments) => {
-            invocation.until_stopped(verify::run(invocation, arguments)).await
-        }
+        Command::Verify(arguments) => Box::pin(verify::run(invocation, arguments)).await,
         Command::Fuzz(arguments) => Box::pin(fuzz::run(invocation, arguments)).await,
         Command::Replay(arguments) => {
-            invocation.until_stopped(replay::run(invocation, arguments)).await
+            Ok(invocation.until_stopped(replay::run(invocation, arguments)).await?.explained(&[
+                (Exit::Matched, "the failure reproduced"),
+                (Exit::CannotTell, "the replay could not tell"),
+            ]))
         }
         Command::Findings(arguments) => {
             invocation.until_stopped(findings::run(invocation, arguments)).await
@@ -206,8 +226,7 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
                 .map(|()| Exit::Done)
         }
         Command::ValidateApi => {
-            let validate =
-                async { validate_api::run(&invocation.settings, json).await.map(|()| Exit::Done) };
+            let validate = async { validate_api::run(invocation).await.map(|()| Exit::Done) };
             invocation.until_stopped(validate).await
         }
     }
@@ -217,27 +236,4 @@ fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "agora", &mut script);
     terminal::print(&String::from_utf8(script)?).map(|()| Exit::Done)
-}
-
-/// The first Ctrl+C asks the work to save its state. The second exits at once, and the children
-/// die with their parent.
-fn stop_on_signal() -> Result<CancellationToken> {
-    let stop = CancellationToken::new();
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    let mut terminate = signal(SignalKind::terminate())?;
-    let asked = stop.clone();
-    tokio::spawn(async move {
-        loop {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if asked.is_cancelled() {
-                std::process::exit(Exit::Interrupted as i32);
-            }
-            asked.cancel();
-            tracing::info!("stopping; press Ctrl+C again to quit at once");
-        }
-    });
-    Ok(stop)
 }

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::{Exit, Globals, terminal};
-use crate::domain::{FindingLine, Grade, Stopped, Summary, text};
+use crate::domain::{FindingLine, Grade, IterationFailure, Stopped, Summary, Untested, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum FailOn {
@@ -40,17 +40,36 @@ pub fn show(summary: &Summary, globals: &Globals, fail_on: Option<FailOn>) -> Re
     Ok(exit(summary, fail_on))
 }
 
+/// Logs the reason for any code but 0, as the run's last line.
 pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
-    match summary.stopped {
-        Stopped::Interrupted => Exit::Interrupted,
-        Stopped::Error => {
-            summary.errors.iter().for_each(|(name, error)| tracing::error!("{name}: {error}"));
-            Exit::Environment
+    let findings = summary.findings.iter();
+    let matched = findings.filter(|line| fail_on.is_some_and(|rule| rule.matches(line))).count();
+    let untested = summary.untested.map(|why| format!("nothing was tested: {why}"));
+    let failed = summary.failures.first().map(|first| {
+        let failed = count(summary.failed_iterations, "iteration").unwrap_or_default();
+        format!("{failed} failed: {}: {}", first.repo, first.reason)
+    });
+    if summary.stopped == Stopped::Interrupted {
+        Exit::Interrupted
+    } else if summary.stopped == Stopped::Error {
+        let errors: Vec<String> =
+            summary.errors.iter().map(|(name, error)| format!("{name}: {error}")).collect();
+        // The last line has room for one short error.
+        if errors.len() > 1 || errors.iter().any(|error| error.contains('\n')) {
+            errors.iter().for_each(|error| tracing::error!("{error}"));
         }
-        _ if fail_on.is_some_and(|rule| summary.findings.iter().any(|line| rule.matches(line))) => {
-            Exit::Matched
+        let first = errors.first().and_then(|error| error.lines().next()).map(str::to_owned);
+        Exit::Environment.because(&first.or(failed).or(untested).unwrap_or_default())
+    } else if let Some(matched) = count(matched as u64, "finding") {
+        Exit::Matched.because(&format!("--fail-on matched {matched}"))
+    } else if summary.untested.is_some_and(|why| why != Untested::NoWorkingTest) {
+        Exit::Environment.because(&failed.or(untested).unwrap_or_default())
+    } else {
+        let lost = summary.lost_targets.first().map(|name| format!("{name} was skipped"));
+        match untested.or(failed).or(lost).filter(|_| fail_on.is_some()) {
+            Some(why) => Exit::Environment.because(&format!("--fail-on cannot pass, since {why}")),
+            None => Exit::Done,
         }
-        _ => Exit::Done,
     }
 }
 
@@ -67,7 +86,12 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
         Stopped::Error => "Stopped by an error",
     };
     let work = [
-        count(summary.iterations.values().sum(), "iteration"),
+        count(summary.iterations.values().sum(), "iteration").map(|all| {
+            match summary.failed_iterations {
+                0 => all,
+                failed => format!("{all} ({failed} failed)"),
+            }
+        }),
         count(summary.tests_run, "test"),
         count(summary.schedules, "schedule"),
         count(summary.tokens, "token"),
@@ -77,12 +101,9 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
         "{ending}: {}.",
         work.into_iter().flatten().collect::<Vec<String>>().join(", ")
     )];
-    if summary.stopped == Stopped::Budget && summary.tokens == 0 {
-        lines.push(
-            "No request was sent: the worst case of the first did not fit. Raise MAX_BUDGET_USD, or \
-             MAX_TOTAL_TOKENS where the model has no price."
-                .to_owned(),
-        );
+    for IterationFailure { repo, reason, iterations } in &summary.failures {
+        let failed = count(*iterations, "iteration").unwrap_or_default();
+        lines.push(format!("{failed} of {repo} failed: {reason}"));
     }
     for (file, changed) in summary.changed_lines.iter().flatten() {
         lines.push(format!("Changed lines of {file}: {changed}"));
@@ -96,18 +117,28 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
 
     let mut findings: Vec<&FindingLine> = summary.findings.iter().collect();
     findings.sort_by_key(|line| std::cmp::Reverse(line.grade));
-    if findings.is_empty() {
+    if let Some(why) = summary.untested {
+        lines.push(format!("Nothing was tested: {why}."));
+    } else if findings.is_empty() && summary.stopped != Stopped::Error {
         lines.push("No findings.".to_owned());
     }
     for line in findings {
         let age = line.new.map_or("", |new| if new { ", new" } else { ", also on the base" });
+        let caveat = line.caveat.as_ref().map(|it| format!(": {}", text::one_line(it, 400)));
         lines.push(format!(
-            "\n{}  {}  {} ({}, {}{age})",
-            line.grade, line.id, line.name, line.repo, line.category
+            "\n{}  {}  {} ({}, {}{age}){}",
+            line.grade,
+            line.id,
+            line.name,
+            line.repo,
+            line.category,
+            caveat.unwrap_or_default()
         ));
         lines.push(format!("  {}", text::one_line(&line.reason, 300)));
         if let Some(report) = &line.report {
             lines.push(next_steps(&line.id, report, home));
+        } else if line.grade > Grade::Rejected {
+            lines.push("  It could not be stored. Its witness is in the log above.".to_owned());
         }
     }
     lines.join("\n")

@@ -6,14 +6,15 @@ use serde::Serialize;
 use serde_json::json;
 use strum::Display;
 
+use super::invocation::Invocation;
 use crate::agent::{ToolSpec, prompt};
-use crate::config::{ModelSettings, Settings};
+use crate::config::{HOW_TO_SET_A_MODEL, ModelSettings};
 use crate::domain::Failure;
-use crate::domain::text::{nearest, one_line};
-use crate::model::{Completion, Ledger, Message, Model, ModelError, Request};
+use crate::domain::text::one_line;
+use crate::model::{Availability, Completion, Ledger, Message, Model, ModelError, Request};
 
 /// No role has this name, so the `LLM_` settings apply.
-const ROLE: &str = "validate_api";
+pub const ROLE: &str = "validate_api";
 const TOOL: &str = "report";
 const MAX_USD: f64 = 0.0099;
 /// The reply's limits to try, until one is affordable. A model that must think needs the first.
@@ -50,18 +51,22 @@ fn check(name: &'static str, status: Status, detail: impl ToString) -> Check {
     Check { name, status, detail: one_line(&detail.to_string(), 800) }
 }
 
-pub async fn run(settings: &Settings, json: bool) -> Result<()> {
-    let model_settings = settings.model.as_ref().ok_or_else(|| {
-        Failure::usage(
-            "no model is configured. Set OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server \
-             of your own, in the environment or in .env",
-        )
-    })?;
+pub async fn run(invocation: &Invocation) -> Result<()> {
+    let (settings, json) = (&invocation.settings, invocation.globals.json);
+    let model_settings = invocation
+        .model_settings()
+        .ok_or_else(|| Failure::usage(format!("no model is configured. {HOW_TO_SET_A_MODEL}")))?;
     let ledger = Ledger::new(MAX_USD.min(settings.max_budget_usd), settings.max_total_tokens);
-    let checks = examine(model_settings, ledger.clone()).await?;
+    let (model, checks) = match Model::connect(model_settings, ledger.clone()).await {
+        Ok(model) => (Some(model.name(ROLE)), examine(&model, model_settings).await?),
+        Err(error) if Failure::is_usage(&error) => return Err(error),
+        Err(error) => (
+            model_settings.model.clone(),
+            vec![check("server", Status::Failed, format!("{error:#}"))],
+        ),
+    };
     let failed = checks.iter().find(|check| check.status == Status::Failed);
-    let cost_usd = ledger.spent().cost_usd;
-    let (ok, model) = (failed.is_none(), &model_settings.model);
+    let (ok, cost_usd) = (failed.is_none(), ledger.spent().cost_usd);
     let result = json!({"ok": ok, "model": model, "checks": checks, "cost_usd": cost_usd});
     super::terminal::show(json, &result, || {
         let rows = checks.iter().map(|c| format!("{:<8}{:<14}{}\n", c.status, c.name, c.detail));
@@ -72,18 +77,15 @@ pub async fn run(settings: &Settings, json: bool) -> Result<()> {
 }
 
 /// The checks, up to one that makes the rest pointless.
-async fn examine(settings: &ModelSettings, ledger: Ledger) -> Result<Vec<Check>> {
-    let model = match Model::connect(settings, ledger).await {
-        Ok(model) => model,
-        Err(error) => return Ok(vec![check("server", Status::Failed, format!("{error:#}"))]),
-    };
+async fn examine(model: &Model, settings: &ModelSettings) -> Result<Vec<Check>> {
     let key = match model.key_status().await {
         Ok(key) => key,
         Err(error) => return Ok(vec![check("key", Status::Failed, error)]),
     };
-    let completion = match Probe::new(0)?.send(&model, &REPLY_TOKENS).await {
+    let mut probe = Probe::new(0)?;
+    let completion = match probe.send(model, &REPLY_TOKENS).await {
         Ok(completion) => completion,
-        Err(error) => return Ok(vec![unanswered(&model, error)]),
+        Err(error) => return Ok(vec![unanswered(model, error)]),
     };
     let key = match (&settings.api_key, key["limit_remaining"].as_f64()) {
         (None, _) => "none needed".to_owned(),
@@ -92,8 +94,8 @@ async fn examine(settings: &ModelSettings, ledger: Ledger) -> Result<Vec<Check>>
     };
     let (name, context) = (model.name(ROLE), model.context_tokens(ROLE));
     // A server with one model answers to any name.
-    let name = match model.listed().collect::<Vec<&str>>()[..] {
-        [only] if only != name => format!("{name} (the server lists only {only})"),
+    let name = match model.availability(ROLE) {
+        Availability::NotOffered => format!("{name} (not listed. {})", model.describe_offer(ROLE)),
         _ => name,
     };
     Ok(vec![
@@ -103,8 +105,8 @@ async fn examine(settings: &ModelSettings, ledger: Ledger) -> Result<Vec<Check>>
             Status::Ok,
             format!("{name} answers; Agora will use {context} tokens of context"),
         ),
-        tool_calling(&completion),
-        long_prompt(&model).await?,
+        tool_calling(model, &mut probe, completion).await?,
+        long_prompt(model).await?,
     ])
 }
 
@@ -116,33 +118,47 @@ fn unanswered(model: &Model, error: ModelError) -> Check {
             let why = "a request could cost more than $0.01, MAX_BUDGET_USD or MAX_TOTAL_TOKENS";
             check("model", Status::Unknown, format!("{name} was not called: {why}"))
         }
-        _ if model.listed().any(|listed| listed == name) => check("model", Status::Failed, error),
-        _ => {
-            let alike = nearest(&name, model.listed());
-            let hint = alike.first().map(|it| format!(": did you mean {it}?")).unwrap_or_default();
-            // A server that lists no model was perhaps never reached.
-            let address = match model.listed().next() {
-                Some(_) => "",
-                None => "OPENROUTER_BASE_URL, which usually ends in /v1, and ",
-            };
-            check("model", Status::Failed, format!("{error}. Check {address}LLM_MODEL{hint}"))
+        ModelError::Failed(_) if model.availability(ROLE) == Availability::NotOffered => {
+            let offer = model.describe_offer(ROLE);
+            check("model", Status::Failed, format!("{error}. Check LLM_MODEL. {offer}"))
         }
+        _ => check("model", Status::Failed, error),
     }
 }
 
-fn tool_calling(completion: &Completion) -> Check {
-    let calls = &completion.reply.calls;
+/// The shortest request that shows whether the model of `role` is served.
+pub async fn greet(model: &Model, role: &str) -> Result<Completion, ModelError> {
+    let (system, messages) = ("Answer in one word.", &[Message::User { text: "Hello".to_owned() }]);
+    model.chat(Request { role, session: ROLE, system, messages, tools: &[], brief: Some(16) }).await
+}
+
+/// Many servers take a first request, and refuse the second for what is missing from their own turn.
+async fn tool_calling(model: &Model, probe: &mut Probe, first: Completion) -> Result<Check> {
+    let calls = &first.reply.calls;
     let (status, detail) = if calls.iter().any(|it| it.name == TOOL && it.malformed.is_none()) {
-        (Status::Ok, "works")
-    } else if completion.cut_off && completion.reply.text.trim().is_empty() {
-        (Status::Unknown, "the model spent this check's few tokens on thinking")
+        let text = prompt("validate_api_result", json!({}))?;
+        let results =
+            calls.iter().map(|it| Message::Tool { call_id: it.id.clone(), text: text.clone() });
+        probe.messages.extend([Message::Assistant(first.reply.clone())].into_iter().chain(results));
+        match probe.send(model, &REPLY_TOKENS[2..]).await {
+            Ok(_) => (Status::Ok, "the model called a tool, and took its result".to_owned()),
+            Err(ModelError::Budget) => {
+                let why = "sending its result could cost more than $0.01";
+                (Status::Unknown, format!("the model called a tool, but {why}"))
+            }
+            Err(error) => {
+                (Status::Failed, format!("the server refused the tool's result: {error}"))
+            }
+        }
+    } else if first.cut_off && first.reply.text.trim().is_empty() {
+        (Status::Unknown, "the model spent this check's few tokens on thinking".to_owned())
     } else {
         let fix = "the model made no usable tool call, and Agora's agents work only through tools. \
                    Choose a model that calls tools; llama.cpp needs --jinja, and vLLM needs \
                    --enable-auto-tool-choice";
-        (Status::Failed, fix)
+        (Status::Failed, fix.to_owned())
     };
-    check("tool_calling", status, detail)
+    Ok(check("tool_calling", status, detail))
 }
 
 /// Sends the longest prompt that the context and the cent allow.
@@ -170,7 +186,7 @@ struct Probe {
     last: String,
     filler_words: u64,
     system: String,
-    text: String,
+    messages: Vec<Message>,
 }
 
 impl Probe {
@@ -179,17 +195,16 @@ impl Probe {
         let filler: Vec<&str> = FILLER.into_iter().cycle().take(filler_words as usize).collect();
         let context = json!({"first": first, "last": last, "filler": filler.join(" ")});
         let (system, text) = (prompt(ROLE, json!({}))?, prompt("validate_api_probe", context)?);
-        Ok(Self { first, last, filler_words, system, text })
+        Ok(Self { first, last, filler_words, system, messages: vec![Message::User { text }] })
     }
 
     async fn send(&self, model: &Model, reply_tokens: &[u64]) -> Result<Completion, ModelError> {
-        let messages = [Message::User { text: self.text.clone() }];
         let tools = [json!(ToolSpec::of::<Report>(TOOL, "Report the code words."))];
         let (role, session, system) = (ROLE, ROLE, self.system.as_str());
         for &tokens in reply_tokens {
             let brief = Some(tokens);
             let request =
-                Request { role, session, system, messages: &messages, tools: &tools, brief };
+                Request { role, session, system, messages: &self.messages, tools: &tools, brief };
             match model.chat(request).await {
                 Err(ModelError::Budget) => {}
                 answer => return answer,

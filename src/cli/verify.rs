@@ -77,7 +77,10 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 
     let (services, live) = invocation.services(invocation.model().await?).await?;
     services.progress.stage(&spec.protocol.name, "preparing");
-    let target = services.lab.prepare(&spec).await?;
+    let prepare = Box::pin(services.lab.prepare(&spec));
+    let Some(target) = services.stop.run_until_cancelled(prepare).await.transpose()? else {
+        return Ok(Exit::Interrupted);
+    };
     let usual = target
         .default_test_path(&file.file_name().unwrap_or_default().to_string_lossy(), &test.code);
     let path = match &arguments.path {
@@ -95,8 +98,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     };
     let path = text::relative_path(&path).unwrap_or(path);
     let test = TestFile { path, ..test };
-    let (result, evidence) =
-        hunt::verify(&services, &target, &scenario(&arguments), &test, Source::User).await?;
+    let scenario = scenario(&arguments);
+    let verified = hunt::verify(&services, &target, &scenario, &test, Source::User).await?;
+    let Some((result, evidence)) = verified else { return Ok(Exit::Interrupted) };
     drop(live);
 
     terminal::show(invocation.globals.json, &result, || {
@@ -129,9 +133,7 @@ fn checks(evidence: &Evidence) -> String {
         .verdict
         .checks()
         .iter()
-        .map(|check| {
-            [check.kind.to_string(), check.status.to_string(), text::one_line(&check.detail, 300)]
-        })
+        .map(|check| [check.kind.to_string(), check.result(), text::one_line(&check.detail, 300)])
         .collect();
     let last = evidence.runs.last().filter(|_| evidence.verdict.grade() == Grade::Rejected);
     let output = last.map_or(String::new(), |run| text::clip(&run.output, 4000));

@@ -5,6 +5,7 @@ mod dotenv;
 mod entry;
 mod fuzz;
 mod misplaced;
+mod model;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,8 @@ use std::path::{Path, PathBuf};
 pub use catalog::Catalog;
 pub use fuzz::FuzzSettings;
 pub use misplaced::misplaced_files;
-pub use settings::{ModelSettings, RoleSettings, SandboxChoice, Secret, Settings};
+pub use model::{HOW_TO_SET_A_MODEL, KEY_VARIABLES, ModelSettings, Provider, RoleSettings, Secret};
+pub use settings::{SandboxChoice, Settings};
 pub use text_file::{decode_text, read_text};
 
 /// The files that users write, relative to the home.

@@ -19,12 +19,24 @@ use crate::domain::Failure;
 pub type Parsed<T> = Result<T, String>;
 
 /// What other tools call our settings.
-const ELSEWHERE: [(&str, &[&str]); 3] = [
-    ("LLM_MODEL", &["MODEL", "OPENROUTER_MODEL", "OPENAI_MODEL", "AGORA_MODEL"]),
-    ("OPENROUTER_API_KEY", &["OPENROUTER_KEY", "OPENROUTER_TOKEN", "LLM_API_KEY"]),
+const ELSEWHERE: [(&str, &[&str]); 5] = [
+    ("LLM_PROVIDER", &["PROVIDER", "MODEL_PROVIDER", "AGORA_PROVIDER"]),
     (
-        "OPENROUTER_BASE_URL",
-        &["OPENROUTER_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE", "LLM_BASE_URL"],
+        "LLM_MODEL",
+        &[
+            "MODEL",
+            "OPENROUTER_MODEL",
+            "OPENAI_MODEL",
+            "ANTHROPIC_MODEL",
+            "GEMINI_MODEL",
+            "AGORA_MODEL",
+        ],
+    ),
+    ("OPENROUTER_API_KEY", &["OPENROUTER_KEY", "OPENROUTER_TOKEN"]),
+    ("GEMINI_API_KEY", &["GOOGLE_API_KEY"]),
+    (
+        "LLM_BASE_URL",
+        &["OPENROUTER_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"],
     ),
 ];
 
@@ -67,6 +79,11 @@ impl Variables {
             value => parse(value).map(Some).map_err(|expected| format!("must be {expected}")),
         });
         parsed.map_err(|why| Failure::usage(format!("{place}: {name} {why}")))
+    }
+
+    /// Whether the setting has a value, valid or not.
+    pub fn is_set(&self, name: &str) -> bool {
+        !matches!(self.get(name, |_| Ok(())), Ok(None))
     }
 
     /// A variable of the process itself, such as `HOME`.

@@ -96,13 +96,31 @@ impl Finding {
         &self.signature.target
     }
 
+    /// Every witness, the strongest first.
+    pub fn all_evidence(&self) -> impl Iterator<Item = &Evidence> {
+        std::iter::once(&self.evidence).chain(&self.further)
+    }
+
     /// The witnesses that have the finding's own grade, the strongest first.
     pub fn witnesses(&self) -> impl Iterator<Item = &Evidence> {
-        let all = std::iter::once(&self.evidence).chain(&self.further);
-        all.filter(|evidence| evidence.verdict.grade() == self.grade())
+        self.all_evidence().filter(|evidence| evidence.verdict.grade() == self.grade())
     }
 
     pub fn grade(&self) -> Grade {
         self.evidence.verdict.grade()
+    }
+
+    /// Running a refuted witness again does not answer its refutation. A person's stands until a
+    /// person changes it, and a model's until there is another review.
+    pub fn apply_refutation_to(&self, evidence: &mut Evidence) {
+        let own = evidence.verdict.review();
+        let same = self.all_evidence().filter(|known| known.witness == evidence.witness);
+        let standing = same.filter_map(|known| known.verdict.review()).find(|review| {
+            review.refutes()
+                && own.is_none_or(|own| review.is_by_a_person() && !own.is_by_a_person())
+        });
+        if let Some(refutation) = standing {
+            evidence.verdict = evidence.verdict.with_review(refutation.clone());
+        }
     }
 }

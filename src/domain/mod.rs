@@ -19,7 +19,7 @@ mod witness;
 
 pub use dismissal::Dismissal;
 pub use failure::Failure;
-pub use finding::{Evidence, Finding, RunLog, Signature, Source};
+pub use finding::{Evidence, Finding, Outline, RunLog, Signature, Source};
 pub use history::{Attempt, Candidate, Ending, Iteration};
 pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestCase, TestRun, VIOLATION_MARKER};
 pub use pattern::{Pattern, Provenance};
@@ -31,7 +31,7 @@ pub use protocol::{
 };
 pub use revision::{Blob, GitCommit, GitHead, Layout, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};
-pub use summary::{ChangedLines, FindingLine, Stopped, Summary};
+pub use summary::{ChangedLines, FindingLine, IterationFailure, Stopped, Summary, Untested};
 pub use usage::Usage;
-pub use verdict::{Check, CheckKind, CheckStatus, Grade, Verdict};
+pub use verdict::{Check, CheckKind, CheckStatus, Grade, Reviewer, Verdict};
 pub use witness::{FuzzInput, Schedule, TestFile, Witness};

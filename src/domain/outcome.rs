@@ -60,6 +60,15 @@ impl Outcome {
         }
     }
 
+    /// Whether the broken property goes by one of the usual names for liveness.
+    pub fn names_liveness(&self) -> bool {
+        let is_liveness = |word: &str| {
+            matches!(word, "liveness" | "progress" | "availability" | "termination" | "stall")
+        };
+        matches!(self, Self::Violation { .. })
+            && self.property().split(|c: char| !c.is_alphabetic()).any(is_liveness)
+    }
+
     /// The message's leading words, without numbers and quoted or bracketed values.
     pub fn gist(&self) -> String {
         match self {

@@ -98,7 +98,8 @@ pub struct Scenario {
     /// The cluster's size. Required with a Byzantine fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub nodes: Option<u32>,
-    /// How many nodes are Byzantine, or down for good. Required with a Byzantine fault.
+    /// How many nodes are Byzantine or, in a liveness claim, down for good. Required with a
+    /// Byzantine fault.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub faulty_nodes: Option<u32>,
     /// How to steer the fault simulator towards this scenario.
@@ -119,17 +120,24 @@ impl Scenario {
     /// Says why `protocol` promises nothing under these faults, if that is so.
     pub fn outside_fault_model(&self, protocol: &Protocol) -> Option<String> {
         let byzantine = self.faults.iter().find(|fault| fault.is_byzantine());
+        // Crashes may stop a cluster, but no number of them excuses a wrong answer.
+        let is_limited = byzantine.is_some() || self.category == Category::Liveness;
         match (byzantine, self.nodes, self.faulty_nodes) {
             (Some(fault), ..) if protocol.kind == ProtocolType::Cft => Some(format!(
                 "{fault} is a Byzantine fault, which is illegal for a CFT protocol: {} assumes that \
                  nodes may crash and messages may be lost, but that no node lies",
                 protocol.name
             )),
-            (_, Some(nodes), Some(faulty)) if faulty > protocol.tolerated(nodes) => Some(format!(
-                "{faulty} faulty nodes of {nodes} is beyond the tolerance of {}, which is {}",
-                protocol.name,
-                protocol.tolerated(nodes)
-            )),
+            (_, Some(nodes), Some(faulty)) if faulty > nodes => {
+                Some(format!("a cluster of {nodes} nodes cannot have {faulty} faulty ones"))
+            }
+            (_, Some(nodes), Some(faulty)) if is_limited && faulty > protocol.tolerated(nodes) => {
+                Some(format!(
+                    "{faulty} faulty nodes of {nodes} is beyond the tolerance of {}, which is {}",
+                    protocol.name,
+                    protocol.tolerated(nodes)
+                ))
+            }
             (Some(fault), None, _) | (Some(fault), _, None | Some(0)) => Some(format!(
                 "{fault} needs `nodes` and `faulty_nodes` (at least 1), to show that the faulty \
                  nodes are within the protocol's tolerance"

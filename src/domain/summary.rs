@@ -21,6 +21,18 @@ pub enum Stopped {
 pub struct Summary {
     pub stopped: Stopped,
     pub iterations: BTreeMap<String, u64>,
+    /// How many iterations the provider, the lab or the disk cut short, over all targets.
+    #[serde(default)]
+    pub failed_iterations: u64,
+    /// Why they were.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<IterationFailure>,
+    /// Set where no test gave a result and no schedule ran, so that no finding means nothing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub untested: Option<Untested>,
+    /// The targets that were skipped for the machine's fault, and not for the request's.
+    #[serde(skip)]
+    pub lost_targets: Vec<String>,
     pub tests_run: u64,
     pub schedules: u64,
     pub cost_usd: f64,
@@ -32,6 +44,28 @@ pub struct Summary {
     /// By file, under `--since`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_lines: Option<BTreeMap<String, ChangedLines>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct IterationFailure {
+    pub repo: String,
+    pub reason: String,
+    pub iterations: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+pub enum Untested {
+    #[strum(to_string = "--max-time ran out first. Give it longer; the first build is the slowest")]
+    TimeUp,
+    #[strum(to_string = "no request was sent, since the worst case of the first did not fit the \
+                         budget. Raise MAX_BUDGET_USD, or MAX_TOTAL_TOKENS where the model has no price")]
+    NoRequest,
+    #[strum(to_string = "every iteration failed")]
+    AllFailed,
+    /// The only one in which the run did its work.
+    #[strum(to_string = "the model answered, but wrote no test that ran")]
+    NoWorkingTest,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -49,6 +83,12 @@ pub struct FindingLine {
     pub category: Category,
     pub grade: Grade,
     pub reason: String,
+    /// Whether a model or a person gave a review.
+    #[serde(default)]
+    pub reviewed: bool,
+    /// What the grade alone would hide, such as a missing review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caveat: Option<String>,
     /// Relative to the home. A rejected candidate has none.
     pub report: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -77,6 +117,8 @@ impl FindingLine {
             category: evidence.scenario.category,
             grade: evidence.verdict.grade(),
             reason: evidence.verdict.reason(),
+            reviewed: evidence.verdict.review().is_some(),
+            caveat: evidence.verdict.caveat(),
             report: None,
             parent: None,
             invariant: schedule.map(|schedule| schedule.invariant.clone()),
@@ -84,9 +126,34 @@ impl FindingLine {
             new: None,
         }
     }
+
+    /// The grade with its caveat, for a headline.
+    pub fn standing(&self) -> String {
+        let caveat = self.caveat.as_ref().map(|it| format!(" ({})", text::one_line(it, 200)));
+        format!("{}{}", self.grade, caveat.unwrap_or_default())
+    }
 }
 
 impl Summary {
+    /// Counts a failed iteration. An endless run keeps only its first reasons.
+    pub fn note_failure(&mut self, repo: &str, error: &anyhow::Error) {
+        const MOST_REASONS: usize = 20;
+        self.failed_iterations += 1;
+        let reason = text::one_line(&format!("{error:#}"), 500);
+        let has_room = self.failures.len() < MOST_REASONS;
+        match self.failures.iter_mut().find(|known| known.repo == repo && known.reason == reason) {
+            Some(known) => known.iterations += 1,
+            None if has_room => {
+                self.failures.push(IterationFailure {
+                    repo: repo.to_owned(),
+                    reason,
+                    iterations: 1,
+                });
+            }
+            None => {}
+        }
+    }
+
     /// Keeps one line for each bug: that of its best grade, then of its shortest schedule.
     pub fn note(&mut self, line: FindingLine) {
         match self.findings.iter_mut().find(|known| known.id == line.id) {

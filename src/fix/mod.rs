@@ -166,7 +166,7 @@ impl Run<'_> {
             }
         };
         let cause = error.as_ref().and_then(|error| error.downcast_ref::<ModelError>());
-        if let Some(cause @ (ModelError::Budget | ModelError::Refused(_))) = cause {
+        if let Some(cause) = cause.filter(|it| **it == ModelError::Budget || it.is_fatal()) {
             halt.get_or_init(|| cause.to_string());
         }
         let resumable =

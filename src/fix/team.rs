@@ -164,7 +164,8 @@ impl<T: DeserializeOwned + JsonSchema> Member<'_, T> {
             parts.extend((known.as_ref() != Some(&part)).then_some(part));
         }
         parts.push(text::clip(request, 4000));
-        Ok(match self.conversation.ask(parts.join("\n\n"), |_: &T| Ok(())).await? {
+        let answer = self.conversation.ask(parts.join("\n\n"), |_: &T| Ok(())).await;
+        Ok(match Answer::unless_declined(answer)? {
             Answer::Submitted(answer) => Some(answer),
             _ => None,
         })

@@ -50,6 +50,8 @@ pub struct Delivery {
 pub enum Setback {
     Budget,
     Refused(String),
+    NoSuchModel(String),
+    Declined(String),
     Other(String),
 }
 
@@ -58,6 +60,8 @@ impl Setback {
         match error.downcast_ref() {
             Some(ModelError::Budget) => Self::Budget,
             Some(ModelError::Refused(why)) => Self::Refused(why.clone()),
+            Some(ModelError::NoSuchModel(why)) => Self::NoSuchModel(why.clone()),
+            Some(ModelError::Declined(why)) => Self::Declined(why.clone()),
             _ => Self::Other(format!("{error:#}")),
         }
     }
@@ -66,6 +70,10 @@ impl Setback {
         match self {
             Self::Budget => ModelError::Budget.into(),
             Self::Refused(why) => ModelError::Refused(format!("{why}, on worker {worker}")).into(),
+            Self::NoSuchModel(why) => {
+                ModelError::NoSuchModel(format!("on worker {worker}: {why}")).into()
+            }
+            Self::Declined(why) => ModelError::Declined(why).into(),
             Self::Other(why) => Failure::environment(format!("on worker {worker}: {why}")),
         }
     }

@@ -56,8 +56,7 @@ impl Shift {
         tracing::info!("{}: {}", order.repo, error.as_ref().map_or(ending, |it| format!("{it:#}")));
         let delivery = Delivery { harvest, setback: error.as_ref().map(Setback::of) };
         let delivered = self.deliver(&delivery).await;
-        if let Some(error) =
-            error.filter(|it| matches!(it.downcast_ref(), Some(ModelError::Refused(_))))
+        if let Some(error) = error.filter(|it| it.downcast_ref().is_some_and(ModelError::is_fatal))
         {
             *locked(&self.bench.fatal) = Some(error);
             self.bench.services.stop.cancel();

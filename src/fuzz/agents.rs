@@ -78,6 +78,8 @@ pub struct Agents<'a> {
     pub reviewer: Model,
     /// Each conversation so far, with its role's name.
     pub transcripts: Vec<Value>,
+    /// The last conversation that the provider refused.
+    pub refusal: Option<ModelError>,
 }
 
 impl Agents<'_> {
@@ -136,7 +138,12 @@ impl Agents<'_> {
         let mut agent = Conversation::start(self.model.clone(), role, about, view.tools(), turns)?;
         let answer = agent.ask(prompt(template, task)?, accept).await;
         self.transcripts.push(json!({ role.name: agent.transcript() }));
-        Ok(match answer? {
+        if let Err(error) = &answer
+            && let Some(refusal @ ModelError::Declined(_)) = error.downcast_ref()
+        {
+            self.refusal = Some(refusal.clone());
+        }
+        Ok(match Answer::unless_declined(answer)? {
             Answer::Submitted(result) => Some(result),
             Answer::GaveUp(_) | Answer::NoAnswer => None,
         })

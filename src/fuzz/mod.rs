@@ -16,7 +16,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::domain::{Ending, Failure, Iteration, Source, Stopped, Summary, text};
+use crate::config::HOW_TO_SET_A_MODEL;
+use crate::domain::{Ending, Failure, Iteration, Source, Stopped, Summary, Untested, text};
 use crate::lab::Target;
 use crate::memory::Documents;
 use crate::model::{Model, ModelError};
@@ -90,10 +91,9 @@ pub async fn fuzz(services: &Services, target: &Target, request: Request) -> Res
         (None, None) => vec![subject::best(&functions)?],
     };
     let model = services.model.as_ref().ok_or_else(|| {
-        Failure::usage(
-            "fuzzing needs a model to write the fuzz target. Set OPENROUTER_API_KEY in .env, or \
-             OPENROUTER_BASE_URL for a server of your own",
-        )
+        Failure::usage(format!(
+            "fuzzing needs a model to write the fuzz target. {HOW_TO_SET_A_MODEL}"
+        ))
     })?;
     services.memory.check(target.name())?;
     let own_path = request.benchmark.and_then(|benchmark| benchmark.target_path);
@@ -135,8 +135,13 @@ impl Fuzzing<'_> {
         let (started, clock) = (jiff::Timestamp::now(), Instant::now());
         // The review's cost is kept back, so that the budget cannot end between a crash and it.
         let reviewer = model.with_hold(model.hold("context_analyzer").await?);
-        let agents =
-            Agents { fuzzing: self, model: model.clone(), reviewer, transcripts: Vec::new() };
+        let agents = Agents {
+            fuzzing: self,
+            model: model.clone(),
+            reviewer,
+            transcripts: Vec::new(),
+            refusal: None,
+        };
         self.services.progress.stage(name, "building the fuzzer");
         let driver = stop.run_until_cancelled(Driver::start(agents, &run.trials[index])).await;
         let Some(mut driver) = driver.transpose()? else {
@@ -149,7 +154,12 @@ impl Fuzzing<'_> {
         let (stopped, ending) = match driven {
             Some(Ok(())) if !driver.candidates.is_empty() => (Stopped::Done, Ending::Gated),
             Some(Ok(())) if trial.best.is_some() => (Stopped::Done, Ending::Passed),
-            Some(Ok(())) => (Stopped::Done, Ending::Broken),
+            Some(Ok(())) => {
+                if let Some(refusal) = driver.agents.refusal.take() {
+                    summary.note_failure(name, &refusal.into());
+                }
+                (Stopped::Done, Ending::Broken)
+            }
             None => (Stopped::Interrupted, Ending::Stopped),
             Some(Err(error)) if error.downcast_ref() == Some(&ModelError::Budget) => {
                 (Stopped::Budget, Ending::Stopped)
@@ -157,6 +167,7 @@ impl Fuzzing<'_> {
             Some(Err(error)) if Failure::is_usage(&error) => return Err(error),
             Some(Err(error)) => {
                 let message = format!("{error:#}");
+                summary.note_failure(name, &error);
                 summary.errors.insert(name.to_owned(), message.clone());
                 (Stopped::Error, Ending::Error { message })
             }
@@ -214,6 +225,16 @@ impl Fuzzing<'_> {
                 errors: trial.errors,
             });
         }
+        summary.untested = match summary.stopped {
+            _ if reports.iter().any(|trial| !trial.rounds.is_empty()) => None,
+            Stopped::Interrupted => None,
+            Stopped::Error => Some(Untested::AllFailed),
+            Stopped::Done if summary.failed_iterations == reports.len() as u64 => {
+                Some(Untested::AllFailed)
+            }
+            Stopped::Budget if summary.tokens == 0 => Some(Untested::NoRequest),
+            Stopped::Budget | Stopped::Done => Some(Untested::NoWorkingTest),
+        };
         let coverage_percent = reports.iter().map(|t| t.coverage_percent).fold(0.0, f64::max);
         Report { summary, coverage_percent, trials: reports }
     }

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use super::Replayed;
 use super::replay::carried_over;
 use super::review::Review;
-use crate::agent::{Conversation, Role, prompt};
+use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{
-    Blob, Category, Check, CheckKind, CheckStatus, Evidence, Failure, FuzzInput, Grade, Language,
-    Outcome, RunLog, Scenario, Signature, Source, TestFile, Usage, Verdict, Witness, text,
+    Blob, Category, Check, CheckKind, Evidence, Failure, FuzzInput, Grade, Language, Outcome,
+    Reviewer, RunLog, Scenario, Signature, Source, TestFile, Usage, Verdict, Witness, text,
 };
 use crate::lab::fuzz::{Binary, Crash, CrashClass, Fuzzer, Harness, Purpose};
 use crate::lab::{Lab, Target, TargetSpec};
@@ -165,12 +165,14 @@ pub async fn review_input(
     let mut analyzer =
         Conversation::start(model.clone(), CONTEXT_ANALYZER, about, view.tools(), max_turns)?;
     let case = prompt("fuzz/crash", describe_input(view, evidence))?;
-    let review = Review::check(&Ok(analyzer.ask(case, |_: &Review| Ok(())).await?));
+    let answer = Answer::unless_declined(analyzer.ask(case, |_: &Review| Ok(())).await)?;
+    let reviewer = Reviewer::Model { name: model.name(CONTEXT_ANALYZER.name) };
+    let review = Review::check(&Ok(answer)).by(reviewer);
 
     let mut checks = evidence.verdict.checks().to_vec();
     checks.retain(|check| check.kind != CheckKind::Review);
     // A harness can call anything in any way, so a refuted crash is not even a suspicion.
-    if review.status == CheckStatus::Failed {
+    if review.refutes() {
         let detail = format!("no real caller gets there: {}", review.detail);
         checks.push(Check::failed(CheckKind::Reach, detail));
     }

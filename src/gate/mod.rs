@@ -1,10 +1,12 @@
 //! Decides what a failure proves, stores what it proves, and replays it.
 
+mod duplicate;
 mod export;
 mod input;
 mod publish;
 mod replay;
 mod review;
+mod ruling;
 mod runs;
 mod signature;
 mod test;
@@ -13,4 +15,5 @@ pub use export::{export, exportable};
 pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuild, review_input};
 pub use publish::publish;
 pub use replay::{Replayed, carried_over, chances, replay};
+pub use ruling::{Ruling, rule};
 pub use test::{Claim, judge_test};

@@ -2,8 +2,10 @@
 
 use anyhow::Result;
 
-use super::signature;
-use crate::domain::{Candidate, Evidence, Finding, FindingLine, Grade, Signature, Witness, text};
+use super::duplicate;
+use crate::domain::{
+    Candidate, Evidence, Finding, FindingLine, Grade, Schedule, Signature, Witness, text,
+};
 use crate::memory::Memory;
 
 pub struct Published {
@@ -14,21 +16,59 @@ pub struct Published {
     pub newly_confirmed: Option<Finding>,
 }
 
+/// A finding that the home could not take. Its witness has been logged whole.
+#[derive(Debug, thiserror::Error)]
+#[error("the {} finding {} could not be stored: {cause:#}. Its witness is printed above", line.grade, line.id)]
+pub struct Unstored {
+    pub line: FindingLine,
+    cause: anyhow::Error,
+}
+
 /// Rejected and dismissed evidence is not stored. Only a confirmed finding becomes a pattern.
 pub fn publish(
     memory: &Memory,
     signature: Signature,
     evidence: Evidence,
     parent: Option<String>,
-) -> Result<Published> {
-    let findings = memory.findings();
-    let signature = match evidence.witness {
-        Witness::Test(_) => {
-            let repeated = |known: &Finding| signature::repeats(&signature, &evidence, known);
-            findings.find(&signature.target, repeated)?.map_or(signature, |known| known.signature)
+) -> Result<Published, Box<Unstored>> {
+    let line = FindingLine::of(&signature, &evidence);
+    let (witness, origin) = (evidence.witness.clone(), evidence.revision.origin.to_string());
+    store(memory, signature, evidence, parent).map_err(|cause| {
+        let witness = memory.scrub(&spelled_out(&witness));
+        tracing::error!(
+            "the witness of {}, on {origin}, could not be stored. It is {witness}",
+            line.id
+        );
+        Box::new(Unstored { line, cause })
+    })
+}
+
+/// All that a person needs to run the witness again by hand.
+fn spelled_out(witness: &Witness) -> String {
+    match witness {
+        Witness::Test(test) => format!("the test {} in {}:\n{}", test.name, test.path, test.code),
+        Witness::Schedule(schedule) => {
+            let Schedule { violation, setup, steps, wire, .. } = schedule;
+            format!("this schedule:\n{violation}\n{setup}\n{}\n{wire}", steps.join("\n"))
         }
-        _ => signature,
-    };
+        Witness::Input(fuzz) => {
+            let input = fuzz.input.0.escape_ascii();
+            format!("the input \"{input}\" to this fuzz target, {}:\n{}", fuzz.path, fuzz.code)
+        }
+    }
+}
+
+fn store(
+    memory: &Memory,
+    signature: Signature,
+    mut evidence: Evidence,
+    parent: Option<String>,
+) -> Result<Published> {
+    let signature = duplicate::settle(memory, signature, &evidence)?;
+    let findings = memory.findings();
+    if let Some(known) = findings.stored(&signature)? {
+        known.apply_refutation_to(&mut evidence);
+    }
     let mut line = FindingLine::of(&signature, &evidence);
     let obstacle = evidence.verdict.obstacle().map(|check| check.kind);
     let seconds = evidence.runs.iter().skip(1).map(|run| run.seconds).sum();
@@ -38,6 +78,7 @@ pub fn publish(
         let recorded = findings.record(signature, evidence, parent)?;
         if let Some(why) = recorded.dismissed {
             (line.grade, line.reason) = (Grade::Rejected, format!("dismissed: {why}"));
+            line.caveat = None;
         } else {
             memory.patterns().learn(&recorded.finding)?;
             line.report = Some(recorded.finding.report.clone());
@@ -48,7 +89,7 @@ pub fn publish(
     }
     let FindingLine { id, repo, name, grade, reason, report, .. } = &line;
     let detail = report.clone().unwrap_or_else(|| text::one_line(reason, 200));
-    tracing::info!("{repo}: {grade}{novelty} {id} {name}: {detail}");
+    tracing::info!("{repo}: {}{novelty} {id} {name}: {detail}", line.standing());
     let candidate =
         Candidate { id: id.clone(), grade: *grade, obstacle, reason: reason.clone(), seconds };
     Ok(Published { line, candidate, newly_confirmed })

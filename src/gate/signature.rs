@@ -1,7 +1,7 @@
 //! Names the bug that a test shows, so that two witnesses of it become one finding.
 
 use super::Claim;
-use crate::domain::{Coverage, Evidence, Finding, Outcome, Signature, Witness};
+use crate::domain::{Coverage, Outcome, Signature};
 use crate::syntax;
 
 pub fn of(claim: &Claim<'_>, failing: Option<&Coverage>, control: Option<&Coverage>) -> Signature {
@@ -47,19 +47,4 @@ fn busiest_file(failing: &Coverage, control: &Coverage) -> Option<String> {
         (new, lines.len(), file)
     });
     files.max().map(|(.., file)| file.to_owned())
-}
-
-/// Whether `evidence` plainly repeats a known finding, whatever place it blames: the same property
-/// broken by the same test, or reported in the same words.
-pub fn repeats(signature: &Signature, evidence: &Evidence, known: &Finding) -> bool {
-    let Witness::Test(test) = &evidence.witness else { return false };
-    let words = evidence.outcome.gist();
-    let is_alike = |earlier: &Evidence| match (&earlier.witness, &earlier.outcome) {
-        (Witness::Test(other), _) if other.code == test.code && other.name == test.name => true,
-        (_, Outcome::Violation { .. }) => {
-            earlier.outcome.gist() == words && words.split(' ').count() >= 4
-        }
-        _ => false,
-    };
-    known.signature.property == signature.property && known.witnesses().any(is_alike)
 }

@@ -1,17 +1,15 @@
 //! The checks that a failing test must pass to become a finding.
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::review::{self, Runs};
+use super::review::PendingReview;
 use super::{runs, signature};
 use crate::domain::{
-    Check, CheckKind, Coverage, Evidence, Grade, Outcome, ProtocolType, RunLog, Scenario,
+    Category, Check, CheckKind, Coverage, Evidence, Grade, Outcome, ProtocolType, RunLog, Scenario,
     Signature, Source, TRIGGER_VARIABLE, TestFile, TestRun, Usage, VIOLATION_MARKER, Verdict,
     Witness, text,
 };
 use crate::lab::{RunOptions, Target};
-use crate::model::Model;
 use crate::services::Services;
 use crate::syntax::{self, Breach};
 use crate::tools::CodeView;
@@ -49,10 +47,8 @@ pub struct Judgement {
     pub evidence: Evidence,
     /// Of a failing run.
     pub coverage: Option<Coverage>,
-    /// The sceptic's conversation.
-    pub transcript: Value,
-    /// Why the review could not be had. The caller stores the evidence first, then raises this.
-    pub error: Option<anyhow::Error>,
+    /// Set where the sceptic is yet to be asked. Until then the evidence is only suspected.
+    pub review: Option<PendingReview>,
 }
 
 struct Trial<'a> {
@@ -64,12 +60,8 @@ struct Trial<'a> {
     control: Option<Coverage>,
 }
 
-/// `model` reviews the test; a model's own test is never confirmed without one.
-pub async fn judge_test(
-    services: &Services,
-    model: Option<&Model>,
-    claim: &Claim<'_>,
-) -> Result<Judgement> {
+/// Runs every check but the review. A model's own test is never confirmed without one.
+pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgement> {
     let mut trial = Trial {
         services,
         claim,
@@ -79,19 +71,12 @@ pub async fn judge_test(
         control: None,
     };
     trial.log("first run", claim.first);
-    let (mut transcript, mut error) = (Value::Null, None);
+    let mut review = None;
     if trial.check_mechanically().await? {
         let new_code = trial.new_blocks().is_some_and(|count| count > 0);
-        let check = if let Some(model) = model {
-            services.progress.stage(claim.target.name(), "review");
-            let runs = Runs {
-                checks: &trial.checks,
-                logs: &trial.runs,
-                no_new_code: trial.failing.is_some() && !new_code,
-            };
-            let review = review::of_test(services, model, claim, &runs).await;
-            (transcript, error) = (review.transcript, review.error);
-            review.check
+        let check = if services.model.is_some() {
+            review = Some(PendingReview { no_new_code: trial.failing.is_some() && !new_code });
+            Check::missing(CheckKind::Review, "the run was stopped before the review ended")
         } else if claim.source != Source::User {
             Check::missing(
                 CheckKind::Review,
@@ -127,11 +112,11 @@ pub async fn judge_test(
         revision: claim.target.revision().clone(),
         verdict: Verdict::of(checks),
         runs,
-        usage: model.map_or_else(Usage::default, Model::usage),
+        usage: Usage::default(),
         notes: Vec::new(),
     };
     let signature = signature::of(claim, failing.as_ref(), control.as_ref());
-    Ok(Judgement { signature, evidence, coverage: failing, transcript, error })
+    Ok(Judgement { signature, evidence, coverage: failing, review })
 }
 
 impl Trial<'_> {
@@ -214,7 +199,12 @@ impl Trial<'_> {
     }
 
     fn fault_model(&self) -> Check {
-        let Claim { target, scenario, source, .. } = self.claim;
+        let Claim { target, source, first, .. } = self.claim;
+        let mut scenario = self.claim.scenario.clone();
+        // The tolerance limits liveness claims, whichever category the author declared.
+        if first.outcome.names_liveness() {
+            scenario.category = Category::Liveness;
+        }
         let protocol = target.protocol();
         let faults: Vec<String> = scenario.faults.iter().map(ToString::to_string).collect();
         let faults = if faults.is_empty() { "none".to_owned() } else { faults.join(", ") };

@@ -14,8 +14,8 @@ use super::testgen::{Testgen, Written};
 use super::{Hunt, Planner, Round, strategy};
 use crate::agent::Answer;
 use crate::domain::{
-    Attempt, CheckStatus, Ending, Evidence, Finding, Iteration, Plan, Scenario, Signature, Source,
-    TestFile, TestRun, Witness, text,
+    Attempt, Ending, Evidence, Finding, Iteration, Plan, Scenario, Signature, Source, TestFile,
+    TestRun, Witness, text,
 };
 use crate::gate::{self, Claim};
 use crate::lab::RunOptions;
@@ -56,27 +56,36 @@ impl Harvest {
         });
     }
 
-    /// Stores everything, adds it to `round`, and returns the newly confirmed findings.
+    /// Stores all that it can, adds it to `round`, and returns the newly confirmed findings.
     pub fn store(self, memory: &Memory, round: &mut Round) -> Result<Vec<Finding>> {
         let Self { mut record, transcripts, judged, lessons } = self;
         record.seconds = Timestamp::now().duration_since(record.started).as_secs_f64();
         round.tests_run += record.attempts.len() as u64;
+        round.has_result |= record.attempts.iter().any(|attempt| attempt.outcome.is_result());
         round.schedules += record.schedules;
-        let mut confirmed = Vec::new();
+        let (mut confirmed, mut errors) = (Vec::new(), Vec::new());
         for (signature, evidence) in judged {
-            let published = gate::publish(memory, signature, evidence, record.parent.clone())?;
-            record.candidates.push(published.candidate);
-            round.findings.push(published.line);
-            confirmed.extend(published.newly_confirmed);
+            match gate::publish(memory, signature, evidence, record.parent.clone()) {
+                Ok(published) => {
+                    record.candidates.push(published.candidate);
+                    round.findings.push(published.line);
+                    confirmed.extend(published.newly_confirmed);
+                }
+                Err(unstored) => {
+                    round.findings.push(unstored.line.clone());
+                    errors.push(unstored.into());
+                }
+            }
         }
         for lesson in lessons {
-            memory.knowledge().add_lesson(&record.repo, &lesson)?;
+            errors.extend(memory.knowledge().add_lesson(&record.repo, &lesson).err());
         }
         // An iteration that was stopped before it did anything is not worth a line.
         if record.ending != Ending::Stopped || record.usage.requests > 0 || record.schedules > 0 {
-            memory.history().record(&record, &json!(transcripts))?;
+            errors.extend(memory.history().record(&record, &json!(transcripts)).err());
         }
-        Ok(confirmed)
+        round.is_unstored |= !errors.is_empty();
+        errors.into_iter().next().map_or(Ok(confirmed), Err)
     }
 }
 
@@ -157,9 +166,9 @@ impl Driver<'_> {
                 "repairing"
             };
             services.progress.stage(target.name(), stage);
-            let answer = testgen.ask(request).await;
+            let answer = testgen.ask(request, scenario).await;
             self.harvest.transcripts.insert("testgen".to_owned(), testgen.transcript());
-            let Written { test, faults, steps, lesson, declared } = match answer? {
+            let written = match answer? {
                 Ok(written) => written,
                 Err(reason) => match supervisor.next(Event::GaveUp(reason)) {
                     Step::End(ending) => return Ok(ending),
@@ -167,28 +176,27 @@ impl Driver<'_> {
                 },
             };
 
+            let Written { test, lesson, declared, .. } = &written;
             let scenario = declared.as_ref().or(scenario).context("a test needs a scenario")?;
             self.harvest.record.scenario = Some(scenario.clone());
 
-            let run = self.attempt(&test).await?;
+            let run = self.attempt(test).await?;
             let step = supervisor.next(Event::Ran(run.outcome.clone()));
             if let Some(error) = last_error.take().filter(|_| run.outcome.is_result()) {
-                self.harvest.lessons.push(lesson.unwrap_or(error));
+                self.harvest.lessons.push(lesson.clone().unwrap_or(error));
             }
             request = match step {
                 Step::End(ending) => return Ok(ending),
                 Step::Repair | Step::Reconsider => {
                     last_error = Some(super::testgen::lesson_of(&run));
-                    testgen.repair_request(&test, &run)?
+                    testgen.repair_request(test, &run)?
                 }
                 Step::Gate => {
-                    let faults = faults.unwrap_or_else(|| scenario.faults.clone());
-                    let steps = steps.unwrap_or_else(|| scenario.steps.clone());
-                    let declared = Scenario { faults, steps, ..scenario.clone() };
-                    if self.harvest.has_judged(&test, &declared) {
+                    let declared = written.scenario(scenario);
+                    if self.harvest.has_judged(test, &declared) {
                         return Ok(Ending::Gated);
                     }
-                    let failure = self.gate(&declared, &test, &run).await?;
+                    let failure = self.gate(&declared, test, &run).await?;
                     match supervisor.next(Event::Judged { check_failed: failure.is_some() }) {
                         Step::End(ending) => return Ok(ending),
                         _ => testgen.reconsider_request(&failure.unwrap_or_default())?,
@@ -222,24 +230,28 @@ impl Driver<'_> {
     ) -> Result<Option<String>> {
         let Hunt { services, target, view, changes, .. } = self.hunt;
         let claim = Claim { target, view, scenario, test, source: Source::Agent, first };
-        let mut judgement = gate::judge_test(services, Some(&self.reviewer), &claim).await?;
-        judgement.evidence.usage = self.model.usage();
+        let mut judgement = gate::judge_test(services, &claim).await?;
         if let Some((changes, coverage)) = changes.as_ref().zip(judgement.coverage.as_ref()) {
             judgement.evidence.notes.push(changes.note(coverage));
         }
-        let verdict = &judgement.evidence.verdict;
+        let key = format!("sceptic {}", self.harvest.judged.len() + 1);
+        self.harvest.judged.push((judgement.signature, judgement.evidence));
+        let (_, evidence) = self.harvest.judged.last_mut().context("it was just added")?;
+        evidence.usage = self.model.usage();
+        let mut reviewed = Ok(());
+        if let Some(review) = judgement.review {
+            let transcript;
+            (transcript, reviewed) = review.ask(services, &self.reviewer, &claim, evidence).await;
+            evidence.usage = self.model.usage();
+            self.harvest.transcripts.insert(key, transcript);
+        }
+        let verdict = &evidence.verdict;
         tracing::info!(
             "{}: the gate says: {}",
             target.name(),
             text::one_line(&verdict.reason(), 160)
         );
-        let failed = verdict.obstacle().filter(|check| check.status == CheckStatus::Failed);
-        let failure = failed.map(|_| verdict.reason());
-        if !judgement.transcript.is_null() {
-            let key = format!("sceptic {}", self.harvest.judged.len() + 1);
-            self.harvest.transcripts.insert(key, judgement.transcript);
-        }
-        self.harvest.judged.push((judgement.signature, judgement.evidence));
-        judgement.error.map_or(Ok(failure), Err)
+        let failed = verdict.obstacle().filter(|check| check.refutes());
+        reviewed.map(|()| failed.map(|_| verdict.reason()))
     }
 }

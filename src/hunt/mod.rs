@@ -20,6 +20,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use anyhow::Result;
 use async_trait::async_trait;
 
+use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, FindingLine, Language, Scenario, Source, Summary};
 use crate::gate;
 use crate::lab::{Target, TargetSpec};
@@ -145,7 +146,9 @@ impl Hunter for Hunt {
         // Only a test's run says which lines it reached.
         summary.changed_lines = self.services.model.is_some().then(|| changes.lines());
         let base = self.spec.at_commit(changes.base())?;
-        let confirmed = |line: &&mut FindingLine| line.grade == crate::domain::Grade::Confirmed;
+        let confirmed = |line: &&mut FindingLine| {
+            line.grade == crate::domain::Grade::Confirmed && line.report.is_some()
+        };
         for line in summary.findings.iter_mut().filter(|line| against_base && confirmed(line)) {
             self.services.progress.stage(self.target.name(), "replaying on the base");
             let finding = self.services.memory.findings().load(&line.id)?;
@@ -181,14 +184,13 @@ async fn prepare_for_simulator(
     let name = &spec.protocol.name;
     let Some(target) = sim::prepare(&services.lab, spec).await? else {
         return Err(Failure::usage(format!(
-            "{name} has no simulator adapter, so hunting it needs a model. Set \
-             OPENROUTER_API_KEY, or OPENROUTER_BASE_URL for a server of your own"
+            "{name} has no simulator adapter, so hunting it needs a model. {HOW_TO_SET_A_MODEL}"
         )));
     };
     if services.settings.sim_schedules == Some(0) {
         return Err(Failure::usage(
             "SIM_SCHEDULES_PER_ITERATION=0 turns the simulator off, and no model is configured. \
-             Unset it, or set OPENROUTER_API_KEY",
+             Unset it, or configure a model",
         ));
     }
     tracing::info!("{name}: no model is configured, so this hunt uses the fault simulator");

@@ -26,12 +26,16 @@ pub trait Hunter: Send + Sync {
 #[derive(Debug, Default)]
 pub struct Round {
     pub tests_run: u64,
+    /// Whether one of them passed, or failed in a way that the gate looks at.
+    pub has_result: bool,
     pub schedules: u64,
     pub findings: Vec<FindingLine>,
     /// How the iteration itself ended.
     pub ending: Option<Ending>,
     /// What cut the iteration or a follow-up short.
     pub error: Option<anyhow::Error>,
+    /// The home could not take the results, so more work would be lost too.
+    pub is_unstored: bool,
 }
 
 impl Round {

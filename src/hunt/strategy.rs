@@ -47,10 +47,14 @@ pub async fn invent(
 /// Why no test should be paid for.
 pub fn refusal(hunt: &Hunt, scenario: &Scenario) -> Option<String> {
     let features = hunt.options.features;
-    let illegal = scenario.outside_fault_model(hunt.target.protocol());
-    scenario.flaw().or(illegal.filter(|_| features.type_distinction)).or_else(|| {
+    scenario.flaw().or(outside_fault_model(hunt, scenario)).or_else(|| {
         let history = features.state.then(|| hunt.services.memory.history())?;
         let earlier = history.near_duplicate(hunt.target.name(), scenario)?;
         Some(format!("this repeats {earlier}, which was already tried. Suspect something else"))
     })
+}
+
+pub fn outside_fault_model(hunt: &Hunt, scenario: &Scenario) -> Option<String> {
+    let illegal = scenario.outside_fault_model(hunt.target.protocol());
+    illegal.filter(|_| hunt.options.features.type_distinction)
 }

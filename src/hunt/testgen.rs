@@ -31,6 +31,12 @@ pub struct Written {
     /// Only if the test injects other faults than the scenario declares: all that it does inject.
     #[serde(default)]
     pub faults: Option<Vec<Fault>>,
+    /// Only if the test's cluster has another size than the scenario declares.
+    #[serde(default)]
+    pub nodes: Option<u32>,
+    /// Only if the test has another number of faulty nodes than the scenario declares.
+    #[serde(default)]
+    pub faulty_nodes: Option<u32>,
     /// Only if the test departs from the scenario's steps: those that it does take.
     #[serde(default)]
     pub steps: Option<Vec<String>>,
@@ -40,6 +46,19 @@ pub struct Written {
     /// The scenario, from an agent that was given none.
     #[serde(skip)]
     pub declared: Option<Scenario>,
+}
+
+impl Written {
+    /// `planned`, with what this test says that it does differently.
+    pub fn scenario(&self, planned: &Scenario) -> Scenario {
+        Scenario {
+            faults: self.faults.as_ref().unwrap_or(&planned.faults).clone(),
+            steps: self.steps.as_ref().unwrap_or(&planned.steps).clone(),
+            nodes: self.nodes.or(planned.nodes),
+            faulty_nodes: self.faulty_nodes.or(planned.faulty_nodes),
+            ..planned.clone()
+        }
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -144,11 +163,22 @@ impl<'a> Testgen<'a> {
     }
 
     /// The test, or why there is none.
-    pub async fn ask(&mut self, request: String) -> Result<Result<Written, String>> {
+    pub async fn ask(
+        &mut self,
+        request: String,
+        scenario: Option<&Scenario>,
+    ) -> Result<Result<Written, String>> {
         let hunt = self.hunt;
         let accept = |test: &TestFile| hunt.target.refuses(test).map_or(Ok(()), Err);
         Ok(match &mut self.author {
-            Author::Testgen(agent) => submitted(agent.ask(request, |it| accept(&it.test)).await?),
+            Author::Testgen(agent) => {
+                let answer = agent.ask(request, |it| {
+                    let declared = scenario.map(|planned| it.scenario(planned));
+                    let illegal = declared.and_then(|it| strategy::outside_fault_model(hunt, &it));
+                    illegal.map_or_else(|| accept(&it.test), Err)
+                });
+                submitted(answer.await?)
+            }
             Author::React(agent) => {
                 let answer = agent.ask(request, |it| {
                     strategy::refusal(hunt, &it.scenario).map_or_else(|| accept(&it.test), Err)
@@ -156,6 +186,8 @@ impl<'a> Testgen<'a> {
                 let written = |Declared { test, scenario }| Written {
                     test,
                     faults: None,
+                    nodes: None,
+                    faulty_nodes: None,
                     steps: None,
                     lesson: None,
                     declared: Some(scenario),

@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::Round;
 use super::iteration::Harvest;
-use crate::domain::{Ending, Evidence, Failure, Outcome, Scenario, Source, Summary, TestFile};
+use crate::domain::{
+    Ending, Evidence, Failure, Outcome, Scenario, Source, Stopped, Summary, TestFile,
+};
 use crate::gate::{self, Claim};
 use crate::lab::{RunOptions, Target};
 use crate::model::{Model, ModelError};
@@ -12,13 +14,14 @@ use crate::services::Services;
 use crate::tools::CodeView;
 
 /// Stores what the gate finds, and returns the evidence too, since a rejection has no report.
+/// `None` if the run is stopped before there is any.
 pub async fn verify(
     services: &Services,
     target: &Target,
     scenario: &Scenario,
     test: &TestFile,
     source: Source,
-) -> Result<(Summary, Evidence)> {
+) -> Result<Option<(Summary, Evidence)>> {
     if let Some(reason) = target.cannot_run(test) {
         return Err(Failure::usage(reason));
     }
@@ -28,36 +31,53 @@ pub async fn verify(
         (CodeView::new(target.readable_roots()), services.model.as_ref().map(Model::metered));
 
     services.progress.stage(target.name(), "running the test");
-    let first = services.lab.run_test(target, test, RunOptions::default()).await?;
+    let run = services.lab.run_test(target, test, RunOptions::default());
+    let Some(first) = services.stop.run_until_cancelled(run).await.transpose()? else {
+        return Ok(None);
+    };
     harvest.attempted(test, &first);
     let claim = Claim { target, view: &view, scenario, test, source, first: &first };
-    let judgement = gate::judge_test(services, model.as_ref(), &claim).await?;
+    let judge = Box::pin(gate::judge_test(services, &claim));
+    let Some(judgement) = services.stop.run_until_cancelled(judge).await.transpose()? else {
+        return Ok(None);
+    };
 
-    let usage = judgement.evidence.usage;
+    let (mut evidence, mut summary) = (judgement.evidence, Summary::default());
+    if let Some((review, model)) = judgement.review.zip(model.as_ref()) {
+        let ask = Box::pin(review.ask(services, model, &claim, &mut evidence));
+        match services.stop.run_until_cancelled(ask).await {
+            Some((transcript, reviewed)) => {
+                harvest.transcripts.insert("sceptic".to_owned(), transcript);
+                if let Err(error) = reviewed {
+                    note_lost_review(&mut summary, target.name(), &error);
+                }
+            }
+            None => summary.stopped = Stopped::Interrupted,
+        }
+        evidence.usage = model.usage();
+    }
+
     harvest.record.scenario = Some(scenario.clone());
     harvest.record.model = model.map(|model| model.name("sceptic"));
-    harvest.record.usage = usage;
+    harvest.record.usage = evidence.usage;
     harvest.record.ending =
         if first.outcome == Outcome::Passed { Ending::Passed } else { Ending::Gated };
-    harvest.transcripts.insert("sceptic".to_owned(), judgement.transcript);
-    harvest.judged.push((judgement.signature, judgement.evidence.clone()));
+    harvest.judged.push((judgement.signature, evidence.clone()));
     let mut round = Round::default();
     harvest.store(&services.memory, &mut round)?;
 
-    let mut summary = Summary {
-        tests_run: round.tests_run,
-        findings: round.findings,
-        cost_usd: usage.cost_usd,
-        tokens: usage.tokens(),
-        ..Summary::default()
-    };
-    if let Some(error) = judgement.error {
-        if error.downcast_ref() == Some(&ModelError::Budget) {
-            summary.stopped = crate::domain::Stopped::Budget;
-        } else {
-            summary.stopped = crate::domain::Stopped::Error;
-            summary.errors.insert(target.name().to_owned(), format!("{error:#}"));
+    (summary.tests_run, summary.findings) = (round.tests_run, round.findings);
+    (summary.cost_usd, summary.tokens) = (evidence.usage.cost_usd, evidence.usage.tokens());
+    Ok(Some((summary, evidence)))
+}
+
+fn note_lost_review(summary: &mut Summary, repo: &str, error: &anyhow::Error) {
+    match error.downcast_ref() {
+        Some(ModelError::Budget) => summary.stopped = Stopped::Budget,
+        Some(ModelError::Declined { .. }) => summary.note_failure(repo, error),
+        _ => {
+            summary.stopped = Stopped::Error;
+            summary.errors.insert(repo.to_owned(), format!("{error:#}"));
         }
     }
-    Ok((summary, judgement.evidence))
 }

@@ -60,7 +60,7 @@ impl Host {
 
     fn command(&self, sandbox: &Sandbox, policy: &Policy, job: &Job) -> (Command, Limits) {
         let withheld = |name: &str| {
-            matches!(name, "OPENROUTER_API_KEY" | "OPENAI_API_KEY")
+            crate::config::KEY_VARIABLES.contains(&name)
                 || REPOSITORY_VARIABLES.contains(&name)
                 || (policy.network && (name == "TMPDIR" || (self.foreign && name != "PATH")))
         };

@@ -1,6 +1,6 @@
 //! The tools that run code in the lab.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -69,8 +69,8 @@ impl Request for Verify {
         }
         let (services, target) = desk.prepare(&self.target).await?;
         // Nothing tells a person behind the client from a model.
-        let (summary, evidence) =
-            hunt::verify(services, &target, &self.scenario, &self.test, Source::Agent).await?;
+        let verified = hunt::verify(services, &target, &self.scenario, &self.test, Source::Agent);
+        let (summary, evidence) = verified.await?.context("the server is stopping")?;
         let mut answer = json!(summary);
         answer["checks"] = json!(evidence.verdict);
         answer["output"] =

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::desk::kind_of;
 use super::{Desk, Offer, Request};
-use crate::domain::{Category, Failure, Fault, Finding, Pattern, Provenance, text};
+use crate::domain::{Category, Failure, Fault, Pattern, Provenance, text};
 use crate::report;
 
 const MAX_HITS: usize = 100;
@@ -180,8 +180,7 @@ impl Request for ListFindings {
 
     async fn answer(self, desk: &Desk) -> Result<Value> {
         let repo = self.repo.map(|repo| desk.stored_name(&repo)).transpose()?;
-        let findings = desk.memory.findings().list(repo.as_deref())?;
-        Ok(json!({ "findings": findings.iter().map(Finding::outline).collect::<Vec<_>>() }))
+        Ok(json!({ "findings": desk.memory.findings().outlines(repo.as_deref())? }))
     }
 }
 

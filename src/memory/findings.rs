@@ -1,6 +1,5 @@
 //! The findings: one bundle for each signature, holding its strongest witnesses.
 
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -8,16 +7,16 @@ use anyhow::{Result, bail};
 
 use super::format::{self, Content, Original};
 use super::store::{Area, Store};
+use super::witnesses::combine;
 use super::{Patterns, disk, dismissals, reports};
 use crate::domain::{
-    Dismissal, Evidence, Failure, Finding, Grade, Origin, Signature, Witness, text,
+    Dismissal, Evidence, Failure, Finding, Grade, Origin, Outline, Signature, Witness, text,
 };
 
 pub(super) const BUNDLES: &str = "findings";
 pub(super) const FINDING_FILE: &str = "finding.json";
 /// Go's tools skip a folder named so, which matters when the home lies in a Go module.
 const WITNESS_FOLDER: &str = "_witness";
-pub(super) const MAX_FURTHER: usize = 8;
 
 #[derive(Debug, Clone)]
 pub struct Findings {
@@ -96,18 +95,54 @@ impl Findings {
         Ok(findings)
     }
 
-    /// The oldest finding that is `wanted`. The dismissed count too, so that a new witness of one
-    /// is known for what it is.
-    pub fn find(&self, repo: &str, wanted: impl Fn(&Finding) -> bool) -> Result<Option<Finding>> {
-        let mut oldest: Option<Finding> = None;
-        self.each_stored(Some(repo), |finding| {
-            let is_older =
-                oldest.as_ref().is_none_or(|old| finding.evidence.found < old.evidence.found);
-            if is_older && wanted(&finding) {
-                oldest = Some(finding);
-            }
-        })?;
-        Ok(oldest)
+    /// What `list` lists, without the witnesses and their runs.
+    pub fn outlines(&self, repo: Option<&str>) -> Result<Vec<Outline>> {
+        let mut outlines = Vec::new();
+        self.each(repo, |finding| outlines.push(finding.outline()))?;
+        outlines.sort_by(|a, b| (a.found, &a.line.id).cmp(&(b.found, &b.line.id)));
+        Ok(outlines)
+    }
+
+    /// The finding with this signature, dismissed or not.
+    pub fn stored(&self, signature: &Signature) -> Result<Option<Finding>> {
+        let bundle = self.bundle_of(&signature.target, &self.store.scrubbed(signature)?.id());
+        Ok(match read(&bundle.join(FINDING_FILE))? {
+            Content::Sound(finding, _) => Some(finding),
+            Content::Absent | Content::Damaged(_) => None,
+        })
+    }
+
+    /// Changes a stored finding, and its report and its pattern with it.
+    pub fn amend(
+        &self,
+        reference: &str,
+        change: impl FnOnce(&mut Finding) -> Result<()>,
+    ) -> Result<Finding> {
+        let named = self.load(reference)?;
+        let (id, bundle) = (&named.id, self.bundle(&named));
+        let _lock = self.store.lock(Area::Findings)?;
+        if let Some(Dismissal { why, .. }) = dismissals::find(&self.store, id)? {
+            return Err(Failure::usage(format!(
+                "{id} is dismissed ({}). Delete its entry in agora-dismissed.yaml first",
+                text::one_line(&why, 200)
+            )));
+        }
+        let Some((mut finding, original)) = self.take_over(&bundle)? else {
+            return Err(Failure::usage(format!(
+                "{id} is not stored in this home. Give its own home with --home, or bring it here \
+                 with `agora memory import`"
+            )));
+        };
+        change(&mut finding)?;
+        finding.report = reports::place(&self.store, &finding);
+        self.save(&finding, original.as_ref())?;
+        self.write_views(&finding, None)?;
+        let patterns = Patterns { store: self.store.clone() };
+        match finding.grade() {
+            Grade::Confirmed => patterns.learn(&finding)?,
+            _ => patterns.retire(&finding, &bundle)?,
+        }
+        Ok(finding)
     }
 
     /// For each published release, the finding with the shortest confirmed test, and no other witness.
@@ -137,7 +172,8 @@ impl Findings {
         })
     }
 
-    fn each_stored(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
+    /// The dismissed too, so that a new witness of one is known for what it is.
+    pub fn each_stored(&self, repo: Option<&str>, mut visit: impl FnMut(Finding)) -> Result<()> {
         for bundle in self.bundles(repo)? {
             let path = bundle.join(FINDING_FILE);
             if let Some((finding, _)) = self.store.sound(&path, read(&path)?) {
@@ -181,7 +217,11 @@ impl Findings {
 
     /// The folder that holds all that a replay needs.
     pub fn bundle(&self, finding: &Finding) -> PathBuf {
-        self.store.repo_folder(finding.repo()).join(BUNDLES).join(disk::safe_name(&finding.id))
+        self.bundle_of(finding.repo(), &finding.id)
+    }
+
+    fn bundle_of(&self, repo: &str, id: &str) -> PathBuf {
+        self.store.repo_folder(repo).join(BUNDLES).join(disk::safe_name(id))
     }
 
     pub(super) fn bundles(&self, repo: Option<&str>) -> Result<Vec<PathBuf>> {
@@ -247,40 +287,6 @@ pub(super) fn read(path: &Path) -> Result<Content<Finding>> {
         }
         content => content,
     })
-}
-
-/// `earlier` with the witnesses of `incoming`. Among equals, the one seen first stays in front.
-fn combine(mut earlier: Finding, incoming: Finding) -> Finding {
-    let mut all = vec![earlier.evidence];
-    all.extend(earlier.further.into_iter().chain([incoming.evidence]).chain(incoming.further));
-    all.sort_by_key(|evidence| (Reverse(evidence.verdict.grade()), weakness(&evidence.witness)));
-    let mut kept: Vec<Evidence> = Vec::new();
-    for evidence in all {
-        if kept.len() <= MAX_FURTHER && !kept.iter().any(|other| same_witness(other, &evidence)) {
-            kept.push(evidence);
-        }
-    }
-    earlier.further = kept.split_off(1);
-    earlier.evidence = kept.remove(0);
-    earlier
-}
-
-/// Orders schedules by their harm, then their steps. A test or an input stands on its own, so it
-/// goes before them.
-fn weakness(witness: &Witness) -> (u8, usize) {
-    match witness {
-        Witness::Schedule(schedule) => (u8::MAX - schedule.harm, schedule.steps.len()),
-        Witness::Test(_) | Witness::Input(_) => (0, 0),
-    }
-}
-
-fn same_witness(a: &Evidence, b: &Evidence) -> bool {
-    use Origin::Checkout;
-    let same_code = match (&a.revision.origin, &b.revision.origin) {
-        (Checkout { digest: ours, .. }, Checkout { digest: theirs, .. }) => ours == theirs,
-        (ours, theirs) => ours == theirs,
-    };
-    same_code && a.witness == b.witness
 }
 
 fn plain_files(witness: &Witness) -> Vec<(String, &[u8])> {

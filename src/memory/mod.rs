@@ -28,6 +28,7 @@ mod store;
 mod summary;
 #[cfg(test)]
 pub mod tests;
+mod witnesses;
 
 use std::path::{Path, PathBuf};
 
@@ -97,6 +98,11 @@ impl Memory {
         ]
         .iter()
         .try_for_each(|folder| disk::probe(folder))
+    }
+
+    /// `text` without the secrets that this memory never stores.
+    pub fn scrub(&self, text: &str) -> String {
+        self.store.scrub(text)
     }
 
     /// Stores the home's HTML page beside the reports, and says where.

@@ -54,9 +54,4 @@ impl Memory {
         }
         self.knowledge().update(repo, |known| known.lessons.clone_from(&snapshot.lessons)).map(drop)
     }
-
-    /// `text` without the secrets that this memory never stores.
-    pub fn scrub(&self, text: &str) -> String {
-        self.store.scrub(text)
-    }
 }

@@ -1,19 +1,19 @@
 //! The handle through which every request is reserved, sent, retried and charged.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Arc, Once};
 
 use anyhow::Result;
 use serde_json::Value;
 
-use super::error::Setback;
-use super::http::{Endpoint, Exchange};
+use super::connection::Connection;
+use super::error::{Complaint, FailedTry};
+use super::http::Exchange;
 use super::ledger::{Charge, Meter};
-use super::listing::Listings;
-use super::request::{Allowance, Profile};
+use super::pricing::{Pricing, most_tokens};
+use super::profile::{Profile, ReplyLimit};
 use super::retry::Backoff;
-use super::tariff::{Rates, Tariff, most_tokens};
-use super::{Completion, Hold, Ledger, ModelError, Request};
+use super::workaround::Workaround;
+use super::{Availability, Completion, Hold, Ledger, ModelError, Request};
 use crate::config::ModelSettings;
 use crate::domain::Usage;
 
@@ -21,18 +21,6 @@ use crate::domain::Usage;
 const HELD_PROMPT_TOKENS: u64 = 48_000;
 /// What that conversation's earlier turns write.
 const HELD_OUTPUT_TOKENS: u64 = 8_000;
-
-pub(super) struct Connection {
-    pub settings: ModelSettings,
-    pub endpoint: Endpoint,
-    listings: Listings,
-    tariffs: Mutex<HashMap<String, Tariff>>,
-    /// Requests go one at a time until a first bill shows what they cost.
-    blind_turn: tokio::sync::Mutex<()>,
-    /// After a refusal nothing more is sent, by any handle.
-    refusal: OnceLock<ModelError>,
-    unpriced_warning: Once,
-}
 
 #[derive(Clone)]
 pub struct Model {
@@ -44,29 +32,10 @@ pub struct Model {
 }
 
 impl Model {
-    /// Reads the models' prices and contexts, where the server lists them. It costs nothing.
+    /// Reads the server's list of models, and chooses one if the settings do not. It costs nothing.
     pub async fn connect(settings: &ModelSettings, ledger: Ledger) -> Result<Self> {
-        let endpoint = Endpoint::new(settings)?;
-        let mut listings = Listings::default();
-        listings.add(&look_up(&endpoint, "models").await?);
-        if settings.embedding_model.is_some() {
-            listings.add(&look_up(&endpoint, "embeddings/models").await?);
-        }
-        let connection = Connection {
-            settings: settings.clone(),
-            endpoint,
-            listings,
-            tariffs: Mutex::default(),
-            blind_turn: tokio::sync::Mutex::default(),
-            refusal: OnceLock::new(),
-            unpriced_warning: Once::new(),
-        };
-        Ok(Self {
-            connection: Arc::new(connection),
-            ledger,
-            meters: vec![Arc::default()],
-            hold: None,
-        })
+        let connection = Arc::new(Connection::open(settings).await?);
+        Ok(Self { connection, ledger, meters: vec![Arc::default()], hold: None })
     }
 
     /// A handle whose `usage` starts at zero. What goes through it also counts for this one.
@@ -88,7 +57,12 @@ impl Model {
     }
 
     pub fn name(&self, role: &str) -> String {
-        self.connection.settings.role(role).model
+        self.profile(role).model.to_owned()
+    }
+
+    /// The model of every role that has none of its own.
+    pub fn default_name(&self) -> &str {
+        &self.connection.default_model
     }
 
     pub fn context_tokens(&self, role: &str) -> u64 {
@@ -98,25 +72,35 @@ impl Model {
     /// The part of the context that the reply leaves for the prompt.
     pub fn prompt_tokens(&self, role: &str) -> u64 {
         let profile = self.profile(role);
-        profile.context_tokens().saturating_sub(profile.allowance().total)
+        profile.context_tokens().saturating_sub(profile.reply_limit().total)
     }
 
-    /// The models that the server lists.
-    pub fn listed(&self) -> impl Iterator<Item = &str> {
-        self.connection.listings.names()
+    /// What the server's list says of the model of `role`.
+    pub fn availability(&self, role: &str) -> Availability {
+        self.connection.listings.availability(&self.name(role))
+    }
+
+    /// A sentence on the models that `role` could have instead.
+    pub fn describe_offer(&self, role: &str) -> String {
+        self.connection.describe_offer(&self.name(role))
     }
 
     /// Whether the ledger sees all that `role` costs: it has a price, or the server is the user's.
     pub fn cost_is_known(&self, role: &str) -> bool {
         self.connection.endpoint.is_self_hosted()
-            || self.tariff(&self.name(role), |tariff| tariff.is_priced())
+            || self.pricing(&self.name(role), |pricing| pricing.is_priced())
     }
 
     /// What the provider says of the key; null where it has no such page.
     pub async fn key_status(&self) -> Result<Value> {
+        if self.connection.settings.provider.is_direct() {
+            return Ok(Value::Null);
+        }
         match self.connection.endpoint.get("key").await {
             Ok(page) => Ok(page["data"].clone()),
-            Err(Setback { error: error @ ModelError::Refused(_), .. }) => Err(error.into()),
+            Err(FailedTry { error: ModelError::Refused(why), .. }) => {
+                Err(self.refused(&why).into())
+            }
             Err(_) => Ok(Value::Null),
         }
     }
@@ -126,9 +110,9 @@ impl Model {
         self.not_refused()?;
         let profile = self.profile(role);
         let prompt_tokens = HELD_PROMPT_TOKENS.min(profile.context_tokens());
-        let tariff = self.tariff(&profile.role.model, |tariff| *tariff);
-        let last = tariff.worst(prompt_tokens, profile.allowance().total).amount();
-        let earlier = tariff.worst(prompt_tokens, HELD_OUTPUT_TOKENS).amount();
+        let pricing = self.pricing(profile.model, |pricing| *pricing);
+        let last = pricing.worst(prompt_tokens, profile.reply_limit().total).amount();
+        let earlier = pricing.worst(prompt_tokens, HELD_OUTPUT_TOKENS).amount();
         Ok(self.ledger.hold(last.plus(earlier), last).await)
     }
 
@@ -139,12 +123,16 @@ impl Model {
 
     pub async fn chat(&self, request: Request<'_>) -> Result<Completion, ModelError> {
         let profile = self.profile(request.role);
-        let allowance = request.brief.map_or_else(|| profile.allowance(), Allowance::brief);
-        let completion = self.complete(&profile, &request, allowance).await?;
-        // Thinking can use up the whole allowance before the answer begins.
+        let limit = request.brief.map_or_else(|| profile.reply_limit(), ReplyLimit::brief);
+        let completion = self.complete(&request, limit).await?;
+        // Thinking can use up the whole limit before the answer begins.
         let silent = completion.cut_off && completion.reply.text.trim().is_empty();
-        match profile.roomier(allowance).filter(|_| silent && request.brief.is_none()) {
-            Some(roomier) => match self.complete(&profile, &request, roomier).await {
+        match self
+            .profile(request.role)
+            .roomier(limit)
+            .filter(|_| silent && request.brief.is_none())
+        {
+            Some(roomier) => match self.complete(&request, roomier).await {
                 Err(ModelError::Budget | ModelError::Overflow(_)) => Ok(completion),
                 second => second,
             },
@@ -155,23 +143,102 @@ impl Model {
     /// Near the budget's end the model thinks less, so that as much work is done as fits.
     async fn complete(
         &self,
-        profile: &Profile<'_>,
         request: &Request<'_>,
-        mut allowance: Allowance,
+        mut limit: ReplyLimit,
     ) -> Result<Completion, ModelError> {
+        let connection = &self.connection;
         let mut backoff = Backoff::default();
         loop {
-            let body = profile.body(request, allowance).to_string();
-            let tokens = (most_tokens(&body), allowance.total);
-            let exchange = self.connection.endpoint.chat(body, profile.role.timeout);
-            match self.charged(&profile.role.model, tokens, exchange).await {
+            let profile = self.profile(request.role);
+            let (body, reply_tokens) = write(&profile, request, limit);
+            let text = body.to_string();
+            let tokens = (most_tokens(&text), reply_tokens);
+            let exchange = connection.endpoint.chat(profile.model, text, profile.role.timeout);
+            let failure = match self.charged(profile.model, tokens, exchange).await {
                 Ok(completion) => return Ok(completion),
-                Err(Setback { error: ModelError::Budget, .. }) => {
-                    allowance = allowance.thriftier().ok_or(ModelError::Budget)?;
+                Err(failure) => failure,
+            };
+            match (&failure.error, &failure.complaint) {
+                (ModelError::Budget, _) => {
+                    limit = limit.thriftier().ok_or(ModelError::Budget)?;
+                    continue;
                 }
-                Err(setback) => backoff.after(setback).await?,
+                (ModelError::Failed(_), Some(complaint)) if !failure.retry => {
+                    if let Some(error) = self.no_such_model(request.role, complaint) {
+                        return Err(connection.refusal.get_or_init(|| error).clone());
+                    } else if self.work_around(complaint, &profile, request, limit) {
+                        continue;
+                    }
+                }
+                _ => {}
             }
+            let rate_limited_for = connection.rate_limit.age(&failure);
+            backoff.after(failure, rate_limited_for).await?;
         }
+    }
+
+    /// Remembers a change that answers `complaint`, if there is one. Each is tried only once, since
+    /// one that is in force already would leave the request as it was.
+    fn work_around(
+        &self,
+        complaint: &Complaint,
+        profile: &Profile<'_>,
+        request: &Request<'_>,
+        limit: ReplyLimit,
+    ) -> bool {
+        let (sent, _) = write(profile, request, limit);
+        let changes_it = |workaround: &Workaround| {
+            let mut changed = profile.clone();
+            changed.workarounds.add(workaround.clone());
+            write(&changed, request, limit).0 != sent
+        };
+        let Some(workaround) =
+            Workaround::candidates(complaint, &sent).into_iter().find(changes_it)
+        else {
+            return false;
+        };
+        if self.connection.state(profile.model, |state| state.workarounds.add(workaround.clone())) {
+            tracing::warn!(
+                "{}: {workaround}. The server said: {}",
+                profile.model,
+                complaint.message
+            );
+        }
+        true
+    }
+
+    fn no_such_model(&self, role: &str, complaint: &Complaint) -> Option<ModelError> {
+        let (model, settings) = (self.name(role), &self.connection.settings);
+        let has_answered = self.connection.state(&model, |state| state.has_answered);
+        // A server's words for a name that it does not know vary too much to list them all.
+        let names_it = complaint.message.contains(&model)
+            && self.availability(role) == Availability::NotOffered
+            && ["not found", "not exist", "not available"]
+                .iter()
+                .any(|it| complaint.message.contains(it));
+        if !(complaint.blames_the_model || (complaint.status == 404 || names_it) && !has_answered) {
+            return None;
+        }
+        let variable = settings.model_variable(role);
+        let next_step = match self.availability(role) {
+            // A server that lists no model was perhaps never reached.
+            Availability::NothingListed => {
+                format!(
+                    "Check {}, which usually ends in /v1, and {variable}",
+                    settings.url_variable
+                )
+            }
+            _ => format!("Set {variable} to another. {}", self.describe_offer(role)),
+        };
+        let Complaint { message, status, .. } = complaint;
+        Some(ModelError::NoSuchModel(format!(
+            "the server refuses the model {model}: {message} (HTTP {status}). {next_step}"
+        )))
+    }
+
+    fn refused(&self, why: &str) -> ModelError {
+        let variable = self.connection.settings.key_variable;
+        ModelError::Refused(format!("{why}. Check {variable} and the account's credit"))
     }
 
     /// Runs `exchange` once its worst case, in prompt and completion tokens, is reserved.
@@ -180,37 +247,48 @@ impl Model {
         model: &str,
         (prompt_tokens, completion_tokens): (u64, u64),
         exchange: impl Future<Output = Exchange<T>>,
-    ) -> Result<T, Setback> {
+    ) -> Result<T, FailedTry> {
         let connection = &self.connection;
-        let is_blind = || self.tariff(model, |tariff| tariff.is_blind());
+        let is_blind = || self.pricing(model, |pricing| pricing.is_blind());
         let _turn = match is_blind() {
             true => Some(connection.blind_turn.lock().await).filter(|_| is_blind()),
             false => None,
         };
         self.not_refused()?;
-        let worst = self.tariff(model, |tariff| tariff.worst(prompt_tokens, completion_tokens));
+        let worst = self.pricing(model, |pricing| pricing.worst(prompt_tokens, completion_tokens));
         let reservation = self.ledger.reserve(worst, self.hold.as_ref(), &self.meters).await?;
         if let Err(refusal) = self.not_refused() {
             reservation.settle(Charge::default());
             return Err(refusal.into());
         }
 
-        let (result, bill) = exchange.await;
-        if let Err(Setback { error: error @ ModelError::Refused(_), .. }) = &result {
-            connection.refusal.get_or_init(|| error.clone());
+        let (mut result, bill) = exchange.await;
+        match &mut result {
+            Ok(_) => {
+                connection.rate_limit.lift();
+                connection.state(model, |state| state.has_answered = true);
+            }
+            Err(FailedTry { error, .. }) => {
+                if let ModelError::Refused(why) = error {
+                    *error = self.refused(why);
+                    connection.refusal.get_or_init(|| error.clone());
+                }
+            }
         }
         reservation.settle(match &result {
-            Err(setback) if bill.is_none() && setback.billable => worst,
+            Err(failure) if bill.is_none() && failure.billable => worst,
             Err(_) if bill.is_none() => {
                 Charge { usage: Usage { requests: 1, ..Usage::default() }, ..worst }
             }
-            _ => self.tariff(model, |tariff| tariff.settle(bill, worst)),
+            _ => self.pricing(model, |pricing| pricing.settle(bill, worst, result.is_ok())),
         });
-        if result.is_ok() && !self.tariff(model, |tariff| tariff.is_priced()) {
-            connection.unpriced_warning.call_once(|| {
+        if result.is_ok() && !self.pricing(model, |pricing| pricing.is_priced()) {
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| {
                 tracing::warn!(
                     "the server reports neither cost nor prices for {model}, so MAX_TOTAL_TOKENS \
-                     bounds this run and MAX_BUDGET_USD cannot"
+                     bounds this run and MAX_BUDGET_USD cannot. LLM_INPUT_PRICE and \
+                     LLM_OUTPUT_PRICE give it a price"
                 );
             });
         }
@@ -222,39 +300,29 @@ impl Model {
     }
 
     fn profile(&self, role: &str) -> Profile<'_> {
-        let Connection { settings, endpoint, listings, .. } = &*self.connection;
+        let connection @ Connection { settings, wire, default_model, .. } = &*self.connection;
         let role = settings.role(role);
-        Profile { listing: listings.find(&role.model), role, settings, host: endpoint.host() }
+        let model = role.model.as_ref().unwrap_or(default_model);
+        let workarounds = connection.state(model, |state| state.workarounds.clone());
+        Profile {
+            settings,
+            role,
+            model,
+            wire: *wire,
+            listing: connection.listing(model),
+            workarounds,
+        }
     }
 
-    fn tariff<T>(&self, model: &str, visit: impl FnOnce(&mut Tariff) -> T) -> T {
-        let Connection { settings, listings, tariffs, .. } = &*self.connection;
-        let mut tariffs = tariffs.lock().unwrap_or_else(PoisonError::into_inner);
-        visit(tariffs.entry(model.to_owned()).or_insert_with(|| {
-            let is_chat = settings.embedding_model.as_deref() != Some(model);
-            let configured = settings.prices.as_ref().filter(|_| is_chat).map(|prices| {
-                Rates::flat(prices.input_usd_per_million / 1e6, prices.output_usd_per_million / 1e6)
-            });
-            Tariff::new(configured.or(listings.find(model).rates))
-        }))
+    fn pricing<T>(&self, model: &str, visit: impl FnOnce(&mut Pricing) -> T) -> T {
+        self.connection.state(model, |state| visit(&mut state.pricing))
     }
 }
 
-/// A page that servers need not have. Only an unreachable server is an error.
-async fn look_up(endpoint: &Endpoint, path: &str) -> Result<Value, ModelError> {
-    let mut backoff = Backoff::up_to(3);
-    loop {
-        let setback = match endpoint.get(path).await {
-            Ok(page) => return Ok(page),
-            Err(setback) => setback,
-        };
-        match backoff.after(setback).await {
-            Ok(()) => {}
-            Err(error @ ModelError::Unreachable(_)) => return Err(error),
-            Err(error) => {
-                tracing::debug!("no /{path}: {error}");
-                return Ok(Value::Null);
-            }
-        }
-    }
+/// A request's body, and the most tokens that it allows the reply.
+fn write(profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> (Value, u64) {
+    let limit = profile.workarounds.longest_reply().map_or(limit, |most| limit.within(most));
+    let mut body = profile.wire.body(profile, request, limit);
+    profile.workarounds.remove_omitted(&mut body);
+    (body, limit.total)
 }

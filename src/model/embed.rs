@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::pricing::most_tokens;
 use super::retry::Backoff;
-use super::tariff::most_tokens;
 use super::{Model, ModelError};
 
 const BATCH_TEXTS: usize = 32;
@@ -45,7 +45,10 @@ impl Model {
             let exchange = self.connection.endpoint.embed(body.clone(), timeout);
             match self.charged(model, (most_tokens(&body), 0), exchange).await {
                 Ok(document) => return Ok(document),
-                Err(setback) => backoff.after(setback).await?,
+                Err(failure) => {
+                    let rate_limited_for = self.connection.rate_limit.age(&failure);
+                    backoff.after(failure, rate_limited_for).await?;
+                }
             }
         }
     }

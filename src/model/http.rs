@@ -8,32 +8,33 @@ use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 use url::{Host, Url};
 
-use super::error::Setback;
+use super::error::FailedTry;
+use super::pricing::Bill;
 use super::scrub::Scrubber;
-use super::stream::Assembly;
-use super::tariff::Bill;
+use super::stream::ReplyStream;
+use super::wire::{Wire, bearer, chat_bill};
 use super::{Completion, ModelError};
 use crate::config::{ModelSettings, Secret};
-use crate::domain::Failure;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_DOCUMENT_BYTES: usize = 8 << 20;
 
 /// What came back, and the bill if there was one: a failed exchange can have one too.
-pub(super) type Exchange<T> = (Result<T, Setback>, Option<Bill>);
+pub(super) type Exchange<T> = (Result<T, FailedTry>, Option<Bill>);
 
 pub(super) struct Endpoint {
     client: reqwest::Client,
+    wire: &'static dyn Wire,
     base: Url,
+    url_variable: &'static str,
     key: Option<Secret>,
     scrubber: Scrubber,
 }
 
 impl Endpoint {
-    pub fn new(settings: &ModelSettings) -> anyhow::Result<Self> {
-        let base = Url::parse(settings.base_url.as_str())
-            .map_err(|error| Failure::usage(format!("OPENROUTER_BASE_URL is no URL: {error}")))?;
+    pub fn new(settings: &ModelSettings, wire: &'static dyn Wire) -> anyhow::Result<Self> {
+        let (base, url_variable) = (settings.base_url.clone(), settings.url_variable);
         // This fails only when a provider is installed already.
         #[expect(deprecated, reason = "ring builds everywhere, though it is not post-quantum")]
         let _ = rustls::crypto::ring::default_provider().install_default();
@@ -50,11 +51,7 @@ impl Endpoint {
         }
         let client = builder.build().context("cannot set up HTTPS")?;
         let key = settings.api_key.clone();
-        Ok(Self { client, base, scrubber: Scrubber::new(key.as_ref()), key })
-    }
-
-    pub fn host(&self) -> &str {
-        self.base.host_str().unwrap_or_default()
+        Ok(Self { client, wire, base, url_variable, scrubber: Scrubber::new(key.as_ref()), key })
     }
 
     /// Whether the server looks like the user's own, which bills nobody.
@@ -62,52 +59,55 @@ impl Endpoint {
         self.key.is_none() || is_loopback(&self.base)
     }
 
-    pub async fn get(&self, path: &str) -> Result<Value, Setback> {
-        let request = self.client.get(self.url(path)).timeout(LOOKUP_TIMEOUT);
-        self.document(self.send(request).await?).await
+    pub async fn get(&self, page: &str) -> Result<Value, FailedTry> {
+        let request = self.client.get(self.url(page)).timeout(LOOKUP_TIMEOUT);
+        self.document(self.send(self.wire.add_headers(request, self.key.as_ref())).await?).await
     }
 
     pub async fn embed(&self, body: String, timeout: Duration) -> Exchange<Value> {
-        let response = self.send(self.post("embeddings", body, timeout));
+        let request = self.post(self.wire.embeddings_page(), body, timeout);
+        let response = self.send(bearer(request, self.key.as_ref()));
         let document = async { self.document(response.await?).await }.await;
-        let bill = document.as_ref().ok().and_then(|document| Bill::read(&document["usage"]));
+        let bill = document.as_ref().ok().and_then(|document| chat_bill(&document["usage"]));
         let checked = document.and_then(|document| match &document["error"] {
             Value::Null => Ok(document),
-            error => Err(Setback::reported(None, error, None)),
+            error => Err(FailedTry::reported(None, error, None)),
         });
         (checked, bill)
     }
 
-    pub async fn chat(&self, body: String, timeout: Duration) -> Exchange<Completion> {
-        let mut assembly = Assembly::new(self.scrubber.clone());
+    pub async fn chat(&self, model: &str, body: String, timeout: Duration) -> Exchange<Completion> {
+        let mut stream = ReplyStream::new(self.wire, self.scrubber.clone());
         let completion = async {
-            let mut response = self.send(self.post("chat/completions", body, timeout)).await?;
-            while !assembly.done
+            let request = self.post(&self.wire.chat_page(model), body, timeout);
+            let mut response = self.send(self.wire.add_headers(request, self.key.as_ref())).await?;
+            while !stream.done
                 && let Some(bytes) = response.chunk().await.map_err(|error| self.lost(error))?
             {
-                assembly.feed(&bytes)?;
+                stream.feed(&bytes)?;
             }
-            assembly.finish()
+            stream.finish()
         };
-        (completion.await, assembly.bill)
+        (completion.await, stream.bill())
     }
 
-    fn url(&self, path: &str) -> Url {
+    /// The base URL keeps its own query, such as Azure's `api-version`.
+    fn url(&self, page: &str) -> Url {
+        let (path, query) = page.split_once('?').unwrap_or((page, ""));
         let mut url = self.base.clone();
         url.set_path(&format!("{}/{path}", self.base.path().trim_end_matches('/')));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(url::form_urlencoded::parse(query.as_bytes()));
+        }
         url
     }
 
-    fn post(&self, path: &str, body: String, timeout: Duration) -> RequestBuilder {
-        let request = self.client.post(self.url(path));
+    fn post(&self, page: &str, body: String, timeout: Duration) -> RequestBuilder {
+        let request = self.client.post(self.url(page));
         request.header(CONTENT_TYPE, "application/json").body(body).timeout(timeout)
     }
 
-    async fn send(&self, mut request: RequestBuilder) -> Result<Response, Setback> {
-        if let Some(key) = &self.key {
-            request = request.bearer_auth(key.expose());
-        }
-        let request = request.header("X-Title", "Agora");
+    async fn send(&self, request: RequestBuilder) -> Result<Response, FailedTry> {
         let response = request.send().await.map_err(|error| self.lost(error))?;
         let status = response.status();
         if status.is_success() {
@@ -119,40 +119,42 @@ impl Endpoint {
         let mut body = serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
         self.scrubber.value(&mut body);
-        let error = body.get("error").unwrap_or(&body);
-        Err(Setback::reported(Some(status.as_u16()), error, retry_after))
+        // Gemini's compatible API puts its error in a list.
+        let body = body.get(0).unwrap_or(&body);
+        let error = body.get("error").unwrap_or(body);
+        Err(FailedTry::reported(Some(status.as_u16()), error, retry_after))
     }
 
-    async fn document(&self, response: Response) -> Result<Value, Setback> {
+    async fn document(&self, response: Response) -> Result<Value, FailedTry> {
         let mut document = serde_json::from_slice(&self.bytes(response).await?)
-            .map_err(|error| Setback::unusable(format!("the reply is not JSON: {error}")))?;
+            .map_err(|error| FailedTry::unusable(format!("the reply is not JSON: {error}")))?;
         self.scrubber.value(&mut document);
         Ok(document)
     }
 
-    async fn bytes(&self, mut response: Response) -> Result<Vec<u8>, Setback> {
+    async fn bytes(&self, mut response: Response) -> Result<Vec<u8>, FailedTry> {
         let mut bytes = Vec::new();
         while let Some(chunk) = response.chunk().await.map_err(|error| self.lost(error))? {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_DOCUMENT_BYTES {
-                return Err(Setback::unusable("the reply is too large"));
+                return Err(FailedTry::unusable("the reply is too large"));
             }
         }
         Ok(bytes)
     }
 
-    fn lost(&self, error: reqwest::Error) -> Setback {
+    fn lost(&self, error: reqwest::Error) -> FailedTry {
         let server = self.base.origin().ascii_serialization();
         let (unsent, timed_out) = (error.is_connect() || error.is_builder(), error.is_timeout());
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
         let cause = self.scrubber.text(&cause);
         if unsent {
-            let message = format!("cannot reach {server} ({cause}). Check OPENROUTER_BASE_URL");
-            Setback { retry: true, ..ModelError::Unreachable(message).into() }
+            let message = format!("cannot reach {server} ({cause}). Check {}", self.url_variable);
+            FailedTry { retry: true, ..ModelError::Unreachable(message).into() }
         } else if timed_out {
-            Setback::broken(format!("{server} did not answer within the role's timeout"))
+            FailedTry::broken(format!("{server} did not answer within the role's timeout"))
         } else {
-            Setback::broken(format!("the connection to {server} broke: {cause}"))
+            FailedTry::broken(format!("the connection to {server} broke: {cause}"))
         }
     }
 }

@@ -20,7 +20,7 @@ pub struct Amount {
 
 impl Amount {
     pub fn new(usd: f64, tokens: u64) -> Self {
-        Self { nano_usd: (usd * 1e9).round() as u64, tokens }
+        Self { nano_usd: ((usd * 1e9).round() as u64).max(u64::from(usd > 0.0)), tokens }
     }
 
     fn zip(self, other: Self, join: fn(u64, u64) -> u64) -> Self {

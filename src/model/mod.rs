@@ -1,23 +1,28 @@
-//! Chat and embeddings from OpenRouter or any OpenAI-compatible server, within one budget.
+//! Chat and embeddings from a provider or any OpenAI-compatible server, within one budget.
 //!
 //! Nothing else in Agora uses the network.
 
 #[cfg(feature = "fleet")]
 mod account;
 mod client;
+mod connection;
 mod embed;
 mod error;
 mod http;
+mod known;
 mod ledger;
 mod listing;
 mod message;
-mod request;
+mod pricing;
+mod profile;
+mod reply_builder;
 mod retry;
 mod scrub;
 mod stream;
-mod tariff;
 #[cfg(test)]
 pub mod tests;
+mod wire;
+mod workaround;
 
 #[cfg(feature = "fleet")]
 pub use account::Account;
@@ -26,4 +31,5 @@ pub use error::ModelError;
 #[cfg(feature = "fleet")]
 pub use ledger::{Amount, Bank, Charge};
 pub use ledger::{Hold, Ledger};
-pub use message::{Completion, Message, Reply, Request, ToolCall};
+pub use listing::Availability;
+pub use message::{Completion, Message, Reply, Request, ToolCall, random_id};

@@ -43,7 +43,11 @@ fn render(finding: &Finding, dismissal: Option<&str>) -> String {
     if let Some(why) = dismissal {
         page.add(format!("**Dismissed as a false positive:** {}", inline(why)));
     }
-    page.add(format!("**Verdict: {}** ({})", verdict.grade(), inline(&verdict.reason())));
+    let caveat = verdict.caveat().map(|it| format!(", {}", inline(&it))).unwrap_or_default();
+    page.add(format!("**Verdict: {}{caveat}** ({})", verdict.grade(), inline(&verdict.reason())));
+    if let Some(reviewer) = verdict.review().and_then(|review| review.reviewer.as_ref()) {
+        page.add(format!("Reviewed by {}.", inline(&reviewer.to_string())));
+    }
     page.add(block("sh", &format!("{REPLAY}{}", finding.id)));
     page.section("Revision", [revision(&finding.evidence.revision)]);
     page.section("Evidence", [checks(&finding.evidence), bullets(&finding.evidence.notes)]);
@@ -137,7 +141,7 @@ fn revision(revision: &Revision) -> String {
 fn checks(evidence: &Evidence) -> String {
     let rows = evidence.verdict.checks().iter();
     let rows = rows.map(|check| {
-        format!("\n| {} | {} | {} |", check.kind, check.status, inline(&check.detail))
+        format!("\n| {} | {} | {} |", check.kind, check.result(), inline(&check.detail))
     });
     format!("| Check | Result | Detail |\n|---|---|---|{}", rows.collect::<String>())
 }

@@ -343,3 +343,10 @@ fn bad_input_and_a_missing_engine_are_refused_before_any_model_call() {
     home.run(&["doctor"]).says("cpp fuzzing").says("apt install clang");
     assert!(server.requests().is_empty());
 }
+
+#[test]
+fn a_provider_that_refuses_every_conversation_leaves_nothing_tested() {
+    let server = Server::start(|_| Reply::error(403, "Request blocked: by policy"));
+    let run = fuzz(&Home::with_model(&server), "c-wal", &["--function", "wal_decode"]);
+    assert_eq!(run.exits(3).says("by policy").json()["untested"], "all_failed");
+}

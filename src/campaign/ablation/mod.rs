@@ -23,7 +23,8 @@ pub use results::{Metric, Results, Row};
 pub struct Ablation {
     pub campaign: Campaign,
     pub arms: Vec<Arm>,
-    pub models: Vec<ModelSettings>,
+    /// Each with its name.
+    pub models: Vec<(String, ModelSettings)>,
     pub trials: u32,
     /// Of the first trial's random scenarios. Each later trial adds one.
     pub seed: u64,
@@ -33,7 +34,8 @@ pub struct Ablation {
 /// One campaign of the experiment.
 struct Cell<'a> {
     arm: Arm,
-    model: &'a ModelSettings,
+    model: &'a str,
+    settings: &'a ModelSettings,
     trial: u32,
 }
 
@@ -52,7 +54,7 @@ impl Ablation {
             self.known_bugs.as_deref().map(|bugs| Scorer::new(services, catalog, targets, bugs));
 
         for (done, cell) in cells.iter().enumerate() {
-            let Cell { arm, model: ModelSettings { model, .. }, trial } = cell;
+            let Cell { arm, model, trial, .. } = cell;
             tracing::info!("run {} of {}: {arm}, {model}, trial {trial}", done + 1, cells.len());
             let home = documents.path(&format!("{folder}/{:03}_{arm}_{trial}", done + 1));
             let memory = services.memory.moved_to(&home);
@@ -86,8 +88,8 @@ impl Ablation {
     fn cells(&self) -> Vec<Cell<'_>> {
         let mut cells = Vec::new();
         for trial in 1..=self.trials {
-            for model in &self.models {
-                cells.extend(self.arms.iter().map(|&arm| Cell { arm, model, trial }));
+            for (model, settings) in &self.models {
+                cells.extend(self.arms.iter().map(|&arm| Cell { arm, model, settings, trial }));
             }
         }
         cells
@@ -113,7 +115,7 @@ impl Ablation {
         memory: Memory,
         ledger: Ledger,
     ) -> Result<crate::domain::Summary> {
-        let model = Some(Model::connect(cell.model, ledger).await?);
+        let model = Some(Model::connect(cell.settings, ledger).await?);
         let services = Services { memory, model, ..services.clone() };
         for spec in &self.campaign.targets {
             services.progress.update(&spec.protocol.name, |row| *row = Default::default());

@@ -9,7 +9,7 @@ use strum::{Display, EnumIter, IntoEnumIterator};
 
 use super::rediscovery::Score;
 use super::{Arm, Cell};
-use crate::domain::{Stopped, Summary, text};
+use crate::domain::{Stopped, Summary, Untested, text};
 use crate::memory::{Memory, Tally};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumIter)]
@@ -66,6 +66,8 @@ pub struct Run {
     home: PathBuf,
     pub stopped: Stopped,
     pub errors: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub untested: Option<Untested>,
     #[serde(flatten)]
     tally: Tally,
     pub rediscovery: Option<Score>,
@@ -75,11 +77,12 @@ impl Run {
     pub(super) fn new(cell: &Cell<'_>, memory: &Memory, summary: Summary) -> Result<Self> {
         Ok(Self {
             arm: cell.arm,
-            model: cell.model.model.clone(),
+            model: cell.model.to_owned(),
             trial: cell.trial,
             home: memory.home().to_owned(),
             stopped: summary.stopped,
             errors: summary.errors,
+            untested: summary.untested,
             tally: memory.history().stats(None)?.total,
             rediscovery: None,
         })

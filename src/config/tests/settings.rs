@@ -23,12 +23,10 @@ fn key(dotenv: &str, environment: &[(&str, &str)]) -> Option<String> {
 
 #[test]
 fn the_example_configures_no_model_and_each_of_its_lines_is_valid() {
-    assert!(load(EXAMPLE, &[]).unwrap().model.is_none());
+    assert!(load(EXAMPLE, &[("OPENAI_API_KEY", "for-another-tool")]).unwrap().model.is_none());
     let lines = EXAMPLE.lines().filter(|line| line.contains('='));
     let uncommented: Vec<&str> = lines.map(|line| line.trim_start_matches("# ")).collect();
-    let settings =
-        load(&uncommented.join("\n"), &[("OPENAI_API_KEY", "for-another-tool")]).unwrap();
-    assert!(settings.model.is_none());
+    load(&uncommented.join("\n"), &[]).unwrap();
 }
 
 #[test]
@@ -94,6 +92,40 @@ fn an_openai_key_goes_only_to_the_users_own_server() {
 }
 
 #[test]
+fn a_direct_providers_key_is_read_only_when_it_is_named_and_goes_only_to_its_address() {
+    let keys = [("ANTHROPIC_API_KEY", "a"), ("OPENAI_API_KEY", "o"), ("GEMINI_API_KEY", "g")];
+    for (provider, expected) in [("Anthropic", "a"), ("openai", "o"), ("gemini", "g")] {
+        let text = format!("LLM_PROVIDER={provider}\nOPENROUTER_BASE_URL=http://localhost:1/v1");
+        assert_eq!(key(&text, &keys).as_deref(), Some(expected));
+        let settings = load(&text, &keys).unwrap();
+        assert_eq!(settings.model.unwrap().base_url.scheme(), "https");
+        assert_eq!(settings.unused_key_hint, None);
+    }
+    for text in ["", "LLM_BASE_URL=http://localhost:1/v1", "LLM_PROVIDER=openrouter"] {
+        assert_eq!(key(text, &keys), None);
+        assert!(
+            load(text, &keys).unwrap().unused_key_hint.unwrap().contains("LLM_PROVIDER=anthropic")
+        );
+    }
+    assert!(usage_error(load("LLM_PROVIDER=compatible", &[])).contains("LLM_BASE_URL"));
+    assert!(usage_error(load("LLM_PROVIDER=azure", &[])).contains("or compatible"));
+}
+
+#[test]
+fn an_address_reads_as_each_providers_examples_write_it() {
+    for (provider, written, base) in [
+        ("anthropic", "http://h", "http://h/v1"),
+        ("anthropic", "http://h/claude/v1/messages", "http://h/claude/v1"),
+        ("gemini", "http://h/", "http://h/v1beta"),
+        ("gemini", "http://h/v1beta/openai/", "http://h/v1beta/openai"),
+        ("compatible", "http://h/d/x/chat/completions?api-version=1", "http://h/d/x?api-version=1"),
+    ] {
+        let settings = load("", &[("LLM_PROVIDER", provider), ("LLM_BASE_URL", written)]).unwrap();
+        assert_eq!(settings.model.unwrap().base_url.as_str(), base);
+    }
+}
+
+#[test]
 fn a_role_takes_its_own_settings_over_the_shared_ones() {
     let text =
         "OPENROUTER_API_KEY=sk-secret\nLLM_MODEL=small\nLLM_MAX_TOKENS=99\nSCEPTIC_MODEL=large";
@@ -102,8 +134,8 @@ fn a_role_takes_its_own_settings_over_the_shared_ones() {
     let model = settings.model.unwrap();
     let (sceptic, testgen) = (model.role("sceptic"), model.role("testgen"));
     assert_eq!(
-        (&*sceptic.model, sceptic.max_tokens, &*testgen.model),
-        ("large", Some(99), "small")
+        (sceptic.model.as_deref(), sceptic.max_tokens, &testgen.model, model.model.as_deref()),
+        (Some("large"), Some(99), &None, Some("small"))
     );
 }
 

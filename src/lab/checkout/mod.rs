@@ -235,6 +235,15 @@ impl Checkout {
                 .compile_matcher();
             this.files.retain(|name, _| is_outside(name) || !glob.is_match(name));
         }
+        for gone in self
+            .files
+            .keys()
+            .filter(|name| Language::of_path(&name.to_string_lossy()) == Some(Language::Rust))
+        {
+            if !this.files.contains_key(gone) {
+                drop_module_line(&mut this.files, gone);
+            }
+        }
         // Resolving dependencies writes lockfiles, and would write them through a bundle's link.
         this.files.retain(|name, content| match content {
             Content::Link(to) => !self.is_restored || stays_inside(name, to),
@@ -278,6 +287,27 @@ impl Checkout {
         }
         Ok(())
     }
+}
+
+/// Cargo builds no crate that declares a module whose file is `gone`.
+fn drop_module_line(files: &mut Files, gone: &Path) -> Option<()> {
+    let (folder, stem) = (gone.parent()?, gone.file_stem()?.to_str()?);
+    let may_declare = |name: &Path| {
+        let has_its_own =
+            files.contains_key(&name.with_extension("").join(stem).with_extension("rs"));
+        name == folder.with_extension("rs")
+            || (name.parent() == Some(folder)
+                && name.extension() == gone.extension()
+                && !has_its_own)
+    };
+    let parents = files.iter().filter(|(name, _)| may_declare(name));
+    let edited = parents.filter_map(|(name, content)| {
+        let bytes = crate::syntax::without_module(&content.text(), stem)?.into_bytes();
+        Some((name.clone(), Content::Kept { bytes, executable: false }))
+    });
+    let edited: Files = edited.collect();
+    files.extend(edited);
+    Some(())
 }
 
 /// Whether the link `name` climbs only at its start, and no higher than the top. No chain of such

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use super::{contents, edit_json, empty, finding, read_json, schedule, seeded, signature};
 use crate::domain::{Evidence, Failure, Finding, Grade, Provenance, Witness};
 use crate::memory::Memory;
-use crate::memory::findings::MAX_FURTHER;
+use crate::memory::witnesses::MAX_FURTHER;
 
 const DISMISSED: &str = "agora-dismissed.yaml";
 
@@ -195,7 +195,7 @@ fn a_dismissal_retires_the_finding_here_and_for_whoever_gets_the_file() {
         memory.patterns().learn(&again.finding).unwrap();
         assert_eq!(again.dismissed.as_deref(), Some("Documented: see #12"));
         assert_eq!(contents(memory.home()), before);
-        assert_eq!(memory.findings().find("toy", |_| true).unwrap().unwrap(), stored);
+        assert_eq!(memory.findings().stored(&stored.signature).unwrap().unwrap(), stored);
         assert_eq!(memory.findings().list(None).unwrap(), []);
         assert!(
             memory

@@ -1,9 +1,13 @@
 //! What the client sends, and how it meets a server's failures.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 
 use super::{connect, say};
 use crate::model::ModelError;
+use crate::model::error::FailedTry;
+use crate::model::retry::Backoff;
 use crate::scripted::{KEY, Provider, Reply, Server};
 
 async fn body_sent(provider: Provider, variables: &[(&str, &str)]) -> Value {
@@ -69,17 +73,52 @@ async fn passing_failures_are_retried_and_only_work_done_is_charged() {
 
 #[tokio::test]
 async fn retries_are_bounded_and_lasting_failures_get_none() {
-    let moderated = "your input was flagged";
-    for (status, message, wait, tries) in [
-        (503, "down", 0, 5),
-        (429, "tomorrow", 86_400, 1),
-        (400, "bad", 0, 1),
-        (403, moderated, 0, 1),
-    ] {
+    for (status, message, wait, tries) in
+        [(503, "down", 0, 5), (429, "tomorrow", 86_400, 1), (400, "bad", 0, 1)]
+    {
         let server = Server::start(move |_| Reply::error(status, message).retry_after(wait));
         let error = say(&connect(&server, &[]).await, "hi").await.unwrap_err();
         assert!(matches!(&error, ModelError::Failed(text) if text.contains(message)), "{error}");
         assert_eq!(server.requests().len(), tries);
+    }
+}
+
+#[test]
+fn a_rate_limit_is_waited_out_for_over_two_minutes_and_a_lasting_one_only_once() {
+    for told in [None, Some(0), Some(1), Some(60)] {
+        let limit =
+            FailedTry::reported(Some(429), &json!("slow down"), told.map(Duration::from_secs));
+        let (mut backoff, mut waited, mut tries) = (Backoff::default(), Duration::ZERO, 0);
+        while let Some(pause) = backoff.pause(&limit, Some(waited)) {
+            (waited, tries) = (waited + pause, tries + 1);
+        }
+        assert!((130..=300).contains(&waited.as_secs()) && tries < 20, "{waited:?} in {tries}");
+        let mut later = Backoff::default();
+        assert_eq!(std::iter::from_fn(|| later.pause(&limit, Some(waited))).count(), 4);
+    }
+}
+
+#[tokio::test]
+async fn a_complaint_that_no_change_answers_ends_after_each_was_tried() {
+    let message = "thinking: `reasoning`, `session_id` and max_tokens are all unsupported";
+    let server = Server::start(move |_| Reply::error(400, message));
+    assert!(matches!(say(&connect(&server, &[]).await, "hi").await, Err(ModelError::Failed(_))));
+    let last = server.requests().pop().unwrap();
+    assert!(last.number < 5 && last.max_tokens() > 0 && last.body.get("reasoning").is_none());
+}
+
+#[tokio::test]
+async fn the_context_is_the_servers_or_else_the_known_one() {
+    for (provider, listing, context) in [
+        ("anthropic", json!({"id": "claude-sonnet-5-5", "max_input_tokens": 777_000}), 777_000),
+        ("gemini", json!({"name": "models/gemini-3.8-flash", "inputTokenLimit": 555_000}), 555_000),
+        ("openai", json!({"id": "gpt-5.2-2025-12-11"}), 272_000),
+    ] {
+        let served = Provider { listing: Some(listing), ..Provider::default() };
+        let server = Server::start_as(served, |_| Reply::text("unused"));
+        let model =
+            connect(&server, &[("LLM_PROVIDER", provider), ("LLM_BASE_URL", &server.url())]).await;
+        assert_eq!(model.context_tokens("strategy"), context);
     }
 }
 

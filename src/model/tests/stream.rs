@@ -2,14 +2,20 @@
 
 use serde_json::{Value, json};
 
-use crate::model::stream::Assembly;
-use crate::model::tariff::{Bill, Rates, Tariff};
+use crate::model::pricing::{Pricing, Rates};
+use crate::model::scrub::Scrubber;
+use crate::model::stream::ReplyStream;
+use crate::model::wire::{Anthropic, Chat, Gemini, Responses, Wire, chat_bill};
 use crate::model::{Completion, ModelError};
 
 fn assemble(body: &str, piece_bytes: usize) -> Result<Completion, ModelError> {
-    let mut assembly = Assembly::default();
-    let fed = body.as_bytes().chunks(piece_bytes).try_for_each(|piece| assembly.feed(piece));
-    fed.and_then(|()| assembly.finish()).map_err(|setback| setback.error)
+    read(&Chat, body, piece_bytes)
+}
+
+fn read(wire: &'static dyn Wire, body: &str, piece_bytes: usize) -> Result<Completion, ModelError> {
+    let mut stream = ReplyStream::new(wire, Scrubber::default());
+    let fed = body.as_bytes().chunks(piece_bytes).try_for_each(|piece| stream.feed(piece));
+    fed.and_then(|()| stream.finish()).map_err(|failure| failure.error)
 }
 
 fn events(deltas: &[Value], finish: &str) -> String {
@@ -67,7 +73,7 @@ fn fragments_of_reasoning_are_joined_into_their_blocks() {
     let deltas = pieces.map(|piece| json!({"reasoning_details": [piece], "content": "."}));
     let reply = assemble(&events(&deltas, "stop"), 999).unwrap().reply;
     let blocks = json!([signed("ab", "s1"), signed("c", "s2"), hidden]);
-    assert_eq!(reply.reasoning["reasoning_details"], blocks);
+    assert_eq!(reply.attached["reasoning_details"], blocks);
 }
 
 #[test]
@@ -104,9 +110,9 @@ fn a_bill_is_priced_by_its_cost_or_else_by_the_dearest_listed_tier() {
         "overrides": [{"completion": "4"}],
     });
     let cost = |usage: Value| {
-        let mut tariff = Tariff::new(Rates::listed(&pricing));
-        let worst = tariff.worst(100, 100);
-        tariff.settle(Bill::read(&usage), worst).usage.cost_usd
+        let mut pricing = Pricing::new(Rates::listed(&pricing));
+        let worst = pricing.worst(100, 100);
+        pricing.settle(chat_bill(&usage), worst, true).usage.cost_usd
     };
     let upstream = json!({"upstream_inference_cost": 20});
     assert_eq!(cost(json!({"cost": 1, "cost_details": upstream})), 1.0);
@@ -116,5 +122,67 @@ fn a_bill_is_priced_by_its_cost_or_else_by_the_dearest_listed_tier() {
         json!({"prompt_tokens": 10, "completion_tokens": 1, "prompt_tokens_details": details});
     assert_eq!(cost(tokens), 10.0);
     assert_eq!(cost(json!({"prompt_tokens": 0, "cost": -1})), 525.0);
+    // Zeros are what a server sends when it does not know.
+    assert_eq!(cost(json!({"prompt_tokens": 10, "completion_tokens": 1, "cost": 0})), 14.0);
+    assert_eq!(cost(json!({"prompt_tokens": 0, "completion_tokens": 1, "cost": 0})), 129.0);
+    assert_eq!(cost(json!({"prompt_tokens": 10, "completion_tokens": 0})), 410.0);
+    assert_eq!(cost(json!({"prompt_tokens": 10, "completion_tokens": 1, "cost": 1e308})), 14.0);
     assert!(Rates::listed(&json!({"prompt": "-1", "completion": "-1"})).is_none());
+}
+
+#[test]
+fn fragments_of_a_summary_and_of_unknown_fields_are_joined_and_labels_are_not() {
+    let deltas = ["a", "a", "b"].map(|piece| {
+        let details = json!([{"type": "reasoning.summary", "summary": piece}]);
+        json!({"content": ".", "reasoning_details": details, "reasoning": piece, "channel": "final"})
+    });
+    let reply = assemble(&events(&deltas, "stop"), 999).unwrap().reply;
+    let details = json!([{"type": "reasoning.summary", "summary": "aab"}]);
+    let whole = json!({"reasoning_details": details, "reasoning": "aab", "channel": "final"});
+    assert_eq!(json!(reply.attached), whole);
+}
+
+#[test]
+fn a_reply_that_breaks_off_has_no_bill_whatever_it_counted_so_far() {
+    let usage = json!({"input_tokens": 9, "output_tokens": 1});
+    let starts: [(&'static dyn Wire, Value); 3] = [
+        (&Chat, json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 1}})),
+        (&Anthropic, json!({"type": "message_start", "message": {"usage": usage}})),
+        (&Gemini, json!({"usageMetadata": {"promptTokenCount": 9}})),
+    ];
+    for (wire, start) in starts {
+        let mut stream = ReplyStream::new(wire, Scrubber::default());
+        stream.feed(format!("data: {start}\n\n").as_bytes()).unwrap();
+        assert!(stream.finish().unwrap_err().billable);
+        assert_eq!(stream.bill(), None);
+    }
+}
+
+/// Any JSON, under the keys and with the words that the wire formats look for.
+fn garbage(random: &mut fastrand::Rng, depth: u32) -> Value {
+    const WORDS: &str = "type choices delta message content tool_calls function arguments usage \
+        reasoning_details reasoning.text text signature index error content_block_start \
+        content_block content_block_delta message_delta tool_use partial_json stop_reason item \
+        response response.completed response.output_item.done function_call output candidates parts \
+        functionCall finishReason STOP finish_reason input_tokens cache_read_input_tokens name";
+    let words: Vec<&str> = WORDS.split(' ').collect();
+    let word = |random: &mut fastrand::Rng| words[random.usize(..words.len())].to_owned();
+    match random.u8(if depth == 0 { 0..3 } else { 0..9 }) {
+        0 => json!(u64::MAX >> random.u8(..64)),
+        1 | 2 => json!(word(random)),
+        3 => (0..random.u8(..3)).map(|_| garbage(random, depth - 1)).collect(),
+        _ => (0..12).map(|_| (word(random), garbage(random, depth - 1))).collect(),
+    }
+}
+
+#[test]
+fn no_wire_panics_on_garbage_or_gives_a_call_that_cannot_be_sent_back() {
+    let mut random = fastrand::Rng::with_seed(12);
+    for _ in 0..150 {
+        let body: String = (0..4).map(|_| format!("data: {}\n", garbage(&mut random, 3))).collect();
+        for wire in [&Chat as &'static dyn Wire, &Anthropic, &Responses, &Gemini] {
+            let calls = read(wire, &body, 4096).map(|it| it.reply.calls).unwrap_or_default();
+            assert!(calls.iter().all(|call| call.arguments.is_object() && !call.id.is_empty()));
+        }
+    }
 }

@@ -12,8 +12,10 @@ use tempfile::TempDir;
 use super::{KEY, Server};
 
 /// A developer's own settings and keys must not reach a test.
-const SETTING_PREFIXES: [&str; 10] = [
+const SETTING_PREFIXES: [&str; 12] = [
     "OPENROUTER_",
+    "ANTHROPIC_",
+    "GEMINI_",
     "OPENAI_",
     "LLM_",
     "MAX_",

@@ -1,6 +1,7 @@
 //! What every end-to-end test stands on: a scripted model, a temporary home and the fixtures.
 
 mod cases;
+pub mod dialects;
 pub mod fixers;
 mod home;
 pub mod script;
@@ -12,7 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use cases::{Case, check_each, only_finding};
 pub use home::{Home, Run, cache_dir};
-pub use server::{INPUT_USD, KEY, MODEL, OUTPUT_USD, Provider, Reply, Request, Server};
+pub use server::{Dialect, INPUT_USD, KEY, MODEL, OUTPUT_USD, Provider, Reply, Request, Server};
 
 /// A file or folder under `tests/fixtures/`.
 pub fn fixture(name: &str) -> PathBuf {

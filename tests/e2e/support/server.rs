@@ -18,11 +18,30 @@ pub const OUTPUT_USD: f64 = 15e-6;
 /// What kind of server to be. The default is OpenRouter, at $3 and $15 a million tokens.
 #[derive(Debug, Clone)]
 pub struct Provider {
-    /// The one entry of `/models`. With `None`, that page and `/key` are missing.
+    /// The one entry of `/models`, or a list of them. With `None`, that page and `/key` are missing.
     pub listing: Option<Value>,
     pub reports_cost: bool,
     /// How many requests for embeddings get a 429 before one is served.
     pub busy_embeddings: usize,
+    /// Answers every request in place of the usual routes.
+    pub dialect: Option<Dialect>,
+}
+
+/// Another provider's API: it checks a request, and asks the script through the backend.
+pub type Dialect = fn(&Http, &Backend) -> Reply;
+
+pub struct Http {
+    /// With its query, and without the `/api` that every address here starts with.
+    pub path: String,
+    head: Vec<String>,
+    pub body: Value,
+}
+
+impl Http {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut fields = self.head.iter().filter_map(|line| line.split_once(": "));
+        fields.find(|field| field.0.eq_ignore_ascii_case(name)).map(|field| field.1)
+    }
 }
 
 impl Default for Provider {
@@ -34,7 +53,7 @@ impl Default for Provider {
             "pricing": {"prompt": "0.000003", "completion": "0.000015"},
             "supported_parameters": ["tools", "reasoning", "temperature", "max_tokens"],
         });
-        Self { listing: Some(listing), reports_cost: true, busy_embeddings: 0 }
+        Self { listing: Some(listing), reports_cost: true, busy_embeddings: 0, dialect: None }
     }
 }
 
@@ -50,7 +69,10 @@ impl Provider {
 pub struct Request {
     /// Counts from 0, in the order of arrival.
     pub number: usize,
+    /// As a chat completion, whatever the dialect.
     pub body: Value,
+    /// As it was sent.
+    pub sent: Value,
 }
 
 impl Request {
@@ -91,7 +113,7 @@ impl Request {
     }
 }
 
-fn items(array: &Value) -> &[Value] {
+pub fn items(array: &Value) -> &[Value] {
     array.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -104,12 +126,12 @@ fn text_of(messages: &[Value]) -> String {
 /// Unless it says otherwise, a reply is billed at four bytes a token.
 #[derive(Debug, Clone, Default)]
 pub struct Reply {
-    text: String,
-    calls: Vec<(String, String)>,
-    raw: Option<(u16, String)>,
+    pub text: String,
+    pub calls: Vec<(String, String)>,
+    pub raw: Option<(u16, String)>,
     retry_after: Option<u64>,
     delay: Duration,
-    finish_reason: Option<&'static str>,
+    pub finish_reason: Option<&'static str>,
     thinking: Option<String>,
     prompt_tokens: Option<u64>,
     output_tokens: Option<u64>,
@@ -138,6 +160,11 @@ impl Reply {
     pub fn and_tool(mut self, name: &str, arguments: impl ToString) -> Self {
         self.calls.push((name.to_owned(), arguments.to_string()));
         self
+    }
+
+    /// A stream of exactly these events.
+    pub fn stream(events: impl IntoIterator<Item = Value>) -> Self {
+        Self::raw(200, events.into_iter().map(|it| format!("data: {it}\n\n")).collect::<String>())
     }
 
     pub fn retry_after(self, seconds: u64) -> Self {
@@ -187,10 +214,15 @@ impl Reply {
         deltas
     }
 
-    fn usage(&self, request: &Request) -> Value {
+    /// Of the prompt and of the reply.
+    pub fn tokens(&self, request: &Request) -> (u64, u64) {
         let written = self.text.len() + self.calls.iter().map(|call| call.1.len()).sum::<usize>();
-        let prompt = self.prompt_tokens.unwrap_or(request.body.to_string().len() as u64 / 4);
-        let output = self.output_tokens.unwrap_or(written as u64 / 4 + 1);
+        let prompt = self.prompt_tokens.unwrap_or(request.sent.to_string().len() as u64 / 4);
+        (prompt, self.output_tokens.unwrap_or(written as u64 / 4 + 1))
+    }
+
+    fn usage(&self, request: &Request) -> Value {
+        let (prompt, output) = self.tokens(request);
         let cost = self.cost_usd.unwrap_or(prompt as f64 * INPUT_USD + output as f64 * OUTPUT_USD);
         json!({"prompt_tokens": prompt, "completion_tokens": output, "cost": cost})
     }
@@ -206,10 +238,11 @@ impl Reply {
     }
 }
 
-struct State {
+pub struct Backend {
     provider: Provider,
     script: Box<dyn Fn(&Request) -> Reply + Send + Sync>,
     requests: Mutex<Vec<Request>>,
+    refusals: Mutex<Vec<String>>,
     billed_usd: Mutex<f64>,
     embeddings: AtomicUsize,
     script_panicked: AtomicBool,
@@ -219,7 +252,7 @@ struct State {
 /// Answers each connection in its own thread. It refuses any key but `KEY`, and takes none too.
 pub struct Server {
     address: SocketAddr,
-    state: Arc<State>,
+    state: Arc<Backend>,
 }
 
 impl Server {
@@ -232,10 +265,11 @@ impl Server {
         script: impl Fn(&Request) -> Reply + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").expect("a free port on loopback");
-        let state = Arc::new(State {
+        let state = Arc::new(Backend {
             provider,
             script: Box::new(script),
             requests: Mutex::default(),
+            refusals: Mutex::default(),
             billed_usd: Mutex::default(),
             embeddings: AtomicUsize::default(),
             script_panicked: AtomicBool::default(),
@@ -262,6 +296,11 @@ impl Server {
         self.state.requests.lock().unwrap().clone()
     }
 
+    /// The body of each answer with the status 400.
+    pub fn refusals(&self) -> Vec<String> {
+        self.state.refusals.lock().unwrap().clone()
+    }
+
     pub fn embedding_requests(&self) -> usize {
         self.state.embeddings.load(SeqCst)
     }
@@ -282,24 +321,28 @@ impl Drop for Server {
     }
 }
 
-impl State {
+impl Backend {
     fn serve(&self, mut stream: TcpStream) -> io::Result<()> {
         let mut reader = BufReader::new(&stream);
         let lines = reader.by_ref().lines().map_while(Result::ok);
         let head: Vec<String> = lines.take_while(|line| !line.is_empty()).collect();
-        let header = |name: &str| {
-            let mut fields = head.iter().filter_map(|line| line.split_once(": "));
-            fields.find(|field| field.0.eq_ignore_ascii_case(name)).map(|field| field.1)
-        };
-        let mut body = vec![0; header("content-length").map_or(0, |it| it.parse().unwrap())];
-        reader.read_exact(&mut body)?;
         let path = head.first().and_then(|line| line.split(' ').nth(1)).unwrap_or_default();
-        let reply = match header("authorization").map(|it| it.trim_start_matches("Bearer ")) {
-            Some(key) if key != KEY => Reply::error(401, &format!("No such key: {key}")),
-            _ => self.route(path, serde_json::from_slice(&body).unwrap_or_default()),
+        let path = path.trim_start_matches("/api").to_owned();
+        let mut http = Http { path, head, body: Value::Null };
+        let mut body = vec![0; http.header("content-length").map_or(0, |it| it.parse().unwrap())];
+        reader.read_exact(&mut body)?;
+        http.body = serde_json::from_slice(&body).unwrap_or_default();
+        let key = http.header("authorization").map(|it| it.trim_start_matches("Bearer "));
+        let reply = match (self.provider.dialect, key) {
+            (_, Some(key)) if key != KEY => Reply::error(401, &format!("No such key: {key}")),
+            (Some(dialect), _) => dialect(&http, self),
+            (None, _) => self.route(&http),
         };
         thread::sleep(reply.delay);
         let (status, body) = reply.raw.expect("a routed reply has a body");
+        if status == 400 {
+            self.refusals.lock().unwrap().push(body.clone());
+        }
         let kind = if body.starts_with('{') { "application/json" } else { "text/event-stream" };
         let wait = reply.retry_after.map(|it| format!("Retry-After: {it}\r\n")).unwrap_or_default();
         let response = format!(
@@ -310,29 +353,42 @@ impl State {
         stream.write_all(response.as_bytes())
     }
 
-    fn route(&self, path: &str, body: Value) -> Reply {
-        match (path.trim_start_matches("/api/v1"), &self.provider.listing) {
-            ("/chat/completions", _) => self.chat(body),
-            ("/embeddings", _) => self.embed(&body),
+    /// OpenRouter's answer.
+    pub fn route(&self, http: &Http) -> Reply {
+        let page = http.path.trim_start_matches("/v1").split('?').next().unwrap_or_default();
+        match (page, &self.provider.listing) {
+            ("/chat/completions", _) => self.chat(http),
+            ("/embeddings", _) => self.embed(&http.body),
+            ("/models", Some(Value::Array(all))) => Reply::raw(200, json!({"data": all})),
             ("/models", Some(listing)) => Reply::raw(200, json!({"data": [listing]})),
             ("/key", Some(_)) => Reply::raw(200, json!({"data": {"limit": null, "usage": 0}})),
             _ => Reply::error(404, "no such route"),
         }
     }
 
-    fn chat(&self, body: Value) -> Reply {
+    /// Records a request, which `body` says as a chat completion, and asks the script.
+    pub fn ask(&self, http: &Http, body: Value) -> (Request, Reply) {
         let mut requests = self.requests.lock().unwrap();
-        let request = Request { number: requests.len(), body };
+        let request = Request { number: requests.len(), body, sent: http.body.clone() };
         requests.push(request.clone());
         drop(requests);
         let script = std::panic::AssertUnwindSafe(|| (self.script)(&request));
-        let mut reply = std::panic::catch_unwind(script).unwrap_or_else(|_| {
+        let reply = std::panic::catch_unwind(script).unwrap_or_else(|_| {
             self.script_panicked.store(true, SeqCst);
             Reply::error(401, "the model's script panicked")
         });
+        (request, reply)
+    }
+
+    pub fn bill(&self, usd: f64) {
+        *self.billed_usd.lock().unwrap() += usd;
+    }
+
+    fn chat(&self, http: &Http) -> Reply {
+        let (request, mut reply) = self.ask(http, http.body.clone());
         if reply.raw.is_none() {
             let mut usage = reply.usage(&request);
-            *self.billed_usd.lock().unwrap() += usage["cost"].as_f64().unwrap();
+            self.bill(usage["cost"].as_f64().unwrap());
             if !self.provider.reports_cost {
                 usage["cost"].take();
             }

@@ -1,5 +1,6 @@
 //! What a request could cost before it is sent, and what it did cost.
 
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::ledger::Charge;
@@ -12,6 +13,9 @@ const CACHE_READ_FACTOR: f64 = 0.1;
 const OUTPUT_FACTOR: f64 = 8.0;
 /// For the instructions that a server adds to a prompt with tools.
 const TEMPLATE_TOKENS: u64 = 512;
+/// No request costs more or has more tokens, so such a figure says nothing.
+const ABSURD_USD: f64 = 100_000.0;
+const ABSURD_TOKENS: u64 = 1_000_000_000;
 
 /// More tokens than a tokenizer makes of `text` in practice. Lower-case words take two bytes a
 /// token or more; capitals, digits, signs and other scripts can take a token for each byte.
@@ -31,18 +35,37 @@ pub(super) struct Rates {
     cache_write: f64,
     /// For each request.
     request: f64,
+    long_prompt: Option<LongPrompt>,
+}
+
+/// The factors by which a request is dearer once its prompt passes `tokens`.
+#[derive(Debug, Clone, Copy, Deserialize)]
+pub(super) struct LongPrompt {
+    tokens: u64,
+    input: f64,
+    output: f64,
 }
 
 impl Rates {
     pub fn flat(input: f64, output: f64) -> Self {
         let cache_write = input * CACHE_WRITE_FACTOR;
-        Self { input, output, cache_read: input, cache_write, request: 0.0 }
+        Self { input, output, cache_read: input, cache_write, ..Self::default() }
+    }
+
+    pub fn per_million(prices: [f64; 4], long_prompt: Option<LongPrompt>) -> Self {
+        let [input, output, cache_read, cache_write] = prices.map(|usd| usd / 1e6);
+        Self { input, output, cache_read, cache_write, request: 0.0, long_prompt }
+    }
+
+    fn is_free(&self) -> bool {
+        self.input + self.output == 0.0
     }
 
     /// Reads OpenRouter's `pricing`, at the dearest of its tiers.
     pub fn listed(pricing: &Value) -> Option<Self> {
         let tiers = pricing["overrides"].as_array().into_iter().flatten().chain([pricing]);
-        let rate = |key: &str| tiers.clone().filter_map(|tier| money(&tier[key])).reduce(f64::max);
+        let rate =
+            |key: &str| tiers.clone().filter_map(|tier| Bill::money(&tier[key])).reduce(f64::max);
         let output = rate("completion")?.max(rate("internal_reasoning").unwrap_or(0.0));
         let flat = Self::flat(rate("prompt")?, output);
         Some(Self {
@@ -54,55 +77,55 @@ impl Rates {
     }
 }
 
-/// A negative price means that it varies.
-fn money(value: &Value) -> Option<f64> {
-    let usd = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-    (usd.is_finite() && usd >= 0.0).then_some(usd)
-}
-
-/// A reply's `usage`.
+/// What a server says that a request used. A count of zero is one that it did not report.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Bill {
+    /// With the cached and the written ones.
     pub prompt_tokens: u64,
-    cached_tokens: u64,
-    written_tokens: u64,
-    completion_tokens: u64,
+    pub cached_tokens: u64,
+    pub written_tokens: u64,
+    pub completion_tokens: u64,
     pub cost_usd: Option<f64>,
 }
 
 impl Bill {
+    pub fn count(value: &Value) -> u64 {
+        value.as_u64().filter(|&tokens| tokens < ABSURD_TOKENS).unwrap_or(0)
+    }
+
+    /// A negative price means that it varies.
+    pub fn money(value: &Value) -> Option<f64> {
+        let usd = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
+        (0.0..ABSURD_USD).contains(&usd).then_some(usd)
+    }
+
     /// `None` for the nulls and zeros that some servers send in place of a count.
-    pub fn read(usage: &Value) -> Option<Self> {
-        let count = |value: &Value| value.as_u64().unwrap_or(0);
-        let prompt_tokens = count(&usage["prompt_tokens"]);
-        let details = &usage["prompt_tokens_details"];
-        let upstream = money(&usage["cost_details"]["upstream_inference_cost"])
-            .filter(|_| usage["is_byok"] == true);
-        // Some servers count thinking in the total only.
-        let beyond_prompt = count(&usage["total_tokens"]).saturating_sub(prompt_tokens);
-        let bill = Self {
-            prompt_tokens,
-            cached_tokens: count(&details["cached_tokens"]).min(prompt_tokens),
-            written_tokens: count(&details["cache_write_tokens"]).min(prompt_tokens),
-            completion_tokens: count(&usage["completion_tokens"]).max(beyond_prompt),
-            cost_usd: money(&usage["cost"]).map(|cost| cost + upstream.unwrap_or(0.0)),
-        };
+    pub fn reported(self) -> Option<Self> {
+        let cached_tokens = self.cached_tokens.min(self.prompt_tokens);
+        let written_tokens = self.written_tokens.min(self.prompt_tokens - cached_tokens);
+        let bill = Self { cached_tokens, written_tokens, ..self };
         (bill != Self::default()).then_some(bill)
     }
 
+    pub fn fresh_tokens(&self) -> u64 {
+        self.prompt_tokens - self.cached_tokens - self.written_tokens
+    }
+
     fn at(&self, rates: Rates) -> f64 {
-        let fresh = (self.prompt_tokens - self.cached_tokens).saturating_sub(self.written_tokens);
-        fresh as f64 * rates.input
+        let input = self.fresh_tokens() as f64 * rates.input
             + self.cached_tokens as f64 * rates.cache_read
-            + self.written_tokens as f64 * rates.cache_write
-            + self.completion_tokens as f64 * rates.output
-            + rates.request
+            + self.written_tokens as f64 * rates.cache_write;
+        let output = self.completion_tokens as f64 * rates.output;
+        match rates.long_prompt.filter(|long| self.prompt_tokens > long.tokens) {
+            Some(long) => input * long.input + output * long.output + rates.request,
+            None => input + output + rates.request,
+        }
     }
 }
 
 /// One model's prices: those known beforehand, and what its bills have shown.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Tariff {
+pub(super) struct Pricing {
     known: Option<Rates>,
     /// The highest rates that the bills so far allow.
     inferred: Option<Rates>,
@@ -111,7 +134,7 @@ pub(super) struct Tariff {
     answered: bool,
 }
 
-impl Tariff {
+impl Pricing {
     pub fn new(known: Option<Rates>) -> Self {
         Self { known, ..Self::default() }
     }
@@ -122,7 +145,7 @@ impl Tariff {
     }
 
     pub fn is_priced(&self) -> bool {
-        self.known.or(self.inferred).is_some()
+        self.known.is_some() || self.inferred.is_some_and(|rates| !rates.is_free())
     }
 
     pub fn worst(&self, prompt_tokens: u64, completion_tokens: u64) -> Charge {
@@ -132,19 +155,34 @@ impl Tariff {
         self.charge(&bill, cost_usd.max(self.dearest_usd))
     }
 
-    /// Prices a reply, and learns from it.
-    pub fn settle(&mut self, bill: Option<Bill>, worst: Charge) -> Charge {
+    /// Prices a reply, and learns from it. What the server left out, or gave as zero though there
+    /// must be some, counts as it was reserved.
+    pub fn settle(&mut self, bill: Option<Bill>, worst: Charge, has_output: bool) -> Charge {
         self.answered = true;
-        let Some(bill) = bill else { return worst };
-        if let Some(cost_usd) = bill.cost_usd {
+        let Some(mut bill) = bill else { return worst };
+        let rates = self.known.or(self.inferred);
+        let reported_usd =
+            bill.cost_usd.filter(|&usd| usd > 0.0 || rates.is_none_or(|it| it.is_free()));
+        if let Some(cost_usd) = reported_usd {
             self.learn(&bill, cost_usd);
         }
-        let cost_usd = bill.cost_usd.or(self.known.map(|rates| bill.at(rates)));
-        let mut charge = self.charge(&bill, cost_usd.unwrap_or(worst.usage.cost_usd));
-        if charge.unpriced && charge.usage.tokens() == 0 {
-            charge.usage = Usage { cost_usd: charge.usage.cost_usd, ..worst.usage };
+        // With a cost to go by, the counts matter only where they bound the run.
+        if reported_usd.is_none() || self.is_bound_by_tokens() {
+            if bill.prompt_tokens == 0 {
+                let reserved = worst.usage.prompt_tokens;
+                (bill.prompt_tokens, bill.written_tokens) = (reserved, reserved);
+            }
+            if bill.completion_tokens == 0 && has_output {
+                bill.completion_tokens = worst.usage.completion_tokens;
+            }
         }
-        charge
+        let cost_usd = reported_usd.or(self.known.map(|rates| bill.at(rates)));
+        self.charge(&bill, cost_usd.unwrap_or(worst.usage.cost_usd))
+    }
+
+    /// Money cannot bound a model whose price is unknown or zero.
+    pub fn is_bound_by_tokens(&self) -> bool {
+        self.known.is_none_or(|rates| rates.is_free())
     }
 
     fn learn(&mut self, bill: &Bill, cost_usd: f64) {
@@ -160,8 +198,7 @@ impl Tariff {
         let Bill { prompt_tokens, cached_tokens, completion_tokens, .. } = *bill;
         Charge {
             usage: Usage { requests: 1, prompt_tokens, cached_tokens, completion_tokens, cost_usd },
-            // Money cannot bound a free model either.
-            unpriced: self.known.is_none_or(|rates| rates.input + rates.output == 0.0),
+            unpriced: self.is_bound_by_tokens(),
         }
     }
 }

@@ -76,3 +76,13 @@ fn a_server_that_silently_cuts_prompts_is_noticed() {
     assert_eq!(run.stderr.matches("MAX_TOTAL_TOKENS bounds this run").count(), 1);
     validate(&home.env("LLM_CONTEXT_TOKENS", "4096")).exits(0);
 }
+
+#[test]
+fn a_server_that_refuses_the_tools_result_fails_the_tool_check() {
+    let server = Server::start(|request| match request.turn() {
+        0 => report(request),
+        _ => Reply::error(400, "this template has no place for a result"),
+    });
+    let run = validate(&Home::with_model(&server)).exits(3).says("no place for a result");
+    assert_eq!(statuses(&run), ["ok", "ok", "failed", "ok"]);
+}

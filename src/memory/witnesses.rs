@@ -1,0 +1,52 @@
+//! Which of a finding's witnesses are kept, and in what order.
+
+use std::cmp::Reverse;
+
+use crate::domain::{CheckStatus, Evidence, Finding, Origin, Witness};
+
+pub(super) const MAX_FURTHER: usize = 8;
+
+/// `earlier` with the witnesses of `incoming`. Among equals, the one seen first stays in front.
+pub(super) fn combine(mut earlier: Finding, mut incoming: Finding) -> Finding {
+    for evidence in std::iter::once(&mut incoming.evidence).chain(&mut incoming.further) {
+        earlier.apply_refutation_to(evidence);
+    }
+    let mut all = vec![earlier.evidence];
+    all.extend(earlier.further.into_iter().chain([incoming.evidence]).chain(incoming.further));
+    all.sort_by_key(|Evidence { verdict, witness, .. }| {
+        // In front stands the witness that was upheld, or else one that a review could confirm.
+        let review = verdict.review().map(|review| review.status == CheckStatus::Passed);
+        let promise = (
+            verdict.obstacle_besides_review().is_none(),
+            review.map_or(1, |upheld| 2 * u8::from(upheld)),
+        );
+        (Reverse((verdict.grade(), promise)), weakness(witness))
+    });
+    let mut kept: Vec<Evidence> = Vec::new();
+    for evidence in all {
+        if kept.len() <= MAX_FURTHER && !kept.iter().any(|other| same_witness(other, &evidence)) {
+            kept.push(evidence);
+        }
+    }
+    earlier.further = kept.split_off(1);
+    earlier.evidence = kept.remove(0);
+    earlier
+}
+
+/// Orders schedules by their harm, then their steps. A test or an input stands on its own, so it
+/// goes before them.
+fn weakness(witness: &Witness) -> (u8, usize) {
+    match witness {
+        Witness::Schedule(schedule) => (u8::MAX - schedule.harm, schedule.steps.len()),
+        Witness::Test(_) | Witness::Input(_) => (0, 0),
+    }
+}
+
+fn same_witness(a: &Evidence, b: &Evidence) -> bool {
+    use Origin::Checkout;
+    let same_code = match (&a.revision.origin, &b.revision.origin) {
+        (Checkout { digest: ours, .. }, Checkout { digest: theirs, .. }) => ours == theirs,
+        (ours, theirs) => ours == theirs,
+    };
+    same_code && a.witness == b.witness
+}
