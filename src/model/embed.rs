@@ -45,10 +45,8 @@ impl Model {
             let exchange = self.connection.endpoint.embed(body.clone(), timeout);
             match self.charged(model, (most_tokens(&body), 0), exchange).await {
                 Ok(document) => return Ok(document),
-                Err(failure) => {
-                    let rate_limited_for = self.connection.rate_limit.age(&failure);
-                    backoff.after(failure, rate_limited_for).await?;
-                }
+                // Words can rank the patterns instead, so a rate limit is not worth waiting out.
+                Err(failure) => backoff.after(failure, None).await?,
             }
         }
     }

@@ -134,7 +134,7 @@ fn a_report_opens_with_the_verdict_and_the_replay_command() {
     let report = markdown(&finding);
     let mut rest = report.as_str();
     for part in [
-        "# DoubleVoteAfterRestart\n\n**Verdict: suspected** (reach not run: no profile)\n\n```sh\n",
+        "# DoubleVoteAfterRestart\n\n**Verdict: suspected, refuted in review** (reach not run: no profile)\n\n```sh\n",
         &format!("agora replay {}\n", finding.id),
         "example.com/toy@v1.0.0",
         "| ran | passed | it failed |\n| reach | not run | no profile |\n| review | failed | refuted |",
