@@ -62,7 +62,7 @@ fn slots_are_bounded_and_every_target_shares_the_one_budget() {
 fn max_time_ends_an_endless_hunt_with_a_summary() {
     let server = hunter(|_| give_up().delay(Duration::from_secs(600)));
     let run = home_with(&server, &["a"]).run(&["--all", "--forever", "--max-time", "2s", "--json"]);
-    assert_eq!(run.exits(0).says("the time is up").json()["stopped"], "done");
+    assert_eq!(run.exits(3).says("the time is up").json()["untested"], "time_up");
 }
 
 #[cfg(not(feature = "fleet"))]

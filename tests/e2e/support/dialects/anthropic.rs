@@ -3,8 +3,8 @@
 
 use serde_json::{Value, json};
 
+use super::super::server::{Backend, Http, KEY, Reply, items};
 use super::{THINKING_TOKENS, as_chat, cost, halves, only_fields, require, sign, text};
-use crate::support::server::{Backend, Http, KEY, Reply, items};
 
 const SONNET: &str = "claude-sonnet-5-5";
 pub const HAIKU: &str = "claude-haiku-4-5";

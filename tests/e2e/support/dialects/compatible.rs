@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::super::server::{Backend, Http, Reply, items};
 use super::{halves, only_fields, sign};
-use crate::support::server::{Backend, Http, Reply, items};
 
 /// Azure, with a current reasoning model of OpenAI's under a deployment's name.
 pub fn azure(http: &Http, backend: &Backend) -> Reply {

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::super::server::{Backend, Http, KEY, Reply, items};
 use super::{THINKING_TOKENS, as_chat, cost, halves, only_fields, require, sign, text};
-use crate::support::server::{Backend, Http, KEY, Reply, items};
 
 const PRO: &str = "models/gemini-3.1-pro-preview";
 

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::super::server::{Backend, Http, Reply, items};
 use super::{THINKING_TOKENS, as_chat, cost, only_fields, require, sign, text};
-use crate::support::server::{Backend, Http, Reply, items};
 
 /// It cannot turn its reasoning off.
 const SOL: &str = "gpt-6.2-sol";
