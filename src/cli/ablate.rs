@@ -7,7 +7,8 @@ use clap::{Args, value_parser};
 use strum::IntoEnumIterator;
 
 use super::invocation::Invocation;
-use super::{Exit, terminal};
+use super::table::table;
+use super::{Exit, output};
 use crate::campaign::Campaign;
 use crate::campaign::ablation::{Ablation, Arm, KnownBug, Metric, Results, Row};
 use crate::config::{Catalog, HOW_TO_SET_A_MODEL, ModelSettings};
@@ -86,12 +87,12 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
             against_base: false,
         },
     };
-    let (services, live) = invocation.services(None).await?;
+    let (services, display) = invocation.services(None).await?;
     let results = ablation.run(&services, &catalog).await?;
-    drop(live);
+    drop(display);
 
     let plain = || if arguments.csv { results.csv() } else { describe(&results) };
-    terminal::show(json, &results, plain)?;
+    output::show(json, &results, plain)?;
     Ok(match results.stopped {
         Stopped::Interrupted => Exit::Interrupted,
         Stopped::Error => {
@@ -180,7 +181,7 @@ fn describe(results: &Results) -> String {
     let mut titles = ["arm", "model", "trials"].into_iter().chain(COLUMNS.map(|column| column.1));
     let mut rows = vec![std::array::from_fn(|_| titles.next().unwrap_or_default().to_owned())];
     rows.extend(results.rows.iter().map(cells));
-    let mut lines = vec![terminal::table(&rows), String::new()];
+    let mut lines = vec![table(&rows), String::new()];
     let Results { cost_usd, budget_each_usd, runs, .. } = results;
     let at_budget: usize = results.rows.iter().map(|row| row.stopped_at_budget).sum();
     lines.push(format!(

@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, summary, terminal, validate_api};
+use super::table::table;
+use super::{Exit, output, summary, validate_api};
 use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, Language};
 use crate::lab::{Lab, TargetSpec};
@@ -91,11 +92,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     }
 
     let ok = items.iter().all(|item| item.status != Status::Problem);
-    terminal::show(invocation.globals.json, &json!({ "ok": ok, "checks": items }), || {
+    output::show(invocation.globals.json, &json!({ "ok": ok, "checks": items }), || {
         let row = |item: &Item| {
             [item.status.to_string(), item.name.clone(), item.detail.replace('\n', "\n    ")]
         };
-        terminal::table(&items.iter().map(row).collect::<Vec<[String; 3]>>())
+        table(&items.iter().map(row).collect::<Vec<[String; 3]>>())
     })?;
     let problem = items.iter().find(|item| item.status == Status::Problem);
     Ok(problem.map_or(Exit::Done, |item| {

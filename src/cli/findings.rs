@@ -8,7 +8,8 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, terminal};
+use super::table::table;
+use super::{Exit, output};
 use crate::domain::{Failure, Language, text};
 use crate::lab::TargetSpec;
 use crate::{gate, report};
@@ -83,7 +84,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         ),
         (Some(Action::Dismiss { id, why }), _) => {
             let dismissal = invocation.memory()?.findings().dismiss(&id, &why)?;
-            terminal::show(invocation.globals.json, &json!({ "dismissed": dismissal }), || {
+            output::show(invocation.globals.json, &json!({ "dismissed": dismissal }), || {
                 let (id, why) = (&dismissal.id, text::one_line(&dismissal.why, 200));
                 format!("Dismissed {id}: {why}\nCommit agora-dismissed.yaml to share this.")
             })
@@ -95,7 +96,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 fn list(invocation: &Invocation, repo: Option<&str>) -> Result<()> {
     let name = repo.map(|repo| invocation.stored_name(repo)).transpose()?;
     let outlines = invocation.memory()?.findings().outlines(name.as_deref())?;
-    terminal::show(invocation.globals.json, &json!({ "findings": outlines }), || {
+    output::show(invocation.globals.json, &json!({ "findings": outlines }), || {
         let heading = ["ID", "GRADE", "TARGET", "SOURCE", "WITNESSES", "FOUND", "NAME"];
         let rows = outlines.iter().map(|outline| {
             [
@@ -114,13 +115,13 @@ fn list(invocation: &Invocation, repo: Option<&str>) -> Result<()> {
             ]
         });
         let rows: Vec<[String; 7]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-        if outlines.is_empty() { "No findings.".to_owned() } else { terminal::table(&rows) }
+        if outlines.is_empty() { "No findings.".to_owned() } else { table(&rows) }
     })
 }
 
 fn review(invocation: &Invocation, id: &str, ruling: &gate::Ruling<'_>) -> Result<()> {
     let outline = gate::rule(&invocation.memory()?, id, ruling)?.outline();
-    terminal::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
+    output::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
         let line = &outline.line;
         let mut said = format!("{} is {}.", line.id, line.standing());
         if !ruling.upholds {
@@ -141,7 +142,7 @@ fn show(invocation: &Invocation, id: &str) -> Result<()> {
     whole["grade"] = json!(finding.grade());
     whole["reviewed"] = json!(finding.evidence.verdict.review().is_some());
     whole["dismissed"] = json!(why);
-    terminal::show(invocation.globals.json, &whole, || match &why {
+    output::show(invocation.globals.json, &whole, || match &why {
         Some(why) => report::dismissed_markdown(&finding, why),
         None => report::markdown(&finding),
     })
@@ -171,15 +172,15 @@ async fn export(
         tracing::warn!("the patch changes no build file: add {path} to a test program yourself");
     }
     if let Some(file) = output {
-        terminal::write_output(file, &export.patch)?;
+        output::write_file(file, &export.patch)?;
     }
     match output {
-        _ if invocation.globals.json => terminal::print_json(&export),
+        _ if invocation.globals.json => output::print_json(&export),
         Some(file) => {
             let said = format!("Wrote {}. Add it to the target with `git apply`.", file.display());
-            terminal::print(&text::printable(&said))
+            output::print(&text::printable(&said))
         }
-        None if std::io::stdout().is_terminal() => terminal::print(&text::printable(&export.patch)),
-        None => terminal::print(&export.patch),
+        None if std::io::stdout().is_terminal() => output::print(&text::printable(&export.patch)),
+        None => output::print(&export.patch),
     }
 }

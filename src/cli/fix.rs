@@ -8,7 +8,7 @@ use clap::{ArgGroup, Args, value_parser};
 use serde_json::{Value, json};
 
 use super::invocation::Invocation;
-use super::{Exit, terminal};
+use super::{Exit, output};
 use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, text};
 use crate::fix::{
@@ -110,9 +110,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         apply: arguments.apply,
         parallel: arguments.parallel.into(),
     };
-    let (services, live) = invocation.services(Some(model.clone())).await?;
+    let (services, display) = invocation.services(Some(model.clone())).await?;
     let reports = Fix { services, options }.run(&model, &cases).await?;
-    drop(live);
+    drop(display);
 
     let results: Vec<&RunResult> = reports.iter().map(|report| &report.result).collect();
     let shown = json!({
@@ -121,7 +121,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         "cost_usd": model.usage().cost_usd,
         "experiment_name": arguments.experiment_name,
     });
-    terminal::show(invocation.globals.json, &shown, || describe(&results, bad.len()))?;
+    output::show(invocation.globals.json, &shown, || describe(&results, bad.len()))?;
     if let Some(file) = &arguments.submission {
         write_submission(file, &cases, &results)?;
     }

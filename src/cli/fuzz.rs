@@ -8,7 +8,7 @@ use clap::{Args, value_parser};
 
 use super::invocation::{Invocation, TargetArguments};
 use super::summary::{self, FailOn};
-use super::{Exit, terminal};
+use super::{Exit, output};
 use crate::domain::{Failure, text};
 use crate::fuzz::{self, Benchmark, Request, TrialReport};
 
@@ -50,7 +50,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         )));
     }
 
-    let (services, live) = invocation.services(invocation.model().await?).await?;
+    let (services, display) = invocation.services(invocation.model().await?).await?;
     let prepare = async {
         services.lab.fuzz_engine(language).await?;
         services.progress.stage(name, "preparing");
@@ -67,9 +67,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         round_time: arguments.seconds.map_or(usual, Duration::from_secs),
     };
     let report = fuzz::fuzz(&services, &target, request).await?;
-    drop(live);
+    drop(display);
 
-    terminal::show(invocation.globals.json, &report, || {
+    output::show(invocation.globals.json, &report, || {
         let trials = report.trials.iter().map(describe);
         trials
             .chain([summary::describe(&report.summary, &invocation.globals.home)])

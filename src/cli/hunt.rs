@@ -104,7 +104,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let mut result = if let Some(address) = &arguments.temporal {
         worker::submit(invocation, address, campaign, arguments.parallel.is_none()).await?
     } else {
-        let (services, _live) = invocation.services(invocation.model().await?).await?;
+        let (services, _display) = invocation.services(invocation.model().await?).await?;
         campaign.run(&services).await?
     };
     result.errors.extend(unusable.into_iter().map(|(name, error)| (name, error.to_string())));

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Exit, Globals, terminal};
+use super::{Exit, Globals, output};
 use crate::config::Catalog;
 use crate::domain::Failure;
 
@@ -36,7 +36,7 @@ pub fn run(globals: &Globals) -> Result<Exit> {
         let shown = path.strip_prefix(".").unwrap_or(&path).display().to_string();
         if is_new { written.push(shown) } else { kept.push(shown) }
     }
-    terminal::show(globals.json, &json!({"written": written, "kept": kept}), || {
+    output::show(globals.json, &json!({"written": written, "kept": kept}), || {
         let written = written.iter().map(|path| format!("Wrote {path}.\n"));
         let kept = kept.iter().map(|path| format!("Kept {path}, which is already there.\n"));
         written.chain(kept).collect::<String>()

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use tokio_util::sync::CancellationToken;
 
-use super::terminal::Live;
+use super::progress::ProgressDisplay;
 use super::{Exit, Globals, stats};
 use crate::config::{Catalog, ModelSettings, Settings};
 use crate::domain::{Progress, ProtocolType};
@@ -89,8 +89,8 @@ impl Invocation {
         connect.await.transpose()
     }
 
-    /// The services around `model`. Their progress shows on a terminal until `Live` is dropped.
-    pub async fn services(&self, model: Option<Model>) -> Result<(Services, Live)> {
+    /// The services around `model`. Their progress shows on a terminal until `ProgressDisplay` is dropped.
+    pub async fn services(&self, model: Option<Model>) -> Result<(Services, ProgressDisplay)> {
         let services = Services {
             settings: Arc::new(self.settings.clone()),
             memory: self.memory()?,
@@ -99,8 +99,8 @@ impl Invocation {
             progress: Progress::default(),
             stop: self.stop.clone(),
         };
-        let live = Live::start(&services);
-        Ok((services, live))
+        let display = ProgressDisplay::start(&services);
+        Ok((services, display))
     }
 
     /// For a command with no state to save: Ctrl+C drops it, which ends its children.

@@ -7,7 +7,8 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::Invocation;
-use super::{Exit, terminal};
+use super::table::table;
+use super::{Exit, output};
 use crate::domain::{Language, ProtocolType, text};
 use crate::lab::{Lab, TargetSpec};
 use crate::sim;
@@ -45,15 +46,15 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
         let needs = needs.into_iter().flatten().collect();
         rows.push(Row { name, kind: protocol.kind, language, description, source, needs });
     }
-    terminal::show(invocation.globals.json, &json!({ "protocols": rows }), || {
-        let mut table = vec![["name", "type", "language", "needs", "source"].map(str::to_owned)];
-        table.extend(rows.iter().map(|row| {
+    output::show(invocation.globals.json, &json!({ "protocols": rows }), || {
+        let mut lines = vec![["name", "type", "language", "needs", "source"].map(str::to_owned)];
+        lines.extend(rows.iter().map(|row| {
             let needs =
                 if row.needs.is_empty() { "nothing".to_owned() } else { row.needs.join(", ") };
             let source = text::one_line(row.source.as_deref().unwrap_or("-"), 100);
             [row.name.to_owned(), row.kind.to_string(), row.language.to_string(), needs, source]
         }));
-        terminal::table(&table)
+        table(&lines)
     })?;
     Ok(Exit::Done)
 }

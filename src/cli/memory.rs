@@ -52,7 +52,7 @@ pub fn run(memory: &Memory, catalog: &Catalog, command: &MemoryCommand, json: bo
     };
     let shown =
         if json { answer.json.to_string() } else { text::printable(&answer.lines.join("\n")) };
-    super::terminal::print(&shown)
+    super::output::print(&shown)
 }
 
 fn list(memory: &Memory, kind: Option<ProtocolType>) -> Result<Answer> {

@@ -9,15 +9,18 @@ mod hunt;
 mod init;
 mod invocation;
 mod list;
+mod logging;
 mod mcp;
 mod memory;
+mod output;
+mod progress;
 mod replay;
 mod report;
 mod signals;
 mod sim;
 mod stats;
 mod summary;
-mod terminal;
+mod table;
 mod validate_api;
 mod verify;
 mod worker;
@@ -145,15 +148,15 @@ pub fn main() -> ExitCode {
         return code;
     }
     let cli = Cli::parse();
-    terminal::start_logging(cli.globals.verbose);
+    logging::start(cli.globals.verbose);
     // The server's standard output carries nothing but the protocol.
     let json = cli.globals.json && !matches!(cli.command, Some(Command::Mcp));
     let exit = run(cli).unwrap_or_else(|error| {
         let message = text::printable(&format!("{error:#}"));
         tracing::error!("{message}");
-        if json && !terminal::has_printed() {
+        if json && !output::has_printed() {
             let nothing = summary::of_error(&message);
-            let _ = terminal::print_json(&nothing);
+            let _ = output::print_json(&nothing);
         }
         let exit = if Failure::is_usage(&error) { Exit::Usage } else { Exit::Environment };
         // An error of one line is its own last line.
@@ -235,5 +238,5 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
 fn completions(shell: clap_complete::Shell) -> Result<Exit> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "agora", &mut script);
-    terminal::print(&String::from_utf8(script)?).map(|()| Exit::Done)
+    output::print(&String::from_utf8(script)?).map(|()| Exit::Done)
 }

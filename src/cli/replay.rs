@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, summary, terminal};
+use super::{Exit, output, summary};
 use crate::domain::{Finding, text};
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
@@ -67,7 +67,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         let name = text::one_line(&finding.evidence.scenario.name, 100);
         rows.push(Row { id: finding.id, name, on: spec.describe(), replayed });
     }
-    terminal::show(invocation.globals.json, &json!({ "replays": rows }), || {
+    output::show(invocation.globals.json, &json!({ "replays": rows }), || {
         describe(&rows, !arguments.all)
     })?;
     let any = |is: fn(&Replayed) -> bool| rows.iter().any(|row| is(&row.replayed));

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::invocation::Invocation;
-use super::{Exit, terminal};
+use super::{Exit, output};
 use crate::report::HtmlPage;
 
 pub fn run(invocation: &Invocation, output: Option<&Path>) -> Result<Exit> {
@@ -15,12 +15,10 @@ pub fn run(invocation: &Invocation, output: Option<&Path>) -> Result<Exit> {
     memory.history().each(|iteration| page.add_iteration(&iteration))?;
     let html = page.render(&memory.history().stats(None)?)?;
     let path = match output {
-        Some(path) => terminal::write_output(path, &html).map(|()| path.to_owned())?,
+        Some(path) => output::write_file(path, &html).map(|()| path.to_owned())?,
         None => memory.save_page(&html)?,
     };
     let path = path.display().to_string();
-    terminal::show(invocation.globals.json, &json!({ "report": path }), || {
-        format!("Wrote {path}")
-    })?;
+    output::show(invocation.globals.json, &json!({ "report": path }), || format!("Wrote {path}"))?;
     Ok(Exit::Done)
 }

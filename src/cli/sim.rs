@@ -10,7 +10,8 @@ use serde::Serialize;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::summary::{self, FailOn};
-use super::{Exit, terminal};
+use super::table::table;
+use super::{Exit, output};
 use crate::domain::{Failure, Stopped, Summary, text};
 use crate::hunt;
 use crate::sim::{Comparison, Limit, Search, Sighting};
@@ -59,11 +60,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return Err(Failure::usage("--fail-on new is for a hunt with --since"));
     }
     let (spec, json) = (invocation.required_target(&arguments.target)?, invocation.globals.json);
-    let (services, live) = invocation.services(None).await?;
+    let (services, display) = invocation.services(None).await?;
     let Some(built) =
         services.stop.run_until_cancelled(hunt::build_simulator(&services, &spec)).await
     else {
-        drop(live);
+        drop(display);
         return summary::show(
             &Summary { stopped: Stopped::Interrupted, ..Summary::default() },
             &invocation.globals,
@@ -81,13 +82,13 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let started = Instant::now();
     let search = Search { seed, limit, plan: None, threads, stop: services.stop.clone() };
     let (summary, report) = hunt::simulate(&services, &simulator, search).await?;
-    drop(live);
+    drop(display);
 
     let (situations, sightings, seconds) =
         (&report.situations, &report.sightings, started.elapsed().as_secs_f64());
     let shown =
         Shown { summary: &summary, seed, steps: report.steps, seconds, situations, sightings };
-    terminal::show(json, &shown, || describe(&shown, &invocation.globals.home))?;
+    output::show(json, &shown, || describe(&shown, &invocation.globals.home))?;
     Ok(summary::exit(&summary, arguments.fail_on))
 }
 
@@ -96,7 +97,7 @@ fn describe(shown: &Shown, home: &Path) -> String {
     situations.extend(
         shown.situations.iter().map(|(name, count)| [name.replace('_', " "), count.to_string()]),
     );
-    let mut parts = vec![terminal::table(&situations)];
+    let mut parts = vec![table(&situations)];
     if !shown.sightings.is_empty() {
         let mut failures = vec![["failure", "schedules", "first", "cause"].map(str::to_owned)];
         failures.extend(shown.sightings.iter().map(|seen| {
@@ -108,7 +109,7 @@ fn describe(shown: &Shown, home: &Path) -> String {
                 cause,
             ]
         }));
-        parts.push(terminal::table(&failures));
+        parts.push(table(&failures));
     }
     let Shown { seed, steps, seconds, .. } = shown;
     parts.push(format!(

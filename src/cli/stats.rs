@@ -5,7 +5,8 @@ use std::fmt::Display;
 
 use anyhow::Result;
 
-use super::terminal;
+use super::output;
+use super::table::table;
 use crate::domain::text;
 use crate::memory::{Memory, Stats, Tally};
 
@@ -22,14 +23,14 @@ pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
             memory.home().display()
         ),
     };
-    terminal::print(&shown)
+    output::print(&shown)
 }
 
 fn describe(stats: &Stats) -> String {
     let total = (stats.repos.len() > 1).then_some(&stats.total);
-    let mut parts = vec![table("protocol", &stats.repos, total)];
+    let mut parts = vec![tally_table("protocol", &stats.repos, total)];
     if !stats.models.is_empty() {
-        parts.push(table("model", &stats.models, None));
+        parts.push(tally_table("model", &stats.models, None));
     }
     for (name, tally) in stats.repos.iter().chain(&stats.models) {
         let lines = [
@@ -46,7 +47,7 @@ fn describe(stats: &Stats) -> String {
     parts.join("\n\n")
 }
 
-fn table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>) -> String {
+fn tally_table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>) -> String {
     let columns = [
         heading,
         "iterations",
@@ -61,7 +62,7 @@ fn table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>
     let mut rows = vec![columns.map(str::to_owned)];
     rows.extend(tallies.iter().map(|(name, tally)| row(name, tally)));
     rows.extend(total.map(|tally| row("total", tally)));
-    terminal::table(&rows)
+    table(&rows)
 }
 
 fn row(name: &str, tally: &Tally) -> [String; 9] {

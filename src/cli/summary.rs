@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{Exit, Globals, terminal};
+use super::{Exit, Globals, output};
 use crate::domain::{FindingLine, Grade, IterationFailure, Stopped, Summary, Untested, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -36,7 +36,7 @@ pub fn of_error(message: &str) -> Value {
 }
 
 pub fn show(summary: &Summary, globals: &Globals, fail_on: Option<FailOn>) -> Result<Exit> {
-    terminal::show(globals.json, summary, || describe(summary, &globals.home))?;
+    output::show(globals.json, summary, || describe(summary, &globals.home))?;
     Ok(exit(summary, fail_on))
 }
 

@@ -68,7 +68,7 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
     let failed = checks.iter().find(|check| check.status == Status::Failed);
     let (ok, cost_usd) = (failed.is_none(), ledger.spent().cost_usd);
     let result = json!({"ok": ok, "model": model, "checks": checks, "cost_usd": cost_usd});
-    super::terminal::show(json, &result, || {
+    super::output::show(json, &result, || {
         let rows = checks.iter().map(|c| format!("{:<8}{:<14}{}\n", c.status, c.name, c.detail));
         let spent = format!("Spent ${cost_usd:.4} on {} tokens.", ledger.spent().tokens());
         rows.collect::<String>() + &spent

@@ -7,9 +7,10 @@ use clap::Args;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::summary::{self, FailOn};
-use super::{Exit, terminal};
+use super::table::table;
+use super::{Exit, output};
 use crate::domain::{
-    Category, Evidence, Failure, Fault, Grade, Language, Scenario, Source, TestFile, text,
+    Category, Evidence, Failure, Fault, Grade, Language, Scenario, Source, TestFile, paths, text,
 };
 use crate::{config, hunt, lab};
 
@@ -75,7 +76,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return Err(Failure::usage(reason));
     }
 
-    let (services, live) = invocation.services(invocation.model().await?).await?;
+    let (services, display) = invocation.services(invocation.model().await?).await?;
     services.progress.stage(&spec.protocol.name, "preparing");
     let prepare = Box::pin(services.lab.prepare(&spec));
     let Some(target) = services.stop.run_until_cancelled(prepare).await.transpose()? else {
@@ -96,14 +97,14 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         }
         given => given.clone().or(in_place).unwrap_or(usual),
     };
-    let path = text::relative_path(&path).unwrap_or(path);
+    let path = paths::relative_path(&path).unwrap_or(path);
     let test = TestFile { path, ..test };
     let scenario = scenario(&arguments);
     let verified = hunt::verify(&services, &target, &scenario, &test, Source::User).await?;
     let Some((result, evidence)) = verified else { return Ok(Exit::Interrupted) };
-    drop(live);
+    drop(display);
 
-    terminal::show(invocation.globals.json, &result, || {
+    output::show(invocation.globals.json, &result, || {
         format!("{}\n\n{}", checks(&evidence), summary::describe(&result, &invocation.globals.home))
     })?;
     Ok(summary::exit(&result, arguments.fail_on))
@@ -137,5 +138,5 @@ fn checks(evidence: &Evidence) -> String {
         .collect();
     let last = evidence.runs.last().filter(|_| evidence.verdict.grade() == Grade::Rejected);
     let output = last.map_or(String::new(), |run| text::clip(&run.output, 4000));
-    format!("{output}\n{}", terminal::table(&rows)).trim_start().to_owned()
+    format!("{output}\n{}", table(&rows)).trim_start().to_owned()
 }

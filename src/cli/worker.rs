@@ -25,7 +25,7 @@ mod build {
     use crate::campaign::Campaign;
     use crate::cli::Exit;
     use crate::cli::invocation::Invocation;
-    use crate::cli::terminal::Live;
+    use crate::cli::progress::ProgressDisplay;
     use crate::domain::{Progress, Summary};
     use crate::fleet::{self, Temporal};
     use crate::lab::Lab;
@@ -59,7 +59,7 @@ mod build {
             progress: Progress::default(),
             stop: invocation.stop.clone(),
         };
-        let _live = Live::start(&services);
+        let _display = ProgressDisplay::start(&services);
         fleet::coordinate(&temporal, &services, campaign, fill_slots, secrets(invocation)?).await
     }
 

@@ -7,7 +7,8 @@ use anyhow::Result;
 
 use super::entry::EntryReader;
 use super::yaml::{self, Flaw, Node};
-use crate::domain::text::{nearest, one_line};
+use crate::domain::spelling::nearest;
+use crate::domain::text::one_line;
 use crate::domain::{Failure, Protocol};
 
 const BUILT_IN: &str = include_str!("../../config/protocols.yaml");

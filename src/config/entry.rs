@@ -7,7 +7,8 @@ use std::str::FromStr;
 use super::resolve_path;
 use super::variables::switch;
 use super::yaml::{Content, Flaw, Node};
-use crate::domain::text::{nearest, relative_path};
+use crate::domain::paths::relative_path;
+use crate::domain::spelling::nearest;
 use crate::domain::{AdapterEntry, IssueTracker, PackageName, Protocol, TrackerKind};
 
 const KEYS: &[&str] = &[

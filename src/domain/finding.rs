@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FindingLine, Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, text};
+use super::{FindingLine, Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, digest};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -28,7 +28,7 @@ impl Signature {
 
     /// The finding's id: the same on every machine, so a committed dismissal holds for a team.
     pub fn id(&self) -> String {
-        let mut digest = text::digest([&self.target, &self.property, &self.place]);
+        let mut digest = digest([&self.target, &self.property, &self.place]);
         digest.truncate(Self::ID_LENGTH);
         digest
     }

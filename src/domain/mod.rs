@@ -1,22 +1,26 @@
 //! Plain types that every layer shares. Nothing here does I/O.
 
+mod digest;
 mod dismissal;
 mod failure;
 mod finding;
 mod history;
 mod outcome;
+pub mod paths;
 mod pattern;
 mod plan;
 mod progress;
 mod protocol;
 mod revision;
 mod scenario;
+pub mod spelling;
 mod summary;
 pub mod text;
 mod usage;
 mod verdict;
 mod witness;
 
+pub use digest::digest;
 pub use dismissal::Dismissal;
 pub use failure::Failure;
 pub use finding::{Evidence, Finding, Outline, RunLog, Signature, Source};

@@ -14,7 +14,7 @@ use super::probe::Probe;
 use super::sample::{Sample, Spot};
 use super::site::{Sandboxed, Site};
 use super::witness::Witnessed;
-use crate::domain::{Failure, Finding, Origin, Witness, text};
+use crate::domain::{Failure, Finding, Origin, Witness, digest, text};
 use crate::lab::{Draft, TargetSpec};
 use crate::services::Services;
 use crate::tools::{CodeView, Editor};
@@ -112,7 +112,7 @@ impl Case {
             Some(Origin::Checkout { digest, .. }) => digest.as_str(),
             _ => "",
         };
-        Ok(text::digest([case.as_str(), code]))
+        Ok(digest([case.as_str(), code]))
     }
 
     pub async fn bench(

@@ -1,6 +1,6 @@
 //! Reads the ways in which people name tests: a file, a folder, a node id, a name or a command.
 
-use crate::domain::{Language, text};
+use crate::domain::{Language, paths, text};
 use crate::syntax;
 use crate::tools::CodeView;
 
@@ -82,7 +82,7 @@ impl Probe {
             Self::Command(command) => {
                 let words = command.split(|c: char| c.is_whitespace() || ":;'\"".contains(c));
                 words
-                    .filter_map(text::relative_path)
+                    .filter_map(paths::relative_path)
                     .filter(|file| view.read(file).is_ok())
                     .collect()
             }
@@ -154,7 +154,7 @@ fn places(written: &str, view: &CodeView) -> Option<Vec<String>> {
     if let Some(found) =
         [path].into_iter().chain(tails.filter(|_| path.starts_with('/'))).find(exists)
     {
-        return Some(vec![text::relative_path(found)?]);
+        return Some(vec![paths::relative_path(found)?]);
     }
     let glob = globset::Glob::new(&format!("**/{path}")).ok()?.compile_matcher();
     let found: Vec<String> = view.files().iter().filter(|f| glob.is_match(f)).cloned().collect();

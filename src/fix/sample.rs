@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::config;
-use crate::domain::{Failure, Language, text};
+use crate::domain::{Failure, Language, paths, text};
 
 const MAX_FILE_BYTES: u64 = 200 << 20;
 const MAX_BAD_RECORDS: usize = 1000;
@@ -208,7 +208,7 @@ impl Fields {
 
     fn spot(&self) -> Result<Spot, String> {
         let written = self.text(&["file_path"])?.ok_or("`file_path` is missing")?;
-        let file = text::relative_path(&written.replace('\\', "/")).ok_or_else(|| {
+        let file = paths::relative_path(&written.replace('\\', "/")).ok_or_else(|| {
             format!(
                 "`file_path` must be relative to the project, not {:?}",
                 text::one_line(&written, 100)

@@ -6,7 +6,7 @@ use super::judge::Unusable;
 use super::result::{Ruling, Verification};
 use super::search::FreshSearch;
 use super::site::Sandboxed;
-use crate::domain::{Finding, Outcome, TestFile, Witness, text};
+use crate::domain::{Finding, Outcome, TestFile, Witness, digest};
 use crate::gate::{self, Replayed};
 use crate::lab::{RunOptions, TargetSpec};
 use crate::services::Services;
@@ -102,7 +102,7 @@ impl Witnessed {
         let Self { services, site, finding, unpatched, .. } = self;
         let patched = &services.lab.checkout_of(&site.target, &patch.files()).await?;
         // No patch can be fitted to a seed that it decides, and anyone can repeat the ruling.
-        let seed = u64::from_str_radix(&text::digest([patch.diff()])[..8], 16)?;
+        let seed = u64::from_str_radix(&digest([patch.diff()])[..8], 16)?;
         FreshSearch { services, finding, unpatched, patched, seed }.rule().await.map(Some)
     }
 }

@@ -15,7 +15,7 @@ use super::desk::Outcome;
 use super::message::{self, Order, Piece, Ticket};
 use super::roll::{self, Skill};
 use super::workflows::{AgoraIteration, HEARTBEAT_TIMEOUT, LONGEST_ITERATION};
-use crate::domain::{Ending, Failure, Language, Source, text};
+use crate::domain::{Ending, Failure, Language, Source, digest, text};
 use crate::hunt::{FollowUp, Harvest, HuntOptions, Hunter};
 use crate::lab::{Sender, TargetSpec};
 use crate::services::Services;
@@ -53,7 +53,7 @@ impl Dispatch {
         let next_seed = AtomicU64::new(services.memory.history().peek(&repo)?.iterations + 1);
         let order = Order {
             repo,
-            parcel: text::digest([&parcel]),
+            parcel: digest([&parcel]),
             skill,
             focus: options.focus.clone(),
             follow_up: None,

@@ -7,7 +7,7 @@ use regex::Regex;
 
 use super::subject::Function;
 use crate::domain::Language;
-use crate::domain::text::folder_of;
+use crate::domain::paths::folder_of;
 use crate::lab::fuzz::is_library_path;
 use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::CodeView;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::subject::Subject;
 use super::supervisor::{Step, Supervisor};
-use crate::domain::{Evidence, FindingLine, Revision, Signature, text};
+use crate::domain::{Evidence, FindingLine, Revision, Signature, digest, paths};
 use crate::lab::fuzz::{Corpus, CrashClass, Harness};
 use crate::memory::Documents;
 
@@ -107,8 +107,8 @@ impl Run {
         subjects: &[Subject],
         trials: u32,
     ) -> Result<Self> {
-        let request = text::digest([format!("{:?} {subjects:?} {trials}", revision.origin)]);
-        let repo = text::slug(&revision.protocol.name);
+        let request = digest([format!("{:?} {subjects:?} {trials}", revision.origin)]);
+        let repo = paths::slug(&revision.protocol.name);
         let mut key = String::new();
         for number in 1.. {
             key = format!("{repo}/run-{number}");
@@ -126,7 +126,7 @@ impl Run {
         let each = subjects.iter().flat_map(|subject| (0..trials).map(move |_| subject));
         let trials = each.zip(1..).map(|(subject, number)| Trial {
             subject: subject.clone(),
-            key: format!("{key}/{number}-{}", text::slug(&subject.name)),
+            key: format!("{key}/{number}-{}", paths::slug(&subject.name)),
             supervisor: Supervisor::default(),
             analysis: String::new(),
             harness: None,

@@ -7,7 +7,7 @@ use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::Benchmark;
-use crate::domain::{Failure, Language, text};
+use crate::domain::{Failure, Language, paths, spelling, text};
 use crate::lab::fuzz::is_library_path;
 use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::CodeView;
@@ -29,7 +29,7 @@ impl Subject {
     }
 
     pub fn folder(&self) -> &str {
-        text::folder_of(&self.file)
+        paths::folder_of(&self.file)
     }
 
     /// The function's own name, without its type.
@@ -73,7 +73,7 @@ pub fn named(source: &CodeView, all: &[Function], name: &str) -> Result<Subject>
         let qualified: Vec<String> =
             all.iter().map(|(_, symbol)| symbol.qualified_name()).collect();
         let bare = all.iter().map(|(_, symbol)| symbol.name.as_str());
-        let near = text::nearest(name, bare.chain(qualified.iter().map(String::as_str)));
+        let near = spelling::nearest(name, bare.chain(qualified.iter().map(String::as_str)));
         let hint = if near.is_empty() {
             format!("Its likeliest parsers are: {}", names(ranked(all).into_iter().take(5)))
         } else {

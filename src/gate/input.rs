@@ -9,7 +9,7 @@ use super::review::Review;
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{
     Blob, Category, Check, CheckKind, Evidence, Failure, FuzzInput, Grade, Language, Outcome,
-    Reviewer, RunLog, Scenario, Signature, Source, TestFile, Usage, Verdict, Witness, text,
+    Reviewer, RunLog, Scenario, Signature, Source, TestFile, Usage, Verdict, Witness, paths, text,
 };
 use crate::lab::fuzz::{Binary, Crash, CrashClass, Fuzzer, Harness, Purpose};
 use crate::lab::{Lab, Target, TargetSpec};
@@ -194,7 +194,7 @@ pub async fn rebuild(
     if target.language() == Language::Go {
         file = carried_over(evidence, &file, &target);
     }
-    let folder = text::folder_of(&file.path);
+    let folder = paths::folder_of(&file.path);
     let fuzzer = lab.fuzzer(&target, folder).await?;
     let harness = Harness { path: file.path, code: file.code, build_script };
     let built = fuzzer.build(&harness, Purpose::Search).await?;

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use crate::domain::{Language, text};
+use crate::domain::{Language, paths, text};
 use crate::lab::{PACKAGE_FOLDER, Target};
 use crate::memory::{ExampleTest, Helper, Memory, RepoKnowledge};
 use crate::syntax::{self, SymbolKind};
@@ -35,13 +35,14 @@ pub fn refresh(memory: &Memory, target: &Target, view: &CodeView) -> Result<()> 
 
 /// The test files nearest to the most relevant source, with their text.
 fn test_files(target: &Target, view: &CodeView) -> Vec<(String, String)> {
-    let ranked: Vec<&str> = view.sources().iter().map(|file| text::folder_of(&file.path)).collect();
+    let ranked: Vec<&str> =
+        view.sources().iter().map(|file| paths::folder_of(&file.path)).collect();
     let is_test = |file: &&String| {
         syntax::is_test_path(file) && Language::of_path(file) == Some(target.language())
     };
     let mut files: Vec<&String> = view.files().iter().filter(is_test).collect();
     files.sort_by_cached_key(|file| {
-        let name = text::folder_of(file).replace("/test/", "/main/");
+        let name = paths::folder_of(file).replace("/test/", "/main/");
         ranked.iter().position(|source| *source == name).unwrap_or(usize::MAX)
     });
     files

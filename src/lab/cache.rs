@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::tree;
-use crate::domain::{Failure, text};
+use crate::domain::{Failure, paths};
 
 const READY: &str = "ready.json";
 const SIZE: &str = "size";
@@ -54,7 +54,7 @@ impl Cache {
 
     /// Claims the entry for `key`. Entries of one `family` are revisions of one thing.
     pub async fn entry(&self, family: &str, key: &str) -> Result<Entry> {
-        let name = format!("{}.{key:.16}", text::slug(family));
+        let name = format!("{}.{key:.16}", paths::slug(family));
         let using = self.lock_file(&name, "use")?;
         wait_for(|| using.try_lock_shared()).await?;
         let building = self.lock_file(&name, "build")?;

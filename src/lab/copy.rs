@@ -8,7 +8,7 @@ use super::cache::Scratch;
 use super::spec::Code;
 use super::tree::{self, Copying};
 use super::{Lab, Target, TargetSpec, blocking, checkout};
-use crate::domain::text;
+use crate::domain::{digest, paths};
 
 /// A private folder that is removed when dropped. Its files may be hard links to the target's:
 /// replace them, and never write into them.
@@ -44,11 +44,11 @@ impl Lab {
         let own = own.iter().map(|(path, bytes)| (*path, bytes.as_slice()));
         let files: Vec<(&str, &[u8])> = files.iter().copied().chain(own).collect();
         let parts = files.iter().flat_map(|(path, bytes)| [path.as_bytes(), bytes]);
-        let key = text::digest(parts.chain([source.as_os_str().as_encoded_bytes()]));
+        let key = digest(parts.chain([source.as_os_str().as_encoded_bytes()]));
         let mut entry = self.cache.entry(&format!("{}-copy", target.name()), &key).await?;
-        let dir = entry.dir().join(text::slug(target.name()));
+        let dir = entry.dir().join(paths::slug(target.name()));
         // Its path is shown to the user, who may have changed it since.
-        let digest = || tree::digest(&dir, &tree::list(&dir, |_| false)?);
+        let digest = || tree::digest_files(&dir, &tree::list(&dir, |_| false)?);
         if entry.reuse(|made: &String| digest().is_ok_and(|now| now == *made))?.is_none() {
             let to = dir.clone();
             blocking(move || tree::copy_all(&source, &to, Copying::Fresh)).await?;

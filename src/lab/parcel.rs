@@ -163,7 +163,7 @@ fn lay(files: &Files, into: &Path) -> Result<()> {
         };
         // This refuses a name that leaves the folder, and follows no link.
         tree::write(into, name, bytes)?;
-        let path = into.join(crate::domain::text::relative_path(name).unwrap_or_default());
+        let path = into.join(crate::domain::paths::relative_path(name).unwrap_or_default());
         match file {
             File::Plain(_) => {}
             File::Program(_) => fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?,

@@ -16,7 +16,7 @@ use super::target::Resolved;
 use super::toolchain::{self, PACKAGE_FOLDER, WarmStart};
 use super::tree::{self, Copying};
 use super::{Lab, Target, TargetSpec, blocking, flags, git};
-use crate::domain::{Failure, Layout, Origin, Protocol, Revision, text};
+use crate::domain::{Failure, Layout, Origin, Protocol, Revision, digest};
 
 /// Changes when a cache entry that an earlier release built can no longer be used.
 const LAYOUT: &str = "2";
@@ -125,7 +125,7 @@ impl Lab {
         let install = Arc::new(toolchain.install(&host).await?);
         let settings = format!("{LAYOUT} {} {:?} {install:?}", protocol.language, protocol.build);
         let family = format!("{}-{}", protocol.name, if warm { "tests" } else { "source" });
-        let mut entry = self.cache.entry(&family, &text::digest([identity, settings])).await?;
+        let mut entry = self.cache.entry(&family, &digest([identity, settings])).await?;
         let (dir, project) = (entry.dir().to_owned(), entry.dir().join("src"));
 
         let cached =
@@ -206,7 +206,7 @@ impl Lab {
             WarmStart::Cold => return Ok(()),
             WarmStart::Sibling => (sibling, Copying::KeepTimes),
             WarmStart::StandardLibrary(job) => {
-                let key = text::digest([format!("{LIBRARY_LAYOUT} {:?} {job:?}", target.install)]);
+                let key = digest([format!("{LIBRARY_LAYOUT} {:?} {job:?}", target.install)]);
                 let mut entry = self.cache.entry(&target.language().to_string(), &key).await?;
                 if entry.reuse(|(): &()| true)?.is_none() {
                     let Protocol { name, kind, language, .. } = target.protocol().clone();
@@ -224,7 +224,7 @@ impl Lab {
 
     /// Builds `program` once. Its workspaces hold its files, and can read `target`'s.
     pub async fn build_program(&self, target: &Target, program: Program) -> Result<Target> {
-        let key = text::digest([format!("{LAYOUT} {:?} {program:?}", target.dir)]);
+        let key = digest([format!("{LAYOUT} {:?} {program:?}", target.dir)]);
         let family = format!("{}-{}", target.name(), program.name);
         let mut entry = self.cache.entry(&family, &key).await?;
         let mut protocol = target.protocol().clone();
@@ -253,7 +253,7 @@ impl Lab {
 
     /// A cache entry with a checkout of `url` in its `src`.
     pub(super) async fn clone_of(&self, url: &str, rev: Option<&str>) -> Result<Entry> {
-        let key = text::digest([url, &rev.map_or_else(today, str::to_owned)]);
+        let key = digest([url, &rev.map_or_else(today, str::to_owned)]);
         let mut entry = self.cache.entry("clone", &key).await?;
         if entry.reuse(|(): &()| true)?.is_none() {
             let dir = entry.dir().join("src");

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::job::Env;
 use super::{flags, toolchain};
 use crate::config::Catalog;
-use crate::domain::{Failure, Language, Protocol, ProtocolType, Revision, text};
+use crate::domain::{Failure, Language, Protocol, ProtocolType, Revision, paths};
 
 #[derive(Debug, Clone)]
 pub struct TargetSpec {
@@ -65,7 +65,7 @@ impl TargetSpec {
             && let Some(inside) = dir.strip_prefix(&root).ok().filter(|_| root != *dir)
         {
             let workdir = inside.join(protocol.build.workdir.as_deref().unwrap_or(""));
-            protocol.build.workdir = text::relative_path(&workdir.to_string_lossy());
+            protocol.build.workdir = paths::relative_path(&workdir.to_string_lossy());
             *dir = root;
         }
         let host_env = protocol.build.env.clone();
@@ -131,7 +131,7 @@ impl TargetSpec {
             (Err(unknown), None) => return Err(unknown),
         };
         let protocol = catalog.by_package(package).cloned().unwrap_or_else(|| {
-            Protocol::unlisted(text::slug(package), ProtocolType::Cft, language)
+            Protocol::unlisted(paths::slug(package), ProtocolType::Cft, language)
         });
         Ok(Self::package(&protocol, package, Some(version)))
     }
@@ -157,7 +157,7 @@ impl TargetSpec {
                     dir.display()
                 ))
             })?;
-            let folder = text::slug(&dir.file_name().unwrap_or_default().to_string_lossy());
+            let folder = paths::slug(&dir.file_name().unwrap_or_default().to_string_lossy());
             let mut protocol = catalog.by_package(&name).cloned().unwrap_or_else(|| {
                 // A namesake of a catalog entry must not share that entry's memory.
                 let name = if catalog.find(&folder).is_ok() { folder + "-local" } else { folder };

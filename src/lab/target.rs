@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cache::Entry;
 use super::toolchain::{self, Install, PACKAGE_FOLDER, Toolchain};
-use crate::domain::{Language, Origin, Protocol, Revision, TestFile, text};
+use crate::domain::{Language, Origin, Protocol, Revision, TestFile, paths, text};
 use crate::syntax;
 
 /// What resolving the dependencies found out.
@@ -140,7 +140,7 @@ impl Target {
             Err(_) if self.is_package() => return None,
             Err(_) => path.strip_prefix(root).ok()?,
         };
-        let inside = text::relative_path(inside.to_str()?)?;
+        let inside = paths::relative_path(inside.to_str()?)?;
         let own = !syntax::is_test_path(&inside) && !inside.split('/').any(|part| part == "vendor");
         (own && self.source.join(&inside).is_file()).then_some(inside)
     }
@@ -163,7 +163,7 @@ fn test_path(
     is_own: impl Fn(&Path) -> bool,
 ) -> Result<String, String> {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./".contains(c);
-    let path = text::relative_path(written).filter(|path| {
+    let path = paths::relative_path(written).filter(|path| {
         let own = Path::new(path).ancestors().skip(1).find(|folder| is_own(folder));
         let new = &path[own.map_or(0, |folder| folder.as_os_str().len())..];
         path.len() <= 200

@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::domain::text;
+use crate::domain::{digest, paths};
 
 /// The files and links under `root`, relative and sorted, without the entries that `skip` names.
 pub fn list(root: &Path, skip: impl Fn(&DirEntry) -> bool) -> Result<Vec<PathBuf>> {
@@ -24,19 +24,22 @@ pub fn list(root: &Path, skip: impl Fn(&DirEntry) -> bool) -> Result<Vec<PathBuf
 }
 
 /// Covers each file's name and content.
-pub fn digest<'a>(root: &Path, files: impl IntoIterator<Item = &'a PathBuf>) -> Result<String> {
+pub fn digest_files<'a>(
+    root: &Path,
+    files: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<String> {
     let mut parts = Vec::new();
     for file in files {
         let path = root.join(file);
         let content = match fs::read_link(&path) {
-            Ok(link) => text::digest([link.as_os_str().as_encoded_bytes()]),
+            Ok(link) => digest([link.as_os_str().as_encoded_bytes()]),
             Err(_) => fs::File::open(&path)
                 .and_then(digest_bytes)
                 .with_context(|| format!("cannot read {path:?}"))?,
         };
         parts.push(format!("{content}{}", file.display()));
     }
-    Ok(text::digest(parts))
+    Ok(digest(parts))
 }
 
 pub fn digest_bytes(mut file: impl Read) -> io::Result<String> {
@@ -44,9 +47,9 @@ pub fn digest_bytes(mut file: impl Read) -> io::Result<String> {
     loop {
         let mut chunk = Vec::new();
         if file.by_ref().take(1 << 20).read_to_end(&mut chunk)? == 0 {
-            return Ok(text::digest(parts));
+            return Ok(digest(parts));
         }
-        parts.push(text::digest([chunk]));
+        parts.push(digest([chunk]));
     }
 }
 
@@ -97,7 +100,7 @@ pub fn copy_file(from: &Path, to: &Path, how: Copying) -> io::Result<()> {
 
 /// Writes a file under `root`, replacing any link on its way rather than following it.
 pub fn write(root: &Path, path: &str, bytes: &[u8]) -> Result<()> {
-    let relative = text::relative_path(path)
+    let relative = paths::relative_path(path)
         .with_context(|| format!("{path:?} is not a path inside the workspace"))?;
     let mut file = root.to_owned();
     for part in relative.split('/') {

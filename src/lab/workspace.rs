@@ -18,7 +18,7 @@ use super::test_code::TestLines;
 use super::toolchain::{PACKAGE_FOLDER, Ran, RunOptions};
 use super::tree::{self, Copying};
 use super::{Lab, Target, blocking, flags};
-use crate::domain::{Failure, TRIGGER_VARIABLE, TestFile, TestRun, text};
+use crate::domain::{Failure, TRIGGER_VARIABLE, TestFile, TestRun, paths, text};
 
 /// One folder of the workspace.
 #[derive(Debug)]
@@ -154,7 +154,7 @@ impl Workspace {
     pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
         tree::write(&self.folders.source.written, path, bytes.as_ref())?;
         let mut ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner);
-        ours.extend(text::relative_path(path));
+        ours.extend(paths::relative_path(path));
         Ok(())
     }
 
@@ -215,7 +215,7 @@ impl Workspace {
         let mut ran = match self.target.cannot_run(test) {
             Some(reason) => Ran::refused(reason),
             None => {
-                let path = text::relative_path(&test.path).unwrap_or_default();
+                let path = paths::relative_path(&test.path).unwrap_or_default();
                 let test = TestFile { path, ..test.clone() };
                 self.register(&test)?;
                 self.target.toolchain.run_test(self, &test, options).await?

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::desk::kind_of;
 use super::{Desk, Offer, Request};
-use crate::domain::{Category, Failure, Fault, Pattern, Provenance, text};
+use crate::domain::{Category, Failure, Fault, Pattern, Provenance, digest, text};
 use crate::report;
 
 const MAX_HITS: usize = 100;
@@ -96,7 +96,7 @@ impl Request for AddPattern {
             (line("name", &self.name, 100)?, line("description", &self.description, 600)?);
         let pattern = Pattern {
             // No finding has an id of this form, so no confirmed pattern can be displaced.
-            id: format!("suggested-{:.10}", text::digest([&name, &description])),
+            id: format!("suggested-{:.10}", digest([&name, &description])),
             kind: kind_of(&self.kind)?,
             provenance: Provenance::Unverified,
             name,

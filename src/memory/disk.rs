@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::domain::{Failure, text};
+use crate::domain::{Failure, digest, paths};
 
 /// `name` if it is safe as one file name, else a safe name that no other name maps to.
 pub fn safe_name(name: &str) -> String {
@@ -14,7 +14,7 @@ pub fn safe_name(name: &str) -> String {
     if (1..=100).contains(&name.len()) && name.chars().all(plain) && !name.starts_with(['.', '-']) {
         return name.to_owned();
     }
-    format!("{}-{:.8}", text::slug(name), text::digest([name]))
+    format!("{}-{:.8}", paths::slug(name), digest([name]))
 }
 
 pub fn name_of(path: &Path) -> &str {

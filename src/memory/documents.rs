@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::disk;
 use super::format::{self, Content, Original};
 use super::store::{Area, Store};
-use crate::domain::text;
+use crate::domain::digest;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -97,7 +97,7 @@ impl Documents {
         std::fs::create_dir_all(&folder).with_context(failed)?;
         let mut stale: HashSet<PathBuf> = disk::entries(&folder)?.into_iter().collect();
         for input in inputs {
-            let path = folder.join(format!("{:.16}", text::digest([input])));
+            let path = folder.join(format!("{:.16}", digest([input])));
             if !stale.remove(&path) {
                 std::fs::write(path, input).with_context(failed)?;
             }

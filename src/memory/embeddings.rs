@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::disk;
 use super::format::{self, Content};
 use super::store::{Area, Store};
-use crate::domain::text;
+use crate::domain::digest;
 use crate::model::Model;
 
 #[derive(Serialize, Deserialize)]
@@ -64,7 +64,7 @@ impl Cache<'_> {
     }
 
     fn path(&self, text: &str) -> PathBuf {
-        self.folder.join(format!("{:.24}.json", text::digest([text])))
+        self.folder.join(format!("{:.24}.json", digest([text])))
     }
 }
 

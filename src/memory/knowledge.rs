@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::format::{self, Content, Original};
 use super::store::{Area, Store};
 use super::{disk, ranking};
-use crate::domain::text;
+use crate::domain::{digest, paths, text};
 
 pub(super) const MAX_LESSONS: usize = 30;
 pub(super) const MAX_LESSON_CHARS: usize = 400;
@@ -91,12 +91,12 @@ impl RepoKnowledge {
 }
 
 fn source(source_dir: &Path, file: &str) -> Option<Vec<u8>> {
-    let path = source_dir.join(text::relative_path(file)?);
+    let path = source_dir.join(paths::relative_path(file)?);
     path.is_file().then(|| std::fs::read(path).ok())?
 }
 
 fn hash(source_dir: &Path, file: &str) -> Option<String> {
-    source(source_dir, file).map(|bytes| text::digest([bytes]))
+    source(source_dir, file).map(|bytes| digest([bytes]))
 }
 
 #[derive(Debug, Clone)]

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::disk;
 use super::format::{self, Content};
 use super::store::Store;
-use crate::domain::{Iteration, text};
+use crate::domain::{Iteration, digest};
 
 pub const LOG_FILE: &str = "history.jsonl";
 const MAX_LINE_BYTES: u64 = 16 << 20;
@@ -113,7 +113,7 @@ impl Reader {
         let mut tail = vec![0; byte.min(SEAL_BYTES) as usize];
         let start = byte - tail.len() as u64;
         self.file.get_ref().read_exact_at(&mut tail, start).ok()?;
-        Some(text::digest([tail]))
+        Some(digest([tail]))
     }
 }
 

@@ -10,7 +10,9 @@ use strum::IntoEnumIterator;
 use super::format::{self, Content, Original};
 use super::store::{Area, Store};
 use super::{disk, dismissals, embeddings, ranking};
-use crate::domain::{Category, Fault, Finding, Grade, Pattern, ProtocolType, Provenance, text};
+use crate::domain::{
+    Category, Fault, Finding, Grade, Pattern, ProtocolType, Provenance, paths, text,
+};
 use crate::model::Model;
 
 /// On the low side for English, so that an allowance holds for text full of identifiers.
@@ -163,7 +165,7 @@ fn starter(kind: ProtocolType, yaml: &str) -> impl Iterator<Item = Pattern> {
     }
     let entries: Vec<Entry> = serde_yaml::from_str(yaml).expect("the starter set is valid");
     entries.into_iter().map(move |Entry { name, category, faults, description, trigger }| Pattern {
-        id: format!("{kind}-{}", text::slug(&name).to_lowercase().replace('_', "-")),
+        id: format!("{kind}-{}", paths::slug(&name).to_lowercase().replace('_', "-")),
         kind,
         provenance: Provenance::Starter,
         name,

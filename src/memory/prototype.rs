@@ -13,7 +13,7 @@ use super::knowledge::MAX_LESSON_CHARS;
 use super::{ExampleTest, Helper, RepoKnowledge, format};
 use crate::domain::{
     Attempt, Category, Ending, Fault, Iteration, Outcome, Pattern, ProtocolType, Provenance,
-    Scenario, Source, Usage, text,
+    Scenario, Source, Usage, digest, paths, text,
 };
 
 const MAX_TEXT_CHARS: usize = 2000;
@@ -115,7 +115,7 @@ fn unverified(
     let mut faults = faults(json);
     faults.retain(|fault| kind == ProtocolType::Bft || !fault.is_byzantine());
     Pattern {
-        id: format!("prototype-{:.10}", text::digest([&description, &trigger])),
+        id: format!("prototype-{:.10}", digest([&description, &trigger])),
         kind,
         provenance: Provenance::Unverified,
         name,
@@ -179,7 +179,7 @@ pub fn iteration(json: &Value, repo: &str) -> Option<Iteration> {
     let seconds = json["duration_ms"].as_f64().unwrap_or(0.0) / 1000.0;
     let (path, name) = (words(&json["test_file"]), words(&json["test_name"]));
     Some(Iteration {
-        id: format!("prototype-{:.16}", text::digest([repo, &json.to_string()])),
+        id: format!("prototype-{:.16}", digest([repo, &json.to_string()])),
         repo: repo.to_owned(),
         source: Source::Agent,
         started: time(&words(&json["timestamp"])).unwrap_or(Timestamp::UNIX_EPOCH),
@@ -201,7 +201,7 @@ fn time(text: &str) -> Option<Timestamp> {
 }
 
 fn helper(json: &Value) -> Option<Helper> {
-    let file = json["file"].as_str().and_then(text::relative_path).unwrap_or_default();
+    let file = json["file"].as_str().and_then(paths::relative_path).unwrap_or_default();
     Some(Helper { name: some(&json["name"])?, file, signature: words(&json["signature"]) })
 }
 
@@ -216,7 +216,7 @@ fn fault_hook(json: &Value) -> Option<Helper> {
     helper(json).or_else(|| {
         Some(Helper {
             name: part(2).map(str::to_owned).or(some(&json["fault_type"]))?,
-            file: part(1).and_then(text::relative_path).unwrap_or_default(),
+            file: part(1).and_then(paths::relative_path).unwrap_or_default(),
             signature: words(&json["usage"]),
         })
     })

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::store::{REPORTS, Store};
 use super::{disk, format};
-use crate::domain::{Dismissal, Finding, Witness, text};
+use crate::domain::{Dismissal, Finding, Witness, paths};
 use crate::report;
 
 /// The id of the finding that the report at `path` is about.
@@ -26,7 +26,7 @@ pub fn place(store: &Store, finding: &Finding) -> String {
         return finding.report.clone();
     }
     let time = finding.evidence.found.strftime("%Y%m%d_%H%M%S");
-    let stem = format!("{folder}{time}_{}", text::slug(&finding.evidence.scenario.name));
+    let stem = format!("{folder}{time}_{}", paths::slug(&finding.evidence.scenario.name));
     let mut report = format!("{stem}.md");
     for number in 2.. {
         if available(&report) {

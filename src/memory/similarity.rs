@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::ranking::terms;
-use crate::domain::{Dismissal, Scenario, text};
+use crate::domain::{Dismissal, Scenario, digest};
 
 /// Equal for scenarios that could be duplicates: one component, faults, category and cluster.
 pub fn family(scenario: &Scenario) -> String {
@@ -11,7 +11,7 @@ pub fn family(scenario: &Scenario) -> String {
     let faults: BTreeSet<String> = scenario.faults.iter().map(ToString::to_string).collect();
     let parts =
         [place(&scenario.component), format!("{faults:?} {category} {nodes:?} {faulty_nodes:?}")];
-    format!("{:.12}", text::digest(parts))
+    format!("{:.12}", digest(parts))
 }
 
 /// Whether `new` repeats `old`, which is of its family.

@@ -6,7 +6,8 @@ use serde_json::Value;
 
 use super::known::version_in;
 use super::pricing::Rates;
-use crate::domain::text::{nearest, one_line};
+use crate::domain::spelling::nearest;
+use crate::domain::text::one_line;
 
 const MOST_NAMES_SHOWN: usize = 8;
 

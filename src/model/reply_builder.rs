@@ -7,7 +7,7 @@ use super::message::Block;
 use super::pricing::Bill;
 use super::scrub::Scrubber;
 use super::{Completion, Reply, ToolCall, random_id};
-use crate::domain::text::slug;
+use crate::domain::paths::slug;
 
 /// Several times the longest reply that any model writes.
 pub(super) const MAX_REPLY_BYTES: usize = 2 << 20;

@@ -14,7 +14,7 @@ use self::escape::{block, inline, prose};
 pub use self::html::HtmlPage;
 use crate::domain::{
     Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Scenario, Source, Usage,
-    Witness, text,
+    Witness, paths, text,
 };
 
 const REPLAY: &str = "agora replay ";
@@ -253,7 +253,7 @@ fn path_part(name: &str) -> String {
 }
 
 fn parent_link(finding: &Finding, parent: &str) -> String {
-    let (repo, id) = (path_part(finding.repo()), text::slug(parent));
+    let (repo, id) = (path_part(finding.repo()), paths::slug(parent));
     format!(
         "A follow-up of finding [{id}](../../data/test_history/{repo}/findings/{id}/), \
          which `agora findings show {id}` prints."

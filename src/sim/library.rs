@@ -6,7 +6,7 @@ use std::sync::{LazyLock, Mutex};
 
 use regex::Regex;
 
-use crate::domain::text;
+use crate::domain::{paths, text};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Place {
@@ -38,7 +38,7 @@ impl Library {
         let (path, line) = reported.rsplit_once(':').unwrap_or((&reported, ""));
         let parts: Vec<&str> = path.split('/').collect();
         let mut tails =
-            (0..parts.len()).filter_map(|skip| text::relative_path(&parts[skip..].join("/")));
+            (0..parts.len()).filter_map(|skip| paths::relative_path(&parts[skip..].join("/")));
         let file = tails.find(|tail| self.root.join(tail).is_file());
         let source =
             file.as_ref().and_then(|file| std::fs::read_to_string(self.root.join(file)).ok());

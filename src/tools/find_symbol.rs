@@ -8,7 +8,8 @@ use super::CodeView;
 use super::listing::{MAX_RESULT_BYTES, joined, numbered};
 use super::toolbox::Query;
 use super::view::split_name;
-use crate::domain::text::{nearest, one_line};
+use crate::domain::spelling::nearest;
+use crate::domain::text::one_line;
 use crate::syntax::{Symbol, SymbolKind};
 
 const MAX_BODIES: usize = 4;

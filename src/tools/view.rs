@@ -11,7 +11,8 @@ use regex::Regex;
 use super::map::{self, SourceFile};
 use crate::config;
 use crate::domain::Language;
-use crate::domain::text::{nearest, one_line};
+use crate::domain::spelling::nearest;
+use crate::domain::text::one_line;
 use crate::syntax::{self, Symbol};
 
 const MAX_FILE_BYTES: u64 = 4 * 1024 * 1024;

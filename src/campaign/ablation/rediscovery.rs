@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::KnownBug;
 use crate::config::Catalog;
-use crate::domain::{Evidence, Finding, Origin, Protocol, text};
+use crate::domain::{Evidence, Finding, Origin, Protocol, digest, text};
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
 use crate::memory::Memory;
@@ -80,7 +80,7 @@ impl<'a> Scorer<'a> {
 
     async fn fails(&mut self, finding: &Finding, revision: &str) -> Fails {
         let Evidence { witness, outcome, .. } = &finding.evidence;
-        let key = text::digest([json!([finding.repo(), revision, witness, outcome]).to_string()]);
+        let key = digest([json!([finding.repo(), revision, witness, outcome]).to_string()]);
         if let Some(known) = self.replays.get(&key) {
             return known.clone();
         }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::head::Head;
 use super::listing::Excluded;
 use super::{Checkout, Content, Files, LOCKFILES, configures_host, insert, is_outside};
-use crate::domain::{Blob, Failure, GitCommit, Layout, Origin, Revision, text};
+use crate::domain::{Blob, Failure, GitCommit, Layout, Origin, Revision, paths, text};
 use crate::lab::{Lab, git, tree};
 
 /// A checkout this small goes into a bundle whole, so that it replays anywhere.
@@ -162,7 +162,7 @@ pub async fn restore(lab: &Lab, revision: &Revision, scratch: &Path) -> Result<C
 
     let from_bundle = finish(Checkout { dir: scratch.to_owned(), ..Checkout::default() }).await?;
     if from_bundle.digest == *digest {
-        let workdir = revision.protocol.build.workdir.as_deref().and_then(text::relative_path);
+        let workdir = revision.protocol.build.workdir.as_deref().and_then(paths::relative_path);
         fs::create_dir_all(scratch.join(workdir.unwrap_or_default()))?;
         return Ok(from_bundle);
     }
@@ -191,7 +191,7 @@ pub async fn restore(lab: &Lab, revision: &Revision, scratch: &Path) -> Result<C
 async fn digest_with_ignored(lab: &Lab, dir: &Path) -> Option<String> {
     let excluded = Excluded::in_folder(lab, dir).await;
     let files = tree::list(dir, |entry| excluded.has(entry)).ok()?;
-    tree::digest(dir, files.iter().filter(|file| !super::is_lockfile(file))).ok()
+    tree::digest_files(dir, files.iter().filter(|file| !super::is_lockfile(file))).ok()
 }
 
 /// Writes a commit and its submodules to `into`, each from its old place or from its remote.

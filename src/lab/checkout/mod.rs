@@ -19,7 +19,7 @@ use anyhow::Result;
 
 use super::tree::{self, Copying};
 use super::{Lab, blocking};
-use crate::domain::{Failure, Language, text};
+use crate::domain::{Failure, Language, digest, paths};
 pub use bundle::{KeptFiles, Record, kept, lay, lockfiles, restore};
 use head::Head;
 use listing::Listing;
@@ -114,7 +114,7 @@ impl Content {
                     ))
                 })
             }
-            Self::Link(to) => Ok(text::digest([to.as_os_str().as_encoded_bytes()])),
+            Self::Link(to) => Ok(digest([to.as_os_str().as_encoded_bytes()])),
             Self::Kept { bytes, .. } => Ok(tree::digest_bytes(&bytes[..])?),
         }
     }
@@ -194,8 +194,8 @@ impl Checkout {
                 }
             }
             others.push(format!("{:?}", self.withheld().collect::<Vec<&PathBuf>>()));
-            self.digest = text::digest(own);
-            self.build_digest = text::digest(others.iter().chain([&self.digest]));
+            self.digest = digest(own);
+            self.build_digest = digest(others.iter().chain([&self.digest]));
             Ok(self)
         })
         .await
@@ -211,7 +211,7 @@ impl Checkout {
     /// The folder that holds the project's build file.
     pub fn project(&self, workdir: &str) -> Result<PathBuf> {
         let folder = self.dir.join(workdir);
-        if folder.is_dir() && (workdir.is_empty() || text::relative_path(workdir).is_some()) {
+        if folder.is_dir() && (workdir.is_empty() || paths::relative_path(workdir).is_some()) {
             return Ok(folder);
         }
         Err(Failure::usage(format!(

@@ -34,7 +34,7 @@ fn vendored_sources(file: &Path) -> Option<Table> {
     let is_local = |source: &Value| {
         let folder = source.get("directory").and_then(Value::as_str);
         source.get("replace-with").is_some()
-            || folder.is_some_and(|folder| crate::domain::text::relative_path(folder).is_some())
+            || folder.is_some_and(|folder| crate::domain::paths::relative_path(folder).is_some())
     };
     let sources = config.get("source")?.as_table()?;
     let is_replaced_here = |source: &Value| {

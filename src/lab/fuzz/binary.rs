@@ -11,7 +11,7 @@ use regex::Regex;
 
 use super::crash::{Crash, CrashClass};
 use super::{Bounds, Corpus, Engine, Purpose, libfuzzer};
-use crate::domain::{Coverage, text};
+use crate::domain::{Coverage, digest};
 use crate::lab::{Finished, Job, Workspace, tree};
 
 const MAX_INPUTS: usize = 5_000;
@@ -181,7 +181,7 @@ impl Binary {
 }
 
 fn name_of(input: &[u8]) -> String {
-    format!("input-{:.16}", text::digest([input]))
+    format!("input-{:.16}", digest([input]))
 }
 
 /// The inputs that a failed run names, but not as having run to their end.

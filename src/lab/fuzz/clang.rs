@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::crash::library_file;
 use super::{Engine, Harness, Purpose};
-use crate::domain::{Coverage, Failure, Language, text};
+use crate::domain::{Coverage, Failure, Language, paths};
 use crate::lab::host::{self, Host};
 use crate::lab::toolchain::{Install, join};
 use crate::lab::{Job, Lab, Target, Workspace};
@@ -156,7 +156,7 @@ fn other_names(workspace: &Workspace, script: &str) -> Vec<String> {
     let script = script.replace(['"', '\'', '{', '}'], "");
     let words = script.split(|c: char| c.is_whitespace() || c == ';');
     let absent = words.filter_map(|word| {
-        let path = text::relative_path(SOURCE.captures(word)?.get(2)?.as_str())?;
+        let path = paths::relative_path(SOURCE.captures(word)?.get(2)?.as_str())?;
         let name = Path::new(&path).file_name();
         (!files.iter().any(|file| file.file_name() == name)).then(|| word.to_owned())
     });

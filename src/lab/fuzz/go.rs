@@ -9,8 +9,8 @@ use regex::Regex;
 
 use super::crash::{CrashClass, Report, STACK_OVERFLOW, library_file};
 use super::{BINARY, Bounds, Engine, Harness, Purpose};
-use crate::domain::text::folder_of;
-use crate::domain::{Coverage, Failure, Language, text};
+use crate::domain::paths::folder_of;
+use crate::domain::{Coverage, Failure, Language, digest};
 use crate::lab::host::Host;
 use crate::lab::toolchain::{self, Install, WarmStart, go, join};
 use crate::lab::tree::{self, Copying};
@@ -53,7 +53,7 @@ impl Engine for Go {
     }
 
     async fn warm(&self, lab: &Lab, target: &Target, folder: &str) -> Result<Target> {
-        let key = text::digest([format!("{:?} {folder}", target.dir)]);
+        let key = digest([format!("{:?} {folder}", target.dir)]);
         let mut entry = lab.cache.entry(&format!("{}-fuzzer", target.name()), &key).await?;
         let mut warm = Target { dir: entry.dir().to_owned(), ..target.clone() };
         if entry.reuse(|(): &()| true)?.is_none() {

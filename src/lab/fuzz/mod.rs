@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::host::Host;
 use super::toolchain::Install;
 use super::{Finished, Job, Lab, Target, Workspace};
-use crate::domain::{Coverage, Failure, Language, text};
+use crate::domain::{Coverage, Failure, Language, paths};
 use crate::syntax;
 pub use binary::Binary;
 use crash::Report;
@@ -154,7 +154,7 @@ impl Fuzzer {
     /// A harness of submitted code, in a new file that is named after `name`.
     pub fn harness(&self, name: &str, code: String, build_script: Option<String>) -> Harness {
         let draft = Harness { path: String::new(), code, build_script };
-        let mut name = text::slug(name).replace('-', "_").to_lowercase();
+        let mut name = paths::slug(name).replace('-', "_").to_lowercase();
         loop {
             let harness = self.engine.harness(&self.target, &self.folder, &name, draft.clone());
             if self.target.project_dir().join(&harness.path).symlink_metadata().is_err() {

@@ -19,7 +19,7 @@ use super::{
     ENDED_EARLY, RunOptions, STARTED, Suite, SuiteStatus, failed, not_run, test_job, violation,
     write_script,
 };
-use crate::domain::text::folder_of;
+use crate::domain::paths::folder_of;
 use crate::domain::{Outcome, TestCase, TestFile};
 use crate::lab::{Finished, Job, Target, Workspace};
 

@@ -25,7 +25,7 @@ use super::host::Host;
 use super::job::{Env, Exit, Job};
 use super::target::Resolved;
 use super::{Target, Workspace, tree};
-use crate::domain::text::folder_of;
+use crate::domain::paths::folder_of;
 use crate::domain::{
     Coverage, Failure, Language, Outcome, Protocol, TRIGGER_VARIABLE, TestCase, TestFile,
     VIOLATION_MARKER, text,

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Failure, text};
+use crate::domain::{Failure, paths};
 use crate::lab::capture::Capture;
 use crate::lab::{Exit, Job, Workspace};
 
@@ -39,7 +39,7 @@ impl Workspace {
     /// Runs the target's own tests, as the workspace now stands. `paths` are test files or
     /// folders that narrow the run; none means all.
     pub async fn run_suite(&self, paths: &[String]) -> Result<Suite> {
-        let inside = |path: &String| match text::relative_path(path) {
+        let inside = |path: &String| match paths::relative_path(path) {
             None if matches!(path.trim_end_matches('/'), "" | ".") => Ok(String::new()),
             None => Err(Failure::usage(format!("{path:?} is not a path inside the project"))),
             Some(path) => Ok(path),

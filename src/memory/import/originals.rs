@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use super::{AREAS, Import};
-use crate::domain::text;
+use crate::domain::{digest, text};
 use crate::memory::disk;
 use crate::memory::findings::BUNDLES;
 use crate::memory::format::{self, Content};
@@ -94,7 +94,7 @@ fn keep(store: &Store, data: &Path, file: &Path) -> Result<bool> {
     let bytes = store.scrub_bytes(&bytes);
     let usual = store.data().join(FOLDER).join(file.strip_prefix(data)?);
     // Another run of the prototype has other content under the same name.
-    let other: PathBuf = usual.with_added_extension(format!("{:.8}", text::digest([&bytes])));
+    let other: PathBuf = usual.with_added_extension(format!("{:.8}", digest([&bytes])));
     let _lock = store.lock(Area::Documents)?;
     let place = match std::fs::read(&usual) {
         Ok(kept) if kept == bytes || other.exists() => return Ok(false),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Wire, items, other_fields, text_of};
-use crate::domain::text::digest;
+use crate::domain::digest;
 use crate::model::error::FailedTry;
 use crate::model::pricing::Bill;
 use crate::model::profile::{Profile, ReplyLimit};

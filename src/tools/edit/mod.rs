@@ -22,7 +22,7 @@ use serde_json::Value;
 use super::CodeView;
 use super::listing::{joined, numbered};
 use crate::agent::{Tool, ToolSpec};
-use crate::domain::{Blob, Language, text};
+use crate::domain::{Blob, Language, paths};
 use crate::syntax;
 use encoding::Encoded;
 use matching::{Fit, Replaced};
@@ -138,7 +138,7 @@ impl Editor {
             let place = self.view.locate(&edit.path)?;
             return Ok((place.name, Some(fs::read(place.path)?)));
         }
-        let path = text::relative_path(&edit.path).context("give a path inside the project")?;
+        let path = paths::relative_path(&edit.path).context("give a path inside the project")?;
         let (folder, name) = path.rsplit_once('/').unwrap_or((".", &path));
         let folder = self.view.resolve(folder).filter(|folder| folder.path.is_dir());
         let folder = folder.context("a new file must go in a folder that exists")?;
@@ -171,7 +171,7 @@ impl Patch {
     pub fn apply(&self, root: &Path) -> Result<()> {
         let root = root.canonicalize()?;
         for (path, change) in &self.0 {
-            let file = root.join(text::relative_path(path).context("a path leaves the project")?);
+            let file = root.join(paths::relative_path(path).context("a path leaves the project")?);
             let folder = file.parent().and_then(|folder| folder.canonicalize().ok());
             let same = fs::read(&file).ok().map(Blob) == change.before && !file.is_symlink();
             ensure!(

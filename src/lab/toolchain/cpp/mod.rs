@@ -12,7 +12,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, join, undefined};
-use crate::domain::{Failure, Language, Protocol, TestFile, text};
+use crate::domain::{Failure, Language, Protocol, TestFile, paths};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
@@ -64,7 +64,7 @@ impl Toolchain for Cpp {
     }
 
     fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
-        let stem = text::slug(file_name.split('.').next().unwrap_or_default());
+        let stem = paths::slug(file_name.split('.').next().unwrap_or_default());
         let plan: Plan = harness::plan(target).unwrap_or_default();
         let mut tests = plan.units.iter().filter(|unit| unit.role == Role::Tests);
         let beside =

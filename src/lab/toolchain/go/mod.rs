@@ -20,8 +20,8 @@ use super::{
     BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
     nearest_with, test_job, undefined, write_script,
 };
-use crate::domain::text::folder_of;
-use crate::domain::{Coverage, Failure, Language, Protocol, TestFile, text};
+use crate::domain::paths::folder_of;
+use crate::domain::{Coverage, Failure, Language, Protocol, TestFile, paths, text};
 use crate::lab::host::{self, Host};
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
@@ -170,7 +170,7 @@ impl Toolchain for Go {
     }
 
     fn default_test_path(&self, target: &Target, file_name: &str, code: &str) -> String {
-        let stem = text::slug(file_name.split('.').next().unwrap_or_default());
+        let stem = paths::slug(file_name.split('.').next().unwrap_or_default());
         let name = format!("{}_test.go", stem.trim_end_matches("_test"));
         let package = package_clause(code).map(|name| name.trim_end_matches("_test").to_owned());
         let project = target.project_dir().join(target.workdir());

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::layout::Layout;
 use crate::domain::Language;
-use crate::domain::text::folder_of;
+use crate::domain::paths::folder_of;
 use crate::lab::toolchain::join;
 use crate::lab::toolchain::suite::{self, Suite, SuiteStatus};
 use crate::lab::{Job, Workspace};

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use regex::Regex;
 
 use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, undefined};
-use crate::domain::text::folder_of;
+use crate::domain::paths::folder_of;
 use crate::domain::{Language, Origin, Protocol, TestFile};
 use crate::lab::host::Host;
 use crate::lab::job::Env;

@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::plan::{self, Module, Plan, files_under};
 use super::{published, tools};
-use crate::domain::{Failure, Protocol, text};
+use crate::domain::{Failure, Protocol, digest, text};
 use crate::lab::host::{self, Host};
 use crate::lab::target::Resolved;
 use crate::lab::toolchain::{harness, nearest_with};
@@ -162,7 +162,7 @@ pub async fn download(host: &Host, root: &Path, coordinates: &[String]) -> Resul
     if coordinates.is_empty() {
         return Ok(Vec::new());
     }
-    let key = text::digest(coordinates.iter().chain([&host.foreign.to_string()]));
+    let key = digest(coordinates.iter().chain([&host.foreign.to_string()]));
     let known = host.cache.join(format!("java-classpaths/{key:.16}"));
     let jars = read_classpath(&known);
     let moves =

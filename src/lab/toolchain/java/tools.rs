@@ -52,7 +52,7 @@ pub async fn install(host: &Host) -> Result<Install> {
         // A cache entry's key holds this, and the entry holds the compiled runner.
         env: env_of([
             ("JAVA_HOME", &jdk.to_string_lossy()),
-            ("AGORA_RUNNER", &crate::domain::text::digest([super::run::RUNNER])),
+            ("AGORA_RUNNER", &crate::domain::digest([super::run::RUNNER])),
         ]),
     })
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use crate::domain::text;
+use crate::domain::digest;
 use crate::lab::host::{self, Host};
 use crate::lab::target::Resolved;
 use crate::lab::toolchain::{Install, env_of};
@@ -105,7 +105,7 @@ fn private_home(cache: &Path) -> Result<PathBuf> {
         registry.as_table_mut().into_iter().for_each(|table| table.retain(|key, _| key == "index"));
     }
     let config = config.to_string();
-    let key = text::digest([&*theirs.to_string_lossy(), &config]);
+    let key = digest([&*theirs.to_string_lossy(), &config]);
     let ours = cache.join(format!("cargo-{key:.8}"));
     if !ours.exists() {
         let staged = tempfile::tempdir_in(cache)?;

@@ -20,7 +20,7 @@ use super::{
     BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
     test_job, undefined, write_script,
 };
-use crate::domain::{Coverage, Language, Protocol, TestFile, text};
+use crate::domain::{Coverage, Language, Protocol, TestFile, paths};
 use crate::lab::host::Host;
 use crate::lab::job::{Env, Job};
 use crate::lab::target::Resolved;
@@ -54,7 +54,7 @@ async fn builds_without_broken_tests(workspace: &Workspace, job: Job) -> Result<
     for _ in 0..4 {
         let finished = workspace.run(job.clone()).await?;
         let errors = finished.output.lines().filter(|line| line.contains(": error"));
-        let files = errors.filter_map(|line| text::relative_path(line.split_once(':')?.0));
+        let files = errors.filter_map(|line| paths::relative_path(line.split_once(':')?.0));
         let broken: BTreeSet<String> = files.filter(|file| syntax::is_test_path(file)).collect();
         if finished.succeeded() || broken.is_empty() {
             return Ok(finished.succeeded());
@@ -138,7 +138,7 @@ impl Toolchain for Rust {
     }
 
     fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
-        let stem = text::slug(file_name.split('.').next().unwrap_or_default());
+        let stem = paths::slug(file_name.split('.').next().unwrap_or_default());
         join(target.workdir(), &format!("tests/{stem}.rs"))
     }
 
