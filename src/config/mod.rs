@@ -20,7 +20,7 @@ pub use fuzz::FuzzSettings;
 pub use misplaced::misplaced_files;
 pub use model::{HOW_TO_SET_A_MODEL, KEY_VARIABLES, ModelSettings, Provider, RoleSettings, Secret};
 pub use settings::{SandboxChoice, Settings};
-pub use text_file::{decode_text, read_text};
+pub use text_file::{decode_text, encoding_of, read_text};
 
 /// The files that users write, relative to the home.
 const CATALOG_FILE: &str = "config/protocols.yaml";

@@ -1,4 +1,4 @@
-//! Reads a file that a person wrote, however their editor saved it.
+//! The one reader of files that people write: UTF-8, UTF-16 or Windows-1252, with any line ends.
 
 use std::fs::File;
 use std::io::Read;
@@ -32,19 +32,21 @@ pub fn read_text(path: &Path, max_bytes: u64) -> Result<String> {
     let text = decode_text(&bytes).ok_or_else(|| {
         refuse("it is not text, or only a part of it is in UTF-16; save all of it as UTF-8".into())
     })?;
-    Ok(text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
-/// Decodes UTF-8, UTF-16 or Windows-1252, leaving line ends alone. `None` for binary data.
+/// The text without its byte order mark, and with its line ends as they are. `None` for binary data.
 pub fn decode_text(bytes: &[u8]) -> Option<String> {
-    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or_else(|| (guess(bytes), 0));
-    let (text, _) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    // Joined files repeat the mark, and DOS tools end a file with Ctrl+Z.
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
-    (!text.contains('\0')).then(|| text.replace("\n\u{feff}", "\n"))
+    let (text, ..) = encoding_of(bytes).0.decode(bytes);
+    (!text.contains('\0')).then(|| text.into_owned())
 }
 
-fn guess(bytes: &[u8]) -> &'static Encoding {
+/// The encoding, and the length of its byte order mark.
+pub fn encoding_of(bytes: &[u8]) -> (&'static Encoding, usize) {
+    Encoding::for_bom(bytes).unwrap_or_else(|| (unmarked_encoding(bytes), 0))
+}
+
+fn unmarked_encoding(bytes: &[u8]) -> &'static Encoding {
     let zeros_at = |side: usize| bytes.chunks_exact(2).filter(|unit| unit[side] == 0).count();
     let (even, odd) = (zeros_at(0), zeros_at(1));
     let mostly = |these: usize, others: usize| these > bytes.len() / 8 && these > others * 8;

@@ -1,7 +1,6 @@
 //! Versioned JSON: telling sound from damaged from newer, and keeping keys that we do not know.
 
-use std::fs::File;
-use std::io::{self, Read as _};
+use std::io;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::disk;
+use crate::config;
 use crate::domain::{Failure, text};
 
 pub const FORMAT: u64 = 1;
@@ -34,7 +34,7 @@ pub fn refuse_newer(path: &Path, format: u64) -> Result<()> {
     )))
 }
 
-/// The text of a regular file, in UTF-8 or whatever its byte order mark says.
+/// The text of a stored file. A pipe in its place is refused, since it could block for ever.
 pub fn read_text(path: &Path) -> io::Result<String> {
     let metadata = path.metadata()?;
     if !metadata.is_file() {
@@ -43,12 +43,7 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     if metadata.len() > MAX_FILE_BYTES {
         return Err(io::Error::other(format!("it is larger than {} MB", MAX_FILE_BYTES >> 20)));
     }
-    let mut bytes = Vec::new();
-    File::open(path)?.read_to_end(&mut bytes)?;
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into_owned()),
-        _ => Err(io::Error::other("it is not valid text")),
-    }
+    config::decode_text(&std::fs::read(path)?).ok_or_else(|| io::Error::other("it is not text"))
 }
 
 /// Fails only for a newer format.

@@ -72,10 +72,10 @@ impl Reader {
     pub fn next_line(&mut self) -> Result<Option<Line>> {
         let start = self.position;
         let bytes = self.read_line().map_err(|error| disk::cannot_read(&self.path, error))?;
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii();
-        let content = match json {
-            [] => Content::Absent,
-            _ => format::parse(&self.path, json)?,
+        let content = match crate::config::decode_text(&bytes).as_deref().map(str::trim_ascii) {
+            Some("") => Content::Absent,
+            Some(json) => format::parse(&self.path, json.as_bytes())?,
+            None => Content::Damaged("it is not text".to_owned()),
         };
         Ok((self.position != start).then_some(Line { start, end: self.position, content }))
     }
