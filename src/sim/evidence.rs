@@ -101,7 +101,8 @@ fn verdict(violation: &Violation, rerun: &Rerun, trust: Trust) -> Verdict {
     let adapter = match trust {
         Trust::BuiltIn => Check::passed(
             CheckKind::Adapter,
-            "a built-in adapter drove the library through its public API",
+            "a built-in adapter drove the library through its public API, apart from one private \
+             field in etcd raft, the random election timeout",
         ),
         Trust::Trusted => {
             Check::passed(CheckKind::Adapter, "the catalog marks this adapter as trusted")
