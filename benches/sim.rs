@@ -1,5 +1,6 @@
-//! The simulator's speed beside a bare loop, its use of a second core, its memory, and how much
-//! sooner guidance finds each bug. `cargo bench --bench sim -- first-hit` runs the last alone.
+//! Measures the simulator's speed against the adapter alone, its use of a second core, its memory,
+//! and how much sooner coverage guidance finds each bug. `cargo bench --bench sim -- first-hit`
+//! runs only the last.
 
 pub mod rig;
 
@@ -11,14 +12,14 @@ use rig::support::{Home, Run};
 use rig::{Target, median, report};
 use serde_json::Value;
 
-/// Each with the schedules that a seed gets for its first hits.
+/// Each library, with the number of schedules that each seed runs in the first-hit benchmark.
 const LIBRARIES: [(&str, u64); 2] = [("raft-rs", 50_000), ("raft", 20_000)];
 const SCHEDULES: u64 = 15_000;
 const CLOCK_TICKS_A_SECOND: f64 = 100.0;
 const PAGE_MB: f64 = 4096.0 / 1e6;
 
 /// One search, with what it and all its descendants used.
-struct Measured {
+struct MeasuredSearch {
     result: Value,
     cpu_seconds: f64,
     peak_mb: f64,
@@ -40,8 +41,8 @@ fn main() {
 fn speed_and_memory(library: &str) {
     let one = search(library, SCHEDULES, &["--threads", "1"]);
     // The same search, with each batch run twice more by the adapter alone, recording nothing.
-    let rehearsed = search(library, SCHEDULES, &["--threads", "1", "--rehearsals", "2"]);
-    let bare_seconds = (rehearsed.cpu_seconds - one.cpu_seconds) / 2.0;
+    let with_bare_runs = search(library, SCHEDULES, &["--threads", "1", "--rehearsals", "2"]);
+    let bare_seconds = (with_bare_runs.cpu_seconds - one.cpu_seconds) / 2.0;
     let steps = one.result["steps"].as_f64().unwrap();
     println!(
         "{library}: {:.0} steps a CPU-second, {:.0} in the bare loop",
@@ -55,7 +56,7 @@ fn speed_and_memory(library: &str) {
     );
 
     let two = search(library, SCHEDULES, &["--threads", "2"]);
-    let seconds = |run: &Measured| run.result["seconds"].as_f64().unwrap();
+    let seconds = |run: &MeasuredSearch| run.result["seconds"].as_f64().unwrap();
     report(
         &format!("{library}: two cores over one"),
         seconds(&one) / seconds(&two),
@@ -77,10 +78,11 @@ fn first_hits(library: &str, schedules: u64) {
     for (mode, flags) in [&[][..], &["--plain-random"]].into_iter().enumerate() {
         for seed in 1..=10 {
             let run = search(library, schedules, &[flags, &["--seed", &seed.to_string()]].concat());
-            for seen in run.result["sightings"].as_array().unwrap() {
+            for failure in run.result["sightings"].as_array().unwrap() {
                 let first =
-                    ["first_schedule", "first_seconds"].map(|key| seen[key].as_f64().unwrap());
-                hits.entry(format!("{} {}", seen["property"], seen["cause"])).or_default()[mode]
+                    ["first_schedule", "first_seconds"].map(|key| failure[key].as_f64().unwrap());
+                hits.entry(format!("{} {}", failure["property"], failure["cause"])).or_default()
+                    [mode]
                     .push(first.into());
             }
         }
@@ -95,7 +97,7 @@ fn first_hits(library: &str, schedules: u64) {
     }
 }
 
-fn search(library: &str, schedules: u64, flags: &[&str]) -> Measured {
+fn search(library: &str, schedules: u64, flags: &[&str]) -> MeasuredSearch {
     let (home, schedules) = (Home::new(), schedules.to_string());
     let arguments =
         [&["sim", "--json", "--repo", library, "--schedules", &schedules], flags].concat();
@@ -105,17 +107,17 @@ fn search(library: &str, schedules: u64, flags: &[&str]) -> Measured {
     // Sandboxed adapters are killed and never waited for, so their time is read while they live.
     let (mut cpu, mut peak_mb) = (BTreeMap::new(), 0f64);
     while !waiter.is_finished() {
-        let usage = family_of(root);
+        let usage = process_tree_usage(root);
         peak_mb = peak_mb.max(usage.iter().map(|&(_, _, mb)| mb).sum());
         cpu.extend(usage.into_iter().map(|(pid, seconds, _)| (pid, seconds)));
         std::thread::sleep(Duration::from_millis(100));
     }
     let result = Run::from(waiter.join().unwrap()).exits(0).json();
-    Measured { result, cpu_seconds: cpu.values().sum(), peak_mb }
+    MeasuredSearch { result, cpu_seconds: cpu.values().sum(), peak_mb }
 }
 
 /// The pid, CPU-seconds and resident megabytes of `root` and of each of its descendants.
-fn family_of(root: u32) -> Vec<(u32, f64, f64)> {
+fn process_tree_usage(root: u32) -> Vec<(u32, f64, f64)> {
     let stat_of = |pid: u32| {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
         let fields = stat.rsplit_once(") ")?.1.split(' ').map(|field| field.parse().unwrap_or(0.0));
@@ -130,8 +132,7 @@ fn family_of(root: u32) -> Vec<(u32, f64, f64)> {
         std::iter::successors(Some(pid), |pid| Some(all.get(pid)?[1] as u32))
             .any(|ancestor| ancestor == root)
     };
-    let family = all.iter().filter(|(pid, _)| descends(**pid));
-    family
-        .map(|(&pid, stat)| (pid, (stat[11] + stat[12]) / CLOCK_TICKS_A_SECOND, stat[21] * PAGE_MB))
+    let tree = all.iter().filter(|(pid, _)| descends(**pid));
+    tree.map(|(&pid, stat)| (pid, (stat[11] + stat[12]) / CLOCK_TICKS_A_SECOND, stat[21] * PAGE_MB))
         .collect()
 }

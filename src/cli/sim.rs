@@ -14,7 +14,7 @@ use super::table::table;
 use super::{Exit, output};
 use crate::domain::{Failure, Stopped, Summary, text};
 use crate::hunt;
-use crate::sim::{Comparison, Limit, Search, Sighting};
+use crate::sim::{BenchmarkOptions, FailureStats, Limit, SearchRequest};
 
 #[derive(Args)]
 #[group(skip)]
@@ -45,14 +45,15 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Shown<'a> {
+struct SimOutput<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     seed: u64,
     steps: u64,
     seconds: f64,
     situations: &'a BTreeMap<&'static str, u64>,
-    sightings: &'a [Sighting],
+    #[serde(rename = "sightings")]
+    failure_stats: &'a [FailureStats],
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
@@ -72,46 +73,52 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         );
     };
     let mut simulator = built?;
-    simulator.comparison =
-        Comparison { plain: arguments.plain_random, rehearsals: arguments.rehearsals };
+    simulator.benchmark =
+        BenchmarkOptions { plain: arguments.plain_random, bare_runs: arguments.rehearsals };
 
     let Arguments { seed, seconds, schedules, threads, .. } = arguments;
     let limit = schedules.map_or(Limit::Seconds(Duration::from_secs(seconds)), Limit::Schedules);
     let threads = threads.map_or(0, usize::from);
     tracing::info!("{}: searching with seed {seed}", spec.protocol.name);
     let started = Instant::now();
-    let search = Search { seed, limit, plan: None, threads, stop: services.stop.clone() };
+    let search = SearchRequest { seed, limit, plan: None, threads, stop: services.stop.clone() };
     let (summary, report) = hunt::simulate(&services, &simulator, search).await?;
     drop(display);
 
-    let (situations, sightings, seconds) =
-        (&report.situations, &report.sightings, started.elapsed().as_secs_f64());
-    let shown =
-        Shown { summary: &summary, seed, steps: report.steps, seconds, situations, sightings };
+    let (situations, failure_stats, seconds) =
+        (&report.situations, &report.failure_stats, started.elapsed().as_secs_f64());
+    let shown = SimOutput {
+        summary: &summary,
+        seed,
+        steps: report.steps,
+        seconds,
+        situations,
+        failure_stats,
+    };
     output::show(json, &shown, || describe(&shown, &invocation.globals.home))?;
     Ok(summary::exit(&summary, arguments.fail_on))
 }
 
-fn describe(shown: &Shown, home: &Path) -> String {
+fn describe(shown: &SimOutput, home: &Path) -> String {
     let mut situations = vec![["situation", "schedules"].map(str::to_owned)];
     situations.extend(
         shown.situations.iter().map(|(name, count)| [name.replace('_', " "), count.to_string()]),
     );
     let mut parts = vec![table(&situations)];
-    if !shown.sightings.is_empty() {
+    if !shown.failure_stats.is_empty() {
         let mut failures = vec![["failure", "schedules", "first", "cause"].map(str::to_owned)];
-        failures.extend(shown.sightings.iter().map(|seen| {
-            let cause = text::one_line(&format!("{}: {}", seen.property, seen.cause), 160);
+        failures.extend(shown.failure_stats.iter().map(|failure| {
+            let cause = text::one_line(&format!("{}: {}", failure.property, failure.cause), 160);
             [
-                seen.id.clone(),
-                seen.schedules.to_string(),
-                format!("{:.1} s", seen.first_seconds),
+                failure.id.clone(),
+                failure.schedules.to_string(),
+                format!("{:.1} s", failure.first_seconds),
                 cause,
             ]
         }));
         parts.push(table(&failures));
     }
-    let Shown { seed, steps, seconds, .. } = shown;
+    let SimOutput { seed, steps, seconds, .. } = shown;
     parts.push(format!(
         "Seed {seed}: {steps} steps in {seconds:.1} s.\n{}",
         summary::describe(shown.summary, home)

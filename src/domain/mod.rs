@@ -38,4 +38,4 @@ pub use scenario::{Category, Fault, Scenario};
 pub use summary::{ChangedLines, FindingLine, IterationFailure, Stopped, Summary, Untested};
 pub use usage::Usage;
 pub use verdict::{Check, CheckKind, CheckStatus, Grade, Reviewer, Verdict};
-pub use witness::{FuzzInput, Schedule, TestFile, Witness};
+pub use witness::{FuzzInput, ScheduleWitness, TestFile, Witness};

@@ -8,7 +8,7 @@ use super::Blob;
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Witness {
     Test(TestFile),
-    Schedule(Schedule),
+    Schedule(ScheduleWitness),
     Input(FuzzInput),
 }
 
@@ -25,7 +25,7 @@ pub struct TestFile {
 
 /// A shrunk simulator run that breaks an invariant.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Schedule {
+pub struct ScheduleWitness {
     pub invariant: String,
     /// What broke, in one sentence.
     pub violation: String,

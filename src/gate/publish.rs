@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::duplicate;
 use crate::domain::{
-    Candidate, Evidence, Finding, FindingLine, Grade, Schedule, Signature, Witness, text,
+    Candidate, Evidence, Finding, FindingLine, Grade, ScheduleWitness, Signature, Witness, text,
 };
 use crate::memory::Memory;
 
@@ -48,7 +48,7 @@ fn spelled_out(witness: &Witness) -> String {
     match witness {
         Witness::Test(test) => format!("the test {} in {}:\n{}", test.name, test.path, test.code),
         Witness::Schedule(schedule) => {
-            let Schedule { violation, setup, steps, wire, .. } = schedule;
+            let ScheduleWitness { violation, setup, steps, wire, .. } = schedule;
             format!("this schedule:\n{violation}\n{setup}\n{}\n{wire}", steps.join("\n"))
         }
         Witness::Input(fuzz) => {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::runs;
 use crate::domain::{
-    CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, Schedule, TestFile, Witness,
+    CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, ScheduleWitness, TestFile, Witness,
 };
 use crate::lab::{Lab, RunOptions, Target, TargetSpec};
 use crate::sim::{self, Simulator};
@@ -77,7 +77,11 @@ pub fn chances(evidence: &Evidence) -> usize {
     if flaky { RUNS_IF_FLAKY } else { 1 }
 }
 
-async fn replay_schedule(lab: &Lab, schedule: &Schedule, spec: &TargetSpec) -> Result<Replayed> {
+async fn replay_schedule(
+    lab: &Lab,
+    schedule: &ScheduleWitness,
+    spec: &TargetSpec,
+) -> Result<Replayed> {
     let target =
         sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol.name))?;
     let Some(failure) = Simulator::build(lab, &target).await?.replay(schedule).await? else {

@@ -9,7 +9,7 @@ use super::iteration::Harvest;
 use crate::domain::{Ending, Plan, Source, Stopped, Summary, text};
 use crate::lab::{Target, TargetSpec};
 use crate::services::Services;
-use crate::sim::{self, Limit, Search, SearchReport, Simulator};
+use crate::sim::{self, Limit, SearchReport, SearchRequest, Simulator};
 
 /// An iteration with no model: a few seconds on two cores.
 const SCHEDULES_ALONE: u64 = 40_000;
@@ -41,7 +41,7 @@ impl Simulation {
         focus: Option<&str>,
         harvest: &mut Harvest,
     ) -> Result<()> {
-        let search = self.search(services, SCHEDULES_ALONE, focus.map(Plan::about));
+        let search = self.search(services, SCHEDULES_ALONE, focus.map(Plan::from_text));
         gather(services, &self.simulator, search, harvest).await?.failure.map_or(Ok(()), Err)
     }
 
@@ -54,9 +54,9 @@ impl Simulation {
         }
     }
 
-    fn search(&self, services: &Services, schedules: u64, plan: Option<Plan>) -> Search {
+    fn search(&self, services: &Services, schedules: u64, plan: Option<Plan>) -> SearchRequest {
         let seed = self.next_seed.fetch_add(1, Ordering::Relaxed);
-        Search {
+        SearchRequest {
             seed,
             limit: Limit::Schedules(services.settings.sim_schedules.unwrap_or(schedules)),
             plan,
@@ -70,7 +70,7 @@ impl Simulation {
 async fn gather(
     services: &Services,
     simulator: &Simulator,
-    search: Search,
+    search: SearchRequest,
     harvest: &mut Harvest,
 ) -> Result<SearchReport> {
     services.progress.stage(&harvest.record.repo, &format!("simulating, seed {}", search.seed));
@@ -83,7 +83,7 @@ async fn gather(
         _ if !harvest.judged.is_empty() => Ending::Gated,
         Err(error) => Ending::Error { message: text::one_line(&format!("{error:#}"), 500) },
         Ok(_) if services.stop.is_cancelled() => Ending::Stopped,
-        Ok(report) if report.sightings.is_empty() => Ending::Passed,
+        Ok(report) if report.failure_stats.is_empty() => Ending::Passed,
         Ok(_) => Ending::Gated,
     };
     searched
@@ -104,7 +104,7 @@ pub async fn build_simulator(services: &Services, spec: &TargetSpec) -> Result<S
 pub async fn simulate(
     services: &Services,
     simulator: &Simulator,
-    search: Search,
+    search: SearchRequest,
 ) -> Result<(Summary, SearchReport)> {
     let name = simulator.target().name();
     let (mut harvest, mut round) = (Harvest::new(name, Source::Sim, None), Round::default());

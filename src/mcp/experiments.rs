@@ -9,7 +9,7 @@ use super::desk::Repo;
 use super::{Desk, Offer, Request};
 use crate::domain::{Failure, Plan, Scenario, Source, TestFile, text};
 use crate::lab::{RunOptions, TargetSpec};
-use crate::sim::{Limit, Search};
+use crate::sim::{Limit, SearchRequest};
 use crate::{gate, hunt};
 
 const MAX_OUTPUT_BYTES: usize = 8_000;
@@ -133,7 +133,7 @@ impl Request for Simulate {
         let stop = services.stop.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let limit = Limit::Schedules(schedules);
-        let search = Search { seed, limit, plan: self.plan, threads: 0, stop };
+        let search = SearchRequest { seed, limit, plan: self.plan, threads: 0, stop };
         let (summary, report) = hunt::simulate(services, &simulator, search).await?;
         let mut answer = json!(summary);
         (answer["seed"], answer["situations"]) = (json!(seed), json!(report.situations));

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::domain::{Schedule, text};
+use crate::domain::{ScheduleWitness, text};
 
 const MARGIN: usize = 300;
 const COLUMN: usize = 210;
@@ -27,7 +27,7 @@ struct Drawing {
     marks: String,
 }
 
-pub fn diagram(schedule: &Schedule) -> String {
+pub fn diagram(schedule: &ScheduleWitness) -> String {
     let sentences = || std::iter::once(&schedule.setup).chain(&schedule.steps);
     let nodes: BTreeSet<&str> =
         sentences().flat_map(|sentence| NODE.find_iter(sentence)).map(|n| n.as_str()).collect();

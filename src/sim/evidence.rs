@@ -1,32 +1,31 @@
-//! Turns a shrunk schedule and its fresh run into the evidence of a finding.
+//! Builds a finding's evidence from a shrunk schedule and its rerun in a fresh process.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::adapter::Trust;
-use super::diagram;
-use super::script::{OpKind, Script, stage};
-use super::story::Story;
-use super::violation::{Harm, Identity, Violation};
-use super::words;
+use super::adapter::build::Trust;
+use super::check::violation::{BugIdentity, Harm, Violation};
+use super::explain::narrative::Narrative;
+use super::explain::{describe, diagram};
+use super::schedule::{OpKind, Schedule, stage};
 use crate::domain::{
-    Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, Schedule, Signature,
-    Source, Usage, Verdict, Witness,
+    Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, ScheduleWitness,
+    Signature, Source, Usage, Verdict, Witness,
 };
 
-const LATENT: &str = "This run breaks a rule that safety rests on, and ends before any harm comes of it. \
-                      A longer search may replace it with one that shows the harm.";
+const LATENT_NOTE: &str = "This run breaks a rule that safety rests on, and ends before any harm comes of it. \
+                           A longer search may replace it with one that shows the harm.";
 
-/// A schedule's run in a process of its own.
+/// The result of running a schedule again, in a fresh adapter process.
 pub struct Rerun {
-    pub story: Story,
+    pub narrative: Narrative,
     pub violation: Option<Box<Violation>>,
     pub seconds: f64,
 }
 
-impl Identity {
+impl BugIdentity {
     pub fn signature(&self, target: &str) -> Signature {
         Signature {
             target: target.to_owned(),
@@ -39,8 +38,8 @@ impl Identity {
 impl Violation {
     pub fn outcome(&self) -> Outcome {
         match self.panic.clone() {
-            Some((place, message)) => {
-                Outcome::Panicked { message, place: place.line, in_target: true }
+            Some((site, message)) => {
+                Outcome::Panicked { message, place: site.line, in_target: true }
             }
             None => Outcome::Violation { message: self.message.clone() },
         }
@@ -48,22 +47,22 @@ impl Violation {
 }
 
 pub fn assemble(
-    script: &Script,
+    schedule: &Schedule,
     violation: &Violation,
     rerun: &Rerun,
     trust: Trust,
     revision: &Revision,
 ) -> Result<Evidence> {
-    let mut wire = script.to_json()?;
+    let mut wire = schedule.to_json()?;
     wire["fails"] = serde_json::json!(violation.identity());
-    let schedule = Schedule {
+    let witness = ScheduleWitness {
         harm: violation.harm as u8,
         invariant: violation.invariant.to_string(),
         violation: format!("{}.", violation.message),
-        setup: words::setup(script.setup),
-        steps: rerun.story.sentences(script.setup),
+        setup: describe::setup(schedule.setup),
+        steps: rerun.narrative.sentences(schedule.setup),
         wire,
-        svg: diagram::draw(&rerun.story, script.setup, violation),
+        svg: diagram::draw(&rerun.narrative, schedule.setup, violation),
     };
     let outcome = rerun.violation.as_ref().map_or(Outcome::Passed, |again| again.outcome());
     let run = RunLog {
@@ -75,14 +74,17 @@ pub fn assemble(
     Ok(Evidence {
         source: Source::Sim,
         found: Timestamp::now(),
-        scenario: scenario(script, violation, &schedule),
-        witness: Witness::Schedule(schedule),
+        scenario: scenario(schedule, violation, &witness),
+        witness: Witness::Schedule(witness),
         outcome: violation.outcome(),
         revision: revision.clone(),
         verdict: verdict(violation, rerun, trust),
         runs: vec![run],
         usage: Usage::default(),
-        notes: (violation.harm == Harm::Latent).then(|| LATENT.to_owned()).into_iter().collect(),
+        notes: (violation.harm == Harm::Latent)
+            .then(|| LATENT_NOTE.to_owned())
+            .into_iter()
+            .collect(),
     })
 }
 
@@ -115,22 +117,22 @@ fn verdict(violation: &Violation, rerun: &Rerun, trust: Trust) -> Verdict {
     Verdict::of(vec![reproduces, adapter])
 }
 
-fn scenario(script: &Script, violation: &Violation, schedule: &Schedule) -> Scenario {
-    let (expected, impact) = violation.invariant.promise_and_impact();
-    let Identity { property, cause } = violation.identity();
-    let place = violation.panic.as_ref().map(|(place, _)| place.name.as_str());
-    let title = match place {
-        Some(place) => format!("panic in {}", place.rsplit([' ', '/']).next().unwrap_or(place)),
-        None => format!("{} {cause}", violation.invariant.headline()),
+fn scenario(schedule: &Schedule, violation: &Violation, witness: &ScheduleWitness) -> Scenario {
+    let (expected, impact) = violation.invariant.guarantee_and_impact();
+    let BugIdentity { property, cause } = violation.identity();
+    let site = violation.panic.as_ref().map(|(site, _)| site.name.as_str());
+    let title = match site {
+        Some(site) => format!("panic in {}", site.rsplit([' ', '/']).next().unwrap_or(site)),
+        None => format!("{} {cause}", violation.invariant.name_prefix()),
     };
     Scenario {
         name: camel_case(&title),
         category: violation.invariant.category(),
-        component: place.map_or_else(|| property.replace('_', " "), str::to_owned),
-        faults: faults(script),
+        component: site.map_or_else(|| property.replace('_', " "), str::to_owned),
+        faults: faults(schedule),
         hypothesis: format!("{}. What sets this failure apart: {cause}.", violation.message),
-        preconditions: vec![schedule.setup.clone()],
-        steps: script.ops.iter().map(|&op| words::step(op, script.setup)).collect(),
+        preconditions: vec![witness.setup.clone()],
+        steps: schedule.ops.iter().map(|&op| describe::step(op, schedule.setup)).collect(),
         expected: expected.to_owned(),
         impact: impact.to_owned(),
         nodes: None,
@@ -140,15 +142,15 @@ fn scenario(script: &Script, violation: &Violation, schedule: &Schedule) -> Scen
 }
 
 fn camel_case(title: &str) -> String {
-    const FILLERS: [&str; 9] = ["a", "an", "the", "is", "are", "that", "it", "of", "for"];
+    const STOP_WORDS: [&str; 9] = ["a", "an", "the", "is", "are", "that", "it", "of", "for"];
     let words = title.split(|c: char| !c.is_ascii_alphanumeric());
-    let words = words.filter(|word| !word.is_empty() && !FILLERS.contains(word)).take(8);
+    let words = words.filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)).take(8);
     words.map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
 
-fn faults(script: &Script) -> Vec<Fault> {
-    let crashes = script.ops.iter().any(|op| op.kind == OpKind::Crash);
-    let faults = script.ops.iter().filter_map(|op| match op.kind {
+fn faults(schedule: &Schedule) -> Vec<Fault> {
+    let crashes = schedule.ops.iter().any(|op| op.kind == OpKind::Crash);
+    let faults = schedule.ops.iter().filter_map(|op| match op.kind {
         OpKind::Crash => Some(Fault::NodeCrash),
         OpKind::Restart => Some(Fault::NodeRestart),
         OpKind::Recover if crashes => Some(Fault::NodeRestart),

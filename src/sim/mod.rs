@@ -1,30 +1,18 @@
 //! The deterministic fault simulator: it searches schedules over a real library, checks the
 //! invariants, and shrinks what fails. `docs/simulator.md` describes it.
+//!
+//! `search` picks the next `schedule`, an `adapter` runs it and returns a trace, and `check` tests
+//! the trace against the invariants. For a failure, `explain` writes the steps and the diagram that
+//! `evidence` puts into a finding.
 
 mod adapter;
-mod cluster;
-mod corpus;
-mod coverage;
-mod crew;
-mod diagram;
+mod check;
 mod evidence;
-mod explorer;
-mod judge;
-mod library;
-mod link;
-mod mix;
-mod node;
-mod rules;
-mod script;
-mod shrink;
-mod story;
+mod explain;
+mod schedule;
+mod search;
 #[cfg(test)]
 mod tests;
-mod trace;
-mod turns;
-mod violation;
-mod words;
-mod writer;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,22 +24,23 @@ use strum::IntoEnumIterator;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::{Evidence, Failure, Outcome, Plan, Schedule, Signature};
+use crate::domain::{Evidence, Failure, Outcome, Plan, ScheduleWitness, Signature};
 use crate::lab::{Job, Lab, Target, Workspace};
-use adapter::{Adapter, Trust};
-use coverage::Situation;
-use crew::Crew;
+use adapter::build::{Adapter, Trust, library_dir};
+use adapter::connection::AdapterConnection;
+use adapter::pool::AdapterPool;
+use check::panic_site::LibrarySource;
+use check::violation::BugIdentity;
 use evidence::Rerun;
-use explorer::{Explorer, Quest, Tally};
-use library::Library;
-use script::Script;
-use story::Story;
-use violation::Identity;
+use explain::narrative::Narrative;
+use schedule::Schedule;
+use search::coverage::Situation;
+use search::{SearchConfig, SearchStats, Searcher};
 
-pub use adapter::{no_adapter, prepare, supports};
-pub use explorer::Limit;
+pub use adapter::build::{no_adapter, prepare, supports};
+pub use search::Limit;
 
-pub struct Search {
+pub struct SearchRequest {
     pub seed: u64,
     pub limit: Limit,
     pub plan: Option<Plan>,
@@ -66,16 +55,17 @@ pub struct SearchReport {
     pub steps: u64,
     /// How many schedules reached each rare situation.
     pub situations: BTreeMap<&'static str, u64>,
-    /// Shrunk, run again in a fresh process and graded, in the order of discovery.
+    /// In the order of discovery. Each was shrunk, run again in a fresh process and graded.
     pub findings: Vec<(Signature, Evidence)>,
-    /// Every distinct failure, those that an earlier search reported too.
-    pub sightings: Vec<Sighting>,
+    /// Every distinct failure, including those that an earlier search has already reported.
+    pub failure_stats: Vec<FailureStats>,
     /// Why the search ended early, if its adapter failed after something was found.
     pub failure: Option<anyhow::Error>,
 }
 
+/// How often one failure occurred in a search, and when it first did.
 #[derive(Serialize)]
-pub struct Sighting {
+pub struct FailureStats {
     pub id: String,
     pub property: &'static str,
     pub cause: String,
@@ -94,24 +84,25 @@ pub struct Reproduction {
     pub steps: String,
 }
 
-/// Ways to run the search that exist to be compared with the usual one.
+/// Variations of the search that benchmarks compare with the usual one.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Comparison {
-    /// One fixed mix of actions, and no feedback.
+pub struct BenchmarkOptions {
+    /// Plain random testing: fixed action weights, and no coverage feedback.
     pub plain: bool,
-    /// How many more times each batch runs in the adapter's bare loop.
-    pub rehearsals: u32,
+    /// How many extra times the adapter runs each batch without recording a trace.
+    pub bare_runs: u32,
 }
 
-/// Successive searches share a corpus, and report a bug again only with a graver witness.
+/// Successive searches share a corpus, and report a bug again only if a new witness shows more
+/// harm.
 pub struct Simulator {
     target: Target,
     workspace: Workspace,
     start: Job,
     trust: Trust,
-    library: Arc<Library>,
-    explorer: Arc<Mutex<Explorer>>,
-    pub comparison: Comparison,
+    library: Arc<LibrarySource>,
+    searcher: Arc<Mutex<Searcher>>,
+    pub benchmark: BenchmarkOptions,
 }
 
 impl Simulator {
@@ -123,9 +114,9 @@ impl Simulator {
             workspace: lab.read_only_workspace(&built)?,
             start,
             trust,
-            library: Arc::new(Library::new(adapter::library_dir(target))),
-            explorer: Arc::new(Mutex::new(Explorer::new())),
-            comparison: Comparison::default(),
+            library: Arc::new(LibrarySource::new(library_dir(target))),
+            searcher: Arc::new(Mutex::new(Searcher::new())),
+            benchmark: BenchmarkOptions::default(),
         })
     }
 
@@ -133,23 +124,23 @@ impl Simulator {
         &self.target
     }
 
-    pub async fn search(&self, search: Search) -> Result<SearchReport> {
+    pub async fn search(&self, search: SearchRequest) -> Result<SearchReport> {
         let stop = search.stop.clone();
-        let (mut tally, ending) = self.explore(search).await?;
-        if ending.is_err() && !tally.unshrunk.is_empty() {
-            tally = self.salvage(tally, &stop).await?;
+        let (mut stats, result) = self.explore(search).await?;
+        if result.is_err() && !stats.unshrunk.is_empty() {
+            stats = self.shrink_after_adapter_failure(stats, &stop).await?;
         }
         let mut hits: Vec<_> =
-            tally.hits.into_iter().filter_map(|(key, hit)| Some((hit.first?, key, hit))).collect();
+            stats.hits.into_iter().filter_map(|(key, hit)| Some((hit.first?, key, hit))).collect();
         hits.sort_by_key(|&((first_schedule, _), ..)| first_schedule);
-        let (mut findings, mut sightings) = (Vec::new(), Vec::new());
+        let (mut findings, mut failure_stats) = (Vec::new(), Vec::new());
         for ((first_schedule, first_after), identity, hit) in hits {
             let signature = identity.signature(self.target.name());
             if let Some(witness) = hit.witness {
-                let rerun = self.rerun(witness.script.clone()).await?;
+                let rerun = self.rerun(witness.schedule.clone()).await?;
                 let revision = self.target.revision();
                 let evidence = evidence::assemble(
-                    &witness.script,
+                    &witness.schedule,
                     &witness.violation,
                     &rerun,
                     self.trust,
@@ -157,9 +148,9 @@ impl Simulator {
                 )?;
                 findings.push((signature.clone(), evidence));
             }
-            let (Identity { property, cause }, first_seconds) =
+            let (BugIdentity { property, cause }, first_seconds) =
                 (identity, first_after.as_secs_f64());
-            sightings.push(Sighting {
+            failure_stats.push(FailureStats {
                 id: signature.id(),
                 property,
                 cause,
@@ -168,83 +159,93 @@ impl Simulator {
                 first_seconds,
             });
         }
-        let failure = match ending {
+        let failure = match result {
             Err(error) if findings.is_empty() => return Err(error),
-            ending => ending.err(),
+            result => result.err(),
         };
-        let situations = Situation::iter().map(Into::into).zip(tally.situations).collect();
+        let situations = Situation::iter().map(Into::into).zip(stats.situations).collect();
         Ok(SearchReport {
-            schedules: tally.schedules,
-            steps: tally.steps,
+            schedules: stats.schedules,
+            steps: stats.steps,
             situations,
             findings,
-            sightings,
+            failure_stats,
             failure,
         })
     }
 
-    /// Runs a stored schedule. On another revision, a step that makes no sense does nothing.
-    pub async fn replay(&self, schedule: &Schedule) -> Result<Option<Reproduction>> {
-        let script = Script::from_json(&schedule.wire).map_err(|error| {
+    /// Runs a stored schedule. On another revision an operation may no longer apply, such as the
+    /// delivery of a message that was never sent. It then does nothing.
+    pub async fn replay(&self, witness: &ScheduleWitness) -> Result<Option<Reproduction>> {
+        let schedule = Schedule::from_json(&witness.wire).map_err(|error| {
             Failure::usage(format!(
                 "cannot read the stored schedule: {error}. Use the Agora that stored it"
             ))
         })?;
-        let setup = script.setup;
-        let Rerun { story, violation, .. } = self.rerun(script).await?;
-        let steps =
-            (1..).zip(story.sentences(setup)).map(|(number, step)| format!("{number}. {step}\n"));
+        let setup = schedule.setup;
+        let Rerun { narrative, violation, .. } = self.rerun(schedule).await?;
+        let steps = (1..)
+            .zip(narrative.sentences(setup))
+            .map(|(number, step)| format!("{number}. {step}\n"));
         Ok(violation.map(|violation| Reproduction {
-            as_recorded: schedule.wire["fails"] == serde_json::json!(violation.identity()),
+            as_recorded: witness.wire["fails"] == serde_json::json!(violation.identity()),
             outcome: violation.outcome(),
             steps: steps.collect(),
         }))
     }
 
-    async fn explore(&self, search: Search) -> Result<(Tally, Result<()>)> {
-        let Search { seed, limit, plan, threads, stop } = search;
+    async fn explore(&self, search: SearchRequest) -> Result<(SearchStats, Result<()>)> {
+        let SearchRequest { seed, limit, plan, threads, stop } = search;
         let threads =
             if threads == 0 { std::thread::available_parallelism()?.get() } else { threads };
-        let mut explorer = Arc::clone(&self.explorer).lock_owned().await;
+        let mut searcher = Arc::clone(&self.searcher).lock_owned().await;
         let token = stop.clone();
-        let (plan, Comparison { plain, rehearsals }) =
-            (plan.unwrap_or_default().clamped(), self.comparison);
-        let crew = Crew::start(&self.workspace, &self.start, &self.library, threads).await?;
-        crew.work(&stop, move |links| {
-            links.iter_mut().for_each(|link| link.rehearsals = rehearsals);
-            let quest = Quest { seed, limit, plan, plain, stopped: &|| token.is_cancelled() };
-            let mut tally = Tally::default();
-            let ending = explorer.explore(links, &quest, &mut tally);
-            (tally, ending)
+        let (plan, BenchmarkOptions { plain, bare_runs }) =
+            (plan.unwrap_or_default().clamped(), self.benchmark);
+        let pool = AdapterPool::start(&self.workspace, &self.start, &self.library, threads).await?;
+        pool.work(&stop, move |connections| {
+            connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
+            let config =
+                SearchConfig { seed, limit, plan, plain, stopped: &|| token.is_cancelled() };
+            let mut stats = SearchStats::default();
+            let result = searcher.explore(connections, &config, &mut stats);
+            (stats, result)
         })
         .await
     }
 
-    /// A broken library can take its adapter down. What other schedules showed before that still holds.
-    async fn salvage(&self, mut tally: Tally, stop: &CancellationToken) -> Result<Tally> {
-        let (mut explorer, token) = (Arc::clone(&self.explorer).lock_owned().await, stop.clone());
-        let crew = Crew::start(&self.workspace, &self.start, &self.library, 1).await?;
-        let shrink = move |links: &mut [link::Link]| {
-            let ending =
-                explorer.shrink_failures(&mut links[0], &mut tally, &|| token.is_cancelled());
-            (tally, ending)
+    /// A broken library can crash its adapter. The failures found before that are still valid, so
+    /// they are shrunk in a new adapter process.
+    async fn shrink_after_adapter_failure(
+        &self,
+        mut stats: SearchStats,
+        stop: &CancellationToken,
+    ) -> Result<SearchStats> {
+        let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
+        let pool = AdapterPool::start(&self.workspace, &self.start, &self.library, 1).await?;
+        let shrink = move |connections: &mut [AdapterConnection]| {
+            let result =
+                searcher.shrink_failures(&mut connections[0], &mut stats, &|| token.is_cancelled());
+            (stats, result)
         };
-        Ok(crew.work(stop, shrink).await?.0)
+        Ok(pool.work(stop, shrink).await?.0)
     }
 
-    async fn rerun(&self, script: Script) -> Result<Rerun> {
+    async fn rerun(&self, schedule: Schedule) -> Result<Rerun> {
         let started = Instant::now();
-        let crew = Crew::start(&self.workspace, &self.start, &self.library, 1).await?;
-        let run = move |links: &mut [link::Link]| match links[0].run(&[script], Story::default) {
-            Ok(mut judged) => (judged.pop(), Ok(())),
+        let pool = AdapterPool::start(&self.workspace, &self.start, &self.library, 1).await?;
+        let run = move |connections: &mut [AdapterConnection]| match connections[0]
+            .run(&[schedule], Narrative::default)
+        {
+            Ok(mut results) => (results.pop(), Ok(())),
             Err(error) => (None, Err(error)),
         };
-        let (judged, ending) = crew.work(&CancellationToken::new(), run).await?;
-        ending?;
-        let (judgement, story) = judged.context("the adapter gave no trace")?;
+        let (output, result) = pool.work(&CancellationToken::new(), run).await?;
+        result?;
+        let (checked, narrative) = output.context("the adapter gave no trace")?;
         Ok(Rerun {
-            story,
-            violation: judgement.violation,
+            narrative,
+            violation: checked.violation,
             seconds: started.elapsed().as_secs_f64(),
         })
     }

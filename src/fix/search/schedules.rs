@@ -68,7 +68,7 @@ impl FreshSearch<'_> {
         let id = &self.finding.id;
         tracing::info!("{id}: searching {count} schedules of the {code} code with seed {seed}");
         let limit = Limit::Schedules(count);
-        let search = sim::Search { seed, limit, plan: None, threads: 0, stop };
+        let search = sim::SearchRequest { seed, limit, plan: None, threads: 0, stop };
         let mut report = simulator.search(search).await?;
         report.failure.take().map_or(Ok(report), Err)
     }
@@ -76,7 +76,7 @@ impl FreshSearch<'_> {
 
 /// How many schedules failed as `bug` does.
 fn hits(report: &SearchReport, bug: &Signature) -> u64 {
-    let mut sightings = report.sightings.iter();
-    let seen = sightings.find(|seen| seen.property == bug.property && seen.cause == bug.place);
+    let mut failures = report.failure_stats.iter();
+    let seen = failures.find(|seen| seen.property == bug.property && seen.cause == bug.place);
     seen.map_or(0, |seen| seen.schedules)
 }

@@ -16,7 +16,8 @@ use tempfile::TempDir;
 
 use super::Memory;
 use crate::domain::{
-    Check, CheckKind, Evidence, Finding, Grade, Iteration, Schedule, Signature, Verdict, Witness,
+    Check, CheckKind, Evidence, Finding, Grade, Iteration, ScheduleWitness, Signature, Verdict,
+    Witness,
 };
 
 pub fn seeded(cases: u32) -> Config {
@@ -50,7 +51,7 @@ pub fn schedule(grade: Grade, steps: usize) -> Evidence {
         Grade::Suspected => Check::failed(CheckKind::Adapter, "the adapter is not trusted"),
         Grade::Rejected => Check::failed(CheckKind::Ran, "it did not fail"),
     };
-    let witness = Witness::Schedule(Schedule {
+    let witness = Witness::Schedule(ScheduleWitness {
         harm: 0,
         invariant: "election_safety".to_owned(),
         violation: "two leaders".to_owned(),

@@ -1,0 +1,231 @@
+//! Chooses the adapter for a target, and works out how to build it against that revision's API.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use include_dir::{Dir, include_dir};
+
+use crate::domain::{AdapterEntry, Failure, Language, Origin, Protocol};
+use crate::lab::{Job, Lab, Program, Target, TargetSpec};
+
+static RAFT_RS: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/raft-rs");
+static ETCD_RAFT: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/etcd-raft");
+
+/// The import path that the Go adapter is written against.
+const ETCD_MODULE: &str = "go.etcd.io/raft/v3";
+const MAX_USER_BYTES: u64 = 16 << 20;
+
+type Files = BTreeMap<String, Vec<u8>>;
+
+pub struct Adapter {
+    pub program: Program,
+    pub start: Job,
+    pub trust: Trust,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    BuiltIn,
+    Trusted,
+    Untrusted,
+}
+
+/// Whether the simulator can drive this protocol. A fork is known by its own module or crate name,
+/// or by the package that its catalog entry names.
+pub fn supports(protocol: &Protocol, package_name: &str) -> bool {
+    protocol.adapter.is_some() || built_in(protocol, package_name).is_some()
+}
+
+fn built_in(protocol: &Protocol, package_name: &str) -> Option<&'static Dir<'static>> {
+    let listed = protocol.packages.iter().map(|package| package.name.as_str());
+    listed.chain([package_name]).find_map(|name| match (protocol.language, name) {
+        (Language::Rust, "raft") => Some(&RAFT_RS),
+        (Language::Go, ETCD_MODULE | "go.etcd.io/etcd/raft/v3") => Some(&ETCD_RAFT),
+        _ => None,
+    })
+}
+
+/// The target without its tests built, or `None` if it has no adapter.
+pub async fn prepare(lab: &Lab, spec: &TargetSpec) -> Result<Option<Target>> {
+    // A local checkout may be a fork of a supported library, whatever its catalog entry says. Only
+    // its source can tell.
+    let may_be_a_fork = spec.checkout_dir().is_ok()
+        && matches!(spec.protocol.language, Language::Go | Language::Rust);
+    if !may_be_a_fork && !supports(&spec.protocol, "") {
+        return Ok(None);
+    }
+    let target = lab.prepare_source(spec).await?;
+    Ok(supports(target.protocol(), target.package_name()).then_some(target))
+}
+
+pub fn no_adapter(name: &str) -> anyhow::Error {
+    Failure::usage(format!(
+        "{name} has no simulator adapter: those built in are for etcd raft and raft-rs. Hunting it \
+         needs a model, or an `adapter` of your own in its catalog entry (see docs/adapters.md)"
+    ))
+}
+
+impl Adapter {
+    pub fn of(target: &Target) -> Result<Self> {
+        if let Some(entry) = &target.protocol().adapter {
+            return Self::user_supplied(target, entry);
+        }
+        let folder = built_in(target.protocol(), target.package_name())
+            .ok_or_else(|| no_adapter(target.name()))?;
+        let mut files = Files::new();
+        collect(folder, &mut files);
+        if target.language() == Language::Go {
+            for bytes in files.values_mut() {
+                *bytes = String::from_utf8_lossy(bytes)
+                    .replace(ETCD_MODULE, target.package_name())
+                    .into();
+            }
+        }
+        Ok(Self::from_files(target, files, Trust::BuiltIn))
+    }
+
+    fn user_supplied(target: &Target, entry: &AdapterEntry) -> Result<Self> {
+        let files = read_folder(&entry.path).map_err(|error| {
+            let folder = entry.path.display();
+            Failure::usage(format!(
+                "cannot read the adapter in {folder}: {error}. Correct the catalog's `adapter`"
+            ))
+        })?;
+        let trust = if entry.trusted { Trust::Trusted } else { Trust::Untrusted };
+        let mut adapter = Self::from_files(target, files, trust);
+        if adapter.program.fetch.is_empty() && entry.run.is_none() {
+            return Err(Failure::usage(format!(
+                "the adapter in {} has no Cargo.toml or go.mod. Give its catalog entry a `run` command",
+                entry.path.display()
+            )));
+        }
+        let library = library_dir(target).to_string_lossy().into_owned();
+        if let Some(command) = &entry.build {
+            adapter.program.build = to_strings(&["sh", "-c", command]);
+        }
+        adapter.program.env.insert("AGORA_LIBRARY".to_owned(), library.clone());
+        adapter.start =
+            entry.run.as_deref().map_or(adapter.start, Job::shell).env("AGORA_LIBRARY", library);
+        Ok(adapter)
+    }
+
+    fn from_files(target: &Target, files: Files, trust: Trust) -> Self {
+        let features = features(target);
+        let files: Files =
+            files.into_iter().map(|file| expand_manifest(file, target, &features)).collect();
+        let tags = features.join(",");
+        let (fetch, build, start) = if files.contains_key("Cargo.toml") {
+            let start = Job::shell(r#"exec "$CARGO_TARGET_DIR/release/agora-adapter""#);
+            (
+                vec![to_strings(&["cargo", "fetch"])],
+                to_strings(&["cargo", "build", "--release", "--offline"]),
+                start,
+            )
+        } else if files.contains_key("go.mod") {
+            let list = [
+                "env",
+                "GOTOOLCHAIN=local",
+                "GOWORK=off",
+                "go",
+                "list",
+                "-mod=mod",
+                "-deps",
+                "-tags",
+                &tags,
+            ];
+            let build = ["go", "build", "-mod=readonly", "-tags", &tags, "-o", "agora-adapter"];
+            (vec![to_strings(&list)], to_strings(&build), Job::new(["./agora-adapter"]))
+        } else {
+            (Vec::new(), to_strings(&["true"]), Job::default())
+        };
+        let program =
+            Program { name: "adapter".to_owned(), files, fetch, build, ..Program::default() };
+        Self { program, start, trust }
+    }
+}
+
+fn to_strings(argv: &[&str]) -> Vec<String> {
+    argv.iter().map(|&word| word.to_owned()).collect()
+}
+
+fn collect(folder: &Dir, files: &mut Files) {
+    files.extend(
+        folder.files().map(|file| (file.path().display().to_string(), file.contents().to_vec())),
+    );
+    folder.dirs().for_each(|inner| collect(inner, files));
+}
+
+fn read_folder(root: &Path) -> Result<Files> {
+    anyhow::ensure!(root.is_dir(), "it is not a folder");
+    let (mut files, mut total) = (Files::new(), 0);
+    let is_source = |entry: &walkdir::DirEntry| {
+        entry.depth() != 1 || !matches!(entry.file_name().to_str(), Some(".git" | "target"))
+    };
+    for entry in walkdir::WalkDir::new(root).into_iter().filter_entry(is_source) {
+        let entry = entry?;
+        if entry.file_type().is_file() {
+            total += entry.metadata()?.len();
+            anyhow::ensure!(total <= MAX_USER_BYTES, "it holds more than 16 MiB");
+            files.insert(
+                entry.path().strip_prefix(root)?.display().to_string(),
+                fs::read(entry.path())?,
+            );
+        }
+    }
+    Ok(files)
+}
+
+pub fn library_dir(target: &Target) -> PathBuf {
+    let folder = if target.is_package() { "" } else { target.workdir() };
+    target.source_dir().join(folder).components().collect()
+}
+
+/// Expands `Cargo.toml.in` or `go.mod.in` into a manifest that depends on the target's library. Any
+/// other file stays as it is.
+fn expand_manifest(
+    (path, bytes): (String, Vec<u8>),
+    target: &Target,
+    features: &[&str],
+) -> (String, Vec<u8>) {
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    let (package, folder) = (target.package_name(), quoted(&library_dir(target).to_string_lossy()));
+    let library = match (path.as_str(), &target.revision().origin) {
+        ("Cargo.toml.in", Origin::Package { version, .. }) => {
+            format!("package = {}, version = {}", quoted(package), quoted(&format!("={version}")))
+        }
+        ("Cargo.toml.in", _) => format!("package = {}, path = {folder}", quoted(package)),
+        ("go.mod.in", Origin::Package { version, .. }) => format!("require {package} {version}"),
+        ("go.mod.in", _) => {
+            let major =
+                package.rsplit_once("/v").and_then(|(_, major)| major.parse().ok()).unwrap_or(0u32);
+            format!("require {package} v{major}.0.0\n\nreplace {package} => {folder}")
+        }
+        _ => return (path, bytes),
+    };
+    let features: Vec<String> = features.iter().map(|feature| quoted(feature)).collect();
+    let text = String::from_utf8_lossy(&bytes).replace("@FEATURES@", &features.join(", "));
+    (path.trim_end_matches(".in").to_owned(), text.replace("@LIBRARY@", &library).into())
+}
+
+/// The Cargo features or Go build tags that match the library's API.
+fn features(target: &Target) -> Vec<&'static str> {
+    // A feature, a file of the library, and text in it (less whitespace) that enables the feature.
+    const API_MARKERS: [(&str, &str, &str); 5] = [
+        ("entries-context", "src/storage.rs", "GetEntriesContext"),
+        ("snapshot-recipient", "src/storage.rs", "fnsnapshot(&self,request_index:u64,"),
+        ("request-index", "src/raw_node.rs", "fnrequest_snapshot(&mutself,"),
+        ("pointers", "rawnode.go", "Step(m*pb.Message)"),
+        ("threads", "raft.go", "AsyncStorageWritesbool"),
+    ];
+    let contains = |file: &str, marker: &str| {
+        let source = fs::read_to_string(library_dir(target).join(file)).unwrap_or_default();
+        source.split_whitespace().collect::<String>().contains(marker)
+    };
+    API_MARKERS
+        .iter()
+        .filter(|(_, file, marker)| contains(file, marker))
+        .map(|&(feature, ..)| feature)
+        .collect()
+}

@@ -1,0 +1,260 @@
+//! The checker's model of the cluster, rebuilt from the events of a trace.
+
+use super::node::RaftNode;
+use crate::sim::adapter::trace::{
+    LogEntry, Membership, MessageKind, NodeState, PROBE_VALUE, RaftMessage, RaftRole, TraceEvent,
+};
+use crate::sim::schedule::{Op, OpKind, Setup};
+
+#[derive(Debug, Clone, Copy)]
+pub struct CommittedEntry {
+    pub entry: LogEntry,
+    /// No earlier than the term in which it was committed.
+    pub term: u32,
+    /// The membership from this entry on, once a node has applied it.
+    pub members: Option<Membership>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct SentMessage {
+    pub message: RaftMessage,
+    pub deliveries: u32,
+    /// For a vote request, the term and index of the candidate's last entry, if they are known.
+    pub last_position: Option<(u32, u32)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ClientRead {
+    pub id: u32,
+    /// The index of the last write that was acknowledged before it began.
+    pub min_index: u32,
+    /// How many messages had been sent when it began.
+    pub began: usize,
+    /// The term of the node at which it began.
+    pub term: u32,
+    /// The set of the leaders that the request has reached.
+    pub reached: u8,
+    /// If a leader answered it for another node: the cause to report should that answer be stale.
+    pub stale_cause: Option<&'static str>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Cluster {
+    /// Indexed by node id, so element 0 is unused.
+    pub nodes: [RaftNode; 8],
+    /// Indexed by log index.
+    pub committed: Vec<CommittedEntry>,
+    /// The index of the last write that any node has applied.
+    pub acknowledged: u32,
+    /// The last index that any node has applied, and the membership there.
+    pub applied: u32,
+    pub members: Membership,
+    /// Each term that had a leader, with that leader's id.
+    pub leaders: Vec<(u32, u8)>,
+    pub sent: Vec<SentMessage>,
+    pub reads: Vec<ClientRead>,
+    pub step: Option<Op>,
+    /// How many messages had been sent when `step` began.
+    pub step_began: usize,
+    /// The first event that was unsafe but did no harm yet, such as a leader that sends entries
+    /// before its term is stored. A later violation is attributed to it.
+    pub earlier_cause: Option<&'static str>,
+}
+
+impl Cluster {
+    pub fn new(setup: Setup) -> Self {
+        let members = Membership { voters: setup.voters, outgoing: 0, learners: setup.learners };
+        let start =
+            |term, members| CommittedEntry { entry: LogEntry { term, value: 0 }, term, members };
+        Self {
+            nodes: Default::default(),
+            committed: vec![start(0, Some(Membership::default())), start(1, Some(members))],
+            acknowledged: 0,
+            applied: 0,
+            earlier_cause: None,
+            members,
+            leaders: Vec::new(),
+            sent: Vec::with_capacity(512),
+            reads: Vec::new(),
+            step: None,
+            step_began: 0,
+        }
+    }
+
+    pub fn node(&self, id: u8) -> &RaftNode {
+        &self.nodes[id as usize]
+    }
+
+    /// The set of the peers whose value in `table`, which is indexed by node id, passes `test`.
+    pub fn peers_where<T: Copy>(table: &[T; 8], test: impl Fn(T) -> bool) -> u8 {
+        (1..8).filter(|&id| test(table[id])).fold(0, |set, id| set | 1 << id)
+    }
+
+    /// The set of the nodes that pass `test`.
+    pub fn nodes_where(&self, test: impl Fn(&RaftNode) -> bool) -> u8 {
+        (1..8).filter(|&id| test(self.node(id))).fold(0, |set, id| set | 1 << id)
+    }
+
+    pub fn last_committed(&self) -> u32 {
+        self.committed.len() as u32 - 1
+    }
+
+    pub fn leader_of(&self, term: u32) -> Option<u8> {
+        self.leaders.iter().rev().find(|&&(led, _)| led == term).map(|&(_, id)| id)
+    }
+
+    pub fn read(&self, id: u32) -> Option<&ClientRead> {
+        self.reads.iter().rev().find(|read| read.id == id)
+    }
+
+    /// Updates the model with an event that the rules have checked.
+    #[inline]
+    pub fn record(&mut self, id: u8, event: &TraceEvent) {
+        let node = &mut self.nodes[id as usize];
+        match *event {
+            TraceEvent::Step(op) => {
+                (self.step, self.step_began) = (Some(op), self.sent.len());
+                node.input = None;
+                match op.kind {
+                    OpKind::Crash => {
+                        node.up = false;
+                        // A term that no other node heard of may be lost, and then won by another.
+                        let announced_term = node.last_append_term.max(node.last_campaign_term);
+                        self.leaders
+                            .retain(|&(term, leader)| leader != id || term <= announced_term);
+                    }
+                    OpKind::RequestSnapshot => node.awaits_snapshot = true,
+                    OpKind::Stall => node.stalled |= op.sort,
+                    OpKind::Resume => node.stalled &= !op.sort,
+                    _ => {}
+                }
+            }
+            TraceEvent::Start(meta) => {
+                node.install(meta);
+                (node.up, node.starting, node.stalled, node.input) = (true, true, 0, None);
+                (node.state, node.campaign_term_before_restart) =
+                    (NodeState::default(), node.last_campaign_term);
+            }
+            TraceEvent::State(state) => self.record_state(id, state),
+            TraceEvent::Append { index, entry } => {
+                node.log.put(index, entry);
+                node.unsynced = !node.starting;
+            }
+            TraceEvent::Snapshot(meta) => {
+                node.snapshot_was_requested = node.awaits_snapshot;
+                node.install(meta);
+                let covered = &self.committed[..=meta.index as usize];
+                node.probe_applied = covered.iter().any(|c| c.entry.value & PROBE_VALUE != 0);
+            }
+            TraceEvent::Stored { index, term } => {
+                match node.stored.iter_mut().rev().find(|(t, _)| *t == term) {
+                    Some((_, last)) => *last = index.max(*last),
+                    None => node.stored.push((term, index)),
+                }
+                node.unsynced = index < node.log.last();
+            }
+            TraceEvent::Apply { index, entry } => {
+                (node.applied, self.applied) = (index, self.applied.max(index));
+                node.probe_applied |= entry.value & PROBE_VALUE != 0;
+                if entry.is_write() {
+                    self.acknowledged = self.acknowledged.max(index);
+                }
+            }
+            TraceEvent::Members { index, members } => {
+                node.adopt(members);
+                if self.committed[index as usize].members.replace(members).is_none() {
+                    self.members = members;
+                }
+            }
+            TraceEvent::Send(message) => self.record_send(message),
+            TraceEvent::Receive { message } => self.record_receipt(message),
+            TraceEvent::ReadBegin { read } => {
+                let min_index = self.acknowledged;
+                node.min_index = min_index;
+                self.reads.push(ClientRead {
+                    id: read,
+                    min_index,
+                    began: self.sent.len(),
+                    term: node.state.term,
+                    reached: 0,
+                    stale_cause: None,
+                });
+            }
+            TraceEvent::ReadEnd { read, .. } => node.probe_answered |= read & PROBE_VALUE != 0,
+            TraceEvent::Panic(_) => {}
+        }
+    }
+
+    fn record_state(&mut self, id: u8, state: NodeState) {
+        if state.role == RaftRole::Leader && self.leader_of(state.term).is_none() {
+            self.leaders.push((state.term, id));
+        }
+        let node = &mut self.nodes[id as usize];
+        if state.term < node.last_append_term {
+            self.earlier_cause.get_or_insert("a leader sends entries before its term is stored");
+        } else if state.role >= RaftRole::Candidate
+            && state.term <= node.campaign_term_before_restart
+        {
+            self.earlier_cause.get_or_insert("a node campaigns twice in one term, across a crash");
+        }
+        node.repeated_read &= state.term == node.state.term;
+        (node.state, node.starting) = (state, false);
+        node.earlier_members.clear();
+    }
+
+    fn record_send(&mut self, message: RaftMessage) {
+        let node = &mut self.nodes[message.from as usize];
+        let mut last_position = None;
+        match message.kind {
+            MessageKind::VoteRequest => {
+                node.last_campaign_term = node.last_campaign_term.max(message.term);
+                let is_candidate =
+                    node.state.role == RaftRole::Candidate && node.state.term == message.term;
+                last_position = is_candidate.then(|| node.log.last_position());
+            }
+            MessageKind::AppendAck => node.acked = node.acked.max((message.term, message.index)),
+            MessageKind::Vote => node.last_vote = node.last_vote.max((message.term, message.to)),
+            MessageKind::Append => {
+                node.last_append_term = node.last_append_term.max(message.term);
+                // A node can win and lose a term between two reports of its state.
+                if self.leader_of(message.term).is_none() {
+                    self.leaders.push((message.term, message.from));
+                }
+            }
+            MessageKind::ReadReply => {
+                let cause = self.stale_read_cause(message.from, message.index);
+                if let Some(read) = self.reads.iter_mut().rfind(|read| read.id == message.detail) {
+                    read.stale_cause.get_or_insert(cause);
+                }
+            }
+            _ => {}
+        }
+        self.sent.push(SentMessage { message, deliveries: 0, last_position });
+    }
+
+    fn record_receipt(&mut self, number: usize) {
+        let sent = &mut self.sent[number];
+        sent.deliveries += 1;
+        let RaftMessage { from, to, kind, term, index, detail } = sent.message;
+        let node = &mut self.nodes[to as usize];
+        node.input = (node.stalled == 0).then_some(sent.message);
+        if term >= node.state.term {
+            node.last_heard[from as usize] = node.last_heard[from as usize].max(number + 1);
+        }
+        if kind == MessageKind::AppendAck {
+            node.acks[from as usize] = node.acks[from as usize].max((term, index));
+        } else if kind == MessageKind::Vote && term >= node.votes.0 {
+            let earlier = if term == node.votes.0 { node.votes.1 } else { 0 };
+            node.votes = (term, earlier | 1 << from);
+        } else if kind == MessageKind::ReadRequest
+            && let Some(read) = self.reads.iter_mut().rfind(|read| read.id == detail)
+        {
+            node.repeated_read |= read.reached & (1 << to) != 0;
+            node.min_index = node.min_index.max(read.min_index);
+            read.reached |= 1 << to;
+        }
+    }
+}
+
+/// A cause that panics, stalls and stale reads share.
+pub const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";

@@ -1,0 +1,240 @@
+//! Draws a narrative as a space-time diagram in SVG: a line for each node, with time running down.
+
+use super::describe;
+use super::narrative::{DiagramEvent, NarratedStep, Narrative};
+use crate::sim::adapter::trace::{MessageKind, RaftMessage, RaftRole};
+use crate::sim::check::violation::Violation;
+use crate::sim::schedule::{OpKind, Setup};
+
+const MARGIN: usize = 290;
+const COLUMN: usize = 190;
+const ROW: usize = 15;
+const CAPTION_CHARS: usize = 42;
+/// A long step shows this many events from its start, and as many from its end.
+const SHOWN_EVENTS: usize = 30;
+
+const INK: &str = "#1f2328";
+const GREY: &str = "#8c959f";
+const BLUE: &str = "#0969da";
+const GREEN: &str = "#1a7f37";
+const AMBER: &str = "#9a6700";
+const PURPLE: &str = "#8250df";
+const RED: &str = "#cf222e";
+
+struct DrawnMessage {
+    message: RaftMessage,
+    /// Where it was sent, unless that event is not shown.
+    y: Option<usize>,
+    arrived: bool,
+}
+
+/// Bands, lines and labels are separate layers, so that no line is drawn over a label.
+#[derive(Default)]
+struct SvgBuilder {
+    width: usize,
+    y: usize,
+    bands: String,
+    lines: String,
+    labels: String,
+    sent: Vec<DrawnMessage>,
+    /// For each node, its role and the `y` at which it took that role.
+    roles: Vec<(Option<RaftRole>, usize)>,
+}
+
+pub fn draw(narrative: &Narrative, setup: Setup, violation: &Violation) -> String {
+    let mut svg = SvgBuilder { width: x(setup.nodes) + COLUMN, ..SvgBuilder::default() };
+    svg.paragraph(&describe::setup(setup), INK);
+    let legend = "Green: leader. Amber: candidate. Dotted: stopped. A dashed arrow is late or a duplicate; \
+               a stub never arrives.";
+    svg.paragraph(legend, GREY);
+    svg.y += 2 * ROW;
+    for id in 1..=setup.nodes {
+        svg.label(x(id), svg.y, "middle", INK, &format!("n{id}"), true);
+    }
+    svg.y += ROW / 2;
+    svg.roles = vec![(Some(RaftRole::Follower), svg.y); setup.nodes as usize];
+    for (number, step) in (1..).zip(&narrative.steps) {
+        svg.step(number, step, setup);
+    }
+    svg.finish(violation)
+}
+
+fn x(id: u8) -> usize {
+    MARGIN + COLUMN * id.saturating_sub(1) as usize + COLUMN / 3
+}
+
+fn colour(kind: MessageKind) -> &'static str {
+    match kind {
+        MessageKind::Append
+        | MessageKind::AppendAck
+        | MessageKind::AppendRefusal
+        | MessageKind::Proposal => BLUE,
+        MessageKind::Heartbeat | MessageKind::HeartbeatReply | MessageKind::Other => GREY,
+        MessageKind::Snapshot | MessageKind::ReadRequest | MessageKind::ReadReply => PURPLE,
+        _ => AMBER,
+    }
+}
+
+fn caption(message: RaftMessage) -> String {
+    let RaftMessage { kind, index, detail, .. } = message;
+    let name = describe::message_kind(kind);
+    match (kind, detail) {
+        (MessageKind::Append, 1) => format!("{name} {}", index + 1),
+        (MessageKind::Append, 2..) => {
+            format!("{name} {}–{}", index + 1, index.saturating_add(detail))
+        }
+        (MessageKind::AppendAck | MessageKind::Snapshot, _) => format!("{name} {index}"),
+        _ => name.to_owned(),
+    }
+}
+
+fn wrap(text: &str, chars: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split_whitespace() {
+        match lines.last_mut() {
+            Some(line) if line.len() + word.len() < chars => *line += &format!(" {word}"),
+            _ => lines.push(word.to_owned()),
+        }
+    }
+    lines
+}
+
+impl SvgBuilder {
+    fn label(&mut self, x: usize, y: usize, anchor: &str, colour: &str, text: &str, bold: bool) {
+        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let weight = if bold { "bold" } else { "normal" };
+        let place = format!(r#"x="{x}" y="{y}" text-anchor="{anchor}" font-weight="{weight}""#);
+        self.labels += &format!(r#"<text {place} stroke="white" stroke-width="3">{text}</text>"#);
+        self.labels += &format!("<text {place} fill=\"{colour}\">{text}</text>\n");
+    }
+
+    fn paragraph(&mut self, text: &str, colour: &str) {
+        for line in wrap(text, self.width / 7) {
+            self.y += ROW;
+            self.label(10, self.y, "start", colour, &line, colour == RED);
+        }
+    }
+
+    fn line(&mut self, from: (usize, usize), to: (usize, usize), colour: &str, style: &str) {
+        let ((x1, y1), (x2, y2)) = (from, to);
+        self.lines += &format!("<path d=\"M{x1} {y1}L{x2} {y2}\" stroke=\"{colour}\" {style}/>\n");
+    }
+
+    fn step(&mut self, number: usize, step: &NarratedStep, setup: Setup) {
+        let top = self.y;
+        let lines = wrap(&format!("{number}. {}", describe::step(step.op, setup)), CAPTION_CHARS);
+        for (row, line) in (1..).zip(&lines) {
+            self.label(10, top + row * ROW, "start", INK, line, false);
+        }
+        self.y += ROW * 2 / 3;
+        let late = matches!(step.op.kind, OpKind::DeliverLate | OpKind::Duplicate);
+        let hidden = SHOWN_EVENTS..step.events.len().saturating_sub(SHOWN_EVENTS);
+        for (position, (id, event)) in step.events.iter().enumerate() {
+            if position == hidden.start && !hidden.is_empty() {
+                self.y += 2 * ROW;
+                self.label(
+                    10,
+                    self.y,
+                    "start",
+                    GREY,
+                    &format!("… {} events not shown …", hidden.len()),
+                    false,
+                );
+                self.y += ROW;
+            }
+            self.event(*id, event, !hidden.contains(&position), late);
+        }
+        self.y = self.y.max(top + lines.len() * ROW) + ROW * 2 / 3;
+        if number % 2 == 1 {
+            let (width, height) = (self.width, self.y - top);
+            self.bands += &format!(
+                "<rect y=\"{top}\" width=\"{width}\" height=\"{height}\" fill=\"#f3f5f7\"/>\n"
+            );
+        }
+    }
+
+    fn event(&mut self, id: u8, event: &DiagramEvent, shown: bool, late: bool) {
+        match event {
+            DiagramEvent::Send(message) => {
+                self.sent.push(DrawnMessage {
+                    message: *message,
+                    y: shown.then_some(self.y),
+                    arrived: false,
+                });
+            }
+            DiagramEvent::Receive(number) => {
+                let Some(sent) = self.sent.get_mut(*number) else { return };
+                sent.arrived = true;
+                let (message, sent_y) = (sent.message, sent.y);
+                if shown {
+                    self.y += ROW;
+                    self.arrow(message, sent_y.unwrap_or(self.y - ROW), late);
+                }
+            }
+            DiagramEvent::Role(role) => self.change_role(id, *role),
+            DiagramEvent::Note(note) if shown => {
+                self.y += ROW;
+                self.label(x(id) + 8, self.y + 4, "start", INK, note, true);
+            }
+            DiagramEvent::Note(_) => {}
+        }
+    }
+
+    fn arrow(&mut self, message: RaftMessage, sent_y: usize, late: bool) {
+        let (from, to, colour) = (x(message.from), x(message.to), colour(message.kind));
+        let dashes = if late { r#"stroke-dasharray="6 3" stroke-width="2""# } else { "" };
+        let style = format!(r#"marker-end="url({colour})" {dashes}"#);
+        self.line((from, sent_y), (to, self.y), colour, &style);
+        let (beside, anchor) = if from < to { (to + 8, "start") } else { (to - 8, "end") };
+        self.label(beside, self.y + 4, anchor, colour, &caption(message), false);
+    }
+
+    fn change_role(&mut self, id: u8, role: Option<RaftRole>) {
+        let Some(current) = self.roles.get_mut(usize::from(id).wrapping_sub(1)) else { return };
+        let (old, since) = std::mem::replace(current, (role, self.y));
+        let (colour, style) = match old {
+            None => (RED, r#"stroke-dasharray="2 4" stroke-width="2""#),
+            Some(RaftRole::Follower) => (GREY, r#"stroke-width="1.5""#),
+            Some(RaftRole::Leader) => (GREEN, r#"stroke-width="5""#),
+            Some(_) => (AMBER, r#"stroke-width="3""#),
+        };
+        if since < self.y {
+            self.line((x(id), since), (x(id), self.y), colour, style);
+        }
+    }
+
+    fn finish(mut self, violation: &Violation) -> String {
+        (1..=self.roles.len() as u8).for_each(|id| self.change_role(id, None));
+        for DrawnMessage { message, y, .. } in
+            std::mem::take(&mut self.sent).into_iter().filter(|sent| !sent.arrived)
+        {
+            let (Some(y), from) = (y, x(message.from)) else { continue };
+            let end = if message.to > message.from { from + 24 } else { from - 24 };
+            self.line((from, y), (end, y + 3), colour(message.kind), "");
+        }
+        self.lines += &format!(
+            "<circle cx=\"{}\" cy=\"{}\" r=\"7\" fill=\"{RED}\"/>\n",
+            x(violation.node),
+            self.y
+        );
+        self.y += ROW;
+        self.paragraph(&format!("{}.", violation.message), RED);
+        let heads = [GREY, BLUE, AMBER, PURPLE].map(|colour| {
+            format!(
+                "<marker id=\"{}\" markerUnits=\"userSpaceOnUse\" markerWidth=\"9\" markerHeight=\"8\" refX=\"9\" \
+                 refY=\"4\" orient=\"auto\"><path d=\"M0 0L9 4L0 8z\" fill=\"{colour}\"/></marker>\n",
+                &colour[1..]
+            )
+        });
+        let (width, height) = (self.width, self.y + ROW);
+        format!(
+            "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
+             viewBox=\"0 0 {width} {height}\" font-family=\"sans-serif\" font-size=\"11\">\n<defs>\n{}</defs>\n\
+             <rect width=\"{width}\" height=\"{height}\" fill=\"white\"/>\n{}{}{}</svg>\n",
+            heads.concat(),
+            self.bands,
+            self.lines,
+            self.labels
+        )
+    }
+}

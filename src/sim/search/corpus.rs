@@ -1,0 +1,162 @@
+//! The corpus of schedule prefixes that reached new coverage, and the choice of the next schedule:
+//! a newly generated one, or a mutant of a corpus entry.
+
+use std::collections::BTreeMap;
+
+use fastrand::Rng;
+
+use super::coverage::CoverageMap;
+use super::swarm::{SwarmConfig, draw_setup};
+use crate::domain::Plan;
+use crate::sim::check::violation::BugIdentity;
+use crate::sim::schedule::generator::Generator;
+use crate::sim::schedule::{Op, OpKind, Schedule};
+
+const CAPACITY: usize = 20_000;
+const TOURNAMENT_SIZE: usize = 5;
+const FRESH_PERCENT: u8 = 50;
+/// The percentage of schedules that extend a latent witness: for `LATENT_BOOST_RUNS` runs after a
+/// new one is found, and from then on.
+const LATENT_PERCENTS: [u8; 2] = [20, 5];
+const LATENT_BOOST_RUNS: u32 = 10_000;
+/// A longer prefix costs more to run than its coverage is worth.
+const MAX_ENTRY_OPS: u16 = 90;
+/// Enough ticks for each node to be the first to time out, twice. Shrinking confirms a stall with
+/// far more.
+const RECOVERY_TICKS: u32 = 120;
+
+struct CorpusEntry {
+    /// Cut off at the operation that reached `state`.
+    schedule: Schedule,
+    state: u32,
+}
+
+pub struct ScheduleCorpus {
+    pub coverage: CoverageMap,
+    entries: Vec<CorpusEntry>,
+    /// The shrunk witnesses of bugs that have broken a rule but done no harm yet. The search
+    /// extends them in the hope of showing the harm, such as a lost write.
+    latent_witnesses: BTreeMap<BugIdentity, Schedule>,
+    runs_since_latent: u32,
+}
+
+impl ScheduleCorpus {
+    pub fn new() -> Self {
+        Self {
+            coverage: CoverageMap::new(),
+            entries: Vec::new(),
+            latent_witnesses: BTreeMap::new(),
+            runs_since_latent: 0,
+        }
+    }
+
+    pub fn add_latent_witness(&mut self, bug: BugIdentity, witness: Schedule) {
+        if self.latent_witnesses.insert(bug, witness).is_none() {
+            self.runs_since_latent = 0;
+        }
+    }
+
+    pub fn remove_latent_witness(&mut self, bug: &BugIdentity) {
+        self.latent_witnesses.remove(bug);
+    }
+
+    /// Counts a run's visits to its states. For each state that is new, or was reached in far fewer
+    /// operations than before, the prefix that led to it joins the corpus.
+    pub fn add_run(&mut self, schedule: &Schedule, states: &[(u32, u16)]) {
+        self.runs_since_latent = self.runs_since_latent.saturating_add(1);
+        for &(state, ops) in states.iter().filter(|&&(_, ops)| ops <= MAX_ENTRY_OPS) {
+            if self.coverage.visit(state, ops) {
+                let ops = schedule.ops.iter().take(ops.into()).copied().collect();
+                self.entries
+                    .push(CorpusEntry { schedule: Schedule { setup: schedule.setup, ops }, state });
+            }
+        }
+        if self.entries.len() > CAPACITY {
+            let coverage = &self.coverage;
+            self.entries.retain(|entry| {
+                entry.schedule.ops.len() <= coverage.get(entry.state).shortest.into()
+            });
+            self.entries.sort_by_cached_key(|entry| coverage.get(entry.state).visits);
+            self.entries.truncate(CAPACITY * 3 / 4);
+        }
+    }
+
+    /// Tournament selection: of a few random entries, the one with the least visited state wins.
+    /// Its mutants visit that state again, so no entry stays the favourite.
+    fn choose(&self, rng: &mut Rng) -> Option<&Schedule> {
+        let count = u32::try_from(self.entries.len()).ok().filter(|&count| count > 0)?;
+        let contenders = (0..TOURNAMENT_SIZE).map(|_| &self.entries[rng.u32(..count) as usize]);
+        contenders
+            .min_by_key(|entry| self.coverage.get(entry.state).visits)
+            .map(|entry| &entry.schedule)
+    }
+
+    /// A newly generated schedule, or one that extends a corpus entry or a latent witness.
+    pub fn next_schedule(&self, rng: &mut Rng, plan: &Plan) -> Schedule {
+        let swarm = SwarmConfig::draw(rng, plan);
+        let latent_percent =
+            LATENT_PERCENTS[usize::from(self.runs_since_latent > LATENT_BOOST_RUNS)];
+        if !self.latent_witnesses.is_empty() && rng.u8(..100) < latent_percent {
+            let witness = self
+                .latent_witnesses
+                .values()
+                .nth(rng.u32(..self.latent_witnesses.len() as u32) as usize);
+            if let Some(witness) = witness {
+                return extend(rng, &swarm, witness.clone());
+            }
+        }
+        let parent = if rng.u8(..100) < FRESH_PERCENT { None } else { self.choose(rng) };
+        let Some(mut schedule) = parent.cloned() else { return generate(rng, &swarm, plan) };
+        schedule.setup.options |=
+            plan.focus.iter().fold(0, |bits, &option| bits | 1 << option as u32);
+        if rng.u8(..4) == 0 {
+            mutate(rng, &swarm, &mut schedule);
+        }
+        let actions = rng.u32(4..30);
+        Generator { rng, swarm: &swarm, setup: schedule.setup, ops: &mut schedule.ops }
+            .add_random(actions);
+        with_recovery(schedule)
+    }
+}
+
+/// A schedule for `--plain-random`, which uses no corpus.
+pub fn plain_schedule(rng: &mut Rng) -> Schedule {
+    generate(rng, &SwarmConfig::plain(), &Plan::default())
+}
+
+fn generate(rng: &mut Rng, swarm: &SwarmConfig, plan: &Plan) -> Schedule {
+    let (setup, mut ops) = (draw_setup(rng, plan), Vec::with_capacity(128));
+    let (actions, with_leader) = (rng.u32(15..80), rng.u8(..5) > 0 || !plan.prefix.is_empty());
+    let mut generator = Generator { rng, swarm, setup, ops: &mut ops };
+    if with_leader {
+        generator.elect_first_leader();
+    }
+    plan.prefix.iter().for_each(|&action| generator.add(action));
+    generator.add_random(actions);
+    with_recovery(Schedule { setup, ops })
+}
+
+/// Replaces up to two operations, at a random position, with a random action.
+fn mutate(rng: &mut Rng, swarm: &SwarmConfig, schedule: &mut Schedule) {
+    let rest = schedule.ops.split_off(rng.u32(..=schedule.ops.len() as u32) as usize);
+    Generator { rng, swarm, setup: schedule.setup, ops: &mut schedule.ops }.add_random(1);
+    schedule.ops.extend(rest.iter().skip(rng.u8(..3) as usize));
+}
+
+/// Adds a few actions in the middle of a schedule, and a few after it.
+fn extend(rng: &mut Rng, swarm: &SwarmConfig, mut schedule: Schedule) -> Schedule {
+    let rest = schedule.ops.split_off(rng.u32(..=schedule.ops.len() as u32) as usize);
+    let (within, after) = (rng.u32(1..6), rng.u32(..6));
+    let mut generator = Generator { rng, swarm, setup: schedule.setup, ops: &mut schedule.ops };
+    generator.add_random(within);
+    generator.ops.extend(rest);
+    generator.add_random(after);
+    schedule
+}
+
+/// Ends a schedule by healing every fault. That adds a seventh to its running time, but is the only
+/// way to detect a stall.
+fn with_recovery(mut schedule: Schedule) -> Schedule {
+    schedule.ops.push(Op::new(OpKind::Recover, 0).with_n(RECOVERY_TICKS));
+    schedule
+}
