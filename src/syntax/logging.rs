@@ -48,6 +48,26 @@ pub fn is_failure(test: &str, helpers: &[&str], said: &str, written: Written) ->
     all(Effect::Fails) || (at_place != Effect::Logs && !all(Effect::Logs))
 }
 
+/// Whether the call at this line ends the test when it fails, as `t.Fatal` and `require` do.
+pub fn is_fatal(source: &str, at: usize) -> bool {
+    let parsed = Parsed::new(Language::Go, source);
+    statement_at(&parsed, at).and_then(Call::of).is_some_and(|call| {
+        let receiver = call.receiver.map_or("", |receiver| parsed.text(receiver));
+        receiver == "require"
+            || receiver.ends_with(".Require()")
+            || (parsed.text(call.name).starts_with("Fatal") && is_test(&parsed, receiver))
+    })
+}
+
+/// The innermost call that is a statement of its own, and whose arguments begin at this line.
+fn statement_at<'t>(parsed: &'t Parsed, at: usize) -> Option<Node<'t>> {
+    let is_statement = |node: &Node| {
+        field(*node, &["arguments"]).is_some_and(|arguments| line(arguments) == at)
+            && node.parent().is_some_and(|parent| parent.kind() == "expression_statement")
+    };
+    parsed.nodes().filter(is_statement).last()
+}
+
 struct Project<'a> {
     sources: Vec<&'a str>,
 }
@@ -55,12 +75,7 @@ struct Project<'a> {
 impl Project<'_> {
     fn effect_at(&self, source: &str, at: usize) -> Effect {
         let parsed = Parsed::new(Language::Go, source);
-        let is_statement = |node: &Node| {
-            field(*node, &["arguments"]).is_some_and(|arguments| line(arguments) == at)
-                && node.parent().is_some_and(|parent| parent.kind() == "expression_statement")
-        };
-        let innermost = parsed.nodes().filter(is_statement).last();
-        innermost.map_or(Effect::Unknown, |call| self.effect(&parsed, call, 0))
+        statement_at(&parsed, at).map_or(Effect::Unknown, |call| self.effect(&parsed, call, 0))
     }
 
     /// What becomes of each literal that could have said `said`, through the names that hold it.

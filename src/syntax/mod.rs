@@ -22,7 +22,7 @@ mod tree;
 pub use assertions::Assertions;
 pub use calls::{around_arrows, calls};
 pub use conventions::{Breach, convention_breach};
-pub use logging::{Written, is_failure};
+pub use logging::{Written, is_failure, is_fatal};
 pub use modules::without_module;
 pub use parameters::{Line, Parameter};
 pub use paths::is_test_path;

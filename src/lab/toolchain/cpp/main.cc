@@ -73,10 +73,19 @@ std::string name(const testing::TestInfo &test) {
 }
 
 class Reporter : public testing::EmptyTestEventListener {
-  void OnTestStart(const testing::TestInfo &test) override { record("start", name(test).c_str()); }
+  // A failed ASSERT leaves only its own function. What the test finds after that is a consequence.
+  bool derailed = false;
+
+  void OnTestStart(const testing::TestInfo &test) override {
+    derailed = false;
+    record("start", name(test).c_str());
+  }
 
   void OnTestPartResult(const testing::TestPartResult &part) override {
-    if (part.failed()) record("message", part.message());
+    // ASSERT_NO_FATAL_FAILURE words the same failure again, and may add the marker.
+    bool restates = strstr(part.message(), "doesn't generate new fatal failures");
+    if (part.failed() && (!derailed || restates)) record("message", part.message());
+    if (part.fatally_failed() && !strstr(part.message(), "AGORA_VIOLATION:")) derailed = true;
   }
 
   void OnTestEnd(const testing::TestInfo &test) override {

@@ -23,9 +23,10 @@ static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!("{logged}|{VIOLATION_MARKER}.*")).expect("a valid pattern")
 });
 
-/// The last message that was written through `testing`.
+/// The last message that was written through `testing`, by preference one without the marker.
 pub fn last(output: &str) -> Option<&str> {
-    MESSAGE.captures_iter(output).filter_map(|found| Some(found.get(3)?.as_str())).last()
+    let messages = MESSAGE.captures_iter(output).filter_map(|found| Some(found.get(3)?.as_str()));
+    messages.max_by_key(|message| !message.contains(VIOLATION_MARKER))
 }
 
 pub struct Reader<'a> {
@@ -41,17 +42,28 @@ impl<'a> Reader<'a> {
         Self { workspace, test, helpers: OnceCell::new(), left: MAX_MESSAGES }
     }
 
-    /// The marker counts only in a message that failed the test.
+    /// The marker counts only in a message that failed the test. After a fatal failure without
+    /// it, only clean-up runs, and what that finds is a consequence.
     pub fn violations(&mut self, output: &str) -> Vec<Outcome> {
         let (mut seen, mut violations) = (BTreeSet::new(), Vec::new());
+        let mut unmarked: Vec<(&str, usize)> = Vec::new();
         for found in MESSAGE.captures_iter(output) {
             let text = found.get(3).map_or(&found[0], |logged| logged.as_str());
-            let Some(Outcome::Violation { message }) = violation(text) else { continue };
+            let place = found.get(1).map(|file| (file.as_str(), found[2].parse().unwrap_or(0)));
+            let Some(Outcome::Violation { message }) = violation(text) else {
+                unmarked.extend(place.filter(|place| !unmarked.contains(place)));
+                continue;
+            };
             if self.left == 0 || !seen.insert(found[0].to_owned()) {
                 continue;
             }
             self.left -= 1;
-            let place = found.get(1).map(|file| (file.as_str(), found[2].parse().unwrap_or(0)));
+            let is_fatal = |(name, line): (&str, usize)| {
+                self.source(name).is_some_and(|source| syntax::is_fatal(source, line))
+            };
+            if unmarked.drain(..).rev().take(MAX_MESSAGES).any(is_fatal) {
+                break;
+            }
             if self.is_failure(&message, place) {
                 violations.push(Outcome::Violation { message });
             }
@@ -60,16 +72,23 @@ impl<'a> Reader<'a> {
     }
 
     fn is_failure(&self, said: &str, place: Option<(&str, usize)>) -> bool {
-        let helpers = self.helpers.get_or_init(|| self.read_helpers());
         let written = place.map_or(Written::Printed, |(name, line)| {
-            let files = helpers.iter().map(|(path, source)| (path.as_path(), source));
-            let mut files =
-                [(Path::new(&self.test.path), &self.test.code)].into_iter().chain(files);
-            let file = files.find(|(path, _)| path.file_name() == Path::new(name).file_name());
-            file.map_or(Written::Elsewhere, |(_, source)| Written::At(source, line))
+            self.source(name).map_or(Written::Elsewhere, |source| Written::At(source, line))
         });
-        let sources: Vec<&str> = helpers.iter().map(|(_, source)| source.as_str()).collect();
+        let sources: Vec<&str> = self.helpers().iter().map(|(_, source)| source.as_str()).collect();
         syntax::is_failure(&self.test.code, &sources, said, written)
+    }
+
+    /// The test, or the helper, that a message names by its file name.
+    fn source(&self, name: &str) -> Option<&str> {
+        let helpers = self.helpers().iter().map(|(path, source)| (path.as_path(), source));
+        let mut files = [(Path::new(&self.test.path), &self.test.code)].into_iter().chain(helpers);
+        let file = files.find(|(path, _)| path.file_name() == Path::new(name).file_name());
+        file.map(|(_, source)| source.as_str())
+    }
+
+    fn helpers(&self) -> &[(PathBuf, String)] {
+        self.helpers.get_or_init(|| self.read_helpers())
     }
 
     fn read_helpers(&self) -> Vec<(PathBuf, String)> {

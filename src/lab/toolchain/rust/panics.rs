@@ -90,6 +90,9 @@ impl<'a> Panics<'a> {
             (None, Some((last, earlier))) => (last.message, Some(last), earlier),
             (None, None) => return failed("the test failed without a panic"),
         };
+        if let Some(slip) = earlier.iter().take(MAX_CAUSES).find_map(|it| self.slip(it, said)) {
+            return slip;
+        }
         let passed_on = PASSED_ON.is_match(said);
         let marked = earlier.iter().filter(|_| passed_on).find_map(|it| violation(it.message));
         let quoted = said.contains("JoinError") || said.contains("panicked with message");
@@ -108,6 +111,18 @@ impl<'a> Panics<'a> {
             Some(cause) => stack::panicked(cause.message, self.owner(cause).as_ref()),
             None => failed(said),
         }
+    }
+
+    /// The outcome of `panic`, if it is a slip in the test's own code that the test caught, and
+    /// then quoted in `said` as though the target had crashed.
+    fn slip(&self, panic: &Panic, said: &str) -> Option<Outcome> {
+        static SLIP: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(called `Option::unwrap|index out of bounds|range \w+ index|attempt to )")
+                .expect("a valid pattern")
+        });
+        let is_quoted = SLIP.is_match(panic.message) && said.contains(panic.message.trim_end());
+        let owner = is_quoted.then(|| self.owner(panic))?.filter(|owner| !owner.in_target)?;
+        Some(stack::panicked(panic.message, Some(&owner)))
     }
 
     /// Whether the thread or the task that `panic` ended ran none of the test's code. `None` if it
