@@ -59,7 +59,7 @@ fn a_broken_test_goes_back_with_its_error_its_source_and_a_hint() {
         (1, ["func (n *Node) Campaign", "election.go", "}"]),
         (2, ["imported and not used", "Remove each unused import", "c := newCluster(3)"]),
         (3, ["c.choose undefined", "Unknown symbol", "func TestAttempt"]),
-        (4, ["defines no function TestAttempt", "No test matched", "broken"]),
+        (4, ["the file's tests: TestOther", "No test matched", "broken"]),
     ] {
         let said = requests[turn].last_text();
         assert!(parts.iter().all(|part| said.contains(part)), "{parts:?} in {said}");
@@ -168,7 +168,7 @@ fn names_and_paths_from_a_model_reach_no_shell_and_leave_no_folder() {
     home.run(&["--repo", "mini", "--iterations", "1", "--no-sandbox"]).exits(0);
     let said: Vec<String> = asked(&server, "submit_test").iter().map(|r| r.last_text()).collect();
     assert!(said[1].contains("not a plain path") && said[2].contains("not a plain path"));
-    assert!(said[3].contains("is not a test's name"));
+    assert!(said[3].contains("no test matched \"TestAttempt; touch"));
     assert_eq!(fs::read_dir(outside.path()).unwrap().count(), 0);
 }
 
@@ -185,7 +185,7 @@ fn an_endless_hunt_stops_inside_its_budget() {
 fn a_budget_too_small_for_one_request_says_so() {
     let server = hunter(|_| give_up());
     let home = Home::with_model(&server).env("MAX_BUDGET_USD", "0.001");
-    home.run(&["--repo", &go_raft()]).exits(0).says("No request was sent");
+    home.run(&["--repo", &go_raft()]).exits(3).says("no request was sent");
     assert_eq!(server.billed_usd(), 0.0);
 }
 
