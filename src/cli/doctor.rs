@@ -26,7 +26,7 @@ pub struct Arguments {
 #[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
-enum Status {
+enum Health {
     Ok,
     /// It limits what Agora can do, but not what was asked about.
     Note,
@@ -34,16 +34,16 @@ enum Status {
 }
 
 #[derive(Serialize)]
-struct Item {
+struct Diagnosis {
     name: String,
-    status: Status,
+    status: Health,
     detail: String,
 }
 
-impl Item {
-    fn of(name: impl ToString, result: Result<String>, otherwise: Status) -> Self {
+impl Diagnosis {
+    fn of(name: impl ToString, result: Result<String>, otherwise: Health) -> Self {
         let (status, detail) = result
-            .map_or_else(|error| (otherwise, format!("{error:#}")), |said| (Status::Ok, said));
+            .map_or_else(|error| (otherwise, format!("{error:#}")), |said| (Health::Ok, said));
         Self { name: name.to_string(), status, detail }
     }
 }
@@ -51,10 +51,10 @@ impl Item {
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
     let catalog = invocation.catalog()?;
     let spec = invocation.target(&arguments.target)?;
-    let mut items = vec![Item::of(
+    let mut items = vec![Diagnosis::of(
         "catalog",
         Ok(summary::count(catalog.protocols().len() as u64, "protocol").unwrap_or_default()),
-        Status::Ok,
+        Health::Ok,
     )];
 
     let lab = match Lab::open(&invocation.settings, !invocation.globals.no_sandbox).await {
@@ -62,27 +62,27 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
             let strength = lab
                 .sandbox_weakness()
                 .map_or(Ok(lab.sandbox_name().to_owned()), |weak| Err(anyhow::anyhow!(weak)));
-            items.push(Item::of("sandbox", strength, Status::Note));
+            items.push(Diagnosis::of("sandbox", strength, Health::Note));
             Some(lab)
         }
         Err(error) => {
-            items.push(Item::of("sandbox", Err(error), Status::Problem));
+            items.push(Diagnosis::of("sandbox", Err(error), Health::Problem));
             None
         }
     };
     if let Ok(bare) = Lab::open(&invocation.settings, false).await {
         let (languages, otherwise) = match &spec {
-            Some(spec) => (vec![spec.protocol.language], Status::Problem),
+            Some(spec) => (vec![spec.protocol.language], Health::Problem),
             None => {
-                (vec![Language::Go, Language::Rust, Language::Java, Language::Cpp], Status::Note)
+                (vec![Language::Go, Language::Rust, Language::Java, Language::Cpp], Health::Note)
             }
         };
         for language in languages {
-            items.push(Item::of(language, bare.toolchain_version(language).await, otherwise));
+            items.push(Diagnosis::of(language, bare.toolchain_version(language).await, otherwise));
             // A language that has no engine needs no advice on installing one.
             let engine = bare.fuzz_engine(language).await;
             if !engine.as_ref().is_err_and(Failure::is_usage) {
-                items.push(Item::of(format!("{language} fuzzing"), engine, Status::Note));
+                items.push(Diagnosis::of(format!("{language} fuzzing"), engine, Health::Note));
             }
         }
     }
@@ -91,29 +91,36 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         items.extend(target(&lab, &spec).await);
     }
 
-    let ok = items.iter().all(|item| item.status != Status::Problem);
+    let ok = items.iter().all(|diagnosis| diagnosis.status != Health::Problem);
     output::show(invocation.globals.json, &json!({ "ok": ok, "checks": items }), || {
-        let row = |item: &Item| {
-            [item.status.to_string(), item.name.clone(), item.detail.replace('\n', "\n    ")]
+        let row = |diagnosis: &Diagnosis| {
+            [
+                diagnosis.status.to_string(),
+                diagnosis.name.clone(),
+                diagnosis.detail.replace('\n', "\n    "),
+            ]
         };
         table(&items.iter().map(row).collect::<Vec<[String; 3]>>())
     })?;
-    let problem = items.iter().find(|item| item.status == Status::Problem);
-    Ok(problem.map_or(Exit::Done, |item| {
-        Exit::Environment.because(&format!("a problem with {}", item.name))
+    let problem = items.iter().find(|diagnosis| diagnosis.status == Health::Problem);
+    Ok(problem.map_or(Exit::Done, |diagnosis| {
+        Exit::Environment.because(&format!("a problem with {}", diagnosis.name))
     }))
 }
 
 /// `LLM_MODEL`, and each role's own.
-async fn models(invocation: &Invocation) -> Vec<Item> {
-    let item =
-        |name: &str, status: Status, detail: String| Item { name: name.into(), status, detail };
+async fn models(invocation: &Invocation) -> Vec<Diagnosis> {
+    let diagnosis = |name: &str, status: Health, detail: String| Diagnosis {
+        name: name.into(),
+        status,
+        detail,
+    };
     let (model, settings) = match (invocation.model().await, &invocation.settings.model) {
         (Ok(Some(model)), Some(settings)) => (model, settings),
-        (Err(error), _) => return vec![Item::of("model", Err(error), Status::Problem)],
+        (Err(error), _) => return vec![Diagnosis::of("model", Err(error), Health::Problem)],
         _ => {
             let none = "none is configured, so hunts use the simulator. For agents:";
-            return vec![item("model", Status::Note, format!("{none} {HOW_TO_SET_A_MODEL}"))];
+            return vec![diagnosis("model", Health::Note, format!("{none} {HOW_TO_SET_A_MODEL}"))];
         }
     };
     let own = settings.role_models().map(|(role, _)| (role, format!("{role} model")));
@@ -121,49 +128,51 @@ async fn models(invocation: &Invocation) -> Vec<Item> {
     for (role, label) in [(validate_api::ROLE, "model".to_owned())].into_iter().chain(own) {
         let name = model.name(role);
         let (status, detail) = match model.availability(role) {
-            Availability::Offered => (Status::Ok, format!("{name}; `agora validate-api` tries it")),
+            Availability::Offered => (Health::Ok, format!("{name}; `agora validate-api` tries it")),
             Availability::NothingListed => (
-                Status::Ok,
+                Health::Ok,
                 format!("{name}, on a server that lists none; `agora validate-api` tries it"),
             ),
             // A refusal is free, and it is the only way to tell a wrong name from an alias.
             Availability::NotOffered => match validate_api::greet(&model, role).await {
-                Err(error) if error.is_fatal() => (Status::Problem, error.to_string()),
+                Err(error) if error.is_fatal() => (Health::Problem, error.to_string()),
                 _ => {
-                    (Status::Note, format!("{name} is not listed. {}", model.describe_offer(role)))
+                    (Health::Note, format!("{name} is not listed. {}", model.describe_offer(role)))
                 }
             },
         };
-        items.push(item(&label, status, detail));
+        items.push(diagnosis(&label, status, detail));
         // After a refusal nothing more is sent.
-        if status == Status::Problem {
+        if status == Health::Problem {
             break;
         }
     }
     items
 }
 
-async fn target(lab: &Lab, spec: &TargetSpec) -> Vec<Item> {
+async fn target(lab: &Lab, spec: &TargetSpec) -> Vec<Diagnosis> {
     let name = &spec.protocol.name;
     let target = match lab.prepare(spec).await {
         Ok(target) => target,
-        Err(error) => return vec![Item::of(name, Err(with_remedy(error)), Status::Problem)],
+        Err(error) => return vec![Diagnosis::of(name, Err(with_remedy(error)), Health::Problem)],
     };
     let builds = format!("{} builds in the sandbox", target.revision().origin);
     let own = match lab.try_own_test(&target).await.transpose() {
         Some(passed) => {
-            Item::of("own test", passed.map(|test| format!("{test} passed")), Status::Problem)
+            Diagnosis::of("own test", passed.map(|test| format!("{test} passed")), Health::Problem)
         }
         None if target.is_package() => {
-            Item::of("own test", Ok("a published package brings none".to_owned()), Status::Ok)
+            Diagnosis::of("own test", Ok("a published package brings none".to_owned()), Health::Ok)
         }
-        None => Item::of("own test", Err(anyhow::anyhow!("it has none that run")), Status::Note),
+        None => {
+            Diagnosis::of("own test", Err(anyhow::anyhow!("it has none that run")), Health::Note)
+        }
     };
     let added = lab.try_added_test(&target).await.map(|()| "compiled and ran".to_owned());
     vec![
-        Item::of(name, Ok(builds), Status::Ok),
+        Diagnosis::of(name, Ok(builds), Health::Ok),
         own,
-        Item::of("added test", added, Status::Problem),
+        Diagnosis::of("added test", added, Health::Problem),
     ]
 }
 

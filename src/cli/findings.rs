@@ -21,11 +21,11 @@ pub struct Arguments {
     #[arg(long, value_name = "TARGET")]
     repo: Option<String>,
     #[command(subcommand)]
-    action: Option<Action>,
+    action: Option<FindingsCommand>,
 }
 
 #[derive(Subcommand)]
-enum Action {
+enum FindingsCommand {
     /// Print a finding's report
     Show {
         /// An id or its start, or the path of a report or a bundle
@@ -73,16 +73,16 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     match (arguments.action, arguments.repo) {
         (None, repo) => list(invocation, repo.as_deref()),
         (Some(_), Some(_)) => Err(Failure::usage("put the action first, and its options after it")),
-        (Some(Action::Show { id }), _) => show(invocation, &id),
-        (Some(Action::Export { id, target, output }), _) => {
+        (Some(FindingsCommand::Show { id }), _) => show(invocation, &id),
+        (Some(FindingsCommand::Export { id, target, output }), _) => {
             export(invocation, &id, &target, output.as_deref()).await
         }
-        (Some(Action::Review { id, uphold, why, by, .. }), _) => review(
+        (Some(FindingsCommand::Review { id, uphold, why, by, .. }), _) => review(
             invocation,
             &id,
             &gate::Ruling { upholds: uphold, why: &why, name: by.as_deref() },
         ),
-        (Some(Action::Dismiss { id, why }), _) => {
+        (Some(FindingsCommand::Dismiss { id, why }), _) => {
             let dismissal = invocation.memory()?.findings().dismiss(&id, &why)?;
             output::show(invocation.globals.json, &json!({ "dismissed": dismissal }), || {
                 let (id, why) = (&dismissal.id, text::one_line(&dismissal.why, 200));

@@ -14,7 +14,7 @@ use crate::lab::{Lab, TargetSpec};
 use crate::sim;
 
 #[derive(Serialize)]
-struct Row<'a> {
+struct CatalogRow<'a> {
     name: &'a str,
     #[serde(rename = "type")]
     kind: ProtocolType,
@@ -44,7 +44,7 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
         ];
         let (name, description) = (&protocol.name, &protocol.description);
         let needs = needs.into_iter().flatten().collect();
-        rows.push(Row { name, kind: protocol.kind, language, description, source, needs });
+        rows.push(CatalogRow { name, kind: protocol.kind, language, description, source, needs });
     }
     output::show(invocation.globals.json, &json!({ "protocols": rows }), || {
         let mut lines = vec![["name", "type", "language", "needs", "source"].map(str::to_owned)];

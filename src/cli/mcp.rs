@@ -4,11 +4,11 @@ use anyhow::Result;
 
 use super::Exit;
 use super::invocation::Invocation;
-use crate::mcp::{self, Desk};
+use crate::mcp::{self, McpContext};
 
 pub async fn run(invocation: &Invocation) -> Result<Exit> {
     let opener = invocation.clone();
-    let desk = Desk::new(
+    let context = McpContext::new(
         invocation.memory()?,
         invocation.catalog()?,
         Box::new(move || {
@@ -16,6 +16,6 @@ pub async fn run(invocation: &Invocation) -> Result<Exit> {
             Box::pin(async move { Ok(invocation.services(invocation.model().await?).await?.0) })
         }),
     );
-    mcp::serve(desk, invocation.stop.clone()).await?;
+    mcp::serve(context, invocation.stop.clone()).await?;
     Ok(if invocation.stop.is_cancelled() { Exit::Interrupted } else { Exit::Done })
 }

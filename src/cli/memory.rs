@@ -38,7 +38,7 @@ pub enum MemoryCommand {
 }
 
 /// A result, for programs and for people.
-struct Answer {
+struct MemoryOutput {
     json: Value,
     lines: Vec<String>,
 }
@@ -55,7 +55,7 @@ pub fn run(memory: &Memory, catalog: &Catalog, command: &MemoryCommand, json: bo
     super::output::print(&shown)
 }
 
-fn list(memory: &Memory, kind: Option<ProtocolType>) -> Result<Answer> {
+fn list(memory: &Memory, kind: Option<ProtocolType>) -> Result<MemoryOutput> {
     let patterns = memory.patterns().all(kind)?;
     let knowledge = memory.knowledge().all()?;
     let repos = memory.history().stats(None)?.repos;
@@ -80,13 +80,13 @@ fn list(memory: &Memory, kind: Option<ProtocolType>) -> Result<Answer> {
         ));
         history.insert(repo, json!({"iterations": iterations, "findings": findings}));
     }
-    Ok(Answer {
+    Ok(MemoryOutput {
         json: json!({"patterns": patterns, "repo_knowledge": knowledge, "history": history}),
         lines,
     })
 }
 
-fn search(memory: &Memory, query: &str, limit: usize) -> Result<Answer> {
+fn search(memory: &Memory, query: &str, limit: usize) -> Result<MemoryOutput> {
     if query.trim().is_empty() {
         return Err(Failure::usage("give the words to look for: agora memory search TEXT"));
     }
@@ -99,10 +99,10 @@ fn search(memory: &Memory, query: &str, limit: usize) -> Result<Answer> {
     if hits.is_empty() {
         lines.push(format!("Nothing in memory matches `{}`.", text::one_line(query, 80)));
     }
-    Ok(Answer { json: json!({"results": hits}), lines })
+    Ok(MemoryOutput { json: json!({"results": hits}), lines })
 }
 
-fn import(memory: &Memory, catalog: &Catalog, folder: &Path) -> Result<Answer> {
+fn import(memory: &Memory, catalog: &Catalog, folder: &Path) -> Result<MemoryOutput> {
     let imported = memory.import(folder, catalog.protocols())?;
     let Imported { patterns, repo_knowledge, iterations, findings, dismissals, .. } = imported;
     let mut lines = vec![format!(
@@ -124,7 +124,7 @@ fn import(memory: &Memory, catalog: &Catalog, folder: &Path) -> Result<Answer> {
     }
     lines.extend(listed("Only in data/prototype/, in whole or in part", &imported.unused_files));
     lines.extend(listed("Not imported", &imported.left_behind));
-    Ok(Answer { json: json!({"imported": imported}), lines })
+    Ok(MemoryOutput { json: json!({"imported": imported}), lines })
 }
 
 fn listed(what: &str, names: &BTreeSet<String>) -> Option<String> {
@@ -137,7 +137,7 @@ fn listed(what: &str, names: &BTreeSet<String>) -> Option<String> {
     (!shown.is_empty()).then(|| format!("{what}: {}{rest}.", shown.join(", ")))
 }
 
-fn cleanup(memory: &Memory, execute: bool) -> Result<Answer> {
+fn cleanup(memory: &Memory, execute: bool) -> Result<MemoryOutput> {
     let repairs = memory.cleanup(execute)?;
     let describe = |Repair { path, problem, moved_to }: &Repair| {
         let tense = if execute { "" } else { "would be " };
@@ -155,5 +155,5 @@ fn cleanup(memory: &Memory, execute: bool) -> Result<Answer> {
             "This was a dry run; `agora memory cleanup --execute` makes the changes.".to_owned(),
         );
     }
-    Ok(Answer { json: json!({"executed": execute, "repairs": repairs}), lines })
+    Ok(MemoryOutput { json: json!({"executed": execute, "repairs": repairs}), lines })
 }

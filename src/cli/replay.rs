@@ -26,7 +26,7 @@ pub struct Arguments {
 }
 
 #[derive(Serialize)]
-struct Row {
+struct ReplayRow {
     id: String,
     name: String,
     on: String,
@@ -65,7 +65,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
             }
         }
         let name = text::one_line(&finding.evidence.scenario.name, 100);
-        rows.push(Row { id: finding.id, name, on: spec.describe(), replayed });
+        rows.push(ReplayRow { id: finding.id, name, on: spec.describe(), replayed });
     }
     output::show(invocation.globals.json, &json!({ "replays": rows }), || {
         describe(&rows, !arguments.all)
@@ -103,8 +103,8 @@ fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn describe(rows: &[Row], with_output: bool) -> String {
-    let lines = rows.iter().map(|Row { id, name, on, replayed }| {
+fn describe(rows: &[ReplayRow], with_output: bool) -> String {
+    let lines = rows.iter().map(|ReplayRow { id, name, on, replayed }| {
         let (word, detail, output) = match replayed {
             Replayed::Reproduced { detail, output } => {
                 ("reproduced", detail.as_str(), output.as_str())

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::output;
 use super::table::table;
 use crate::domain::text;
-use crate::memory::{Memory, Stats, Tally};
+use crate::memory::{Memory, Stats, Totals};
 
 pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
     let stats = memory.history().stats(repo)?;
@@ -28,16 +28,16 @@ pub fn run(memory: &Memory, repo: Option<&str>, json: bool) -> Result<()> {
 
 fn describe(stats: &Stats) -> String {
     let total = (stats.repos.len() > 1).then_some(&stats.total);
-    let mut parts = vec![tally_table("protocol", &stats.repos, total)];
+    let mut parts = vec![totals_table("protocol", &stats.repos, total)];
     if !stats.models.is_empty() {
-        parts.push(tally_table("model", &stats.models, None));
+        parts.push(totals_table("model", &stats.models, None));
     }
-    for (name, tally) in stats.repos.iter().chain(&stats.models) {
+    for (name, totals) in stats.repos.iter().chain(&stats.models) {
         let lines = [
-            counts("outcomes", &tally.outcomes),
-            counts("endings", &tally.endings),
-            counts("rejected by", &tally.rejection_reasons),
-            (tally.schedules > 0).then(|| format!("\n  {:<12} {}", "schedules", tally.schedules)),
+            counts("outcomes", &totals.outcomes),
+            counts("endings", &totals.endings),
+            counts("rejected by", &totals.rejection_reasons),
+            (totals.schedules > 0).then(|| format!("\n  {:<12} {}", "schedules", totals.schedules)),
         ];
         let lines: String = lines.into_iter().flatten().collect();
         if !lines.is_empty() {
@@ -47,7 +47,11 @@ fn describe(stats: &Stats) -> String {
     parts.join("\n\n")
 }
 
-fn tally_table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&Tally>) -> String {
+fn totals_table(
+    heading: &str,
+    tallies: &BTreeMap<String, Totals>,
+    total: Option<&Totals>,
+) -> String {
     let columns = [
         heading,
         "iterations",
@@ -60,22 +64,22 @@ fn tally_table(heading: &str, tallies: &BTreeMap<String, Tally>, total: Option<&
         "per finding",
     ];
     let mut rows = vec![columns.map(str::to_owned)];
-    rows.extend(tallies.iter().map(|(name, tally)| row(name, tally)));
-    rows.extend(total.map(|tally| row("total", tally)));
+    rows.extend(tallies.iter().map(|(name, totals)| row(name, totals)));
+    rows.extend(total.map(|totals| row("total", totals)));
     table(&rows)
 }
 
-fn row(name: &str, tally: &Tally) -> [String; 9] {
+fn row(name: &str, totals: &Totals) -> [String; 9] {
     [
         text::one_line(name, 60),
-        tally.iterations.to_string(),
-        tally.tests_run.to_string(),
-        tally.compile_rate.map_or("-".to_owned(), |rate| format!("{:.0}%", rate * 100.0)),
-        tally.confirmed.to_string(),
-        tally.suspected.to_string(),
-        tally.rejected.to_string(),
-        format!("${:.2}", tally.cost_usd),
-        tally.cost_per_finding_usd.map_or("-".to_owned(), |cost| format!("${cost:.2}")),
+        totals.iterations.to_string(),
+        totals.tests_run.to_string(),
+        totals.compile_rate.map_or("-".to_owned(), |rate| format!("{:.0}%", rate * 100.0)),
+        totals.confirmed.to_string(),
+        totals.suspected.to_string(),
+        totals.rejected.to_string(),
+        format!("${:.2}", totals.cost_usd),
+        totals.cost_per_finding_usd.map_or("-".to_owned(), |cost| format!("${cost:.2}")),
     ]
 }
 

@@ -27,28 +27,28 @@ const UNPRICED_FILLER_WORDS: u64 = 1_500;
 const FEWEST_FILLER_WORDS: u64 = 300;
 
 #[derive(Serialize, JsonSchema)]
-struct Report {
+struct CodeWords {
     words: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-enum Status {
+enum ApiStatus {
     Ok,
     Failed,
     Unknown,
 }
 
 #[derive(Serialize)]
-struct Check {
+struct ApiCheck {
     name: &'static str,
-    status: Status,
+    status: ApiStatus,
     detail: String,
 }
 
-fn check(name: &'static str, status: Status, detail: impl ToString) -> Check {
-    Check { name, status, detail: one_line(&detail.to_string(), 800) }
+fn check(name: &'static str, status: ApiStatus, detail: impl ToString) -> ApiCheck {
+    ApiCheck { name, status, detail: one_line(&detail.to_string(), 800) }
 }
 
 pub async fn run(invocation: &Invocation) -> Result<()> {
@@ -62,10 +62,10 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
         Err(error) if Failure::is_usage(&error) => return Err(error),
         Err(error) => (
             model_settings.model.clone(),
-            vec![check("server", Status::Failed, format!("{error:#}"))],
+            vec![check("server", ApiStatus::Failed, format!("{error:#}"))],
         ),
     };
-    let failed = checks.iter().find(|check| check.status == Status::Failed);
+    let failed = checks.iter().find(|check| check.status == ApiStatus::Failed);
     let (ok, cost_usd) = (failed.is_none(), ledger.spent().cost_usd);
     let result = json!({"ok": ok, "model": model, "checks": checks, "cost_usd": cost_usd});
     super::output::show(json, &result, || {
@@ -77,12 +77,12 @@ pub async fn run(invocation: &Invocation) -> Result<()> {
 }
 
 /// The checks, up to one that makes the rest pointless.
-async fn examine(model: &Model, settings: &ModelSettings) -> Result<Vec<Check>> {
+async fn examine(model: &Model, settings: &ModelSettings) -> Result<Vec<ApiCheck>> {
     let key = match model.key_status().await {
         Ok(key) => key,
-        Err(error) => return Ok(vec![check("key", Status::Failed, error)]),
+        Err(error) => return Ok(vec![check("key", ApiStatus::Failed, error)]),
     };
-    let mut probe = Probe::new(0)?;
+    let mut probe = CodeWordPrompt::new(0)?;
     let completion = match probe.send(model, &REPLY_TOKENS).await {
         Ok(completion) => completion,
         Err(error) => return Ok(vec![unanswered(model, error)]),
@@ -99,10 +99,10 @@ async fn examine(model: &Model, settings: &ModelSettings) -> Result<Vec<Check>> 
         _ => name,
     };
     Ok(vec![
-        check("key", Status::Ok, key),
+        check("key", ApiStatus::Ok, key),
         check(
             "model",
-            Status::Ok,
+            ApiStatus::Ok,
             format!("{name} answers; Agora will use {context} tokens of context"),
         ),
         tool_calling(model, &mut probe, completion).await?,
@@ -110,19 +110,19 @@ async fn examine(model: &Model, settings: &ModelSettings) -> Result<Vec<Check>> 
     ])
 }
 
-fn unanswered(model: &Model, error: ModelError) -> Check {
+fn unanswered(model: &Model, error: ModelError) -> ApiCheck {
     let name = model.name(ROLE);
     match error {
-        ModelError::Refused(_) => check("key", Status::Failed, error),
+        ModelError::Refused(_) => check("key", ApiStatus::Failed, error),
         ModelError::Budget => {
             let why = "a request could cost more than $0.01, MAX_BUDGET_USD or MAX_TOTAL_TOKENS";
-            check("model", Status::Unknown, format!("{name} was not called: {why}"))
+            check("model", ApiStatus::Unknown, format!("{name} was not called: {why}"))
         }
         ModelError::Failed(_) if model.availability(ROLE) == Availability::NotOffered => {
             let offer = model.describe_offer(ROLE);
-            check("model", Status::Failed, format!("{error}. Check LLM_MODEL. {offer}"))
+            check("model", ApiStatus::Failed, format!("{error}. Check LLM_MODEL. {offer}"))
         }
-        _ => check("model", Status::Failed, error),
+        _ => check("model", ApiStatus::Failed, error),
     }
 }
 
@@ -133,7 +133,11 @@ pub async fn greet(model: &Model, role: &str) -> Result<Completion, ModelError> 
 }
 
 /// Many servers take a first request, and refuse the second for what is missing from their own turn.
-async fn tool_calling(model: &Model, probe: &mut Probe, first: Completion) -> Result<Check> {
+async fn tool_calling(
+    model: &Model,
+    probe: &mut CodeWordPrompt,
+    first: Completion,
+) -> Result<ApiCheck> {
     let calls = &first.reply.calls;
     let (status, detail) = if calls.iter().any(|it| it.name == TOOL && it.malformed.is_none()) {
         let text = prompt("validate_api_result", json!({}))?;
@@ -141,47 +145,47 @@ async fn tool_calling(model: &Model, probe: &mut Probe, first: Completion) -> Re
             calls.iter().map(|it| Message::Tool { call_id: it.id.clone(), text: text.clone() });
         probe.messages.extend([Message::Assistant(first.reply.clone())].into_iter().chain(results));
         match probe.send(model, &REPLY_TOKENS[2..]).await {
-            Ok(_) => (Status::Ok, "the model called a tool, and took its result".to_owned()),
+            Ok(_) => (ApiStatus::Ok, "the model called a tool, and took its result".to_owned()),
             Err(ModelError::Budget) => {
                 let why = "sending its result could cost more than $0.01";
-                (Status::Unknown, format!("the model called a tool, but {why}"))
+                (ApiStatus::Unknown, format!("the model called a tool, but {why}"))
             }
             Err(error) => {
-                (Status::Failed, format!("the server refused the tool's result: {error}"))
+                (ApiStatus::Failed, format!("the server refused the tool's result: {error}"))
             }
         }
     } else if first.cut_off && first.reply.text.trim().is_empty() {
-        (Status::Unknown, "the model spent this check's few tokens on thinking".to_owned())
+        (ApiStatus::Unknown, "the model spent this check's few tokens on thinking".to_owned())
     } else {
         let fix = "the model made no usable tool call, and Agora's agents work only through tools. \
                    Choose a model that calls tools; llama.cpp needs --jinja, and vLLM needs \
                    --enable-auto-tool-choice";
-        (Status::Failed, fix.to_owned())
+        (ApiStatus::Failed, fix.to_owned())
     };
     Ok(check("tool_calling", status, detail))
 }
 
 /// Sends the longest prompt that the context and the cent allow.
-async fn long_prompt(model: &Model) -> Result<Check> {
+async fn long_prompt(model: &Model) -> Result<ApiCheck> {
     let most = if model.cost_is_known(ROLE) { MOST_FILLER_WORDS } else { UNPRICED_FILLER_WORDS };
     let mut words = most.min(model.prompt_tokens(ROLE) / 10 * 9);
     while words >= FEWEST_FILLER_WORDS {
-        let probe = Probe::new(words)?;
+        let probe = CodeWordPrompt::new(words)?;
         let (status, detail) = match probe.send(model, &REPLY_TOKENS[2..]).await {
             Ok(completion) => probe.judge(&completion),
             Err(ModelError::Budget) => {
                 words = words / 4 * 3;
                 continue;
             }
-            Err(error) => (Status::Failed, error.to_string()),
+            Err(error) => (ApiStatus::Failed, error.to_string()),
         };
         return Ok(check("long_prompt", status, detail));
     }
-    Ok(check("long_prompt", Status::Unknown, "not tried: it could cost more than $0.01"))
+    Ok(check("long_prompt", ApiStatus::Unknown, "not tried: it could cost more than $0.01"))
 }
 
 /// A prompt with a code word at each end, which the model is asked to repeat.
-struct Probe {
+struct CodeWordPrompt {
     first: String,
     last: String,
     filler_words: u64,
@@ -189,7 +193,7 @@ struct Probe {
     messages: Vec<Message>,
 }
 
-impl Probe {
+impl CodeWordPrompt {
     fn new(filler_words: u64) -> Result<Self> {
         let [first, last] = ["amber", "cobalt"].map(|it| format!("{it}{}", fastrand::u8(10..100)));
         let filler: Vec<&str> = FILLER.into_iter().cycle().take(filler_words as usize).collect();
@@ -199,7 +203,7 @@ impl Probe {
     }
 
     async fn send(&self, model: &Model, reply_tokens: &[u64]) -> Result<Completion, ModelError> {
-        let tools = [json!(ToolSpec::of::<Report>(TOOL, "Report the code words."))];
+        let tools = [json!(ToolSpec::of::<CodeWords>(TOOL, "Report the code words."))];
         let (role, session, system) = (ROLE, ROLE, self.system.as_str());
         for &tokens in reply_tokens {
             let brief = Some(tokens);
@@ -214,29 +218,30 @@ impl Probe {
     }
 
     /// The server's own count decides, since a weak model can miss a word that it was sent.
-    fn judge(&self, completion: &Completion) -> (Status, String) {
+    fn judge(&self, completion: &Completion) -> (ApiStatus, String) {
         let reply = json!([completion.reply.text, completion.reply.calls]).to_string();
         let repeated = [&self.first, &self.last].map(|word| reply.contains(word));
         let sent = self.filler_words;
         let fix = "Raise the server's context (Ollama: num_ctx), or set LLM_CONTEXT_TOKENS to it";
         match (completion.prompt_tokens, repeated) {
             (Some(read), _) if read < sent => (
-                Status::Failed,
+                ApiStatus::Failed,
                 format!(
                     "the server silently cuts prompts: it read {read} of over {sent} tokens. {fix}"
                 ),
             ),
             (None, [false, true]) => (
-                Status::Failed,
+                ApiStatus::Failed,
                 format!(
                     "the server seems to cut prompts: the start of {sent} tokens was lost. {fix}"
                 ),
             ),
-            (Some(_), _) | (_, [true, true]) => {
-                (Status::Ok, format!("{sent} tokens arrived whole; longer prompts were not tried"))
-            }
+            (Some(_), _) | (_, [true, true]) => (
+                ApiStatus::Ok,
+                format!("{sent} tokens arrived whole; longer prompts were not tried"),
+            ),
             _ => (
-                Status::Unknown,
+                ApiStatus::Unknown,
                 "the server counts no tokens, and no code word came back".to_owned(),
             ),
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::entry::EntryReader;
-use super::yaml::{self, Flaw, Node};
+use super::yaml::{self, YamlError, YamlNode};
 use crate::domain::spelling::nearest;
 use crate::domain::text::one_line;
 use crate::domain::{Failure, Protocol};
@@ -66,7 +66,7 @@ impl Catalog {
     }
 
     fn parse(text: &str, file: &str, home: &Path, built_in: Option<&Self>) -> Result<Self> {
-        let mut reader = EntryReader { is_users: built_in.is_some(), home, warnings: Vec::new() };
+        let mut reader = EntryReader { home, warnings: Vec::new() };
         let catalog = yaml::parse(text).and_then(|root| Self::read(&root, &mut reader, built_in));
         for warning in reader.warnings.iter().take(MOST_WARNINGS) {
             tracing::warn!("{file}: {warning}");
@@ -74,7 +74,11 @@ impl Catalog {
         catalog.map_err(|flaw| Failure::usage(format!("{file}:{}: {}", flaw.line, flaw.message)))
     }
 
-    fn read(root: &Node, reader: &mut EntryReader, built_in: Option<&Self>) -> Result<Self, Flaw> {
+    fn read(
+        root: &YamlNode,
+        reader: &mut EntryReader,
+        built_in: Option<&Self>,
+    ) -> Result<Self, YamlError> {
         let mut protocols: Vec<Protocol> = Vec::new();
         let mut names: BTreeSet<String> = BTreeSet::new();
         for (key, section) in root.fields()? {
@@ -93,7 +97,12 @@ impl Catalog {
                 if !names.insert(folded(name)) {
                     return Err(entry.flaw("is listed twice; letter case does not count"));
                 }
-                protocols.push(reader.read(name, entry, built_in.and_then(|c| c.named(name)))?);
+                let known = built_in.and_then(|catalog| catalog.named(name));
+                let protocol = reader.read(name, entry, known)?;
+                if built_in.is_some() {
+                    reader.check_path(entry, &protocol, known);
+                }
+                protocols.push(protocol);
             }
         }
         if protocols.is_empty() {

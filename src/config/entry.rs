@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use super::resolve_path;
 use super::variables::switch;
-use super::yaml::{Content, Flaw, Node};
+use super::yaml::{YamlError, YamlNode, YamlValue};
 use crate::domain::paths::relative_path;
 use crate::domain::spelling::nearest;
 use crate::domain::{AdapterEntry, IssueTracker, PackageName, Protocol, TrackerKind};
@@ -33,8 +33,6 @@ const TYPES: &str = "cft or bft";
 const LANGUAGES: &str = "go, rust, java, cpp, python or javascript";
 
 pub struct EntryReader<'a> {
-    /// False for the built-in catalog.
-    pub is_users: bool,
     pub home: &'a Path,
     pub warnings: Vec<String>,
 }
@@ -44,9 +42,9 @@ impl EntryReader<'_> {
     pub fn read(
         &mut self,
         name: &str,
-        entry: &Node,
+        entry: &YamlNode,
         built_in: Option<&Protocol>,
-    ) -> Result<Protocol, Flaw> {
+    ) -> Result<Protocol, YamlError> {
         let allowed = |c: char| c.is_alphanumeric() || "-_.+ ".contains(c);
         if !name.starts_with(char::is_alphanumeric) || !name.chars().all(allowed) || name.len() > 80
         {
@@ -76,9 +74,17 @@ impl EntryReader<'_> {
         if protocol.path.is_none() && protocol.packages.is_empty() && protocol.url.is_none() {
             return Err(entry.flaw("needs one of `path`, `package` and `url`"));
         }
-        // A built-in `path` is only a place to look. Any other was written to be used.
-        let is_own =
-            self.is_users && protocol.path != built_in.and_then(|known| known.path.clone());
+        Ok(protocol)
+    }
+
+    /// For a user's entry. A built-in `path` is only a place to look, but theirs is meant to be used.
+    pub fn check_path(
+        &mut self,
+        entry: &YamlNode,
+        protocol: &Protocol,
+        built_in: Option<&Protocol>,
+    ) {
+        let is_own = protocol.path != built_in.and_then(|known| known.path.clone());
         if let Some(path) = protocol.path.as_ref().filter(|path| is_own && !path.is_dir())
             && (!protocol.packages.is_empty() || protocol.url.is_some())
         {
@@ -88,16 +94,20 @@ impl EntryReader<'_> {
                 path.display()
             ));
         }
-        Ok(protocol)
     }
 
-    pub fn ignore(&mut self, key: &str, node: &Node, known: &[&str]) {
+    pub fn ignore(&mut self, key: &str, node: &YamlNode, known: &[&str]) {
         let meant = nearest(key, known.iter().copied());
         let hint = meant.first().map(|key| format!("; did you mean `{key}`?")).unwrap_or_default();
         self.warnings.push(format!("{} is not a known key and is ignored{hint}", node.key));
     }
 
-    fn set(&mut self, protocol: &mut Protocol, key: &str, node: &Node) -> Result<(), Flaw> {
+    fn set(
+        &mut self,
+        protocol: &mut Protocol,
+        key: &str,
+        node: &YamlNode,
+    ) -> Result<(), YamlError> {
         let build = &mut protocol.build;
         match key {
             // The prototype's catalogs have `canonical_name`; it is harmless.
@@ -121,7 +131,7 @@ impl EntryReader<'_> {
         Ok(())
     }
 
-    fn tolerance(&mut self, node: &Node) -> Result<Option<String>, Flaw> {
+    fn tolerance(&mut self, node: &YamlNode) -> Result<Option<String>, YamlError> {
         let formula = owned(node)?;
         if formula.as_deref().is_some_and(|text| Protocol::tolerance_divisor(text).is_none()) {
             let key = &node.key;
@@ -134,11 +144,11 @@ impl EntryReader<'_> {
     /// The values of a small map, in the order of `keys`. Plain text stands for the first key.
     fn record<const N: usize>(
         &mut self,
-        node: &Node,
+        node: &YamlNode,
         keys: [&str; N],
-    ) -> Result<[Option<String>; N], Flaw> {
+    ) -> Result<[Option<String>; N], YamlError> {
         let mut values = [const { None }; N];
-        if let Content::Text(_) = node.content {
+        if let YamlValue::Text(_) = node.content {
             values[0] = owned(node)?;
             return Ok(values);
         }
@@ -154,7 +164,7 @@ impl EntryReader<'_> {
         Ok(values)
     }
 
-    fn packages(&mut self, node: &Node) -> Result<Vec<PackageName>, Flaw> {
+    fn packages(&mut self, node: &YamlNode) -> Result<Vec<PackageName>, YamlError> {
         let plain = |text: &str| {
             text.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.~/:+".contains(c))
@@ -181,7 +191,7 @@ impl EntryReader<'_> {
         Ok(packages)
     }
 
-    fn adapter(&mut self, node: &Node) -> Result<Option<AdapterEntry>, Flaw> {
+    fn adapter(&mut self, node: &YamlNode) -> Result<Option<AdapterEntry>, YamlError> {
         let [path, build, run, trusted] = self.record(node, ["path", "build", "run", "trusted"])?;
         let trusted = trusted.as_deref().map_or(Ok(false), switch);
         let trusted =
@@ -194,7 +204,7 @@ impl EntryReader<'_> {
         }))
     }
 
-    fn tracker(&mut self, node: &Node) -> Result<Option<IssueTracker>, Flaw> {
+    fn tracker(&mut self, node: &YamlNode) -> Result<Option<IssueTracker>, YamlError> {
         let [url, kind, project_key] = self.record(node, ["url", "type", "project_key"])?;
         let Some(url) = url else { return Ok(None) };
         let kind = match kind {
@@ -208,18 +218,18 @@ impl EntryReader<'_> {
     }
 }
 
-fn owned(node: &Node) -> Result<Option<String>, Flaw> {
+fn owned(node: &YamlNode) -> Result<Option<String>, YamlError> {
     Ok(node.text()?.map(str::to_owned))
 }
 
-fn choice<T: FromStr>(node: &Node, values: &str) -> Result<T, Flaw> {
+fn choice<T: FromStr>(node: &YamlNode, values: &str) -> Result<T, YamlError> {
     let text = node.text()?.unwrap_or_default();
     let shown = crate::domain::text::one_line(text, 40);
     text.parse().map_err(|_| node.flaw(format!("must be {values}, not `{shown}`")))
 }
 
 /// Text that becomes an argument of `git`, where it must not pass for an option.
-fn argument(node: &Node) -> Result<Option<String>, Flaw> {
+fn argument(node: &YamlNode) -> Result<Option<String>, YamlError> {
     match owned(node)? {
         Some(text) if text.starts_with('-') || text.contains(char::is_control) => {
             Err(node.flaw("must be one line that does not start with `-`"))
@@ -228,7 +238,7 @@ fn argument(node: &Node) -> Result<Option<String>, Flaw> {
     }
 }
 
-fn workdir(node: &Node) -> Result<Option<String>, Flaw> {
+fn workdir(node: &YamlNode) -> Result<Option<String>, YamlError> {
     let folder = node.text()?.unwrap_or(".").replace('\\', "/");
     if matches!(folder.as_str(), "." | "./") {
         return Ok(None);
@@ -238,8 +248,8 @@ fn workdir(node: &Node) -> Result<Option<String>, Flaw> {
         .ok_or_else(|| node.flaw("must be a folder inside the checkout"))
 }
 
-fn environment(node: &Node) -> Result<BTreeMap<String, String>, Flaw> {
-    let variable = |(name, value): (&str, &Node)| {
+fn environment(node: &YamlNode) -> Result<BTreeMap<String, String>, YamlError> {
+    let variable = |(name, value): (&str, &YamlNode)| {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(value.flaw("is not a variable's name"));
         }
@@ -249,15 +259,15 @@ fn environment(node: &Node) -> Result<BTreeMap<String, String>, Flaw> {
 }
 
 /// A list holds one argument an item; a string is split as a shell would split it.
-fn flags(node: &Node) -> Result<Vec<String>, Flaw> {
+fn flags(node: &YamlNode) -> Result<Vec<String>, YamlError> {
     match &node.content {
-        Content::Text(_) => shlex::split(node.text()?.unwrap_or_default())
+        YamlValue::Text(_) => shlex::split(node.text()?.unwrap_or_default())
             .ok_or_else(|| node.flaw("has an unclosed quote")),
         _ => node.items().iter().filter_map(|item| owned(item).transpose()).collect(),
     }
 }
 
-fn globs(node: &Node) -> Result<Vec<String>, Flaw> {
+fn globs(node: &YamlNode) -> Result<Vec<String>, YamlError> {
     let mut globs: Vec<String> = Vec::new();
     for item in node.items() {
         let Some(glob) = item.text()? else { continue };

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::config::yaml::{self, Content, Flaw, Node};
+use crate::config::yaml::{self, YamlError, YamlNode, YamlValue};
 use crate::domain::{Failure, Language, text};
 use crate::syntax;
 
@@ -24,7 +24,7 @@ pub struct Benchmark {
 impl Benchmark {
     pub fn read(path: &Path) -> Result<Self> {
         let (text, file) = (yaml::read(path, MAX_BYTES)?, path.display());
-        let mut skipped: Vec<Flaw> = Vec::new();
+        let mut skipped: Vec<YamlError> = Vec::new();
         let benchmark = Self::parse(&text, &mut skipped);
         for flaw in skipped {
             tracing::warn!("{file}: skipping {flaw}");
@@ -35,9 +35,9 @@ impl Benchmark {
     }
 
     /// An entry that names nothing goes to `skipped`, and costs the file no other.
-    fn parse(text: &str, skipped: &mut Vec<Flaw>) -> Result<Self, Flaw> {
+    fn parse(text: &str, skipped: &mut Vec<YamlError>) -> Result<Self, YamlError> {
         let file = yaml::parse(text)?;
-        if !matches!(file.content, Content::Map(_)) {
+        if !matches!(file.content, YamlValue::Map(_)) {
             return Err(
                 file.flaw("must be a YAML mapping with `project`, `language` and `functions`")
             );
@@ -55,7 +55,7 @@ impl Benchmark {
             }
         };
         let functions = entries(&file, "functions", function_name, skipped)?;
-        let test_file = |test: &Node| Ok(word(test, "test_file_path")?.map(str::to_owned));
+        let test_file = |test: &YamlNode| Ok(word(test, "test_file_path")?.map(str::to_owned));
         let test_files = entries(&file, "test_files", test_file, skipped)?;
         if functions.is_empty() && test_files.is_empty() {
             return Err(file.flaw("lists neither `functions` nor `test_files`"));
@@ -65,11 +65,11 @@ impl Benchmark {
     }
 }
 
-fn word<'a>(mapping: &'a Node, key: &str) -> Result<Option<&'a str>, Flaw> {
-    mapping.field(key)?.map_or(Ok(None), Node::text)
+fn word<'a>(mapping: &'a YamlNode, key: &str) -> Result<Option<&'a str>, YamlError> {
+    mapping.field(key)?.map_or(Ok(None), YamlNode::text)
 }
 
-fn function_name(function: &Node) -> Result<Option<String>, Flaw> {
+fn function_name(function: &YamlNode) -> Result<Option<String>, YamlError> {
     // A C++ name is mangled, and only the signature spells it out.
     match word(function, "name")?.filter(|name| !name.starts_with("_Z")) {
         Some(name) => Ok(Some(name.to_owned())),
@@ -79,11 +79,11 @@ fn function_name(function: &Node) -> Result<Option<String>, Flaw> {
 
 /// The list under `key`, without repeats. Each item is plain text, or a mapping that `read` knows.
 fn entries(
-    file: &Node,
+    file: &YamlNode,
     key: &str,
-    read: impl Fn(&Node) -> Result<Option<String>, Flaw>,
-    skipped: &mut Vec<Flaw>,
-) -> Result<Vec<String>, Flaw> {
+    read: impl Fn(&YamlNode) -> Result<Option<String>, YamlError>,
+    skipped: &mut Vec<YamlError>,
+) -> Result<Vec<String>, YamlError> {
     let Some(list) = file.field(key)? else { return Ok(Vec::new()) };
     if list.items().len() > MAX_ENTRIES {
         return Err(list.flaw(format!("must be a list of at most {MAX_ENTRIES} items")));
@@ -91,8 +91,8 @@ fn entries(
     let mut found: Vec<String> = Vec::new();
     for item in list.items() {
         let entry = match item.content {
-            Content::Null => continue,
-            Content::Text(_) => item.text().map(|name| name.map(str::to_owned)),
+            YamlValue::Null => continue,
+            YamlValue::Text(_) => item.text().map(|name| name.map(str::to_owned)),
             _ => read(item),
         };
         match entry.and_then(|entry| entry.ok_or_else(|| item.flaw("names nothing"))) {

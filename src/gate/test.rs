@@ -51,7 +51,7 @@ pub struct Judgement {
     pub review: Option<PendingReview>,
 }
 
-struct Trial<'a> {
+struct Checker<'a> {
     services: &'a Services,
     claim: &'a Claim<'a>,
     checks: Vec<Check>,
@@ -62,7 +62,7 @@ struct Trial<'a> {
 
 /// Runs every check but the review. A model's own test is never confirmed without one.
 pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgement> {
-    let mut trial = Trial {
+    let mut checker = Checker {
         services,
         claim,
         checks: Vec::new(),
@@ -70,21 +70,21 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
         failing: None,
         control: None,
     };
-    trial.log("first run", claim.first);
+    checker.log("first run", claim.first);
     let mut review = None;
-    if trial.check_mechanically().await? {
-        let new_code = trial.new_blocks().is_some_and(|count| count > 0);
+    if checker.check_mechanically().await? {
+        let new_code = checker.new_blocks().is_some_and(|count| count > 0);
         let check = if services.model.is_some() {
-            review = Some(PendingReview { no_new_code: trial.failing.is_some() && !new_code });
+            review = Some(PendingReview { no_new_code: checker.failing.is_some() && !new_code });
             Check::missing(CheckKind::Review, "the run was stopped before the review ended")
         } else if claim.source != Source::User {
             Check::missing(
                 CheckKind::Review,
                 "a model's test needs a review, and no model is configured",
             )
-        } else if new_code || trial.is_unprofiled_panic() {
+        } else if new_code || checker.is_unprofiled_panic() {
             Check::waived(CheckKind::Review, "nobody reviewed the assertion")
-        } else if trial.failing.is_none() {
+        } else if checker.failing.is_none() {
             Check::missing(
                 CheckKind::Review,
                 "with no coverage of the failing run, only a review tells a bug from a fake, and \
@@ -97,10 +97,10 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
                  only a review tells them apart, and no model is configured",
             )
         };
-        trial.checks.push(check);
+        checker.checks.push(check);
     }
 
-    let Trial { mut checks, runs, failing, control, .. } = trial;
+    let Checker { mut checks, runs, failing, control, .. } = checker;
     let unreached = ORDER.iter().skip(checks.len());
     checks.extend(unreached.map(|kind| Check::missing(*kind, "an earlier check failed")));
     let evidence = Evidence {
@@ -119,7 +119,7 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
     Ok(Judgement { signature, evidence, coverage: failing, review })
 }
 
-impl Trial<'_> {
+impl Checker<'_> {
     /// Runs the checks in `ORDER` up to the review. False if one of them rejects the claim.
     async fn check_mechanically(&mut self) -> Result<bool> {
         let Claim { target, test, first, .. } = self.claim;

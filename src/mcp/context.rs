@@ -12,12 +12,12 @@ use crate::lab::{Target, TargetSpec};
 use crate::memory::Memory;
 use crate::services::{self, Services};
 
-type Open = dyn Fn() -> BoxFuture<'static, Result<Services>> + Send + Sync;
+type OpenServices = dyn Fn() -> BoxFuture<'static, Result<Services>> + Send + Sync;
 
-pub struct Desk {
+pub struct McpContext {
     pub(super) memory: Memory,
     pub(super) catalog: Catalog,
-    open: Box<Open>,
+    open: Box<OpenServices>,
     /// Opened once, so there is one budget; and late, so the memories need no sandbox or model.
     services: OnceCell<Services>,
 }
@@ -31,8 +31,8 @@ pub(super) struct Repo {
     kind: Option<String>,
 }
 
-impl Desk {
-    pub fn new(memory: Memory, catalog: Catalog, open: Box<Open>) -> Self {
+impl McpContext {
+    pub fn new(memory: Memory, catalog: Catalog, open: Box<OpenServices>) -> Self {
         Self { memory, catalog, open, services: OnceCell::new() }
     }
 

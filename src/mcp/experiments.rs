@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::desk::Repo;
-use super::{Desk, Offer, Request};
+use super::context::Repo;
+use super::{McpContext, McpTool, ToolRequest};
 use crate::domain::{Failure, Plan, Scenario, Source, TestFile, text};
 use crate::lab::{RunOptions, TargetSpec};
 use crate::sim::{Limit, SearchRequest};
@@ -15,12 +15,12 @@ use crate::{gate, hunt};
 const MAX_OUTPUT_BYTES: usize = 8_000;
 const MAX_SCHEDULES: u64 = 1_000_000;
 
-pub fn offers() -> Vec<Offer> {
+pub fn offers() -> Vec<McpTool> {
     vec![
-        Offer::of::<RunTest>(),
-        Offer::of::<Verify>(),
-        Offer::of::<Replay>(),
-        Offer::of::<Simulate>(),
+        McpTool::of::<RunTest>(),
+        McpTool::of::<Verify>(),
+        McpTool::of::<Replay>(),
+        McpTool::of::<Simulate>(),
     ]
 }
 
@@ -34,13 +34,13 @@ struct RunTest {
     control: bool,
 }
 
-impl Request for RunTest {
+impl ToolRequest for RunTest {
     const NAME: &str = "run_test";
     const DESCRIPTION: &str = "Build and run one test in a fresh sandboxed copy of the target. \
         Nothing is stored; `verify` makes a finding of a test that fails.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let (services, target) = desk.prepare(&self.target).await?;
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let (services, target) = context.prepare(&self.target).await?;
         let options = RunOptions { control: self.control, ..RunOptions::default() };
         let run = services.lab.run_test(&target, &self.test, options).await?;
         let output = text::clip(&run.output, MAX_OUTPUT_BYTES);
@@ -56,18 +56,18 @@ struct Verify {
     test: TestFile,
 }
 
-impl Request for Verify {
+impl ToolRequest for Verify {
     const NAME: &str = "verify";
     const DESCRIPTION: &str = "Put a failing test through the gate, and store the result. It is \
         confirmed only if the server's own model reviews and upholds it; otherwise it is at most \
         suspected.";
     const WRITES: bool = true;
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
         if let Some(flaw) = self.scenario.flaw() {
             return Err(Failure::usage(flaw));
         }
-        let (services, target) = desk.prepare(&self.target).await?;
+        let (services, target) = context.prepare(&self.target).await?;
         // Nothing tells a person behind the client from a model.
         let verified = hunt::verify(services, &target, &self.scenario, &self.test, Source::Agent);
         let (summary, evidence) = verified.await?.context("the server is stopping")?;
@@ -86,18 +86,19 @@ struct Replay {
     repo: Option<String>,
 }
 
-impl Request for Replay {
+impl ToolRequest for Replay {
     const NAME: &str = "replay";
     const DESCRIPTION: &str =
         "Run a finding's witness again. The result is reproduced, passed or unknown.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let evidence = desk.finding(&self.id)?.evidence;
-        let mut spec = TargetSpec::recorded(&evidence.revision, &desk.catalog);
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let evidence = context.finding(&self.id)?.evidence;
+        let mut spec = TargetSpec::recorded(&evidence.revision, &context.catalog);
         if let Some(repo) = &self.repo {
-            spec = TargetSpec::parse(repo, None, &desk.catalog)?.built_like(&spec);
+            spec = TargetSpec::parse(repo, None, &context.catalog)?.built_like(&spec);
         }
-        let mut answer = json!(gate::replay(&desk.services().await?.lab, &evidence, &spec).await?);
+        let mut answer =
+            json!(gate::replay(&context.services().await?.lab, &evidence, &spec).await?);
         answer["on"] = json!(spec.describe());
         Ok(answer)
     }
@@ -115,19 +116,19 @@ struct Simulate {
     plan: Option<Plan>,
 }
 
-impl Request for Simulate {
+impl ToolRequest for Simulate {
     const NAME: &str = "simulate";
     const DESCRIPTION: &str = "Search fault schedules over real nodes, with no model. What breaks \
         an invariant is shrunk, graded and stored as a finding.";
     const WRITES: bool = true;
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
         let (seed, schedules) = (self.seed.unwrap_or(1), self.schedules.unwrap_or(10_000));
         if !(1..=MAX_SCHEDULES).contains(&schedules) {
             return Err(Failure::usage(format!("`schedules` takes 1 to {MAX_SCHEDULES}")));
         }
-        let spec = TargetSpec::parse(&self.repo, None, &desk.catalog)?;
-        let services = desk.services().await?;
+        let spec = TargetSpec::parse(&self.repo, None, &context.catalog)?;
+        let services = context.services().await?;
         let simulator = hunt::build_simulator(services, &spec).await?;
         // The search runs on threads of its own, which outlive a call that is dropped.
         let stop = services.stop.child_token();

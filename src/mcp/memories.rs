@@ -5,23 +5,23 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::desk::kind_of;
-use super::{Desk, Offer, Request};
+use super::context::kind_of;
+use super::{McpContext, McpTool, ToolRequest};
 use crate::domain::{Category, Failure, Fault, Pattern, Provenance, digest, text};
 use crate::report;
 
 const MAX_HITS: usize = 100;
 
-pub fn offers() -> Vec<Offer> {
+pub fn offers() -> Vec<McpTool> {
     vec![
-        Offer::of::<SearchMemory>(),
-        Offer::of::<ListPatterns>(),
-        Offer::of::<AddPattern>(),
-        Offer::of::<GetKnowledge>(),
-        Offer::of::<AddLesson>(),
-        Offer::of::<GetHistory>(),
-        Offer::of::<ListFindings>(),
-        Offer::of::<ShowFinding>(),
+        McpTool::of::<SearchMemory>(),
+        McpTool::of::<ListPatterns>(),
+        McpTool::of::<AddPattern>(),
+        McpTool::of::<GetKnowledge>(),
+        McpTool::of::<AddLesson>(),
+        McpTool::of::<GetHistory>(),
+        McpTool::of::<ListFindings>(),
+        McpTool::of::<ShowFinding>(),
     ]
 }
 
@@ -41,14 +41,14 @@ struct SearchMemory {
     limit: Option<usize>,
 }
 
-impl Request for SearchMemory {
+impl ToolRequest for SearchMemory {
     const NAME: &str = "search_memory";
     const DESCRIPTION: &str =
         "Search the patterns, findings, lessons and recent scenarios by their words.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
         let limit = self.limit.unwrap_or(10).min(MAX_HITS);
-        Ok(json!({ "results": desk.memory.search(&line("query", &self.query, 2000)?, limit)? }))
+        Ok(json!({ "results": context.memory.search(&line("query", &self.query, 2000)?, limit)? }))
     }
 }
 
@@ -59,14 +59,14 @@ struct ListPatterns {
     kind: Option<String>,
 }
 
-impl Request for ListPatterns {
+impl ToolRequest for ListPatterns {
     const NAME: &str = "list_patterns";
     const DESCRIPTION: &str =
         "List the known kinds of bug: the confirmed, then the starter set, then the unverified.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
         let kind = self.kind.as_deref().map(kind_of).transpose()?;
-        Ok(json!({ "patterns": desk.memory.patterns().all(kind)? }))
+        Ok(json!({ "patterns": context.memory.patterns().all(kind)? }))
     }
 }
 
@@ -85,13 +85,13 @@ struct AddPattern {
     faults: Vec<Fault>,
 }
 
-impl Request for AddPattern {
+impl ToolRequest for AddPattern {
     const NAME: &str = "add_pattern";
     const DESCRIPTION: &str = "Suggest a kind of bug to later hunts. It is kept as unverified: only \
         the gate makes a confirmed pattern.";
     const WRITES: bool = true;
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
         let (name, description) =
             (line("name", &self.name, 100)?, line("description", &self.description, 600)?);
         let pattern = Pattern {
@@ -106,7 +106,7 @@ impl Request for AddPattern {
             trigger: line("trigger", &self.trigger, 600)?,
             repo: None,
         };
-        desk.memory.patterns().adopt(std::slice::from_ref(&pattern))?;
+        context.memory.patterns().adopt(std::slice::from_ref(&pattern))?;
         Ok(json!({ "pattern": pattern }))
     }
 }
@@ -117,14 +117,14 @@ struct GetKnowledge {
     repo: String,
 }
 
-impl Request for GetKnowledge {
+impl ToolRequest for GetKnowledge {
     const NAME: &str = "get_knowledge";
     const DESCRIPTION: &str = "What is known of a target's tests: their structure, helpers, fault \
         hooks and the lessons from repairs. It is null until `describe_target` or a hunt learns it.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let repo = desk.stored_name(&self.repo)?;
-        Ok(json!({"knowledge": desk.memory.knowledge().load(&repo)?, "repo": repo}))
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let repo = context.stored_name(&self.repo)?;
+        Ok(json!({"knowledge": context.memory.knowledge().load(&repo)?, "repo": repo}))
     }
 }
 
@@ -136,14 +136,14 @@ struct AddLesson {
     lesson: String,
 }
 
-impl Request for AddLesson {
+impl ToolRequest for AddLesson {
     const NAME: &str = "add_lesson";
     const DESCRIPTION: &str = "Add a lesson on writing tests to a target's knowledge.";
     const WRITES: bool = true;
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let (repo, lesson) = (desk.stored_name(&self.repo)?, line("lesson", &self.lesson, 400)?);
-        desk.memory.knowledge().add_lesson(&repo, &lesson)?;
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let (repo, lesson) = (context.stored_name(&self.repo)?, line("lesson", &self.lesson, 400)?);
+        context.memory.knowledge().add_lesson(&repo, &lesson)?;
         Ok(json!({"repo": repo, "lesson": lesson}))
     }
 }
@@ -154,16 +154,16 @@ struct GetHistory {
     repo: String,
 }
 
-impl Request for GetHistory {
+impl ToolRequest for GetHistory {
     const NAME: &str = "get_history";
     const DESCRIPTION: &str = "What was tried on a target: totals, the recent iterations, the \
         rejected candidates, the components tried and the dismissed findings.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let (repo, history) = (desk.stored_name(&self.repo)?, desk.memory.history());
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let (repo, history) = (context.stored_name(&self.repo)?, context.memory.history());
         let mut answer = json!(history.digest(&repo)?);
         answer["totals"] = json!(history.stats(Some(&repo))?.total);
-        answer["dismissed"] = json!(desk.memory.findings().dismissed(&repo)?);
+        answer["dismissed"] = json!(context.memory.findings().dismissed(&repo)?);
         Ok(answer)
     }
 }
@@ -174,13 +174,13 @@ struct ListFindings {
     repo: Option<String>,
 }
 
-impl Request for ListFindings {
+impl ToolRequest for ListFindings {
     const NAME: &str = "list_findings";
     const DESCRIPTION: &str = "List the confirmed and suspected findings.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let repo = self.repo.map(|repo| desk.stored_name(&repo)).transpose()?;
-        Ok(json!({ "findings": desk.memory.findings().outlines(repo.as_deref())? }))
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let repo = self.repo.map(|repo| context.stored_name(&repo)).transpose()?;
+        Ok(json!({ "findings": context.memory.findings().outlines(repo.as_deref())? }))
     }
 }
 
@@ -189,13 +189,13 @@ struct ShowFinding {
     id: String,
 }
 
-impl Request for ShowFinding {
+impl ToolRequest for ShowFinding {
     const NAME: &str = "show_finding";
     const DESCRIPTION: &str = "A finding's report: verdict, checks, witness and output.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let finding = desk.finding(&self.id)?;
-        Ok(Value::String(match desk.memory.findings().why_dismissed(&finding)? {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let finding = context.finding(&self.id)?;
+        Ok(Value::String(match context.memory.findings().why_dismissed(&finding)? {
             Some(why) => report::dismissed_markdown(&finding, &why),
             None => report::markdown(&finding),
         }))

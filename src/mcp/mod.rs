@@ -1,6 +1,6 @@
 //! `agora mcp`: the memories and the lab as tools of the Model Context Protocol, on stdio.
 
-mod desk;
+mod context;
 mod experiments;
 mod memories;
 mod targets;
@@ -24,31 +24,31 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::{self, ToolSpec};
 use crate::domain::{Failure, text};
-pub use desk::Desk;
+pub use context::McpContext;
 
 /// A tool's arguments, which know how to answer themselves. Their comments describe them to the
 /// client. An answer is a JSON object, or a string for plain text.
-trait Request: DeserializeOwned + JsonSchema + Send + 'static {
+trait ToolRequest: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
     /// Whether it adds to the memory. No tool changes or removes evidence.
     const WRITES: bool = false;
 
-    fn answer(self, desk: &Desk) -> impl Future<Output = Result<Value>> + Send;
+    fn answer(self, context: &McpContext) -> impl Future<Output = Result<Value>> + Send;
 }
 
-type Answer = dyn Fn(&Desk, Value) -> BoxFuture<'_, Result<Value>> + Send + Sync;
+type Handler = dyn Fn(&McpContext, Value) -> BoxFuture<'_, Result<Value>> + Send + Sync;
 
-struct Offer {
+struct McpTool {
     spec: ToolSpec,
     writes: bool,
-    answer: Box<Answer>,
+    answer: Box<Handler>,
 }
 
-impl Offer {
-    fn of<R: Request>() -> Self {
-        let answer: Box<Answer> = Box::new(|desk, arguments| {
-            Box::pin(async { read::<R>(arguments)?.answer(desk).await })
+impl McpTool {
+    fn of<R: ToolRequest>() -> Self {
+        let answer: Box<Handler> = Box::new(|context, arguments| {
+            Box::pin(async { read::<R>(arguments)?.answer(context).await })
         });
         Self { spec: ToolSpec::of::<R>(R::NAME, R::DESCRIPTION), writes: R::WRITES, answer }
     }
@@ -60,7 +60,7 @@ impl Offer {
         Tool::new(name, description, schema).annotate(hints)
     }
 
-    async fn call(&self, desk: &Desk, mut arguments: Value) -> Result<Value> {
+    async fn call(&self, context: &McpContext, mut arguments: Value) -> Result<Value> {
         agent::mend(&mut arguments, &self.spec.parameters);
         let known = self.spec.parameters["properties"].as_object().cloned().unwrap_or_default();
         let mut given = arguments.as_object().into_iter().flat_map(|fields| fields.keys());
@@ -71,7 +71,7 @@ impl Offer {
                 "there is no argument {stray}; it takes {names:?}"
             )));
         }
-        let answered = AssertUnwindSafe((self.answer)(desk, arguments)).catch_unwind().await;
+        let answered = AssertUnwindSafe((self.answer)(context, arguments)).catch_unwind().await;
         answered.unwrap_or_else(|_| Err(anyhow!("Agora has a bug; its standard error says where")))
     }
 }
@@ -81,13 +81,13 @@ fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
         .map_err(|error| Failure::usage(format!("wrong arguments: {error}")))
 }
 
-struct Server {
-    desk: Desk,
-    offers: Vec<Offer>,
+struct McpServer {
+    context: McpContext,
+    offers: Vec<McpTool>,
     instructions: String,
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("agora", env!("CARGO_PKG_VERSION")))
@@ -99,7 +99,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.offers.iter().map(Offer::tool).collect()))
+        Ok(ListToolsResult::with_all_items(self.offers.iter().map(McpTool::tool).collect()))
     }
 
     async fn call_tool(
@@ -111,7 +111,7 @@ impl ServerHandler for Server {
             let name = text::one_line(&request.name, 60);
             return Err(ErrorData::invalid_params(format!("there is no tool {name}"), None));
         };
-        let call = offer.call(&self.desk, Value::Object(request.arguments.unwrap_or_default()));
+        let call = offer.call(&self.context, Value::Object(request.arguments.unwrap_or_default()));
         // Dropping the call ends its children and removes its workspaces.
         let answer = context.ct.run_until_cancelled(call).await;
         let result = match answer.unwrap_or_else(|| Err(anyhow!("the call was cancelled"))) {
@@ -124,10 +124,11 @@ impl ServerHandler for Server {
 }
 
 /// Serves until the input ends or `stop` is cancelled.
-pub async fn serve(desk: Desk, stop: CancellationToken) -> Result<()> {
+pub async fn serve(context: McpContext, stop: CancellationToken) -> Result<()> {
     let offers = [targets::offers(), memories::offers(), experiments::offers()];
     let instructions = agent::prompt("mcp/instructions", json!({}))?;
-    let server = Server { desk, offers: offers.into_iter().flatten().collect(), instructions };
+    let server =
+        McpServer { context, offers: offers.into_iter().flatten().collect(), instructions };
     match server.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
         Ok(running) => Ok(running.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {

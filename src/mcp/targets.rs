@@ -5,50 +5,54 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::desk::Repo;
-use super::{Answer, Desk, Offer, Request, read};
+use super::context::Repo;
+use super::{Handler, McpContext, McpTool, ToolRequest, read};
 use crate::agent::{ToolSpec, prompt};
 use crate::hunt;
 use crate::tools::{CodeView, describe_target, repository_map};
 
 const MAP_BYTES: usize = 7_000;
 
-pub fn offers() -> Vec<Offer> {
+pub fn offers() -> Vec<McpTool> {
     let readers = CodeView::new(Vec::new()).tools().into_iter().map(|tool| reader(tool.spec()));
-    [Offer::of::<ListTargets>(), Offer::of::<DescribeTarget>()].into_iter().chain(readers).collect()
+    [McpTool::of::<ListTargets>(), McpTool::of::<DescribeTarget>()]
+        .into_iter()
+        .chain(readers)
+        .collect()
 }
 
 /// One of the agents' own tools for reading code, with `repo` as a further argument.
-fn reader(mut spec: ToolSpec) -> Offer {
+fn reader(mut spec: ToolSpec) -> McpTool {
     spec.parameters["properties"]["repo"] =
         ToolSpec::of::<Repo>("", "").parameters["properties"]["repo"].take();
     if let Some(required) = spec.parameters["required"].as_array_mut() {
         required.push(json!("repo"));
     }
     let name = spec.name.clone();
-    let answer: Box<Answer> = Box::new(move |desk, mut arguments| {
+    let answer: Box<Handler> = Box::new(move |context, mut arguments| {
         let name = name.clone();
         Box::pin(async move {
             let repo = arguments.as_object_mut().and_then(|fields| fields.remove("repo"));
-            let spec = desk.spec(&read(repo.map_or(json!({}), |repo| json!({ "repo": repo })))?)?;
-            let target = desk.services().await?.lab.prepare_source(&spec).await?;
+            let spec =
+                context.spec(&read(repo.map_or(json!({}), |repo| json!({ "repo": repo })))?)?;
+            let target = context.services().await?.lab.prepare_source(&spec).await?;
             let tool =
                 CodeView::new(target.readable_roots()).tool(&name).context("no such tool")?;
             tool.call(arguments).await.map(Value::String)
         })
     });
-    Offer { spec, writes: false, answer }
+    McpTool { spec, writes: false, answer }
 }
 
 #[derive(Deserialize, JsonSchema)]
 struct ListTargets {}
 
-impl Request for ListTargets {
+impl ToolRequest for ListTargets {
     const NAME: &str = "list_targets";
     const DESCRIPTION: &str = "List the consensus implementations in the catalog.";
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let protocols = desk.catalog.protocols().iter().map(|p| {
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let protocols = context.catalog.protocols().iter().map(|p| {
             json!({"name": p.name, "type": p.kind, "language": p.language, "description": p.description})
         });
         Ok(json!({ "protocols": protocols.collect::<Vec<Value>>() }))
@@ -58,17 +62,17 @@ impl Request for ListTargets {
 #[derive(Deserialize, JsonSchema)]
 struct DescribeTarget(Repo);
 
-impl Request for DescribeTarget {
+impl ToolRequest for DescribeTarget {
     const NAME: &str = "describe_target";
     const DESCRIPTION: &str = "Fetch and build a target, which can take minutes the first time, and \
         learn how its tests are written. Gives its fault model, the rules for a test and a map of \
         its source.";
     const WRITES: bool = true;
 
-    async fn answer(self, desk: &Desk) -> Result<Value> {
-        let (_, target) = desk.prepare(&self.0).await?;
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let (_, target) = context.prepare(&self.0).await?;
         let view = CodeView::new(target.readable_roots());
-        hunt::refresh_knowledge(&desk.memory, &target, &view)?;
+        hunt::refresh_knowledge(&context.memory, &target, &view)?;
         let about =
             json!({"target": describe_target(&target), "map": repository_map(&view, MAP_BYTES)});
         prompt("mcp/target", about).map(Value::String)

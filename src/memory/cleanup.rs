@@ -10,11 +10,11 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::findings::{self, BUNDLES, FINDING_FILE};
-use super::format::{self, Content};
+use super::format::{self, Stored};
 use super::history::TRANSCRIPTS;
-use super::log::{LOG_FILE, Reader};
+use super::history_index::INDEX_FILE;
+use super::log::{LOG_FILE, LogReader};
 use super::store::Area;
-use super::summary::SUMMARY_FILE;
 use super::{Memory, RepoKnowledge, disk, dismissals, patterns, reports};
 use crate::domain::Pattern;
 
@@ -63,7 +63,7 @@ impl Memory {
             });
         }
         for bundle in self.findings().bundles(None)? {
-            if let Content::Sound(finding, _) = findings::read(&bundle.join(FINDING_FILE))?
+            if let Stored::Sound(finding, _) = findings::read(&bundle.join(FINDING_FILE))?
                 && let report = reports::place(store, &finding)
                 && !self.home().join(&report).exists()
             {
@@ -83,7 +83,7 @@ impl Memory {
         let ends = lines.iter().map(|line| line.start).chain([u64::MAX]);
         let sound: Vec<Range<u64>> = starts.zip(ends).map(|(start, end)| start..end).collect();
         copy_ranges(log, lines, place)?;
-        disk::remove(&log.with_file_name(SUMMARY_FILE))?;
+        disk::remove(&log.with_file_name(INDEX_FILE))?;
         copy_ranges(log, &sound, log)?;
         log.parent().map_or(Ok(()), |folder| self.history().refresh(folder))
     }
@@ -132,20 +132,20 @@ pub(super) fn survey(data: &Path) -> Result<Vec<Damage>> {
     Ok(found)
 }
 
-fn whole<T>(path: &Path, content: Content<T>) -> Option<Damage> {
-    let Content::Damaged(problem) = content else { return None };
+fn whole<T>(path: &Path, content: Stored<T>) -> Option<Damage> {
+    let Stored::Damaged(problem) = content else { return None };
     Some(Damage { path: path.to_owned(), problem, lines: Vec::new() })
 }
 
 fn damaged_lines(log: &Path) -> Result<Option<Damage>> {
-    let mut reader = match Reader::open(log) {
+    let mut reader = match LogReader::open(log) {
         Ok(Some(reader)) => reader,
         Ok(None) => return Ok(None),
-        Err(error) => return Ok(whole::<()>(log, Content::Damaged(error.to_string()))),
+        Err(error) => return Ok(whole::<()>(log, Stored::Damaged(error.to_string()))),
     };
     let (mut first, mut lines) = (None, Vec::new());
     while let Some(line) = reader.next_line()? {
-        if matches!(line.content, Content::Damaged(_)) {
+        if matches!(line.content, Stored::Damaged(_)) {
             first.get_or_insert(line.start.lines + 1);
             lines.push(line.start.byte..line.end.byte);
         }

@@ -8,7 +8,7 @@ use serde_yaml::Value;
 use super::format::{self, FORMAT};
 use super::store::Store;
 use crate::config::DISMISSALS_FILE;
-use crate::config::yaml::{self, Content, Flaw, Node};
+use crate::config::yaml::{self, YamlError, YamlNode, YamlValue};
 use crate::domain::{Dismissal, Failure, Signature};
 
 const MAX_BYTES: u64 = 4 << 20;
@@ -122,7 +122,7 @@ fn read(path: &Path) -> Result<String, String> {
     yaml::read(path, MAX_BYTES).map_err(|error| format!("{error:#}"))
 }
 
-fn version(root: &Node) -> Option<u64> {
+fn version(root: &YamlNode) -> Option<u64> {
     root.field("format").ok()??.text().ok()??.parse().ok()
 }
 
@@ -130,12 +130,13 @@ fn parse(text: &str) -> Result<Vec<Dismissal>, String> {
     yaml::parse(text).and_then(|root| entries_of(&root)).map_err(|flaw| flaw.to_string())
 }
 
-fn entries_of(root: &Node) -> Result<Vec<Dismissal>, Flaw> {
+fn entries_of(root: &YamlNode) -> Result<Vec<Dismissal>, YamlError> {
     let fields = root.fields()?;
     if let Some((_, list)) = fields.iter().find(|(key, _)| key == KEY) {
         return list.items().iter().map(entry).collect();
     }
-    let holds_entries = |node: &Node| matches!(node.content, Content::List(_) | Content::Map(_));
+    let holds_entries =
+        |node: &YamlNode| matches!(node.content, YamlValue::List(_) | YamlValue::Map(_));
     let is_slip = |key: &str| key.starts_with("dismiss") || key == "id";
     match fields.iter().find(|(key, node)| holds_entries(node) || is_slip(key)) {
         Some((_, list)) => {
@@ -146,13 +147,13 @@ fn entries_of(root: &Node) -> Result<Vec<Dismissal>, Flaw> {
 }
 
 /// A bare id will do.
-fn entry(node: &Node) -> Result<Dismissal, Flaw> {
+fn entry(node: &YamlNode) -> Result<Dismissal, YamlError> {
     let fields = match node.content {
-        Content::Text(_) => vec![("id".to_owned(), node)],
+        YamlValue::Text(_) => vec![("id".to_owned(), node)],
         _ => node.fields()?,
     };
     let field = |name: &str| match fields.iter().rfind(|(key, _)| key == name) {
-        Some((_, Node { content: Content::Text(text), .. })) => text.clone(),
+        Some((_, YamlNode { content: YamlValue::Text(text), .. })) => text.clone(),
         _ => String::new(),
     };
     let id = field("id").trim().to_lowercase();

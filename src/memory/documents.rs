@@ -12,7 +12,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use super::format::{self, Content, Original};
+use super::format::{self, Original, Stored};
 use super::store::{Area, Store};
 use crate::domain::digest;
 
@@ -52,9 +52,9 @@ impl Documents {
         let path = self.path(key);
         let content = format::read::<Envelope<T>>(&path)?;
         let unread = match &content {
-            Content::Sound(envelope, raw) => Original::of(raw.clone(), envelope).map(Unread::Keys),
-            Content::Damaged(why) => Some(Unread::Everything(why.clone())),
-            Content::Absent => None,
+            Stored::Sound(envelope, raw) => Original::of(raw.clone(), envelope).map(Unread::Keys),
+            Stored::Damaged(why) => Some(Unread::Everything(why.clone())),
+            Stored::Absent => None,
         };
         match unread {
             Some(unread) => self.loaded().insert(path.clone(), unread),
@@ -70,8 +70,8 @@ impl Documents {
         let _lock = self.store.lock(Area::Documents)?;
         let mut loaded = self.loaded();
         match (format::read::<Envelope<IgnoredAny>>(&path)?, loaded.get(&path)) {
-            (Content::Damaged(why), _) if path.is_file() => self.store.displace(&path, &why)?,
-            (Content::Sound(..), Some(Unread::Everything(why))) => {
+            (Stored::Damaged(why), _) if path.is_file() => self.store.displace(&path, &why)?,
+            (Stored::Sound(..), Some(Unread::Everything(why))) => {
                 self.store.displace(&path, why)?
             }
             (_, Some(Unread::Keys(original))) => {

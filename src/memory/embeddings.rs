@@ -6,13 +6,13 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use super::format::{self, Content};
+use super::format::{self, Stored};
 use super::store::{Area, Store};
 use crate::domain::digest;
 use crate::model::Model;
 
 #[derive(Serialize, Deserialize)]
-struct Cached {
+struct CachedEmbedding {
     vector: Vec<f32>,
 }
 
@@ -24,7 +24,7 @@ pub async fn scores(
     texts: &[String],
 ) -> Option<Vec<f64>> {
     let folder = store.data().join("embeddings").join(disk::safe_name(model.embedding_model()?));
-    let cache = Cache { store, folder };
+    let cache = EmbeddingCache { store, folder };
     // The model client has already backed off and retried; every iteration need not wait again.
     if query.trim().is_empty() || store.has_warned(&cache.folder) {
         return None;
@@ -35,20 +35,20 @@ pub async fn scores(
     scores.map_err(warn).ok()
 }
 
-struct Cache<'a> {
+struct EmbeddingCache<'a> {
     store: &'a Store,
     folder: PathBuf,
 }
 
-impl Cache<'_> {
+impl EmbeddingCache<'_> {
     async fn scores(&self, model: &Model, query: &str, texts: &[String]) -> Result<Vec<f64>> {
         let query = model.embed(&[query.to_owned()]).await?.pop().context("no embedding came")?;
         let mut scores = vec![0.0; texts.len()];
         let mut missing = Vec::new();
         for (at, text) in texts.iter().enumerate() {
             // A server can put another model, of another width, behind the same name.
-            match format::read::<Cached>(&self.path(text))? {
-                Content::Sound(Cached { vector }, _) if vector.len() == query.len() => {
+            match format::read::<CachedEmbedding>(&self.path(text))? {
+                Stored::Sound(CachedEmbedding { vector }, _) if vector.len() == query.len() => {
                     scores[at] = cosine(&query, &vector);
                 }
                 _ => missing.push(at),
@@ -58,7 +58,7 @@ impl Cache<'_> {
         for (at, vector) in missing.into_iter().zip(model.embed(&wanted).await?) {
             scores[at] = cosine(&query, &vector);
             let _lock = self.store.lock(Area::Patterns)?;
-            self.store.save(&self.path(&texts[at]), &Cached { vector }, None)?;
+            self.store.save(&self.path(&texts[at]), &CachedEmbedding { vector }, None)?;
         }
         Ok(scores)
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::format::{self, Content, Original};
+use super::format::{self, Original, Stored};
 use super::store::{Area, Store};
 use super::witnesses::combine;
 use super::{Patterns, disk, dismissals, reports};
@@ -107,8 +107,8 @@ impl Findings {
     pub fn stored(&self, signature: &Signature) -> Result<Option<Finding>> {
         let bundle = self.bundle_of(&signature.target, &self.store.scrubbed(signature)?.id());
         Ok(match read(&bundle.join(FINDING_FILE))? {
-            Content::Sound(finding, _) => Some(finding),
-            Content::Absent | Content::Damaged(_) => None,
+            Stored::Sound(finding, _) => Some(finding),
+            Stored::Absent | Stored::Damaged(_) => None,
         })
     }
 
@@ -234,7 +234,7 @@ impl Findings {
 
     /// Writes the report of a sound bundle again. The caller holds the lock.
     pub(super) fn republish(&self, bundle: &Path, dismissal: Option<&Dismissal>) -> Result<()> {
-        let Content::Sound(mut finding, raw) = read(&bundle.join(FINDING_FILE))? else {
+        let Stored::Sound(mut finding, raw) = read(&bundle.join(FINDING_FILE))? else {
             return Ok(());
         };
         let report = reports::place(&self.store, &finding);
@@ -249,12 +249,12 @@ impl Findings {
     /// The finding in `bundle`. A damaged bundle is moved aside, so that new evidence has a place.
     fn take_over(&self, bundle: &Path) -> Result<Option<(Finding, Option<Original>)>> {
         match read(&bundle.join(FINDING_FILE))? {
-            Content::Sound(finding, raw) => {
+            Stored::Sound(finding, raw) => {
                 let original = Original::of(raw, &finding);
                 Ok(Some((finding, original)))
             }
-            Content::Damaged(why) => self.store.displace(bundle, &why).map(|()| None),
-            Content::Absent => Ok(None),
+            Stored::Damaged(why) => self.store.displace(bundle, &why).map(|()| None),
+            Stored::Absent => Ok(None),
         }
     }
 
@@ -277,13 +277,13 @@ impl Findings {
 }
 
 /// Reads a `finding.json`, which may have come from anywhere.
-pub(super) fn read(path: &Path) -> Result<Content<Finding>> {
+pub(super) fn read(path: &Path) -> Result<Stored<Finding>> {
     Ok(match format::read::<Finding>(path)? {
-        Content::Sound(finding, _) if finding.id != finding.signature.id() => {
-            Content::Damaged("its id does not follow from its signature".to_owned())
+        Stored::Sound(finding, _) if finding.id != finding.signature.id() => {
+            Stored::Damaged("its id does not follow from its signature".to_owned())
         }
-        Content::Sound(finding, _) if finding.grade() == Grade::Rejected => {
-            Content::Damaged("its checks reject it".to_owned())
+        Stored::Sound(finding, _) if finding.grade() == Grade::Rejected => {
+            Stored::Damaged("its checks reject it".to_owned())
         }
         content => content,
     })

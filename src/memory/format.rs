@@ -17,7 +17,7 @@ pub const UNVERSIONED: &str = "it has no format version";
 pub const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// What a path or a line turned out to hold.
-pub enum Content<T> {
+pub enum Stored<T> {
     Absent,
     Sound(T, Value),
     Damaged(String),
@@ -47,26 +47,26 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 }
 
 /// Fails only for a newer format.
-pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Content<T>> {
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Stored<T>> {
     match read_text(path) {
         Ok(text) => parse(path, text.as_bytes()),
-        Err(error) if disk::is_absent(&error) => Ok(Content::Absent),
-        Err(error) => Ok(Content::Damaged(error.to_string())),
+        Err(error) if disk::is_absent(&error) => Ok(Stored::Absent),
+        Err(error) => Ok(Stored::Damaged(error.to_string())),
     }
 }
 
-pub fn parse<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<Content<T>> {
+pub fn parse<T: DeserializeOwned>(path: &Path, json: &[u8]) -> Result<Stored<T>> {
     let damaged =
-        |error: serde_json::Error| Content::Damaged(text::one_line(&error.to_string(), 160));
+        |error: serde_json::Error| Stored::Damaged(text::one_line(&error.to_string(), 160));
     let raw: Value = match serde_json::from_slice(json) {
         Ok(raw) => raw,
         Err(error) => return Ok(damaged(error)),
     };
     let Some(format) = raw["format"].as_u64() else {
-        return Ok(Content::Damaged(UNVERSIONED.to_owned()));
+        return Ok(Stored::Damaged(UNVERSIONED.to_owned()));
     };
     refuse_newer(path, format)?;
-    Ok(T::deserialize(&raw).map_or_else(damaged, |value| Content::Sound(value, raw)))
+    Ok(T::deserialize(&raw).map_or_else(damaged, |value| Stored::Sound(value, raw)))
 }
 
 /// `value`, a struct, as JSON with the format version in it.

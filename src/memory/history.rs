@@ -7,9 +7,9 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::log::{self, LOG_FILE, Reader};
+use super::history_index::{HistoryIndex, INDEX_FILE, Rejection};
+use super::log::{self, LOG_FILE, LogReader};
 use super::store::{Area, Store};
-use super::summary::{Rejection, SUMMARY_FILE, Summary};
 use super::{disk, dismissals, format, similarity};
 use crate::domain::{Iteration, Scenario};
 
@@ -69,15 +69,15 @@ impl History {
         self.peek(repo)
     }
 
-    /// The digest, without saving a summary that had to be rebuilt.
+    /// The digest, without saving an index that had to be rebuilt.
     pub fn peek(&self, repo: &str) -> Result<Digest> {
-        let Some((summary, mut log)) = self.summary(repo)? else { return Ok(Digest::default()) };
-        let recent = summary.recent.iter().filter_map(|byte| log.iteration_at(*byte).transpose());
+        let Some((index, mut log)) = self.index(repo)? else { return Ok(Digest::default()) };
+        let recent = index.recent.iter().filter_map(|byte| log.iteration_at(*byte).transpose());
         Ok(Digest {
-            iterations: summary.iterations,
+            iterations: index.iterations,
             recent: recent.collect::<Result<_>>()?,
-            rejected: summary.rejected.into(),
-            components: summary.components.into_iter().collect(),
+            rejected: index.rejected.into(),
+            components: index.components.into_iter().collect(),
         })
     }
 
@@ -89,55 +89,55 @@ impl History {
         if let Some(known) = dismissed.iter().find(|d| similarity::was_dismissed(scenario, d)) {
             return Some(known.scenario.clone());
         }
-        let (summary, mut log) = self.summary(repo).ok()??;
+        let (index, mut log) = self.index(repo).ok()??;
         let family = similarity::family(scenario);
-        let relatives = summary.tried.iter().rev().filter(|(theirs, _)| *theirs == family);
+        let relatives = index.tried.iter().rev().filter(|(theirs, _)| *theirs == family);
         relatives
             .filter_map(|(_, byte)| log.iteration_at(*byte).ok()??.scenario)
             .find(|earlier| similarity::repeats(scenario, earlier))
             .map(|earlier| earlier.name)
     }
 
-    pub(super) fn summary(&self, repo: &str) -> Result<Option<(Summary, Reader)>> {
+    pub(super) fn index(&self, repo: &str) -> Result<Option<(HistoryIndex, LogReader)>> {
         let folder = self.store.repo_folder(repo);
-        let Some(mut log) = Reader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
-        let (summary, _) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;
-        if let Some(line) = summary.first_damaged_line {
+        let Some(mut log) = LogReader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
+        let (index, _) = HistoryIndex::current(&folder.join(INDEX_FILE), &mut log)?;
+        if let Some(line) = index.first_damaged_line {
             log::warn_damaged_line(&self.store, &folder.join(LOG_FILE), line);
         }
-        Ok(Some((summary, log)))
+        Ok(Some((index, log)))
     }
 
-    /// Takes the lock only where the saved summary is behind.
+    /// Takes the lock only where the saved index is behind.
     fn heal(&self, repo: &str) -> Result<()> {
         let folder = self.store.repo_folder(repo);
-        if let Some(summary) = newer_summary(&folder)?
+        if let Some(index) = newer_index(&folder)?
             && let Ok(_lock) = self.store.lock(Area::History)
         {
-            self.keep(&folder, &summary);
+            self.keep(&folder, &index);
         }
         Ok(())
     }
 
-    /// Brings the saved summary up to the log's end. The caller holds the lock.
+    /// Brings the saved index up to the log's end. The caller holds the lock.
     pub(super) fn refresh(&self, folder: &Path) -> Result<()> {
-        if let Some(summary) = newer_summary(folder)? {
-            self.keep(folder, &summary);
+        if let Some(index) = newer_index(folder)? {
+            self.keep(folder, &index);
         }
         Ok(())
     }
 
-    /// A summary that cannot be saved costs time and loses nothing.
-    fn keep(&self, folder: &Path, summary: &Summary) {
-        if let Err(error) = self.store.save(&folder.join(SUMMARY_FILE), summary, None) {
-            tracing::debug!("the history's summary is not saved: {error}");
+    /// An index that cannot be saved costs time and loses nothing.
+    fn keep(&self, folder: &Path, index: &HistoryIndex) {
+        if let Err(error) = self.store.save(&folder.join(INDEX_FILE), index, None) {
+            tracing::debug!("the history's index is not saved: {error}");
         }
     }
 }
 
-/// The summary of the whole log, if the saved one is not that.
-fn newer_summary(folder: &Path) -> Result<Option<Summary>> {
-    let Some(mut log) = Reader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
-    let (summary, changed) = Summary::current(&folder.join(SUMMARY_FILE), &mut log)?;
-    Ok(changed.then_some(summary))
+/// The index of the whole log, if the saved one is not that.
+fn newer_index(folder: &Path) -> Result<Option<HistoryIndex>> {
+    let Some(mut log) = LogReader::open(&folder.join(LOG_FILE))? else { return Ok(None) };
+    let (index, changed) = HistoryIndex::current(&folder.join(INDEX_FILE), &mut log)?;
+    Ok(changed.then_some(index))
 }

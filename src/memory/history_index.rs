@@ -1,6 +1,6 @@
 //! A bounded index of a history, so that a hunt never reads the whole log.
 //!
-//! It is derived: a summary that is missing, damaged or behind is made good from the log.
+//! It is derived: an index that is missing, damaged or behind is made good from the log.
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -9,12 +9,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::format::{self, Content};
-use super::log::{Position, Reader};
+use super::format::{self, Stored};
+use super::log::{LogPosition, LogReader};
 use super::similarity;
 use crate::domain::{CheckKind, Ending, Grade, Iteration, Source, text};
 
-pub const SUMMARY_FILE: &str = "summary.json";
+pub const INDEX_FILE: &str = "summary.json";
 const RECENT: usize = 40;
 const REJECTIONS: usize = 20;
 const COMPONENTS: usize = 300;
@@ -31,9 +31,9 @@ pub struct Rejection {
 
 /// Every queue has its oldest item first.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Summary {
+pub struct HistoryIndex {
     /// How much of the log this covers.
-    end: Position,
+    end: LogPosition,
     seal: String,
     stamp: Option<(u64, Timestamp)>,
     pub first_damaged_line: Option<u64>,
@@ -46,35 +46,35 @@ pub struct Summary {
     pub tried: VecDeque<(String, u64)>,
 }
 
-impl Summary {
-    /// The summary of all of `log`, and whether the one at `path` differs from it.
-    pub fn current(path: &Path, log: &mut Reader) -> Result<(Self, bool)> {
+impl HistoryIndex {
+    /// The index of all of `log`, and whether the one at `path` differs from it.
+    pub fn current(path: &Path, log: &mut LogReader) -> Result<(Self, bool)> {
         let stamp = log.stamp();
-        let mut summary = match format::read::<Self>(path)? {
-            Content::Sound(saved, _) if saved.still_holds(log, stamp) => saved,
+        let mut index = match format::read::<Self>(path)? {
+            Stored::Sound(saved, _) if saved.still_holds(log, stamp) => saved,
             _ => Self::default(),
         };
-        summary.stamp = stamp;
-        let covered = summary.end;
+        index.stamp = stamp;
+        let covered = index.end;
         log.seek(covered)?;
         while let Some(line) = log.next_line()? {
             match &line.content {
                 _ if line.is_torn() => break,
-                Content::Sound(iteration, _) => summary.add(iteration, line.start.byte),
-                Content::Damaged(_) => {
-                    summary.first_damaged_line.get_or_insert(line.start.lines + 1);
+                Stored::Sound(iteration, _) => index.add(iteration, line.start.byte),
+                Stored::Damaged(_) => {
+                    index.first_damaged_line.get_or_insert(line.start.lines + 1);
                 }
-                Content::Absent => {}
+                Stored::Absent => {}
             }
-            summary.end = line.end;
+            index.end = line.end;
         }
-        summary.seal = log.seal(summary.end.byte).unwrap_or_default();
-        let changed = summary.end != covered;
-        Ok((summary, changed))
+        index.seal = log.seal(index.end.byte).unwrap_or_default();
+        let changed = index.end != covered;
+        Ok((index, changed))
     }
 
     /// Whether the log has at most grown. A write that leaves its length alone is an edit.
-    fn still_holds(&self, log: &Reader, now: Option<(u64, Timestamp)>) -> bool {
+    fn still_holds(&self, log: &LogReader, now: Option<(u64, Timestamp)>) -> bool {
         let edited =
             self.stamp.zip(now).is_some_and(|(then, now)| then.0 == now.0 && then.1 != now.1);
         !edited && log.seal(self.end.byte).as_ref() == Some(&self.seal)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::format::{self, Content, Original};
+use super::format::{self, Original, Stored};
 use super::store::{Area, Store};
 use super::{disk, ranking};
 use crate::domain::{digest, paths, text};
@@ -130,7 +130,7 @@ impl Knowledge {
         let path = self.path(repo);
         let _lock = self.store.lock(Area::Knowledge)?;
         let content = format::read::<RepoKnowledge>(&path)?;
-        let damaged = matches!(content, Content::Damaged(_));
+        let damaged = matches!(content, Stored::Damaged(_));
         let (mut knowledge, raw) = self.store.sound(&path, content).unwrap_or_default();
         let original = if raw.is_null() { source } else { Original::of(raw, &knowledge) };
         change(&mut knowledge);

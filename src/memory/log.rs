@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::disk;
-use super::format::{self, Content};
+use super::format::{self, Stored};
 use super::store::Store;
 use crate::domain::{Iteration, digest};
 
@@ -19,32 +19,32 @@ const MAX_LINE_BYTES: u64 = 16 << 20;
 const SEAL_BYTES: u64 = 512;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Position {
+pub struct LogPosition {
     pub byte: u64,
     pub lines: u64,
 }
 
-pub struct Line {
-    pub start: Position,
-    pub end: Position,
+pub struct LogLine {
+    pub start: LogPosition,
+    pub end: LogPosition,
     /// `Absent` for a blank line.
-    pub content: Content<Iteration>,
+    pub content: Stored<Iteration>,
 }
 
-impl Line {
+impl LogLine {
     /// Whether this is the unfinished end of the file, which may be being written right now.
     pub fn is_torn(&self) -> bool {
-        self.start.lines == self.end.lines && matches!(self.content, Content::Damaged(_))
+        self.start.lines == self.end.lines && matches!(self.content, Stored::Damaged(_))
     }
 }
 
-pub struct Reader {
+pub struct LogReader {
     path: PathBuf,
     file: BufReader<File>,
-    position: Position,
+    position: LogPosition,
 }
 
-impl Reader {
+impl LogReader {
     /// `None` if there is no history yet.
     pub fn open(path: &Path) -> Result<Option<Self>> {
         let file = path.metadata().and_then(|metadata| match metadata.is_file() {
@@ -55,29 +55,29 @@ impl Reader {
             Ok(file) => Ok(Some(Self {
                 path: path.to_owned(),
                 file: BufReader::new(file),
-                position: Position::default(),
+                position: LogPosition::default(),
             })),
             Err(error) if disk::is_absent(&error) => Ok(None),
             Err(error) => Err(disk::cannot_read(path, error)),
         }
     }
 
-    pub fn seek(&mut self, position: Position) -> Result<()> {
+    pub fn seek(&mut self, position: LogPosition) -> Result<()> {
         self.position = position;
         let moved = self.file.seek(SeekFrom::Start(position.byte));
         moved.map(drop).map_err(|error| disk::cannot_read(&self.path, error))
     }
 
     /// Fails for a line of a newer format.
-    pub fn next_line(&mut self) -> Result<Option<Line>> {
+    pub fn next_line(&mut self) -> Result<Option<LogLine>> {
         let start = self.position;
         let bytes = self.read_line().map_err(|error| disk::cannot_read(&self.path, error))?;
         let content = match crate::config::decode_text(&bytes).as_deref().map(str::trim_ascii) {
-            Some("") => Content::Absent,
+            Some("") => Stored::Absent,
             Some(json) => format::parse(&self.path, json.as_bytes())?,
-            None => Content::Damaged("it is not text".to_owned()),
+            None => Stored::Damaged("it is not text".to_owned()),
         };
-        Ok((self.position != start).then_some(Line { start, end: self.position, content }))
+        Ok((self.position != start).then_some(LogLine { start, end: self.position, content }))
     }
 
     /// The next line, cut at the limit.
@@ -95,9 +95,9 @@ impl Reader {
     }
 
     pub fn iteration_at(&mut self, byte: u64) -> Result<Option<Iteration>> {
-        self.seek(Position { byte, lines: 0 })?;
+        self.seek(LogPosition { byte, lines: 0 })?;
         Ok(match self.next_line()? {
-            Some(Line { content: Content::Sound(iteration, _), .. }) => Some(iteration),
+            Some(LogLine { content: Stored::Sound(iteration, _), .. }) => Some(iteration),
             _ => None,
         })
     }
@@ -123,12 +123,12 @@ pub fn scan(
     path: &Path,
     mut visit: impl FnMut(Iteration, serde_json::Value) -> Result<()>,
 ) -> Result<()> {
-    let Some(mut reader) = Reader::open(path)? else { return Ok(()) };
+    let Some(mut reader) = LogReader::open(path)? else { return Ok(()) };
     while let Some(line) = reader.next_line()? {
         match line.content {
-            Content::Sound(iteration, raw) => visit(iteration, raw)?,
-            Content::Damaged(_) => warn_damaged_line(store, path, line.start.lines + 1),
-            Content::Absent => {}
+            Stored::Sound(iteration, raw) => visit(iteration, raw)?,
+            Stored::Damaged(_) => warn_damaged_line(store, path, line.start.lines + 1),
+            Stored::Absent => {}
         }
     }
     Ok(())

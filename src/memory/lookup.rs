@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::findings::{self, BUNDLES, FINDING_FILE, Findings};
-use super::format::Content;
+use super::format::Stored;
 use super::store::Store;
 use super::{disk, reports};
 use crate::domain::{Failure, Finding, text};
@@ -96,12 +96,12 @@ impl Findings {
 fn open(path: &Path) -> Result<Finding> {
     let file = if path.is_dir() { path.join(FINDING_FILE) } else { path.to_owned() };
     match findings::read(&file)? {
-        Content::Sound(finding, _) => Ok(finding),
-        Content::Absent => Err(Failure::usage(format!(
+        Stored::Sound(finding, _) => Ok(finding),
+        Stored::Absent => Err(Failure::usage(format!(
             "{} is not a finding's bundle: it holds no {FINDING_FILE}",
             path.display()
         ))),
-        Content::Damaged(why) => Err(Failure::usage(format!(
+        Stored::Damaged(why) => Err(Failure::usage(format!(
             "{} is damaged or not a finding ({why}); restore it from a copy",
             file.display()
         ))),

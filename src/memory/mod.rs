@@ -11,6 +11,7 @@ mod embeddings;
 mod findings;
 mod format;
 mod history;
+mod history_index;
 mod import;
 mod knowledge;
 mod log;
@@ -25,7 +26,6 @@ mod similarity;
 mod snapshot;
 mod stats;
 mod store;
-mod summary;
 #[cfg(test)]
 pub mod tests;
 mod witnesses;
@@ -43,7 +43,7 @@ pub use self::knowledge::{ExampleTest, Helper, Knowledge, RepoKnowledge};
 pub use self::patterns::Patterns;
 #[cfg(feature = "fleet")]
 pub use self::snapshot::Snapshot;
-pub use self::stats::{Stats, Tally};
+pub use self::stats::{Stats, Totals};
 use self::store::{Area, Store};
 use crate::domain::Failure;
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use strum::IntoEnumIterator;
 
-use super::format::{self, Content, Original};
+use super::format::{self, Original, Stored};
 use super::store::{Area, Store};
 use super::{disk, dismissals, embeddings, ranking};
 use crate::domain::{
@@ -94,7 +94,7 @@ impl Patterns {
         let path = self.path(pattern);
         let _lock = self.store.lock(Area::Patterns)?;
         let content = format::read::<Pattern>(&path)?;
-        if !matches!(content, Content::Absent) {
+        if !matches!(content, Stored::Absent) {
             self.store.sound(&path, content);
             return Ok(false);
         }
@@ -106,8 +106,8 @@ impl Patterns {
         let path = self.path(&pattern_of(finding));
         let _lock = self.store.lock(Area::Patterns)?;
         match format::read::<Pattern>(&path)? {
-            Content::Sound(..) => disk::relocate(&path, &bundle.join("retired-pattern.json")),
-            Content::Absent | Content::Damaged(_) => Ok(()),
+            Stored::Sound(..) => disk::relocate(&path, &bundle.join("retired-pattern.json")),
+            Stored::Absent | Stored::Damaged(_) => Ok(()),
         }
     }
 

@@ -38,14 +38,14 @@ const FAULT_WORDS: [(&str, Fault); 13] = [
 /// The kinds of the prototype's records.
 #[derive(Debug, Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-pub enum Record {
+pub enum PrototypeFile {
     Pattern,
     RepoKnowledge,
     Test,
     Bug,
 }
 
-impl Record {
+impl PrototypeFile {
     /// The keys of `json` that hold something and have no place in Agora's formats.
     pub fn unused_keys(self, json: &Value) -> Vec<&str> {
         let used = match self {

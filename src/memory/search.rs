@@ -7,7 +7,7 @@ use super::{Memory, disk, ranking};
 use crate::domain::{Scenario, text};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Hit {
+pub struct MemoryHit {
     /// `pattern`, `finding`, `lesson` or `scenario`.
     pub kind: &'static str,
     /// The id of the pattern, finding or iteration; for a lesson, the target's name.
@@ -18,9 +18,9 @@ pub struct Hit {
 
 impl Memory {
     /// At most `limit` entries that share a word with `query`, the closest first.
-    pub fn search(&self, query: &str, limit: usize) -> Result<Vec<Hit>> {
+    pub fn search(&self, query: &str, limit: usize) -> Result<Vec<MemoryHit>> {
         let mut hits = Vec::new();
-        let mut add = |kind, id, text| hits.push(Hit { kind, id, text, score: 0.0 });
+        let mut add = |kind, id, text| hits.push(MemoryHit { kind, id, text, score: 0.0 });
         self.findings().each(None, |finding| {
             let told = tell(finding.repo(), &finding.evidence.scenario);
             add("finding", finding.id.clone(), format!("{}: {told}", finding.grade()));
@@ -41,7 +41,7 @@ impl Memory {
         let texts: Vec<String> = hits.iter().map(|hit| hit.text.clone()).collect();
         let ranked = ranking::best_first(hits, ranking::bm25(query, &texts)).into_iter();
         let matching = ranked.take_while(|(_, score)| *score > 0.0).take(limit);
-        Ok(matching.map(|(hit, score)| Hit { score, ..hit }).collect())
+        Ok(matching.map(|(hit, score)| MemoryHit { score, ..hit }).collect())
     }
 }
 

@@ -19,14 +19,14 @@ pub struct Snapshot {
 }
 
 impl Memory {
-    /// Its history is as bounded as the summary's.
+    /// Its history is as bounded as the index's.
     pub fn snapshot(&self, repo: &str) -> Result<Snapshot> {
         let mut patterns = self.patterns().all(None)?;
         patterns.retain(|pattern| pattern.provenance != Provenance::Starter);
         let mut iterations = Vec::new();
-        if let Some((summary, mut log)) = self.history().summary(repo)? {
-            let tried = summary.tried.iter().map(|(_, byte)| byte);
-            for byte in BTreeSet::from_iter(tried.chain(&summary.recent)) {
+        if let Some((index, mut log)) = self.history().index(repo)? {
+            let tried = index.tried.iter().map(|(_, byte)| byte);
+            for byte in BTreeSet::from_iter(tried.chain(&index.recent)) {
                 iterations.extend(log.iteration_at(*byte)?);
             }
         }

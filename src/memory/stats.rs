@@ -12,14 +12,14 @@ use crate::domain::{Grade, Iteration, Outcome, Source, Usage, text};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Stats {
-    pub repos: BTreeMap<String, Tally>,
+    pub repos: BTreeMap<String, Totals>,
     /// A finding counts for each model whose witness reached the finding's grade.
-    pub models: BTreeMap<String, Tally>,
-    pub total: Tally,
+    pub models: BTreeMap<String, Totals>,
+    pub total: Totals,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Tally {
+pub struct Totals {
     /// Without the runs of `agora verify`.
     pub iterations: u64,
     /// Attempts: each first test and each repair.
@@ -86,7 +86,7 @@ impl History {
             }
         }
         let tallies = stats.repos.values_mut().chain(stats.models.values_mut());
-        tallies.chain([&mut stats.total]).for_each(Tally::derive_rates);
+        tallies.chain([&mut stats.total]).for_each(Totals::derive_rates);
         Ok(stats)
     }
 }
@@ -97,7 +97,7 @@ fn is_as_written(usage: Usage, written: &Value) -> bool {
     figures.all(|(key, figure)| written.get(key).is_none_or(|it| it.as_f64() == figure.as_f64()))
 }
 
-impl Tally {
+impl Totals {
     fn add(&mut self, iteration: &Iteration) {
         if iteration.source != Source::User {
             self.iterations += 1;

@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::disk::{self, Lock};
-use super::format::{self, Content, Original};
+use super::format::{self, Original, Stored};
 use crate::domain::{Failure, text};
 
 pub const DATA: &str = "data";
@@ -114,11 +114,11 @@ impl Store {
         Ok(self.sound(path, format::read(path)?).map(|(value, _)| value))
     }
 
-    pub fn sound<T>(&self, path: &Path, content: Content<T>) -> Option<(T, Value)> {
+    pub fn sound<T>(&self, path: &Path, content: Stored<T>) -> Option<(T, Value)> {
         match content {
-            Content::Sound(value, raw) => return Some((value, raw)),
-            Content::Damaged(why) => self.warn_damaged(path, why),
-            Content::Absent => {}
+            Stored::Sound(value, raw) => return Some((value, raw)),
+            Stored::Damaged(why) => self.warn_damaged(path, why),
+            Stored::Absent => {}
         }
         None
     }

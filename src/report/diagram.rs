@@ -22,7 +22,7 @@ static NODE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)\bn[0-9]\b").expect("a valid pattern"));
 
 #[derive(Default)]
-struct Drawing {
+struct SentenceDiagram {
     bands: String,
     marks: String,
 }
@@ -34,7 +34,7 @@ pub fn diagram(schedule: &ScheduleWitness) -> String {
     let x_of = |node: &str| MARGIN + COLUMN * nodes.iter().take_while(|n| **n != node).count();
     let width = MARGIN + COLUMN * nodes.len().max(1);
 
-    let mut drawing = Drawing::default();
+    let mut drawing = SentenceDiagram::default();
     let mut y = drawing.text(10, 0, width, &schedule.setup, INK);
     y = drawing.text(10, y, width, "Redrawn from the stored steps, without the messages.", GREY);
     for node in &nodes {
@@ -69,7 +69,7 @@ pub fn diagram(schedule: &ScheduleWitness) -> String {
         drawing.bands += &format!("<path d=\"M{} {top}V{y}\" stroke=\"{GREY}\"/>\n", x_of(node));
     }
     let height = drawing.text(10, y + ROW, width, &schedule.violation, RED) + ROW;
-    let Drawing { bands, marks } = drawing;
+    let SentenceDiagram { bands, marks } = drawing;
     format!(
         "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
          viewBox=\"0 0 {width} {height}\" font-family=\"sans-serif\" font-size=\"11\">\n\
@@ -77,7 +77,7 @@ pub fn diagram(schedule: &ScheduleWitness) -> String {
     )
 }
 
-impl Drawing {
+impl SentenceDiagram {
     /// Writes `sentence` below `y` in lines of `width`, and returns where it ends.
     fn text(
         &mut self,

@@ -38,7 +38,7 @@ pub fn finding_id(markdown: &str) -> Option<&str> {
 
 fn render(finding: &Finding, dismissal: Option<&str>) -> String {
     let Evidence { scenario, verdict, .. } = &finding.evidence;
-    let mut page = Page::default();
+    let mut page = Markdown::default();
     page.add(format!("# {}", inline(&text::one_line(&scenario.name, 120))));
     if let Some(why) = dismissal {
         page.add(format!("**Dismissed as a false positive:** {}", inline(why)));
@@ -81,9 +81,9 @@ fn render(finding: &Finding, dismissal: Option<&str>) -> String {
 
 /// Blocks of Markdown. Empty blocks and empty sections are left out.
 #[derive(Default)]
-struct Page(Vec<String>);
+struct Markdown(Vec<String>);
 
-impl Page {
+impl Markdown {
     fn add(&mut self, block: String) {
         self.0.push(block);
     }
@@ -184,7 +184,7 @@ fn code(path: &str, code: &str) -> String {
     block(&Language::of_path(path).map_or("text".to_owned(), |language| language.to_string()), code)
 }
 
-fn witness(page: &mut Page, finding: &Finding) {
+fn witness(page: &mut Markdown, finding: &Finding) {
     match &finding.evidence.witness {
         Witness::Test(test) => page.section(
             "Test",

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 
 use super::control::{fold, prune};
-use super::edit::{self, GAP};
+use super::rewrite::{self, GAP};
 use super::tree::{Parsed, is_comment};
 use crate::domain::{Language, TRIGGER_VARIABLE, VIOLATION_MARKER};
 
@@ -63,7 +63,7 @@ fn without_comments_on_agora(language: Language, source: &str) -> String {
     for comment in comments.into_iter().rev().filter(|at| ABOUT.is_match(&source[at.clone()])) {
         rest.replace_range(comment, GAP);
     }
-    edit::close_gaps(&rest)
+    rewrite::close_gaps(&rest)
 }
 
 /// Replaces each read of the trigger by its value. It works on text, to reach into macros.

@@ -10,7 +10,7 @@ use strum::{Display, EnumIter, IntoEnumIterator};
 use super::rediscovery::Score;
 use super::{Arm, Cell};
 use crate::domain::{Stopped, Summary, Untested, text};
-use crate::memory::{Memory, Tally};
+use crate::memory::{Memory, Totals};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Display, EnumIter)]
 #[serde(rename_all = "snake_case")]
@@ -69,7 +69,7 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub untested: Option<Untested>,
     #[serde(flatten)]
-    tally: Tally,
+    tally: Totals,
     pub rediscovery: Option<Score>,
 }
 

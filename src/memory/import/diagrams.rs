@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use crate::domain::{Finding, Witness};
 use crate::memory::findings::{self, FINDING_FILE, Findings};
-use crate::memory::format::Content;
+use crate::memory::format::Stored;
 use crate::report;
 
 /// `raw` is the finding as it was written, from which unknown keys are put back.
 pub fn redraw(here: &Findings, finding: &mut Finding, raw: &mut Value) -> Result<()> {
     let path = here.bundle(finding).join(FINDING_FILE);
-    let ours = if let Content::Sound(ours, _) = findings::read(&path)? { Some(ours) } else { None };
+    let ours = if let Stored::Sound(ours, _) = findings::read(&path)? { Some(ours) } else { None };
     let witnesses = std::iter::once(&mut finding.evidence).chain(&mut finding.further);
     for (at, evidence) in witnesses.enumerate() {
         let Witness::Schedule(schedule) = &mut evidence.witness else { continue };

@@ -13,10 +13,10 @@ use serde_json::Value;
 
 use self::appender::Appender;
 use super::findings::{self, BUNDLES, FINDING_FILE};
-use super::format::{self, Content, Original};
+use super::format::{self, Original, Stored};
 use super::knowledge::{self, MAX_LESSONS};
 use super::log::{self, LOG_FILE};
-use super::prototype::Record;
+use super::prototype::PrototypeFile;
 use super::store::{Area, DATA, Store};
 use super::{Memory, RepoKnowledge, cleanup, disk, dismissals, patterns, prototype};
 use crate::domain::{Dismissal, Failure, Pattern, Protocol};
@@ -135,11 +135,11 @@ impl Import<'_> {
     fn read<T: Serialize + serde::de::DeserializeOwned>(
         &mut self,
         path: &Path,
-        kind: Record,
+        kind: PrototypeFile,
         convert: impl FnOnce(&Value) -> Option<T>,
     ) -> Result<Option<(T, Option<Original>)>> {
         let content = format::read::<T>(path)?;
-        if matches!(&content, Content::Damaged(why) if why == format::UNVERSIONED) {
+        if matches!(&content, Stored::Damaged(why) if why == format::UNVERSIONED) {
             let converted = self.convert(path, kind, &prototype::read(path)?, convert);
             return Ok(converted.map(|converted| (converted, None)));
         }
@@ -152,7 +152,7 @@ impl Import<'_> {
     fn pattern(&mut self, path: &Path) -> Result<()> {
         let kind = path.parent().and_then(|folder| disk::name_of(folder).parse().ok());
         if let Some((pattern, original)) =
-            self.read(path, Record::Pattern, |json| prototype::pattern(json, kind?))?
+            self.read(path, PrototypeFile::Pattern, |json| prototype::pattern(json, kind?))?
         {
             self.add_pattern(&pattern, original.as_ref())?;
         }
@@ -172,7 +172,7 @@ impl Import<'_> {
 
     fn knowledge(&mut self, path: &Path) -> Result<()> {
         let Some((mut theirs, original)) =
-            self.read(path, Record::RepoKnowledge, prototype::knowledge)?
+            self.read(path, PrototypeFile::RepoKnowledge, prototype::knowledge)?
         else {
             return Ok(());
         };
@@ -236,7 +236,8 @@ impl Import<'_> {
                 "history.json" => {
                     for record in self.prototype_records(path) {
                         let convert = |json: &Value| prototype::iteration(json, &repo);
-                        if let Some(iteration) = self.convert(path, Record::Test, &record, convert)
+                        if let Some(iteration) =
+                            self.convert(path, PrototypeFile::Test, &record, convert)
                         {
                             appender.add(&iteration, format::stamp(&iteration)?, folder)?;
                         }
@@ -256,7 +257,7 @@ impl Import<'_> {
             let repo = self.repo_named(record["protocol"].as_str().unwrap_or(repo));
             let kind = self.protocol(&repo).map(|protocol| protocol.kind);
             let convert = |json: &Value| prototype::claimed_bug(json, &repo, kind);
-            if let Some(pattern) = self.convert(path, Record::Bug, &record, convert) {
+            if let Some(pattern) = self.convert(path, PrototypeFile::Bug, &record, convert) {
                 self.add_pattern(&pattern, None)?;
             }
         }

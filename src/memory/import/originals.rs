@@ -11,12 +11,12 @@ use super::{AREAS, Import};
 use crate::domain::{digest, text};
 use crate::memory::disk;
 use crate::memory::findings::BUNDLES;
-use crate::memory::format::{self, Content};
+use crate::memory::format::{self, Stored};
 use crate::memory::history::TRANSCRIPTS;
+use crate::memory::history_index::INDEX_FILE;
 use crate::memory::log::LOG_FILE;
-use crate::memory::prototype::Record;
+use crate::memory::prototype::PrototypeFile;
 use crate::memory::store::{Area, REPORTS, Store};
-use crate::memory::summary::SUMMARY_FILE;
 
 const FOLDER: &str = "prototype";
 
@@ -25,7 +25,7 @@ impl Import<'_> {
     pub(super) fn convert<T>(
         &mut self,
         path: &Path,
-        kind: Record,
+        kind: PrototypeFile,
         json: &Value,
         convert: impl FnOnce(&Value) -> Option<T>,
     ) -> Option<T> {
@@ -52,7 +52,7 @@ impl Import<'_> {
             let name = disk::name_of(entry.path());
             name.starts_with('.')
                 || entry.depth() == 2
-                    && [BUNDLES, TRANSCRIPTS, LOG_FILE, SUMMARY_FILE].contains(&name)
+                    && [BUNDLES, TRANSCRIPTS, LOG_FILE, INDEX_FILE].contains(&name)
         };
         let walks = areas.iter().filter(|area| area.is_dir()).map(walkdir::WalkDir::new);
         for entry in walks.flat_map(|walk| walk.into_iter().filter_entry(|entry| !is_ours(entry))) {
@@ -60,7 +60,7 @@ impl Import<'_> {
             let (path, shown) = (entry.path(), self.shown(entry.path()));
             if entry.file_type().is_dir()
                 || entry.depth() == 0
-                || matches!(format::read::<IgnoredAny>(path), Ok(Content::Sound(..)))
+                || matches!(format::read::<IgnoredAny>(path), Ok(Stored::Sound(..)))
             {
                 continue;
             }

@@ -3,21 +3,21 @@
 use tree_sitter::Node;
 
 use super::macros::assertions_as_calls;
-use super::names::{Names, Source, Write, is_callable};
+use super::names::{Assigned, Names, Write, is_callable};
 use super::reach::is_sequence;
 use super::value::Value;
-use super::{Run, is_too_deep};
+use super::{Evaluation, is_too_deep};
 use crate::domain::Language;
 use crate::syntax::calls::Call;
-use crate::syntax::edit::{self, GAP};
+use crate::syntax::rewrite::{self, GAP};
 use crate::syntax::tree::{Parsed, ancestors, descendants, field, is_string, parts};
 
 struct Folder<'t> {
     /// The text to copy from. What is parsed has the same offsets, but spells macros as calls.
     source: &'t str,
     language: Language,
-    on: Run<'t>,
-    unknown: Run<'t>,
+    on: Evaluation<'t>,
+    unknown: Evaluation<'t>,
 }
 
 /// `source` without the choices that the trigger settles. What they used is left for `prune`.
@@ -29,9 +29,9 @@ pub fn fold(language: Language, source: &str) -> String {
         return source.to_owned();
     }
     let names = Names::index(&parsed);
-    let on = Run::new(&parsed, &names, Some(Value::Text("on")));
-    let folder = Folder { source, language, on, unknown: Run::new(&parsed, &names, None) };
-    edit::close_gaps(&(folder.copy(parsed.root()) + &source[parsed.root().end_byte()..]))
+    let on = Evaluation::new(&parsed, &names, Some(Value::Text("on")));
+    let folder = Folder { source, language, on, unknown: Evaluation::new(&parsed, &names, None) };
+    rewrite::close_gaps(&(folder.copy(parsed.root()) + &source[parsed.root().end_byte()..]))
 }
 
 impl<'t> Folder<'t> {
@@ -148,7 +148,9 @@ impl<'t> Folder<'t> {
         let mut text = match inner.filter(|_| unwraps) {
             Some(inner) if inner.trim().is_empty() && !is_value => return GAP.to_owned(),
             Some(inner) if descendants(branch).any(is_long_string) => inner.trim().to_owned(),
-            Some(inner) => edit::dedent(inner, edit::indent_at(self.source, choice.start_byte())),
+            Some(inner) => {
+                rewrite::dedent(inner, rewrite::indent_at(self.source, choice.start_byte()))
+            }
             None => text,
         };
         let is_followed = statement.is_some_and(|statement| {
@@ -185,7 +187,7 @@ fn statement_of(node: Node<'_>) -> Option<Node<'_>> {
     statement.parent().is_some_and(is_sequence).then_some(statement)
 }
 
-impl<'t> Run<'t> {
+impl<'t> Evaluation<'t> {
     /// Whether evaluating `node` does nothing but give a value.
     pub fn is_pure(&self, node: Node<'t>) -> bool {
         let pure = || {
@@ -209,7 +211,7 @@ impl<'t> Run<'t> {
     fn body(&self, call: &Call<'t>) -> Option<Node<'t>> {
         let name = self.parsed.text(call.name);
         let callable = match self.names.writes(name, call.name)[..] {
-            [Write { source: Source::Expression(closure), .. }] => closure,
+            [Write { source: Assigned::Expression(closure), .. }] => closure,
             _ => self.names.function(name)?,
         };
         field(callable, &["body"]).filter(|_| call.receiver.is_none())

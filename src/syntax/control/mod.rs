@@ -3,6 +3,9 @@
 //!
 //! It folds constants with the trigger set. Whatever depends on anything but literals and
 //! the trigger is unknown, and code behind an unknown condition counts as reachable.
+//!
+//! This module is frozen. Mend a wrong result, but teach it no new form of test: what it cannot
+//! settle is left to the control's run and to the review.
 
 mod fold;
 mod macros;
@@ -28,7 +31,7 @@ use crate::domain::Language;
 const MAX_DEPTH: usize = 120;
 
 /// One reading of the test, under one assumption about the trigger.
-struct Run<'t> {
+struct Evaluation<'t> {
     parsed: &'t Parsed<'t>,
     names: &'t Names<'t>,
     trigger: Option<Value<'t>>,
@@ -37,7 +40,7 @@ struct Run<'t> {
     depth: Cell<usize>,
 }
 
-impl<'t> Run<'t> {
+impl<'t> Evaluation<'t> {
     fn new(parsed: &'t Parsed<'t>, names: &'t Names<'t>, trigger: Option<Value<'t>>) -> Self {
         Self { parsed, names, trigger, values: RefCell::default(), depth: Cell::new(0) }
     }
@@ -67,7 +70,7 @@ pub fn assertion_behind_trigger(
     }
     let names = Names::index(&parsed);
     let reached = |trigger| {
-        let run = Run::new(&parsed, &names, trigger);
+        let run = Evaluation::new(&parsed, &names, trigger);
         sites.iter().filter(|site| run.can_reach(**site)).count()
     };
     // A site that seems dead whatever the trigger means that a write was missed, as in a macro.

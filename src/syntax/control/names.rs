@@ -18,13 +18,13 @@ pub struct Names<'t> {
 pub struct Write<'t> {
     pub name: Node<'t>,
     pub declares: bool,
-    pub source: Source<'t>,
+    pub source: Assigned<'t>,
     /// The function or closure that it stands in.
     pub owner: Option<Node<'t>>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Source<'t> {
+pub enum Assigned<'t> {
     Expression(Node<'t>),
     /// The argument at this position.
     Parameter(usize),
@@ -151,13 +151,13 @@ fn write_to<'t>(parsed: &Parsed, name: Node<'t>) -> Option<Write<'t>> {
         }
         "assignment_statement" | "assignment_expression" | "assignment" if is(&["left"]) => {
             let plain = matches!(operator, "" | "=");
-            (false, if plain { assigned(holder, target, name) } else { Source::Opaque })
+            (false, if plain { assigned(holder, target, name) } else { Assigned::Opaque })
         }
         "match_arm"
             if is(&["pattern"])
                 && name.parent().and_then(|p| field(p, &["condition"])) != Some(name) =>
         {
-            (true, Source::Expression(field(holder.parent()?.parent()?, &["value"])?))
+            (true, Assigned::Expression(field(holder.parent()?.parent()?, &["value"])?))
         }
         "parameter_declaration" | "parameter" | "formal_parameter"
             if is(&["name", "pattern", "declarator"]) =>
@@ -177,17 +177,17 @@ fn write_to<'t>(parsed: &Parsed, name: Node<'t>) -> Option<Write<'t>> {
         | "lambda_expression"
             if is(&["left", "pattern", "name", "declarator", "parameters"]) =>
         {
-            (true, Source::Opaque)
+            (true, Assigned::Opaque)
         }
         "compound_assignment_expr" | "augmented_assignment" | "augmented_assignment_expression"
             if is(&["left"]) =>
         {
-            (false, Source::Opaque)
+            (false, Assigned::Opaque)
         }
-        "inc_statement" | "dec_statement" | "update_expression" => (false, Source::Opaque),
-        "unary_expression" | "pointer_expression" if operator == "&" => (false, Source::Opaque),
+        "inc_statement" | "dec_statement" | "update_expression" => (false, Assigned::Opaque),
+        "unary_expression" | "pointer_expression" if operator == "&" => (false, Assigned::Opaque),
         "reference_expression" if parsed.text(holder).starts_with("&mut ") => {
-            (false, Source::Opaque)
+            (false, Assigned::Opaque)
         }
         _ => return None,
     };
@@ -195,19 +195,19 @@ fn write_to<'t>(parsed: &Parsed, name: Node<'t>) -> Option<Write<'t>> {
 }
 
 /// The expression that a declaration or an assignment gives to `name`.
-fn assigned<'t>(statement: Node<'t>, target: Node<'t>, name: Node<'t>) -> Source<'t> {
-    let Some(value) = field(statement, &["right", "value"]) else { return Source::Unset };
+fn assigned<'t>(statement: Node<'t>, target: Node<'t>, name: Node<'t>) -> Assigned<'t> {
+    let Some(value) = field(statement, &["right", "value"]) else { return Assigned::Unset };
     if value.kind() == "expression_list" {
         let targets = parts(if target == name { statement } else { target });
         let index = targets.iter().position(|part| *part == name);
         return index
             .and_then(|i| parts(value).get(i).copied())
-            .map_or(Source::Opaque, Source::Expression);
+            .map_or(Assigned::Opaque, Assigned::Expression);
     }
-    Source::Expression(value)
+    Assigned::Expression(value)
 }
 
-fn position<'t>(parsed: &Parsed, list: Node<'t>, name: Node<'t>) -> Source<'t> {
+fn position<'t>(parsed: &Parsed, list: Node<'t>, name: Node<'t>) -> Assigned<'t> {
     // Go lets one declaration name several parameters.
     let each = |parameter: Node<'t>| {
         let names: Vec<Node> =
@@ -219,5 +219,5 @@ fn position<'t>(parsed: &Parsed, list: Node<'t>, name: Node<'t>) -> Source<'t> {
     let index =
         parameters.position(|parameter| parameter.byte_range().contains(&name.start_byte()));
     let is_input = list.parent().and_then(|owner| field(owner, &["parameters"])) == Some(list);
-    index.filter(|_| is_input).map_or(Source::Opaque, Source::Parameter)
+    index.filter(|_| is_input).map_or(Assigned::Opaque, Assigned::Parameter)
 }

@@ -5,12 +5,12 @@ use std::ops::Range;
 
 use tree_sitter::Node;
 
-use super::names::{Names, Source, Write, is_callable, is_function};
+use super::names::{Assigned, Names, Write, is_callable, is_function};
 use super::reach::is_sequence;
 use super::value::Value;
-use super::{Run, is_too_deep};
+use super::{Evaluation, is_too_deep};
 use crate::domain::Language;
-use crate::syntax::edit::{self, GAP};
+use crate::syntax::rewrite::{self, GAP};
 use crate::syntax::symbols::name_of;
 use crate::syntax::tree::{Parsed, ancestors, descendants, field, is_comment, parts, unquoted};
 
@@ -38,7 +38,7 @@ pub fn prune(language: Language, original: &str, rewritten: &str) -> String {
         }
         edits.sort_by_key(|(range, _)| std::cmp::Reverse(range.start));
         edits.into_iter().for_each(|(range, text)| source.replace_range(range, &text));
-        source = edit::close_gaps(&source);
+        source = rewrite::close_gaps(&source);
     }
     source
 }
@@ -46,7 +46,7 @@ pub fn prune(language: Language, original: &str, rewritten: &str) -> String {
 fn next_edits(language: Language, source: &str, once_used: &HashSet<&str>) -> Vec<Edit> {
     let parsed = Parsed::new(language, source);
     let names = Names::index(&parsed);
-    let run = Run::new(&parsed, &names, Some(Value::Text("on")));
+    let run = Evaluation::new(&parsed, &names, Some(Value::Text("on")));
     let edits = |node| {
         let unused = if node_is_variable(&run, node) && once_used.contains(parsed.text(node)) {
             run.unused_variable(node)
@@ -62,7 +62,7 @@ fn next_edits(language: Language, source: &str, once_used: &HashSet<&str>) -> Ve
     parsed.nodes().find_map(edits).unwrap_or_default()
 }
 
-fn node_is_variable<'t>(run: &Run<'t>, node: Node<'t>) -> bool {
+fn node_is_variable<'t>(run: &Evaluation<'t>, node: Node<'t>) -> bool {
     let declares = |write: &Write| write.declares && write.name == node;
     node.kind() == "identifier"
         && run.names.writes(run.parsed.text(node), node).iter().any(declares)
@@ -142,7 +142,7 @@ fn statement_of<'t>(write: &Write<'t>) -> Option<Node<'t>> {
     is_plain.then_some(statement)
 }
 
-impl<'t> Run<'t> {
+impl<'t> Evaluation<'t> {
     /// The statements that write the variable `name`, if nothing reads it and they do no more.
     fn unused_variable(&self, name: Node<'t>) -> Option<Vec<Node<'t>>> {
         let text = self.parsed.text(name);
@@ -151,8 +151,8 @@ impl<'t> Run<'t> {
             return None;
         }
         let idle = |write: &Write<'t>| match write.source {
-            Source::Expression(value) if self.is_pure(value) => statement_of(write),
-            Source::Unset => statement_of(write),
+            Assigned::Expression(value) if self.is_pure(value) => statement_of(write),
+            Assigned::Unset => statement_of(write),
             _ => None,
         };
         self.names.writes(text, name).iter().map(idle).collect()
@@ -164,7 +164,7 @@ impl<'t> Run<'t> {
             Some(name).filter(|name| name.kind() == "identifier").map(|n| self.parsed.text(n))?;
         let writes = self.names.writes(text, name);
         let [first, second, ..] = writes[..] else { return None };
-        let (Source::Expression(old), Source::Expression(new)) = (first.source, second.source)
+        let (Assigned::Expression(old), Assigned::Expression(new)) = (first.source, second.source)
         else {
             return None;
         };

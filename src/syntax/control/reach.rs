@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use tree_sitter::Node;
 
-use super::Run;
-use super::names::{Source, is_callable, is_closure, is_function};
+use super::Evaluation;
+use super::names::{Assigned, is_callable, is_closure, is_function};
 use crate::syntax::calls::Call;
 use crate::syntax::symbols::name_of;
 use crate::syntax::tree::{ancestors, descendants, field, is_string, parts};
@@ -24,7 +24,7 @@ impl Guard {
     }
 }
 
-impl<'t> Run<'t> {
+impl<'t> Evaluation<'t> {
     /// Whether some way leads to `site`, following the names that hold it back to their uses.
     pub fn can_reach(&self, site: Node<'t>) -> bool {
         let mut followed: HashSet<&str> = HashSet::new();
@@ -56,7 +56,7 @@ impl<'t> Run<'t> {
         let statement = ancestors(node).find(|around| around.kind() != "expression_list")?;
         let name = self.parsed.text(field(statement, &["left", "name", "pattern", "declarator"])?);
         match self.names.writes(name, node)[..] {
-            [write] if matches!(write.source, Source::Expression(value) if value == node) => {
+            [write] if matches!(write.source, Assigned::Expression(value) if value == node) => {
                 Some(name)
             }
             _ => None,

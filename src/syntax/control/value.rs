@@ -2,8 +2,8 @@
 
 use tree_sitter::Node;
 
-use super::names::{Source, Write, is_callable, is_closure};
-use super::{MAX_DEPTH, Run};
+use super::names::{Assigned, Write, is_callable, is_closure};
+use super::{Evaluation, MAX_DEPTH};
 use crate::domain::TRIGGER_VARIABLE;
 use crate::syntax::calls::Call;
 use crate::syntax::symbols::name_of;
@@ -47,7 +47,7 @@ const KEEPS_RECEIVER: &[&str] = &[
 const MAPS_RECEIVER: &[&str] =
     &["map", "map_or", "map_or_else", "is_ok_and", "is_some_and", "is_none_or"];
 
-impl<'t> Run<'t> {
+impl<'t> Evaluation<'t> {
     pub fn truth(&self, node: Node<'t>) -> Option<bool> {
         match self.value(node)? {
             Value::Bool(truth) => Some(truth),
@@ -188,7 +188,7 @@ impl<'t> Run<'t> {
             }
             _ if call.receiver.is_some() => None,
             _ => match self.names.writes(name, call.name)[..] {
-                [Write { source: Source::Expression(closure), .. }] => self.result(closure),
+                [Write { source: Assigned::Expression(closure), .. }] => self.result(closure),
                 [] => self.result(self.names.function(name)?),
                 _ => None,
             },
@@ -220,7 +220,7 @@ impl<'t> Run<'t> {
         // A file-level declaration comes first, wherever it stands.
         writes.sort_by_key(|write| !write.declares);
         let mut last: Option<Value> = None;
-        for write in writes.iter().filter(|write| !matches!(write.source, Source::Unset)) {
+        for write in writes.iter().filter(|write| !matches!(write.source, Assigned::Unset)) {
             let value = self.written(write)?;
             if write.declares || self.runs_before(write, home, name)? {
                 last = Some(value);
@@ -246,9 +246,9 @@ impl<'t> Run<'t> {
 
     fn written(&self, write: &Write<'t>) -> Option<Value<'t>> {
         match write.source {
-            Source::Expression(expression) => self.value(expression),
-            Source::Parameter(index) => self.argument(write.owner?, index),
-            Source::Unset | Source::Opaque => None,
+            Assigned::Expression(expression) => self.value(expression),
+            Assigned::Parameter(index) => self.argument(write.owner?, index),
+            Assigned::Unset | Assigned::Opaque => None,
         }
     }
 
