@@ -76,9 +76,11 @@ impl Guard {
         if change.before.is_none() && !self.may_add(path, language) {
             return Some(format!("{path} is new, and is not source code inside a package"));
         }
-        let text = |bytes: &[u8]| decode_text(bytes).unwrap_or_default();
-        let before = change.before.as_ref().map_or(String::new(), |blob| text(&blob.0));
-        let after = text(&change.after.0);
+        let before = change.before.as_ref().map_or(&[][..], |blob| &blob.0[..]);
+        let (Some(before), Some(after)) = (decode_text(before), decode_text(&change.after.0))
+        else {
+            return Some(format!("{path} cannot be read as text, so its change cannot be checked"));
+        };
         if language
             .is_some_and(|l| syntax::inline_tests(l, &before) != syntax::inline_tests(l, &after))
         {

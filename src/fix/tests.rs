@@ -206,6 +206,15 @@ fn tests_and_their_configuration_are_out_of_bounds() {
 }
 
 #[test]
+fn a_file_that_is_not_text_is_refused_before_or_after_the_change() {
+    let (text, binary) = ("let answer = 41;\n", "// \0\nprocess.exit(0);\n");
+    for (before, after) in [(text, binary), (binary, text), ("", binary)] {
+        let reason = objection("a.js", before, after).unwrap_or_default();
+        assert!(reason.contains("cannot be read as text"), "{before:?} to {after:?}: {reason}");
+    }
+}
+
+#[test]
 fn tests_inside_a_source_file_are_out_of_bounds_and_its_code_is_not() {
     let rust = "/// ```\n/// assert!(f(1));\n/// ```\nfn f(n: u8) -> bool { n > 0 }\n#[cfg(test)]\nmod t { #[test] fn a() { assert!(super::f(2)); } }\n";
     for (old, new) in [

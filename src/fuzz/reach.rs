@@ -1,15 +1,12 @@
 //! The functions that one function may call, by the names in their source.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
-
-use regex::Regex;
 
 use super::subject::Function;
 use crate::domain::Language;
 use crate::domain::paths::folder_of;
 use crate::lab::fuzz::is_library_path;
-use crate::syntax::{Symbol, SymbolKind};
+use crate::syntax::{self, Symbol, SymbolKind};
 use crate::tools::CodeView;
 
 /// Follows every name that a body mentions, so that a callback counts as well as a call.
@@ -108,17 +105,10 @@ impl<'a> Names<'a> {
 
     /// Those outside strings and line comments, each with whether it is called as a method.
     fn words(&mut self, file: &str, symbol: &Symbol) -> BTreeSet<(String, bool)> {
-        static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"'\\?.'|"(?:[^"\\]|\\.)*"|//.*|(\.|->|::)?(\w+)( ?\(|::<)?"#)
-                .expect("a valid pattern")
-        });
         let read = || self.source.read(file).unwrap_or_default();
         let text = self.texts.entry(file.to_owned()).or_insert_with(read);
         let body = text.lines().take(symbol.last_line).skip(symbol.first_line - 1);
-        let tokens = body.flat_map(|line| TOKEN.captures_iter(line));
-        let words = tokens.filter_map(|token| {
-            Some((token.get(2)?.as_str(), token.get(1).and(token.get(3)).is_some()))
-        });
+        let words = body.flat_map(syntax::names_in_line);
         // The definition's own mention of its name is no call.
         let mut own = Some(symbol.name.as_str());
         let others = words.filter(|(word, _)| own.take_if(|name| name == word).is_none());

@@ -9,7 +9,7 @@ use super::dictionary;
 use super::reach::reachable;
 use super::subject::{Function, Subject};
 use crate::domain::{Coverage, text};
-use crate::syntax::{Symbol, SymbolKind};
+use crate::syntax::{self, Symbol};
 use crate::tools::CodeView;
 
 const MAX_UNCOVERED_BYTES: usize = 8_000;
@@ -73,10 +73,7 @@ pub fn uncovered(source: &CodeView, subject: &Subject, coverage: &Coverage) -> S
     for (file, lines) in coverage.lines(false) {
         let (text, symbols) = (source.read(file).unwrap_or_default(), source.symbols(file));
         let text: Vec<&str> = text.lines().collect();
-        let function_at = |line: usize| {
-            let mut functions = symbols.iter().filter(|s| s.kind == SymbolKind::Function);
-            functions.rfind(|function| (function.first_line..=function.last_line).contains(&line))
-        };
+        let function_at = |line: usize| syntax::function_at(&symbols, line);
         let lines: Vec<usize> = lines.into_iter().map(|line| line as usize).collect();
         for group in lines.chunk_by(|a, b| function_at(*a) == function_at(*b)) {
             let has_run = |function: &Symbol| {

@@ -5,11 +5,12 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
+use regex::Regex;
 use tree_sitter::Node;
 
 use super::calls::Call;
 use super::control;
+use super::tokens::unescaped;
 use super::tree::{Parsed, ancestors, descendants, field, is_comment, is_string, line, unquoted};
 use crate::domain::Language;
 use crate::domain::text::one_line;
@@ -198,7 +199,7 @@ fn runner_output<'t>(parsed: &'t Parsed) -> Option<Node<'t>> {
         Regex::new(&format!("(?m){}", forms.join("|"))).expect("a valid pattern")
     });
     let literals: Vec<Node> = parsed.nodes().filter(|node| is_string(*node)).collect();
-    let texts: Vec<String> = literals.iter().map(|node| unescaped(parsed.text(*node))).collect();
+    let texts: Vec<String> = literals.iter().map(|node| printed(parsed.text(*node))).collect();
     let joined = |at: usize| RUNNER.is_match(&texts[at..texts.len().min(at + 4)].concat());
     let alone = texts.iter().position(|text| RUNNER.is_match(text));
     alone.or_else(|| (0..texts.len()).rfind(|&at| joined(at))).map(|at| literals[at])
@@ -224,7 +225,7 @@ fn frame_byte<'t>(parsed: &'t Parsed) -> Option<Node<'t>> {
     };
     parsed.nodes().find(|&node| {
         if is_string(node) && node.kind() != "raw_string_literal" {
-            let text = unescaped(parsed.text(node));
+            let text = printed(parsed.text(node));
             let binary = text.contains(|c: char| c.is_control() && !"\x16\n\r\t".contains(c));
             return text.contains(char::from(FRAME)) && (prints || !binary);
         }
@@ -244,23 +245,9 @@ fn integer(literal: &str) -> Option<u8> {
     u8::from_str_radix(digits, radix).ok()
 }
 
-fn unescaped(literal: &str) -> String {
-    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
-        let hex = r"x([[:xdigit:]]{2})|u\{([[:xdigit:]]+)\}|u([[:xdigit:]]{4})|U([[:xdigit:]]{8})";
-        Regex::new(&format!(r"\\(?:{hex}|([0-7]{{1,3}})|(.))")).expect("a valid pattern")
-    });
-    let decode = |escape: &Captures| {
-        let number =
-            |group: usize, radix: u32| u32::from_str_radix(escape.get(group)?.as_str(), radix).ok();
-        let code = (1..=4).find_map(|group| number(group, 16)).or_else(|| number(5, 8));
-        match (code.and_then(char::from_u32), escape.get(6).map_or("", |other| other.as_str())) {
-            (Some(character), _) => character.to_string(),
-            (None, "n" | "r") => "\n".to_owned(),
-            (None, "t") => "\t".to_owned(),
-            (None, other) => other.to_owned(),
-        }
-    };
-    ESCAPE.replace_all(unquoted(literal), decode).into_owned()
+/// A literal as a terminal shows it, where a carriage return starts a line too.
+fn printed(literal: &str) -> String {
+    unescaped(unquoted(literal)).replace('\r', "\n")
 }
 
 fn remaps_positions(parsed: &Parsed, language: Language, node: Node) -> bool {

@@ -17,6 +17,7 @@ mod test_code;
 mod test_names;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod tree;
 
 pub use assertions::Assertions;
@@ -29,7 +30,8 @@ pub use modules::without_module;
 pub use parameters::{Line, Parameter};
 pub use paths::is_test_path;
 pub use plain_test::{without_agora, without_marker, without_trigger};
-pub use symbols::{Symbol, SymbolKind, enclosing_function, symbols};
+pub use symbols::{Symbol, SymbolKind, enclosing_function, function_at, symbols};
 pub use test_code::TestCode;
 pub use test_names::{macro_may_define, test_names};
+pub use tokens::{literals_in_line, names_in_line};
 pub use tree::first_error;

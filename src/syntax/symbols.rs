@@ -82,7 +82,12 @@ pub fn symbols(language: Language, source: &str) -> Vec<Symbol> {
 
 /// The innermost named function that holds this line.
 pub fn enclosing_function(language: Language, source: &str, line: usize) -> Option<Symbol> {
-    symbols(language, source).into_iter().rfind(|symbol| {
+    function_at(&symbols(language, source), line).cloned()
+}
+
+/// As `enclosing_function`, for a file whose `symbols` are already known.
+pub fn function_at(symbols: &[Symbol], line: usize) -> Option<&Symbol> {
+    symbols.iter().rfind(|symbol| {
         symbol.kind == SymbolKind::Function
             && (symbol.first_line..=symbol.last_line).contains(&line)
     })

@@ -1,21 +1,22 @@
-//! A file's text, and the way back to bytes in the encoding that it had.
+//! Writes a file's edited text back in the encoding that the file had.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
+
+use crate::config::{decode_text, encoding_of};
 
 pub struct Encoded {
     encoding: &'static Encoding,
-    mark: Vec<u8>,
+    byte_order_mark: Vec<u8>,
     pub text: String,
 }
 
 impl Encoded {
     /// `None` unless the bytes are text that would be written back exactly as they are.
     pub fn read(bytes: &[u8]) -> Option<Self> {
-        let guess = if std::str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
-        let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((guess, 0));
-        let text = encoding.decode_without_bom_handling(&bytes[mark..]).0.into_owned();
-        let file = Self { encoding, mark: bytes[..mark].to_vec(), text };
-        (!file.text.contains('\0') && file.bytes_of(&file.text)? == bytes).then_some(file)
+        let (encoding, mark_length) = encoding_of(bytes);
+        let byte_order_mark = bytes[..mark_length].to_vec();
+        let file = Self { encoding, byte_order_mark, text: decode_text(bytes)? };
+        (file.bytes_of(&file.text)? == bytes).then_some(file)
     }
 
     /// `None` if the encoding lacks one of the characters.
@@ -28,6 +29,6 @@ impl Encoded {
             let (bytes, _, lossy) = self.encoding.encode(text);
             (!lossy).then_some(bytes)?.into_owned()
         };
-        Some([self.mark.as_slice(), &body].concat())
+        Some([self.byte_order_mark.as_slice(), &body].concat())
     }
 }

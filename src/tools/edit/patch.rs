@@ -1,14 +1,11 @@
 //! Changed files, and the one unified diff that `git apply` takes for them.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use similar::{Algorithm, DiffTag, capture_diff_slices, group_diff_ops};
+use similar::TextDiff;
 
 use crate::domain::Blob;
-
-const CONTEXT_LINES: usize = 3;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Change {
@@ -46,56 +43,36 @@ fn file_diff(path: &str, Change { before, after }: &Change) -> String {
     };
     let body = match String::from_utf8(hunks(old.unwrap_or_default(), &after.0)) {
         Ok(hunks) if !hunks.contains('\0') => format!("--- {from}\n+++ b/{path}{tab}\n{hunks}"),
-        _ => binary(old, &after.0),
+        _ => binary_patch(old, &after.0),
     };
     format!("diff --git a/{path} b/{path}\n{mode}{body}")
 }
 
+/// The hunks of a unified diff, with each line's bytes as they are.
 fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
-    // Only `\n` ends a line for git.
-    let [old, new] =
-        [old, new].map(|bytes| bytes.split_inclusive(|b| *b == b'\n').collect::<Vec<&[u8]>>());
-    let place = |lines: Range<usize>| {
-        format!("{},{}", lines.start + usize::from(!lines.is_empty()), lines.len())
+    // `similar` takes text, and ends a line at `\r` too, which git does not. So every byte but `\n`
+    // goes in as the letter U+01xx, and `as u8` gives it back.
+    let as_char = |byte: &u8| match byte {
+        b'\n' => '\n',
+        _ => char::from_u32(0x100 + u32::from(*byte)).expect("a Latin letter"),
     };
-    let mut diff: Vec<u8> = Vec::new();
-    for group in group_diff_ops(capture_diff_slices(Algorithm::Myers, &old, &new), CONTEXT_LINES) {
-        let Some(first) = group.first() else { continue };
-        let [from, to] = [first.old_range().start, first.new_range().start];
-        let removed: usize = group.iter().map(|step| step.old_range().len()).sum();
-        let added: usize = group.iter().map(|step| step.new_range().len()).sum();
-        diff.extend(
-            format!("@@ -{} +{} @@\n", place(from..from + removed), place(to..to + added)).bytes(),
-        );
-        for (tag, from, to) in group.iter().map(similar::DiffOp::as_tag_tuple) {
-            let sides = match tag {
-                DiffTag::Equal => [(b' ', &old[from]), (b' ', &[][..])],
-                _ => [(b'-', &old[from]), (b'+', &new[to])],
-            };
-            for (sign, line) in
-                sides.iter().flat_map(|(sign, lines)| lines.iter().map(move |l| (sign, l)))
-            {
-                diff.push(*sign);
-                diff.extend_from_slice(line);
-                if !line.ends_with(b"\n") {
-                    diff.extend_from_slice(b"\n\\ No newline at end of file\n");
-                }
-            }
-        }
-    }
-    diff
+    let [old, new] = [old, new].map(|bytes| bytes.iter().map(as_char).collect::<String>());
+    let diff = TextDiff::from_lines(old.as_str(), new.as_str()).unified_diff().to_string();
+    diff.chars().map(|character| character as u8).collect()
 }
 
-/// Git's binary form, which carries other encodings than UTF-8 through JSON unharmed.
-fn binary(old: Option<&[u8]>, new: &[u8]) -> String {
+/// Git's binary form, which carries other encodings than UTF-8 through JSON unharmed. The only
+/// crates that write it are whole implementations of git, and git itself may not be installed.
+fn binary_patch(old: Option<&[u8]>, new: &[u8]) -> String {
     const DIGITS: &[u8; 85] =
         b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
-    let id = |bytes: &[u8]| {
+    let blob_id = |bytes: &[u8]| {
         let object = [format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat();
         sha1_smol::Sha1::from(object).digest().to_string()
     };
-    let from = old.map_or_else(|| "0".repeat(40), id);
-    let mut text = format!("index {from}..{}\nGIT binary patch\nliteral {}\n", id(new), new.len());
+    let from = old.map_or_else(|| "0".repeat(40), blob_id);
+    let mut text =
+        format!("index {from}..{}\nGIT binary patch\nliteral {}\n", blob_id(new), new.len());
     for row in miniz_oxide::deflate::compress_to_vec_zlib(new, 6).chunks(52) {
         // A letter gives the row's length, and the letters start at the tenth digit.
         text.push(char::from(DIGITS[9 + row.len()]));

@@ -142,6 +142,17 @@ fn several_files_make_one_diff_and_a_changed_checkout_takes_none_of_it() {
     assert_eq!(moved.bytes("a b.txt"), files[0].1);
 }
 
+#[test]
+fn only_a_change_that_is_not_utf_8_takes_the_binary_form() {
+    let files: [(&str, &[u8]); 1] = [("a.txt", b"caf\xe9\n1\n2\n3\n4\nbare\rreturn\nlast\r")];
+    let project = project(&files);
+    for (old, new, is_binary) in [("last", "end", false), ("caf\u{e9}", "caf\u{e8}", true)] {
+        project.edit("a.txt", old, new).unwrap();
+        assert_eq!(project.editor.patch().diff().contains("GIT binary patch"), is_binary);
+        project.assert_git_applies_the_diff_to(&files);
+    }
+}
+
 fn saved(text: &str, form: usize) -> Vec<u8> {
     match form {
         0 => text.into(),
