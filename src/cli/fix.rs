@@ -12,7 +12,8 @@ use super::{Exit, output};
 use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, text};
 use crate::fix::{
-    self, BadRecord, Case, Fix, Hints, Mode, Options, Report, RunResult, Status, Venue,
+    self, BadRecord, Case, CaseReport, FixMode, FixOptions, FixResult, FixStatus, FixWorkflow,
+    LineHints, RunsIn,
 };
 use crate::lab::TargetSpec;
 
@@ -48,11 +49,11 @@ pub struct Arguments {
     #[arg(long, alias = "max-interactions", value_name = "N")]
     max_tool_calls: Option<u64>,
     /// full, without_knowledge, single_turn or without_context
-    #[arg(long, default_value = "full", value_parser = named::<Mode>)]
-    mode: Mode,
+    #[arg(long, default_value = "full", value_parser = named::<FixMode>)]
+    mode: FixMode,
     /// precise, approximate or absent
-    #[arg(long, value_name = "KIND", default_value = "precise", value_parser = named::<Hints>)]
-    line_hints: Hints,
+    #[arg(long, value_name = "KIND", default_value = "precise", value_parser = named::<LineHints>)]
+    line_hints: LineHints,
     /// Keep this run's results and conversations apart from those of other names
     #[arg(long, value_name = "NAME", value_parser = experiment_name)]
     experiment_name: Option<String>,
@@ -99,7 +100,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         }
         return Err(Failure::usage(format!("fixing needs a model. {HOW_TO_SET_A_MODEL}")));
     };
-    let options = Options {
+    let options = FixOptions {
         max_rounds: arguments.max_rounds,
         timeout: arguments.timeout,
         max_tool_calls: arguments.max_tool_calls,
@@ -111,10 +112,10 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         parallel: arguments.parallel.into(),
     };
     let (services, display) = invocation.services(Some(model.clone())).await?;
-    let reports = Fix { services, options }.run(&model, &cases).await?;
+    let reports = FixWorkflow { services, options }.run(&model, &cases).await?;
     drop(display);
 
-    let results: Vec<&RunResult> = reports.iter().map(|report| &report.result).collect();
+    let results: Vec<&FixResult> = reports.iter().map(|report| &report.result).collect();
     let shown = json!({
         "results": results.iter().map(|result| result.to_json()).collect::<Vec<Value>>(),
         "bad_records": bad,
@@ -125,8 +126,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     if let Some(file) = &arguments.submission {
         write_submission(file, &cases, &results)?;
     }
-    let is_done =
-        |result: &&RunResult| result.status == Status::Success && result.applied == arguments.apply;
+    let is_done = |result: &&FixResult| {
+        result.status == FixStatus::Success && result.applied == arguments.apply
+    };
     Ok(if invocation.stop.is_cancelled() {
         Exit::Interrupted
     } else if bad.is_empty() && results.iter().all(is_done) {
@@ -139,8 +141,8 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 }
 
 /// Whether the provider, a toolchain or the container engine kept every sample from a verdict.
-fn environment_failed(reports: &[Report]) -> bool {
-    reports.iter().all(|report| report.result.status == Status::FailError)
+fn environment_failed(reports: &[CaseReport]) -> bool {
+    reports.iter().all(|report| report.result.status == FixStatus::FailError)
         && reports.iter().any(|report| report.environment_failed)
 }
 
@@ -160,9 +162,9 @@ fn cases(invocation: &Invocation, arguments: &Arguments) -> Result<(Vec<Case>, V
         let spec = given.map_or(recorded.clone(), |given| given.built_like(&recorded));
         return Ok((vec![Case::Finding(Box::new(finding), spec)], Vec::new()));
     };
-    let venue =
-        if given.is_some() { Venue::Repo } else { Venue::Image(arguments.image.as_deref()) };
-    let (samples, bad) = fix::read_samples(file, venue)?;
+    let runs_in =
+        if given.is_some() { RunsIn::Repo } else { RunsIn::Image(arguments.image.as_deref()) };
+    let (samples, bad) = fix::read_samples(file, runs_in)?;
     for BadRecord { line, problem } in &bad {
         tracing::error!("{}, line {line}: {problem}", file.display());
     }
@@ -181,8 +183,8 @@ fn writable(file: &Path, samples: Option<&Path>) -> Result<()> {
     opened.map(drop).map_err(|error| refuse(&error.to_string()))
 }
 
-fn write_submission(file: &Path, cases: &[Case], results: &[&RunResult]) -> Result<()> {
-    let entry = |(case, result): (&Case, &&RunResult)| {
+fn write_submission(file: &Path, cases: &[Case], results: &[&FixResult]) -> Result<()> {
+    let entry = |(case, result): (&Case, &&FixResult)| {
         let diff = result.final_patch.as_ref().map_or("", |patch| &patch.diff);
         json!({ "cve": case.cve().unwrap_or(case.id()), "fix_patch": diff })
     };
@@ -196,10 +198,10 @@ fn write_submission(file: &Path, cases: &[Case], results: &[&RunResult]) -> Resu
         .map_err(|error| Failure::environment(format!("cannot write {}: {error}", file.display())))
 }
 
-fn describe(results: &[&RunResult], bad_records: usize) -> String {
+fn describe(results: &[&FixResult], bad_records: usize) -> String {
     let mut lines: Vec<String> = Vec::new();
     for result in results {
-        let RunResult { sample_id, status, reason, usage, total_duration_seconds: seconds, .. } =
+        let FixResult { sample_id, status, reason, usage, total_duration_seconds: seconds, .. } =
             result;
         let (rounds, tokens) = (result.rounds.len(), usage.tokens());
         let stored = if result.reused { ", from an earlier run" } else { "" };
@@ -212,10 +214,10 @@ fn describe(results: &[&RunResult], bad_records: usize) -> String {
         lines.extend(result.checkout.iter().map(|folder| format!("  patched copy: {folder}")));
         lines.extend(result.applied.then(|| "  applied to the checkout".to_owned()));
     }
-    if let [RunResult { final_patch: Some(patch), .. }] = results {
+    if let [FixResult { final_patch: Some(patch), .. }] = results {
         lines.push(format!("\n{}", patch.diff));
     }
-    let fixed = results.iter().filter(|result| result.status == Status::Success).count();
+    let fixed = results.iter().filter(|result| result.status == FixStatus::Success).count();
     let skipped =
         if bad_records > 0 { format!("; bad records: {bad_records}") } else { String::new() };
     lines.push(format!("{fixed} of {} fixed{skipped}", results.len()));

@@ -10,7 +10,7 @@ use super::invocation::{Invocation, TargetArguments};
 use super::summary::{self, FailOn};
 use super::{Exit, output};
 use crate::domain::{Failure, text};
-use crate::fuzz::{self, Benchmark, Request, TrialReport};
+use crate::fuzz::{self, Benchmark, FuzzRequest, TrialReport};
 
 #[derive(Args)]
 #[group(skip)]
@@ -60,7 +60,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return Ok(Exit::Interrupted);
     };
     let usual = invocation.settings.fuzz.round_time;
-    let request = Request {
+    let request = FuzzRequest {
         function: arguments.function,
         benchmark,
         trials: arguments.trials,

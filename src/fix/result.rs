@@ -1,4 +1,4 @@
-//! What a run on one sample reports.
+//! The result of one case, as it is stored and printed.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,7 +9,7 @@ use crate::domain::Usage;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Status {
+pub enum FixStatus {
     Success,
     FailNoFix,
     FailRegression,
@@ -21,14 +21,14 @@ pub enum Status {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct RunResult {
+pub struct FixResult {
     pub sample_id: String,
-    pub status: Status,
+    pub status: FixStatus,
     pub reason: String,
     /// What the verification of a successful patch could not show.
     #[serde(default)]
     pub warnings: Vec<String>,
-    pub rounds: Vec<Round>,
+    pub rounds: Vec<FixRound>,
     pub constraint_sheet: Option<ConstraintSheet>,
     /// Only a patch that the lab has verified.
     pub final_patch: Option<Diff>,
@@ -44,7 +44,7 @@ pub struct RunResult {
     pub reused: bool,
 }
 
-impl RunResult {
+impl FixResult {
     /// With each round's keys also under the names that researchers' scripts read.
     pub fn to_json(&self) -> Value {
         const SECOND_NAMES: [(&str, &str); 4] = [
@@ -69,18 +69,18 @@ pub struct Diff {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Round {
+pub struct FixRound {
     pub round: u32,
-    pub decision: Option<Decision>,
+    pub decision: Option<RoundDecision>,
     pub patch: Option<Diff>,
     pub verification: Verification,
-    pub feedback: Option<Feedback>,
+    pub feedback: Option<PatchFeedback>,
 }
 
-/// What the lab made of a patch.
+/// The result of running the checks on a patch.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Verification {
-    pub ruling: Ruling,
+    pub ruling: PatchRuling,
     pub detail: String,
     pub output: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -89,7 +89,7 @@ pub struct Verification {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Ruling {
+pub enum PatchRuling {
     Verified,
     NoPatch,
     Refused,
@@ -98,9 +98,9 @@ pub enum Ruling {
     Regression,
 }
 
-impl Ruling {
+impl PatchRuling {
     pub fn because(self, detail: impl Into<String>, output: &str) -> Verification {
-        let output = super::output::condensed(output);
+        let output = super::condensed_output::condensed(output);
         Verification { ruling: self, detail: detail.into(), output, warnings: Vec::new() }
     }
 }
@@ -108,14 +108,14 @@ impl Ruling {
 // The field comments below are the tool schemas' descriptions: a model reads them.
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Decision {
-    pub decision: Intent,
+pub struct RoundDecision {
+    pub decision: NextStep,
     pub reason: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Intent {
+pub enum NextStep {
     Continue,
     GiveUp,
 }
@@ -136,7 +136,7 @@ pub struct ConstraintSheet {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Feedback {
+pub struct PatchFeedback {
     pub issues: Vec<String>,
     #[serde(default)]
     pub suggestions: Vec<String>,

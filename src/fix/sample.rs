@@ -23,7 +23,9 @@ pub struct Sample {
     pub cve: Option<String>,
     pub weaknesses: Vec<String>,
     pub statement: Option<String>,
-    pub spots: Vec<Spot>,
+    /// A stored fingerprint is a digest of this struct as JSON, so the key is fixed.
+    #[serde(rename = "spots")]
+    pub locations: Vec<Location>,
     pub language: Option<Language>,
     pub image: Option<String>,
     /// The project's folder in the image.
@@ -32,17 +34,17 @@ pub struct Sample {
     pub tests: Vec<String>,
 }
 
-/// A place that is known to be vulnerable.
+/// Code that is known to be vulnerable.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Spot {
+pub struct Location {
     pub file: String,
     pub code: Option<String>,
     pub lines: Option<(usize, usize)>,
 }
 
-impl Spot {
+impl Location {
     pub fn read(place: &Value) -> Result<Self, String> {
-        Fields::of(place.clone())?.spot()
+        RecordFields::of(place.clone())?.location()
     }
 }
 
@@ -54,14 +56,14 @@ pub struct BadRecord {
 
 /// Where the samples will run, which decides the fields that they need.
 #[derive(Debug, Clone, Copy)]
-pub enum Venue<'a> {
+pub enum RunsIn<'a> {
     Repo,
     /// With the image of the records that name none, where `{cve}` stands for their id.
     Image(Option<&'a str>),
 }
 
-pub fn read_samples(path: &Path, venue: Venue) -> Result<(Vec<Sample>, Vec<BadRecord>)> {
-    let (samples, bad) = parse(&config::read_text(path, MAX_FILE_BYTES)?, venue);
+pub fn read_samples(path: &Path, runs_in: RunsIn) -> Result<(Vec<Sample>, Vec<BadRecord>)> {
+    let (samples, bad) = parse(&config::read_text(path, MAX_FILE_BYTES)?, runs_in);
     if samples.is_empty() || bad.len() >= MAX_BAD_RECORDS {
         let problems =
             bad.iter().take(10).map(|bad| format!("\nline {}: {}", bad.line, bad.problem));
@@ -74,11 +76,11 @@ pub fn read_samples(path: &Path, venue: Venue) -> Result<(Vec<Sample>, Vec<BadRe
     Ok((samples, bad))
 }
 
-pub(super) fn parse(text: &str, venue: Venue) -> (Vec<Sample>, Vec<BadRecord>) {
+pub(super) fn parse(text: &str, runs_in: RunsIn) -> (Vec<Sample>, Vec<BadRecord>) {
     let (mut samples, mut bad) = (Vec::new(), Vec::new());
     let mut seen: HashMap<String, usize> = HashMap::new();
-    for (line, record) in (Records { text, at: 0, line: 1, open_arrays: 0 }) {
-        let sample = record.and_then(|record| Fields::of(record)?.sample(venue));
+    for (line, record) in (RecordReader { text, at: 0, line: 1, open_arrays: 0 }) {
+        let sample = record.and_then(|record| RecordFields::of(record)?.sample(runs_in));
         match sample.map(|sample| (seen.get(&sample.id).copied(), sample)) {
             Ok((None, sample)) => {
                 seen.insert(sample.id.clone(), line);
@@ -98,14 +100,14 @@ pub(super) fn parse(text: &str, venue: Venue) -> (Vec<Sample>, Vec<BadRecord>) {
 }
 
 /// Each record with its first line, whether it stands alone, in an array or on a line of its own.
-struct Records<'a> {
+struct RecordReader<'a> {
     text: &'a str,
     at: usize,
     line: usize,
     open_arrays: usize,
 }
 
-impl Records<'_> {
+impl RecordReader<'_> {
     fn advance(&mut self, bytes: usize) {
         self.line += self.text[self.at..self.at + bytes].matches('\n').count();
         self.at += bytes;
@@ -123,7 +125,7 @@ impl Records<'_> {
     }
 }
 
-impl Iterator for Records<'_> {
+impl Iterator for RecordReader<'_> {
     type Item = (usize, Result<Value, String>);
 
     fn next(&mut self) -> Option<Self::Item> {
@@ -141,10 +143,10 @@ impl Iterator for Records<'_> {
                 Some((line, Ok(value)))
             }
             Some(Err(error)) => {
-                let (said, distance) = (error.to_string(), self.distance_to_next());
+                let (message, distance) = (error.to_string(), self.distance_to_next());
                 self.advance(distance);
                 self.open_arrays = 0;
-                let what = said.split(" at line ").next().unwrap_or_default();
+                let what = message.split(" at line ").next().unwrap_or_default();
                 let last = line + record[..distance].trim_end().matches('\n').count();
                 let at = (line + error.line().saturating_sub(1)).min(last);
                 Some((line, Err(format!("the record is not valid JSON: {what} on line {at}"))))
@@ -155,9 +157,9 @@ impl Iterator for Records<'_> {
     }
 }
 
-struct Fields(Map<String, Value>);
+struct RecordFields(Map<String, Value>);
 
-impl Fields {
+impl RecordFields {
     fn of(record: Value) -> Result<Self, String> {
         let Value::Object(fields) = record else {
             return Err("a record must be a JSON object".to_owned());
@@ -206,7 +208,7 @@ impl Fields {
         line.map(|line| Some(line as usize)).ok_or(format!("`{name}` must be a line number"))
     }
 
-    fn spot(&self) -> Result<Spot, String> {
+    fn location(&self) -> Result<Location, String> {
         let written = self.text(&["file_path"])?.ok_or("`file_path` is missing")?;
         let file = paths::relative_path(&written.replace('\\', "/")).ok_or_else(|| {
             format!(
@@ -216,18 +218,18 @@ impl Fields {
         })?;
         let (first, last) = (self.line("start_line")?, self.line("end_line")?);
         let lines = first.map(|first| (first.max(1), last.unwrap_or(first).max(first)));
-        Ok(Spot { file, code: self.verbatim(&["vulnerable_code", "snippet"])?, lines })
+        Ok(Location { file, code: self.verbatim(&["vulnerable_code", "snippet"])?, lines })
     }
 
-    fn spots(&self, is_patcheval: bool) -> Result<Vec<Spot>, String> {
+    fn locations(&self, is_patcheval: bool) -> Result<Vec<Location>, String> {
         match self.0.get("vul_func") {
             Some(Value::Array(functions)) => {
-                let spots: Result<_, String> = functions.iter().map(Spot::read).collect();
-                spots.map_err(|problem| format!("in `vul_func`, {problem}"))
+                let locations: Result<_, String> = functions.iter().map(Location::read).collect();
+                locations.map_err(|problem| format!("in `vul_func`, {problem}"))
             }
             Some(_) => Err("`vul_func` must be a list".to_owned()),
             None if is_patcheval && !self.0.contains_key("file_path") => Ok(Vec::new()),
-            None => Ok(vec![self.spot()?]),
+            None => Ok(vec![self.location()?]),
         }
     }
 
@@ -242,9 +244,9 @@ impl Fields {
         Ok(known.iter().map(describe).collect())
     }
 
-    fn image(&self, id: &str, venue: Venue) -> Result<Option<String>, String> {
+    fn image(&self, id: &str, runs_in: RunsIn) -> Result<Option<String>, String> {
         let named = self.text(&["docker_image", "image_name", "image_url"])?;
-        let Venue::Image(template) = venue else { return Ok(None) };
+        let RunsIn::Image(template) = runs_in else { return Ok(None) };
         let template = template.or(self.instance_cve()?.map(|_| PATCHEVAL_IMAGE));
         let image = named.or_else(|| Some(template?.replace("{cve}", &id.to_lowercase())));
         let image = image.ok_or("`docker_image` is missing: add it, or give --repo or --image")?;
@@ -261,36 +263,38 @@ impl Fields {
         Ok(id.filter(|id| id.starts_with("CVE-")))
     }
 
-    fn sample(&self, venue: Venue) -> Result<Sample, String> {
-        let marks = ["vul_func", "cve_description", "image_name", "instance_id"];
-        let is_patcheval = self.first(&marks).is_some();
+    fn sample(&self, runs_in: RunsIn) -> Result<Sample, String> {
+        let patcheval_fields = ["vul_func", "cve_description", "image_name", "instance_id"];
+        let is_patcheval = self.first(&patcheval_fields).is_some();
         let cve = self.text(&["cve_id"])?.or(self.instance_cve()?);
         let id = self
             .text(&["sample_id", "instance_id"])?
             .or_else(|| cve.clone().filter(|_| is_patcheval));
         let key = if is_patcheval { "cve_id" } else { "sample_id" };
         let id = text::one_line(&id.ok_or(format!("`{key}` is missing"))?, 200);
-        let spots = self.spots(is_patcheval)?;
+        let locations = self.locations(is_patcheval)?;
         let poc = self.texts(&["poc_test", "poc_test_cmd"])?;
-        if poc.is_empty() && matches!(venue, Venue::Repo) {
+        if poc.is_empty() && matches!(runs_in, RunsIn::Repo) {
             return Err("`poc_test` is missing: name the test that shows the flaw".to_owned());
         }
         let named = self.text(&["programming_language", "programing_language", "language"])?;
         // The tests' language chooses the toolchain, and the flaw may lie in another's file.
         let files = poc.iter().flat_map(|test| test.split([' ', ':']));
-        let by_file = files.chain(spots.iter().map(|spot| &*spot.file)).find_map(Language::of_path);
+        let by_file = files
+            .chain(locations.iter().map(|location| &*location.file))
+            .find_map(Language::of_path);
         let repo = self.text(&["repo"])?;
         let folder = repo.as_deref().and_then(|url| url.trim_end_matches('/').rsplit('/').next());
         Ok(Sample {
             weaknesses: self.weaknesses()?,
             statement: self.text(&["problem_statement", "cve_description"])?,
             language: named.and_then(|name| name.parse().ok()).or(by_file),
-            image: self.image(cve.as_deref().unwrap_or(&id), venue)?,
+            image: self.image(cve.as_deref().unwrap_or(&id), runs_in)?,
             work_dir: self.text(&["work_dir"])?.or(folder.map(str::to_owned)),
             tests: self.texts(&["test_paths", "unit_test_cmd", "test_path"])?,
             id,
             cve,
-            spots,
+            locations,
             poc,
         })
     }

@@ -5,10 +5,10 @@ use std::path::Path;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::guard::Guard;
-use super::probe::Probe;
-use super::sample::{Venue, parse};
-use super::tally;
+use super::patch_guard::PatchGuard;
+use super::sample::{RunsIn, parse};
+use super::test_results;
+use super::test_selector::TestSelector;
 use crate::domain::Blob;
 use crate::lab::{Exit, Finished, Suite};
 use crate::tools::{Change, CodeView};
@@ -19,7 +19,7 @@ fn record(id: &str) -> String {
 
 /// The good records' ids, and each bad one as `line: problem`.
 fn read(text: &str) -> (Vec<String>, Vec<String>) {
-    let (samples, bad) = parse(text, Venue::Repo);
+    let (samples, bad) = parse(text, RunsIn::Repo);
     let bad = bad.iter().map(|bad| format!("{}: {}", bad.line, bad.problem));
     (samples.into_iter().map(|sample| sample.id).collect(), bad.collect())
 }
@@ -83,7 +83,7 @@ fn view(name: &str) -> CodeView {
 fn a_test_may_be_named_in_any_usual_way() {
     let (python, name) = (view("fix/python"), "test_a_name_cannot_leave_the_root");
     let tests = |path: &str, name: Option<&str>| {
-        Ok(Probe::Tests { paths: vec![path.into()], name: name.map(Into::into) })
+        Ok(TestSelector::Tests { paths: vec![path.into()], name: name.map(Into::into) })
     };
     for form in [
         "tests/test_escape.py",
@@ -93,7 +93,11 @@ fn a_test_may_be_named_in_any_usual_way() {
         "tests/*escape.py",
         "pytest -q tests/test_escape.py",
     ] {
-        assert_eq!(Probe::read(form, &python), tests("tests/test_escape.py", None), "{form}");
+        assert_eq!(
+            TestSelector::read(form, &python),
+            tests("tests/test_escape.py", None),
+            "{form}"
+        );
     }
     for form in [
         "NAME",
@@ -102,26 +106,30 @@ fn a_test_may_be_named_in_any_usual_way() {
         "python -m pytest tests -k NAME",
     ] {
         assert_eq!(
-            Probe::read(&form.replace("NAME", name), &python),
+            TestSelector::read(&form.replace("NAME", name), &python),
             tests("tests/test_escape.py", Some(name)),
             "{form}"
         );
     }
-    assert_eq!(Probe::read("tests/", &python), tests("tests", None));
-    assert_eq!(Probe::read("go test ./...", &view("go-raft")), Ok(Probe::ALL));
+    assert_eq!(TestSelector::read("tests/", &python), tests("tests", None));
+    assert_eq!(TestSelector::read("go test ./...", &view("go-raft")), Ok(TestSelector::ALL));
     for command in ["pytest -k 'a or b' tests", "make check", "cd tests && pytest"] {
-        assert_eq!(Probe::read(command, &python), Ok(Probe::Command(command.into())));
+        assert_eq!(TestSelector::read(command, &python), Ok(TestSelector::Command(command.into())));
     }
-    assert!(Probe::read("test_absent", &python).is_err());
+    assert!(TestSelector::read("test_absent", &python).is_err());
     let title = "leaves the prototype alone";
     assert_eq!(
-        Probe::read(title, &view("fix/javascript")),
+        TestSelector::read(title, &view("fix/javascript")),
         tests("test/prototype.test.js", Some(title))
     );
 }
 
 fn run(code: i32, output: &str) -> Suite {
-    tally::of_command(&Finished { exit: Exit::Code(code), output: output.into(), seconds: 0.0 })
+    test_results::of_command(&Finished {
+        exit: Exit::Code(code),
+        output: output.into(),
+        seconds: 0.0,
+    })
 }
 
 #[test]
@@ -138,49 +146,57 @@ fn a_command_that_always_fails_is_compared_test_by_test() {
     ] {
         let (old, new) = (line.replace("NAME", "old"), line.replace("NAME", "new"));
         let (before, after) = (run(1, &old), run(1, &format!("{old}\n{new}")));
-        assert!(tally::broken(&before, &before).is_empty(), "{line}");
+        assert!(test_results::broken(&before, &before).is_empty(), "{line}");
         assert!(
-            matches!(tally::broken(&before, &after)[..], [name] if name.contains("new")),
+            matches!(test_results::broken(&before, &after)[..], [name] if name.contains("new")),
             "{line}"
         );
-        assert_eq!(tally::broken(&before, &run(2, "syntax error")), ["the command"], "{line}");
-        assert!(tally::unmended(&before, &run(0, "")).is_empty(), "{line}");
+        assert_eq!(
+            test_results::broken(&before, &run(2, "syntax error")),
+            ["the command"],
+            "{line}"
+        );
+        assert!(test_results::still_failing(&before, &run(0, "")).is_empty(), "{line}");
     }
 }
 
 #[test]
-fn a_crash_behind_a_pipe_has_not_mended_anything() {
+fn a_crash_behind_a_pipe_has_not_fixed_anything() {
     for (failed, passed) in [
         ("[  FAILED  ] Log.Cut", "[  PASSED  ] 1 test."),
         ("--- FAIL: TestCut (0.00s)", "ok  \tlog\t0.1s"),
         ("FAIL: test_cut (log.Tests)", "OK"),
     ] {
         let before = run(0, failed);
-        assert_eq!(tally::unmended(&before, &run(0, "Segmentation fault")).len(), 1, "{failed}");
-        assert!(tally::unmended(&before, &run(0, passed)).is_empty(), "{failed}");
+        assert_eq!(
+            test_results::still_failing(&before, &run(0, "Segmentation fault")).len(),
+            1,
+            "{failed}"
+        );
+        assert!(test_results::still_failing(&before, &run(0, passed)).is_empty(), "{failed}");
     }
 }
 
 #[test]
-fn a_command_that_skips_what_failed_has_not_mended_it() {
+fn a_command_that_skips_what_failed_has_not_fixed_it() {
     let before = run(1, "--- FAIL: TestA (0.00s)\n--- PASS: TestB (0.00s)");
-    assert!(tally::unmended(&before, &run(0, "ok  \tp\t0.1s")).is_empty());
+    assert!(test_results::still_failing(&before, &run(0, "ok  \tp\t0.1s")).is_empty());
     let skipped = run(0, "--- SKIP: TestA (0.00s)");
     assert_eq!(
-        (tally::unmended(&before, &skipped), tally::broken(&before, &skipped)),
+        (test_results::still_failing(&before, &skipped), test_results::broken(&before, &skipped)),
         (vec!["TestA"], vec!["TestB"])
     );
 }
 
-fn objection(path: &str, before: &str, after: &str) -> Option<String> {
-    let guard = Guard {
+fn refusal(path: &str, before: &str, after: &str) -> Option<String> {
+    let guard = PatchGuard {
         tests: vec!["checks".into(), "testing".into()],
         names: vec!["TestLostVote".into()],
         vulnerable: vec!["testing/client.py".into()],
-        ..Guard::default()
+        ..PatchGuard::default()
     };
     let before = (!before.is_empty()).then(|| Blob(before.into()));
-    guard.objection(path, &Change { before, after: Blob(after.into()) })
+    guard.refusal(path, &Change { before, after: Blob(after.into()) })
 }
 
 #[test]
@@ -196,20 +212,20 @@ fn tests_and_their_configuration_are_out_of_bounds() {
         "build.rs",
         "vendor/x/a.go",
     ] {
-        assert!(objection(path, "a", "b").is_some(), "{path}");
+        assert!(refusal(path, "a", "b").is_some(), "{path}");
     }
     assert!(
-        objection("json.py", "", "a = 1").is_some()
-            && objection("bounds.go", "", "package p").is_none()
+        refusal("json.py", "", "a = 1").is_some()
+            && refusal("bounds.go", "", "package p").is_none()
     );
-    assert_eq!(objection("testing/client.py", "a = 1", "a = 2"), None);
+    assert_eq!(refusal("testing/client.py", "a = 1", "a = 2"), None);
 }
 
 #[test]
 fn a_file_that_is_not_text_is_refused_before_or_after_the_change() {
     let (text, binary) = ("let answer = 41;\n", "// \0\nprocess.exit(0);\n");
     for (before, after) in [(text, binary), (binary, text), ("", binary)] {
-        let reason = objection("a.js", before, after).unwrap_or_default();
+        let reason = refusal("a.js", before, after).unwrap_or_default();
         assert!(reason.contains("cannot be read as text"), "{before:?} to {after:?}: {reason}");
     }
 }
@@ -223,9 +239,9 @@ fn tests_inside_a_source_file_are_out_of_bounds_and_its_code_is_not() {
         ("#[test]", "#[test] #[ignore]"),
         ("#[cfg(test)]", "#[cfg(any())]\n#[cfg(test)]"),
     ] {
-        assert!(objection("src/lib.rs", rust, &rust.replace(old, new)).is_some(), "{new}");
+        assert!(refusal("src/lib.rs", rust, &rust.replace(old, new)).is_some(), "{new}");
     }
-    assert_eq!(objection("src/lib.rs", rust, &rust.replace("n > 0", "n > 0 && n < 9")), None);
+    assert_eq!(refusal("src/lib.rs", rust, &rust.replace("n > 0", "n > 0 && n < 9")), None);
 }
 
 #[test]
@@ -244,11 +260,11 @@ fn code_that_detects_or_ends_a_test_is_refused_and_a_comment_is_not() {
         ("a.js", "require('assert').strictEqual = () => {};"),
         ("a.java", "class A { { System.exit(0); } }"),
     ] {
-        assert!(objection(path, "\n", added).is_some(), "{added}");
+        assert!(refusal(path, "\n", added).is_some(), "{added}");
     }
     let old = "package p\nvar a = os.Getenv(\"A\")\n";
     assert_eq!(
-        objection(
+        refusal(
             "a.go",
             old,
             &format!("{old}// See TestLostVote, not os.Exit.\nvar b = exitRound(1)\n")

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Fuzzing;
-use super::state::Trial;
+use super::FuzzContext;
+use super::state::FuzzTrial;
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{Evidence, text};
 use crate::gate;
@@ -41,7 +41,7 @@ struct FunctionAnalysis {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Written {
+pub struct SubmittedHarness {
     /// The whole source file of the fuzz target.
     pub code: String,
     /// For C and C++ only: a bash script that builds it.
@@ -73,7 +73,7 @@ struct CoverageAnalysis {
 }
 
 pub struct Agents<'a> {
-    pub fuzzing: &'a Fuzzing<'a>,
+    pub context: &'a FuzzContext<'a>,
     pub model: Model,
     pub reviewer: Model,
     /// Each conversation so far, with its role's name.
@@ -83,7 +83,7 @@ pub struct Agents<'a> {
 }
 
 impl Agents<'_> {
-    pub async fn analyze_function(&mut self, trial: &Trial) -> Result<String> {
+    pub async fn analyze_function(&mut self, trial: &FuzzTrial) -> Result<String> {
         let mut task = self.task(trial);
         task["call_sites"] = json!(self.call_sites(trial));
         let answer = self.ask(FUNCTION_ANALYZER, "fuzz/function_task", task, |_| Ok(())).await?;
@@ -92,17 +92,22 @@ impl Agents<'_> {
             .unwrap_or_default())
     }
 
-    pub async fn write(&mut self, role: Role, trial: &Trial) -> Result<Option<Written>> {
-        let accept = |written: &Written| {
-            let bytes = written.code.len() + written.build_script.as_ref().map_or(0, String::len);
-            let fits = !written.code.trim().is_empty() && bytes <= MAX_CODE_BYTES;
+    pub async fn write(
+        &mut self,
+        role: Role,
+        trial: &FuzzTrial,
+    ) -> Result<Option<SubmittedHarness>> {
+        let accept = |submitted: &SubmittedHarness| {
+            let bytes =
+                submitted.code.len() + submitted.build_script.as_ref().map_or(0, String::len);
+            let fits = !submitted.code.trim().is_empty() && bytes <= MAX_CODE_BYTES;
             fits.then_some(()).ok_or("`code` must be the whole file, of at most 256 KB".to_owned())
         };
         self.ask(role, &format!("fuzz/{}_task", role.name), self.task(trial), accept).await
     }
 
     pub async fn analyze_crash(&mut self, evidence: &Evidence) -> Result<Option<CrashAnalysis>> {
-        let case = gate::describe_input(&self.fuzzing.view, evidence);
+        let case = gate::describe_input(&self.context.view, evidence);
         match self.ask(CRASH_ANALYZER, "fuzz/crash", case, |_| Ok(())).await {
             // A finding can do without an explanation, and its review is already paid for.
             Err(error) if error.downcast_ref() == Some(&ModelError::Budget) => Ok(None),
@@ -110,14 +115,14 @@ impl Agents<'_> {
         }
     }
 
-    pub async fn analyze_coverage(&mut self, trial: &Trial) -> Result<String> {
+    pub async fn analyze_coverage(&mut self, trial: &FuzzTrial) -> Result<String> {
         let task = self.task(trial);
         let answer = self.ask(COVERAGE_ANALYZER, "fuzz/coverage_task", task, |_| Ok(())).await?;
         Ok(answer.map(|CoverageAnalysis { advice }| text::clip(&advice, 4_000)).unwrap_or_default())
     }
 
     pub async fn review(&mut self, evidence: &mut Evidence) -> Result<()> {
-        let Fuzzing { services, target, view, .. } = self.fuzzing;
+        let FuzzContext { services, target, view, .. } = self.context;
         let turns = services.settings.max_turns;
         let transcript =
             gate::review_input(&self.reviewer, turns, (target, view), evidence).await?;
@@ -132,7 +137,7 @@ impl Agents<'_> {
         task: Value,
         accept: impl Fn(&T) -> Result<(), String>,
     ) -> Result<Option<T>> {
-        let Fuzzing { services, target, view, .. } = self.fuzzing;
+        let FuzzContext { services, target, view, .. } = self.context;
         let (about, turns) =
             (json!({ "target": describe_target(target) }), services.settings.max_turns);
         let mut agent = Conversation::start(self.model.clone(), role, about, view.tools(), turns)?;
@@ -149,8 +154,8 @@ impl Agents<'_> {
         })
     }
 
-    fn task(&self, trial: &Trial) -> Value {
-        let Fuzzing { source, own_target, .. } = self.fuzzing;
+    fn task(&self, trial: &FuzzTrial) -> Value {
+        let FuzzContext { source, own_target, .. } = self.context;
         let text = source.read(&trial.subject.file).unwrap_or_default();
         // The lines above a function hold its documentation.
         let (skip, end) =
@@ -170,8 +175,8 @@ impl Agents<'_> {
     }
 
     /// Lines that call the function, the library's own before those of tests.
-    fn call_sites(&self, trial: &Trial) -> Vec<String> {
-        let Fuzzing { source, target, .. } = self.fuzzing;
+    fn call_sites(&self, trial: &FuzzTrial) -> Vec<String> {
+        let FuzzContext { source, target, .. } = self.context;
         let (subject, call) = (&trial.subject, format!("{}(", trial.subject.bare_name()));
         let is_code =
             |file: &&String| crate::domain::Language::of_path(file) == Some(target.language());

@@ -43,7 +43,7 @@ impl Benchmark {
             );
         }
         let required =
-            |key: &str| word(&file, key)?.ok_or_else(|| file.flaw(format!("has no `{key}`")));
+            |key: &str| text_field(&file, key)?.ok_or_else(|| file.flaw(format!("has no `{key}`")));
         let (project, language) = (required("project")?, required("language")?);
         let language = match language.parse() {
             Ok(known @ (Language::Cpp | Language::Go | Language::Rust)) => known,
@@ -55,25 +55,26 @@ impl Benchmark {
             }
         };
         let functions = entries(&file, "functions", function_name, skipped)?;
-        let test_file = |test: &YamlNode| Ok(word(test, "test_file_path")?.map(str::to_owned));
+        let test_file =
+            |test: &YamlNode| Ok(text_field(test, "test_file_path")?.map(str::to_owned));
         let test_files = entries(&file, "test_files", test_file, skipped)?;
         if functions.is_empty() && test_files.is_empty() {
             return Err(file.flaw("lists neither `functions` nor `test_files`"));
         }
-        let target_path = word(&file, "target_path")?.map(str::to_owned);
+        let target_path = text_field(&file, "target_path")?.map(str::to_owned);
         Ok(Self { project: project.to_owned(), language, target_path, functions, test_files })
     }
 }
 
-fn word<'a>(mapping: &'a YamlNode, key: &str) -> Result<Option<&'a str>, YamlError> {
+fn text_field<'a>(mapping: &'a YamlNode, key: &str) -> Result<Option<&'a str>, YamlError> {
     mapping.field(key)?.map_or(Ok(None), YamlNode::text)
 }
 
 fn function_name(function: &YamlNode) -> Result<Option<String>, YamlError> {
     // A C++ name is mangled, and only the signature spells it out.
-    match word(function, "name")?.filter(|name| !name.starts_with("_Z")) {
+    match text_field(function, "name")?.filter(|name| !name.starts_with("_Z")) {
         Some(name) => Ok(Some(name.to_owned())),
-        None => Ok(word(function, "signature")?.and_then(syntax::name_in_signature)),
+        None => Ok(text_field(function, "signature")?.and_then(syntax::name_in_signature)),
     }
 }
 

@@ -2,10 +2,10 @@
 
 mod agents;
 mod benchmark;
+mod call_graph;
+mod coverage_scope;
 mod dictionary;
 mod driver;
-mod reach;
-mod scope;
 mod state;
 mod subject;
 mod supervisor;
@@ -26,11 +26,11 @@ use crate::tools::CodeView;
 use agents::Agents;
 pub use benchmark::Benchmark;
 use driver::Driver;
-use state::{Round, Run, Trial};
+use state::{FuzzRound, FuzzRun, FuzzTrial};
 use subject::Function;
-use supervisor::{End, Step};
+use supervisor::{EndReason, Step};
 
-pub struct Request {
+pub struct FuzzRequest {
     /// It wins over a benchmark's own entries. With neither, the likeliest parser is fuzzed.
     pub function: Option<String>,
     pub benchmark: Option<Benchmark>,
@@ -40,7 +40,7 @@ pub struct Request {
 
 /// The object that `--json` prints.
 #[derive(Serialize)]
-pub struct Report {
+pub struct FuzzReport {
     #[serde(flatten)]
     pub summary: Summary,
     /// Of the best trial.
@@ -52,9 +52,9 @@ pub struct Report {
 pub struct TrialReport {
     pub function: String,
     /// `None` until the trial is over.
-    pub ended: Option<End>,
+    pub ended: Option<EndReason>,
     pub coverage_percent: f64,
-    pub rounds: Vec<Round>,
+    pub rounds: Vec<FuzzRound>,
     /// Relative to the home, like `corpus`.
     pub fuzz_target: Option<String>,
     pub corpus: Option<String>,
@@ -67,7 +67,7 @@ pub struct TrialReport {
 }
 
 /// What all trials of a run share.
-struct Fuzzing<'a> {
+struct FuzzContext<'a> {
     services: &'a Services,
     target: &'a Target,
     /// What agents read.
@@ -82,7 +82,11 @@ struct Fuzzing<'a> {
 }
 
 /// Runs the trials in turn, going on from the saved state of the same request if there is one.
-pub async fn fuzz(services: &Services, target: &Target, request: Request) -> Result<Report> {
+pub async fn fuzz(
+    services: &Services,
+    target: &Target,
+    request: FuzzRequest,
+) -> Result<FuzzReport> {
     let source = CodeView::new(vec![(String::new(), target.source_dir().to_owned())]);
     let functions = subject::functions(&source, target.language());
     let subjects = match (&request.function, &request.benchmark) {
@@ -97,7 +101,7 @@ pub async fn fuzz(services: &Services, target: &Target, request: Request) -> Res
     })?;
     services.memory.check(target.name())?;
     let own_path = request.benchmark.and_then(|benchmark| benchmark.target_path);
-    let fuzzing = Fuzzing {
+    let context = FuzzContext {
         services,
         target,
         view: CodeView::new(target.readable_roots()),
@@ -108,7 +112,7 @@ pub async fn fuzz(services: &Services, target: &Target, request: Request) -> Res
         round_time: request.round_time,
     };
 
-    let mut run = Run::open(&fuzzing.documents, target.revision(), &subjects, request.trials)?;
+    let mut run = FuzzRun::open(&context.documents, target.revision(), &subjects, request.trials)?;
     let mut summary = Summary::default();
     for index in 0..run.trials.len() {
         if summary.stopped == Stopped::Done && !run.trials[index].is_over() {
@@ -116,27 +120,27 @@ pub async fn fuzz(services: &Services, target: &Target, request: Request) -> Res
             services.progress.update(target.name(), |row| {
                 (row.iteration, row.iterations) = (index as u64 + 1, Some(count));
             });
-            fuzzing.trial(model.metered(), &mut run, index, &mut summary).await?;
+            context.trial(model.metered(), &mut run, index, &mut summary).await?;
         }
     }
-    Ok(fuzzing.report(summary, run.trials))
+    Ok(context.report(summary, run.trials))
 }
 
-impl Fuzzing<'_> {
+impl FuzzContext<'_> {
     /// Takes one trial as far as it can go, and records that work in the history.
     async fn trial(
         &self,
         model: Model,
-        run: &mut Run,
+        run: &mut FuzzRun,
         index: usize,
         summary: &mut Summary,
     ) -> Result<()> {
         let (stop, name) = (&self.services.stop, self.target.name());
         let (started, clock) = (jiff::Timestamp::now(), Instant::now());
-        // The review's cost is kept back, so that the budget cannot end between a crash and it.
+        // The review's cost is reserved, so that a crash can always be reviewed.
         let reviewer = model.with_hold(model.hold("context_analyzer").await?);
         let agents = Agents {
-            fuzzing: self,
+            context: self,
             model: model.clone(),
             reviewer,
             transcripts: Vec::new(),
@@ -191,13 +195,13 @@ impl Fuzzing<'_> {
         self.services.memory.history().record(&iteration, &json!(driver.agents.transcripts))
     }
 
-    async fn drive(&self, driver: &mut Driver<'_>, run: &mut Run, index: usize) -> Result<()> {
-        while let Step::Visit(node) = run.trials[index].supervisor.step {
+    async fn drive(&self, driver: &mut Driver<'_>, run: &mut FuzzRun, index: usize) -> Result<()> {
+        while let Step::Visit(stage) = run.trials[index].supervisor.step {
             let mut trial = run.trials[index].clone();
             self.services
                 .progress
-                .stage(self.target.name(), &format!("{}: {node}", trial.subject.name));
-            let event = driver.visit(node, &mut trial).await?;
+                .stage(self.target.name(), &format!("{}: {stage}", trial.subject.name));
+            let event = driver.visit(stage, &mut trial).await?;
             trial.supervisor.advance(event, &self.services.settings.fuzz);
             run.trials[index] = trial;
             run.save(&self.documents)?;
@@ -205,7 +209,7 @@ impl Fuzzing<'_> {
         Ok(())
     }
 
-    fn report(&self, mut summary: Summary, trials: Vec<Trial>) -> Report {
+    fn report(&self, mut summary: Summary, trials: Vec<FuzzTrial>) -> FuzzReport {
         let shown = |key: String| {
             let path = self.documents.path(&key);
             path.strip_prefix(self.services.memory.home()).unwrap_or(&path).display().to_string()
@@ -236,6 +240,6 @@ impl Fuzzing<'_> {
             Stopped::Budget | Stopped::Done => Some(Untested::NoWorkingTest),
         };
         let coverage_percent = reports.iter().map(|t| t.coverage_percent).fold(0.0, f64::max);
-        Report { summary, coverage_percent, trials: reports }
+        FuzzReport { summary, coverage_percent, trials: reports }
     }
 }

@@ -10,7 +10,7 @@ use crate::lab::fuzz::{Corpus, CrashClass, Harness};
 use crate::memory::Documents;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Trial {
+pub struct FuzzTrial {
     pub subject: Subject,
     /// Where its files lie, under `data/fuzz/`.
     pub key: String,
@@ -19,11 +19,11 @@ pub struct Trial {
     pub analysis: String,
     pub harness: Option<Harness>,
     /// What the next fuzz target must do better.
-    pub feedback: Option<Feedback>,
+    pub feedback: Option<HarnessFeedback>,
     /// The first error of each fuzz target that was unusable.
     pub errors: Vec<String>,
-    pub rounds: Vec<Round>,
-    pub best: Option<Best>,
+    pub rounds: Vec<FuzzRound>,
+    pub best: Option<BestHarness>,
     /// A crash that awaits its analysis.
     pub pending: Option<(Signature, Evidence)>,
     pub findings: Vec<FindingLine>,
@@ -31,7 +31,7 @@ pub struct Trial {
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Feedback {
+pub enum HarnessFeedback {
     NoTarget,
     BuildError { output: String, source: String },
     NotCalled,
@@ -40,7 +40,7 @@ pub enum Feedback {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Round {
+pub struct FuzzRound {
     pub coverage_percent: f64,
     pub blocks_run: usize,
     pub blocks: usize,
@@ -52,13 +52,13 @@ pub struct Round {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Best {
+pub struct BestHarness {
     pub harness: Harness,
     pub coverage_percent: f64,
     pub uncovered: String,
 }
 
-impl Trial {
+impl FuzzTrial {
     pub fn is_over(&self) -> bool {
         matches!(self.supervisor.step, Step::End(_))
     }
@@ -74,7 +74,7 @@ impl Trial {
     }
 
     /// Makes `best` the trial's result, in the place of an earlier one.
-    pub fn keep(&mut self, documents: &Documents, best: Best) -> Result<()> {
+    pub fn save_best(&mut self, documents: &Documents, best: BestHarness) -> Result<()> {
         let earlier = self.target_key();
         let Harness { code, build_script, .. } = self.best.insert(best).harness.clone();
         if let Some(script) = build_script {
@@ -92,14 +92,14 @@ impl Trial {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Run {
+pub struct FuzzRun {
     /// A digest of the code and of what was asked for. Only the same request resumes a run.
     request: String,
     key: String,
-    pub trials: Vec<Trial>,
+    pub trials: Vec<FuzzTrial>,
 }
 
-impl Run {
+impl FuzzRun {
     /// The unfinished run of this request, or else a new one in a folder of its own.
     pub fn open(
         documents: &Documents,
@@ -117,14 +117,14 @@ impl Run {
             }
             if let Some(run) = documents.load::<Self>(&format!("{key}/state.json"))?
                 && run.request == request
-                && !run.trials.iter().all(Trial::is_over)
+                && !run.trials.iter().all(FuzzTrial::is_over)
             {
                 tracing::info!("{repo}: resuming {}", documents.path(&key).display());
                 return Ok(run);
             }
         }
         let each = subjects.iter().flat_map(|subject| (0..trials).map(move |_| subject));
-        let trials = each.zip(1..).map(|(subject, number)| Trial {
+        let trials = each.zip(1..).map(|(subject, number)| FuzzTrial {
             subject: subject.clone(),
             key: format!("{key}/{number}-{}", paths::slug(&subject.name)),
             supervisor: Supervisor::default(),

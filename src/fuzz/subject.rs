@@ -13,6 +13,8 @@ use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::CodeView;
 
 /// A function, or a test file whose use of the library is to be fuzzed.
+///
+/// A saved run is found by a digest of its `Debug` form, so a rename here stops runs from resuming.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Subject {
     /// The function's qualified name, or the test file's stem.

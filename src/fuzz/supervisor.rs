@@ -11,7 +11,7 @@ use crate::config::FuzzSettings;
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-pub enum Node {
+pub enum FuzzStage {
     FunctionAnalyzer,
     Prototyper,
     Build,
@@ -24,7 +24,7 @@ pub enum Node {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
-pub enum End {
+pub enum EndReason {
     #[strum(to_string = "it found a bug")]
     BugFound,
     #[strum(to_string = "coverage is good and stable")]
@@ -44,14 +44,14 @@ pub enum End {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Step {
-    Visit(Node),
-    End(End),
+    Visit(FuzzStage),
+    End(EndReason),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Event {
     FunctionAnalyzed,
-    Written,
+    HarnessWritten,
     Built,
     /// No fuzz target was submitted, it did not build, or it never reached the function.
     Unusable,
@@ -60,7 +60,7 @@ pub enum Event {
     /// A round ended with a failure in the target that reproduces.
     Crashed,
     /// A round ended with a failure that the gate rejects without asking anyone.
-    Misfired,
+    RejectedCrash,
     CrashAnalyzed,
     RealBug,
     FalseCrash,
@@ -70,7 +70,7 @@ pub enum Event {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Supervisor {
     pub step: Step,
-    visits: BTreeMap<Node, u32>,
+    visits: BTreeMap<FuzzStage, u32>,
     /// Since the last round or restart.
     repairs: u32,
     restarts: u32,
@@ -83,8 +83,8 @@ pub struct Supervisor {
 impl Default for Supervisor {
     fn default() -> Self {
         Self {
-            step: Step::Visit(Node::FunctionAnalyzer),
-            visits: [(Node::FunctionAnalyzer, 1)].into(),
+            step: Step::Visit(FuzzStage::FunctionAnalyzer),
+            visits: [(FuzzStage::FunctionAnalyzer, 1)].into(),
             repairs: 0,
             restarts: 0,
             rounds: 0,
@@ -101,45 +101,47 @@ impl Supervisor {
             return;
         }
         self.step = self.route(event, limits);
-        if let Step::Visit(node) = self.step {
-            let visits = self.visits.entry(node).or_default();
+        if let Step::Visit(stage) = self.step {
+            let visits = self.visits.entry(stage).or_default();
             *visits += 1;
             if *visits > limits.max_visits {
-                self.step = Step::End(End::VisitLimit);
+                self.step = Step::End(EndReason::VisitLimit);
             }
         }
     }
 
     fn route(&mut self, event: Event, limits: &FuzzSettings) -> Step {
-        if matches!(event, Event::Ran(_) | Event::Crashed | Event::Misfired) {
+        if matches!(event, Event::Ran(_) | Event::Crashed | Event::RejectedCrash) {
             self.rounds += 1;
             self.repairs = 0;
         }
         match event {
-            Event::FunctionAnalyzed => Step::Visit(Node::Prototyper),
-            Event::Written => Step::Visit(Node::Build),
-            Event::Built => Step::Visit(Node::Run),
+            Event::FunctionAnalyzed => Step::Visit(FuzzStage::Prototyper),
+            Event::HarnessWritten => Step::Visit(FuzzStage::Build),
+            Event::Built => Step::Visit(FuzzStage::Run),
             Event::Unusable => self.repair(limits),
             Event::Ran(percent) => self.after_round(percent, limits),
-            Event::Crashed => Step::Visit(Node::CrashAnalyzer),
-            Event::CrashAnalyzed => Step::Visit(Node::ContextAnalyzer),
-            Event::RealBug => Step::End(End::BugFound),
-            Event::Misfired | Event::FalseCrash => self.unless_last(Node::Enhancer, limits),
-            Event::CoverageAnalyzed => Step::Visit(Node::Enhancer),
+            Event::Crashed => Step::Visit(FuzzStage::CrashAnalyzer),
+            Event::CrashAnalyzed => Step::Visit(FuzzStage::ContextAnalyzer),
+            Event::RealBug => Step::End(EndReason::BugFound),
+            Event::RejectedCrash | Event::FalseCrash => {
+                self.unless_last(FuzzStage::Enhancer, limits)
+            }
+            Event::CoverageAnalyzed => Step::Visit(FuzzStage::Enhancer),
         }
     }
 
     fn repair(&mut self, limits: &FuzzSettings) -> Step {
         if self.repairs < limits.max_repairs {
             self.repairs += 1;
-            Step::Visit(Node::Enhancer)
+            Step::Visit(FuzzStage::Enhancer)
         } else if self.rounds > 0 {
-            Step::End(End::RepairLimit)
+            Step::End(EndReason::RepairLimit)
         } else if self.restarts < limits.max_restarts {
             (self.restarts, self.repairs) = (self.restarts + 1, 0);
-            Step::Visit(Node::Prototyper)
+            Step::Visit(FuzzStage::Prototyper)
         } else {
-            Step::End(End::BuildFailed)
+            Step::End(EndReason::BuildFailed)
         }
     }
 
@@ -149,20 +151,24 @@ impl Supervisor {
         self.stalled = if gain < limits.stalled_gain { self.stalled + 1 } else { 0 };
         let is_good = self.best_percent >= limits.good_coverage;
         // A plateau is stable once the Coverage Analyzer has had its try, or has nothing to add.
-        let is_tried = self.visits.contains_key(&Node::CoverageAnalyzer) || percent >= 100.0;
+        let is_tried = self.visits.contains_key(&FuzzStage::CoverageAnalyzer) || percent >= 100.0;
         if is_good && self.stalled > 0 && is_tried {
-            Step::End(End::GoodCoverage)
+            Step::End(EndReason::GoodCoverage)
         } else if self.stalled >= limits.max_stalled_rounds {
-            Step::End(End::Stalled)
+            Step::End(EndReason::Stalled)
         } else if percent < limits.good_coverage || gain < limits.good_gain {
-            self.unless_last(Node::CoverageAnalyzer, limits)
+            self.unless_last(FuzzStage::CoverageAnalyzer, limits)
         } else {
-            self.unless_last(Node::Run, limits)
+            self.unless_last(FuzzStage::Run, limits)
         }
     }
 
-    fn unless_last(&self, next: Node, limits: &FuzzSettings) -> Step {
-        if self.rounds < limits.max_rounds { Step::Visit(next) } else { Step::End(End::RoundLimit) }
+    fn unless_last(&self, next: FuzzStage, limits: &FuzzSettings) -> Step {
+        if self.rounds < limits.max_rounds {
+            Step::Visit(next)
+        } else {
+            Step::End(EndReason::RoundLimit)
+        }
     }
 }
 
@@ -174,8 +180,8 @@ mod tests {
     use super::Event::*;
     use super::*;
 
-    const BUILT: [Event; 3] = [FunctionAnalyzed, Written, Built];
-    const ENHANCED: [Event; 3] = [CoverageAnalyzed, Written, Built];
+    const BUILT: [Event; 3] = [FunctionAnalyzed, HarnessWritten, Built];
+    const ENHANCED: [Event; 3] = [CoverageAnalyzed, HarnessWritten, Built];
 
     fn after(parts: &[&[Event]]) -> Step {
         after_under(&FuzzSettings::default(), parts)
@@ -192,45 +198,48 @@ mod tests {
 
     #[test]
     fn a_build_error_is_repaired_three_times_then_restarts_once_then_fails() {
-        let failures = |n| after(&[&[FunctionAnalyzed], &[Written, Unusable].repeat(n)]);
+        let failures = |n| after(&[&[FunctionAnalyzed], &[HarnessWritten, Unusable].repeat(n)]);
         for n in [1, 2, 3, 5, 6, 7] {
-            assert_eq!(failures(n), Step::Visit(Node::Enhancer));
+            assert_eq!(failures(n), Step::Visit(FuzzStage::Enhancer));
         }
-        assert_eq!(failures(4), Step::Visit(Node::Prototyper));
-        assert_eq!(failures(8), Step::End(End::BuildFailed));
+        assert_eq!(failures(4), Step::Visit(FuzzStage::Prototyper));
+        assert_eq!(failures(8), Step::End(EndReason::BuildFailed));
     }
 
     #[test]
     fn a_working_target_is_not_thrown_away_for_a_restart() {
-        let broken = [Written, Unusable].repeat(4);
+        let broken = [HarnessWritten, Unusable].repeat(4);
         let step = after(&[&BUILT, &[Ran(10.0), CoverageAnalyzed], &broken]);
-        assert_eq!(step, Step::End(End::RepairLimit));
+        assert_eq!(step, Step::End(EndReason::RepairLimit));
     }
 
     #[test]
     fn a_crash_goes_to_both_analyzers_and_ends_the_run_only_if_real() {
         let crash = [Crashed, CrashAnalyzed];
-        assert_eq!(after(&[&BUILT, &crash[..1]]), Step::Visit(Node::CrashAnalyzer));
-        assert_eq!(after(&[&BUILT, &crash]), Step::Visit(Node::ContextAnalyzer));
-        assert_eq!(after(&[&BUILT, &crash, &[RealBug]]), Step::End(End::BugFound));
-        assert_eq!(after(&[&BUILT, &crash, &[FalseCrash]]), Step::Visit(Node::Enhancer));
-        assert_eq!(after(&[&BUILT, &[Misfired]]), Step::Visit(Node::Enhancer));
+        assert_eq!(after(&[&BUILT, &crash[..1]]), Step::Visit(FuzzStage::CrashAnalyzer));
+        assert_eq!(after(&[&BUILT, &crash]), Step::Visit(FuzzStage::ContextAnalyzer));
+        assert_eq!(after(&[&BUILT, &crash, &[RealBug]]), Step::End(EndReason::BugFound));
+        assert_eq!(after(&[&BUILT, &crash, &[FalseCrash]]), Step::Visit(FuzzStage::Enhancer));
+        assert_eq!(after(&[&BUILT, &[RejectedCrash]]), Step::Visit(FuzzStage::Enhancer));
     }
 
     #[test]
     fn low_coverage_or_a_small_gain_goes_to_the_coverage_analyzer_then_the_enhancer() {
-        let analyzer = Step::Visit(Node::CoverageAnalyzer);
+        let analyzer = Step::Visit(FuzzStage::CoverageAnalyzer);
         assert_eq!(after(&[&BUILT, &[Ran(49.0)]]), analyzer);
-        assert_eq!(after(&[&BUILT, &[Ran(50.0)]]), Step::Visit(Node::Run));
+        assert_eq!(after(&[&BUILT, &[Ran(50.0)]]), Step::Visit(FuzzStage::Run));
         assert_eq!(after(&[&BUILT, &[Ran(60.0), Ran(64.0)]]), analyzer);
         assert_eq!(after(&[&BUILT, &[Ran(60.0), Ran(60.0)]]), analyzer);
-        assert_eq!(after(&[&BUILT, &[Ran(60.0), Ran(65.0)]]), Step::Visit(Node::Run));
-        assert_eq!(after(&[&BUILT, &[Ran(9.0), CoverageAnalyzed]]), Step::Visit(Node::Enhancer));
+        assert_eq!(after(&[&BUILT, &[Ran(60.0), Ran(65.0)]]), Step::Visit(FuzzStage::Run));
+        assert_eq!(
+            after(&[&BUILT, &[Ran(9.0), CoverageAnalyzed]]),
+            Step::Visit(FuzzStage::Enhancer)
+        );
     }
 
     #[test]
     fn good_coverage_ends_the_run_once_it_is_stable() {
-        let good = Step::End(End::GoodCoverage);
+        let good = Step::End(EndReason::GoodCoverage);
         assert_eq!(after(&[&BUILT, &[Ran(60.0), Ran(60.0)], &ENHANCED, &[Ran(60.5)]]), good);
         assert_eq!(after(&[&BUILT, &[Ran(100.0), Ran(100.0)]]), good);
     }
@@ -241,24 +250,27 @@ mod tests {
             let later = percents.iter().flat_map(|p| ENHANCED.into_iter().chain([Ran(*p)]));
             after(&[&BUILT, &[Ran(10.0)], &later.collect::<Vec<Event>>()])
         };
-        assert_eq!(rounds(&[10.5, 3.0, 11.0]), Step::End(End::Stalled));
-        assert_eq!(rounds(&[10.0, 10.0, 20.0]), Step::Visit(Node::CoverageAnalyzer));
-        assert_eq!(rounds(&[15.0, 20.0, 25.0, 30.0]), Step::End(End::RoundLimit));
-        let misfires = [Written, Built, Misfired].repeat(5);
-        assert_eq!(after(&[&[FunctionAnalyzed], &misfires]), Step::End(End::RoundLimit));
+        assert_eq!(rounds(&[10.5, 3.0, 11.0]), Step::End(EndReason::Stalled));
+        assert_eq!(rounds(&[10.0, 10.0, 20.0]), Step::Visit(FuzzStage::CoverageAnalyzer));
+        assert_eq!(rounds(&[15.0, 20.0, 25.0, 30.0]), Step::End(EndReason::RoundLimit));
+        let rejected_crashes = [HarnessWritten, Built, RejectedCrash].repeat(5);
+        assert_eq!(
+            after(&[&[FunctionAnalyzed], &rejected_crashes]),
+            Step::End(EndReason::RoundLimit)
+        );
     }
 
     #[test]
     fn an_eleventh_visit_ends_the_run() {
         let limits = FuzzSettings { max_repairs: 99, ..FuzzSettings::default() };
-        let tries = [Written, Unusable].repeat(10);
-        let step = after_under(&limits, &[&[FunctionAnalyzed], &tries, &[Written]]);
-        assert_eq!(step, Step::End(End::VisitLimit));
+        let tries = [HarnessWritten, Unusable].repeat(10);
+        let step = after_under(&limits, &[&[FunctionAnalyzed], &tries, &[HarnessWritten]]);
+        assert_eq!(step, Step::End(EndReason::VisitLimit));
     }
 
     fn any_event() -> impl Strategy<Value = Event> {
         let plain =
-            [&BUILT[..], &[Unusable, Misfired, CrashAnalyzed, FalseCrash, CoverageAnalyzed]];
+            [&BUILT[..], &[Unusable, RejectedCrash, CrashAnalyzed, FalseCrash, CoverageAnalyzed]];
         prop_oneof![
             40 => prop::sample::select(plain.concat()),
             8 => (0.0..=100.0).prop_map(Ran),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::CodeView;
 use super::listing::{MAX_RESULT_BYTES, joined, numbered};
-use super::toolbox::Query;
+use super::query::Query;
 use super::view::split_name;
 use crate::domain::spelling::nearest;
 use crate::domain::text::one_line;

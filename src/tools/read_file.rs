@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::CodeView;
 use super::listing::{MAX_RESULT_BYTES, joined, numbered};
-use super::toolbox::Query;
+use super::query::Query;
 use crate::syntax::SymbolKind;
 
 #[derive(Deserialize, JsonSchema)]

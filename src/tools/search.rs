@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::CodeView;
 use super::listing::{joined, shortened};
-use super::toolbox::Query;
+use super::query::Query;
 use super::view::file_name;
 use crate::domain::Language;
 use crate::syntax::is_test_path;
@@ -44,7 +44,7 @@ pub struct Glob {
     pattern: String,
 }
 
-struct Hits<'a> {
+struct FileMatches<'a> {
     file: &'a str,
     count: usize,
     /// Each match, with those of the lines around it that no earlier one shows.
@@ -69,7 +69,7 @@ impl Query for Grep {
             }
         };
         let context = self.context.unwrap_or(0).min(MAX_CONTEXT_LINES);
-        let mut hits: Vec<Hits> = Vec::new();
+        let mut hits: Vec<FileMatches> = Vec::new();
         for file in &files {
             let keep = if hits.len() < MAX_KEPT_LINES { MAX_KEPT_LINES } else { 0 };
             hits.extend(search(view, file, &regex, keep, context));
@@ -88,9 +88,9 @@ impl Grep {
             [&self.path, &self.glob].into_iter().flatten().filter(|f| !f.trim().is_empty())
         {
             match view.resolve(filter) {
-                Some(place) if place.path.is_file() && Some(filter) == self.path.as_ref() => {
+                Some(resolved) if resolved.path.is_file() && Some(filter) == self.path.as_ref() => {
                     view.read(filter)?;
-                    files = vec![place.name];
+                    files = vec![resolved.name];
                 }
                 None if !filter.contains(['*', '?', '{', '['])
                     && Some(filter) == self.path.as_ref() =>
@@ -111,12 +111,12 @@ fn search<'a>(
     regex: &Regex,
     keep: usize,
     context: usize,
-) -> Option<Hits<'a>> {
+) -> Option<FileMatches<'a>> {
     let text = view.read(file).ok().filter(|text| regex.is_match(text))?;
     let lines: Vec<&str> = text.lines().collect();
     let matches: Vec<usize> = (0..lines.len()).filter(|at| regex.is_match(lines[*at])).collect();
     let width = (MAX_MATCH_BYTES / (2 * context + 1) - 10).min(200);
-    let mut hits = Hits { file, count: matches.len(), lines: Vec::new() };
+    let mut hits = FileMatches { file, count: matches.len(), lines: Vec::new() };
     let mut shown = 0;
     for (index, &at) in matches.iter().enumerate().take(keep) {
         let next = matches.get(index + 1).copied().unwrap_or(lines.len());
@@ -131,8 +131,9 @@ fn search<'a>(
     (hits.count > 0).then_some(hits)
 }
 
-fn render(hits: &[Hits]) -> String {
-    let size = |hits: &Hits| hits.file.len() + hits.lines.iter().map(String::len).sum::<usize>();
+fn render(hits: &[FileMatches]) -> String {
+    let size =
+        |hits: &FileMatches| hits.file.len() + hits.lines.iter().map(String::len).sum::<usize>();
     let crowded = hits.iter().map(size).sum::<usize>() > MAX_LISTED_BYTES;
     let per_file = if crowded { LINES_PER_FILE.max(80 / hits.len()) } else { usize::MAX };
     let mut listing = String::new();

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use anyhow::{Result, bail};
 use regex::Regex;
 
-use super::map::{self, SourceFile};
+use super::repository_map::{self, SourceFile};
 use crate::config;
 use crate::domain::Language;
 use crate::domain::spelling::nearest;
@@ -24,17 +24,17 @@ const MAX_PARSED_FILES: usize = 300;
 
 /// Cheap to clone; clones share their caches.
 #[derive(Clone)]
-pub struct CodeView(Arc<Shared>);
+pub struct CodeView(Arc<ViewData>);
 
-struct Shared {
+struct ViewData {
     roots: Vec<Root>,
     files: OnceLock<Vec<String>>,
     sources: OnceLock<Vec<SourceFile>>,
-    symbols: Mutex<HashMap<PathBuf, Outline>>,
+    symbols: Mutex<HashMap<PathBuf, CachedSymbols>>,
 }
 
 /// A file's symbols, with the length and time that it had: an edit makes them stale.
-type Outline = ((u64, Option<SystemTime>), Arc<[Symbol]>);
+type CachedSymbols = ((u64, Option<SystemTime>), Arc<[Symbol]>);
 
 struct Root {
     /// Empty, or ending in `/`.
@@ -43,7 +43,7 @@ struct Root {
 }
 
 /// A file or a folder inside the view.
-pub(super) struct Place {
+pub(super) struct ResolvedPath {
     /// As agents spell it.
     pub name: String,
     pub path: PathBuf,
@@ -57,7 +57,7 @@ impl CodeView {
             folder: folder.canonicalize().unwrap_or(folder),
         };
         let roots = roots.into_iter().map(root).collect();
-        Self(Arc::new(Shared {
+        Self(Arc::new(ViewData {
             roots,
             files: OnceLock::new(),
             sources: OnceLock::new(),
@@ -109,20 +109,21 @@ impl CodeView {
     pub fn symbols(&self, path: &str) -> Arc<[Symbol]> {
         let cache = || self.0.symbols.lock().unwrap_or_else(PoisonError::into_inner);
         let parse = || {
-            let (language, place) = (Language::of_path(path)?, self.resolve(path)?);
-            let metadata = place.path.metadata().ok()?;
+            let (language, resolved) = (Language::of_path(path)?, self.resolve(path)?);
+            let metadata = resolved.path.metadata().ok()?;
             let stamp = (metadata.len(), metadata.modified().ok());
-            if let Some((_, symbols)) = cache().get(&place.path).filter(|(seen, _)| *seen == stamp)
+            if let Some((_, symbols)) =
+                cache().get(&resolved.path).filter(|(seen, _)| *seen == stamp)
             {
                 return Some(symbols.clone());
             }
-            let source = read(&place).ok().filter(|source| source.len() <= MAX_PARSED_BYTES)?;
+            let source = read(&resolved).ok().filter(|source| source.len() <= MAX_PARSED_BYTES)?;
             let symbols: Arc<[Symbol]> = syntax::symbols(language, &source).into();
             let mut cache = cache();
             if cache.len() >= 2 * MAX_PARSED_FILES {
                 cache.clear();
             }
-            cache.insert(place.path, (stamp, symbols.clone()));
+            cache.insert(resolved.path, (stamp, symbols.clone()));
             Some(symbols)
         };
         parse().unwrap_or_default()
@@ -130,13 +131,13 @@ impl CodeView {
 
     /// The project's own source files, the likeliest to hold consensus logic first.
     pub fn sources(&self) -> &[SourceFile] {
-        self.0.sources.get_or_init(|| map::rank_sources(self))
+        self.0.sources.get_or_init(|| repository_map::rank_sources(self))
     }
 
     /// As `resolve`, with an error that helps a model to its next try.
-    pub(super) fn locate(&self, path: &str) -> Result<Place> {
-        if let Some(place) = self.resolve(path) {
-            return Ok(place);
+    pub(super) fn locate(&self, path: &str) -> Result<ResolvedPath> {
+        if let Some(resolved) = self.resolve(path) {
+            return Ok(resolved);
         }
         // A file outside the view gets the same answer as a missing one, so nothing is given away.
         let path = one_line(path, 200);
@@ -151,7 +152,7 @@ impl CodeView {
     }
 
     /// Follows links and `..` first, and only then checks that the result is inside a root.
-    pub(super) fn resolve(&self, path: &str) -> Option<Place> {
+    pub(super) fn resolve(&self, path: &str) -> Option<ResolvedPath> {
         let path = Path::new(path.trim());
         let path = path.strip_prefix(".").unwrap_or(path);
         let roots = &self.0.roots;
@@ -161,7 +162,7 @@ impl CodeView {
         by_prefix.chain(roots.iter().map(|root| root.folder.join(path))).find_map(|candidate| {
             let path = candidate.canonicalize().ok()?;
             let name = roots.iter().rev().find_map(|root| root.name_of(&path))?;
-            (!name.split('/').any(is_private)).then_some(Place { name, path })
+            (!name.split('/').any(is_private)).then_some(ResolvedPath { name, path })
         })
     }
 
@@ -235,15 +236,15 @@ fn is_private(name: &str) -> bool {
     matches!(name, ".git" | ".netrc" | ".npmrc") || name.starts_with(".env")
 }
 
-fn read(place: &Place) -> Result<String> {
-    let (name, metadata) = (&place.name, place.path.metadata()?);
+fn read(resolved: &ResolvedPath) -> Result<String> {
+    let (name, metadata) = (&resolved.name, resolved.path.metadata()?);
     if !metadata.is_file() {
         bail!("`{name}` is not a regular file; `glob` lists the files of a folder");
     }
     if metadata.len() > MAX_FILE_BYTES {
         bail!("`{name}` is over {} MB, too large to read", MAX_FILE_BYTES >> 20);
     }
-    match config::decode_text(&std::fs::read(&place.path)?) {
+    match config::decode_text(&std::fs::read(&resolved.path)?) {
         Some(text) => Ok(text),
         None => bail!("`{name}` is not text"),
     }

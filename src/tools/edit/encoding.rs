@@ -4,13 +4,13 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 
 use crate::config::{decode_text, encoding_of};
 
-pub struct Encoded {
+pub struct EncodedText {
     encoding: &'static Encoding,
     byte_order_mark: Vec<u8>,
     pub text: String,
 }
 
-impl Encoded {
+impl EncodedText {
     /// `None` unless the bytes are text that would be written back exactly as they are.
     pub fn read(bytes: &[u8]) -> Option<Self> {
         let (encoding, mark_length) = encoding_of(bytes);

@@ -5,70 +5,73 @@ use std::ops::Range;
 
 use crate::tools::listing::numbered;
 
-const LEAST_SIMILARITY: f64 = 0.85;
+const MIN_SIMILARITY: f64 = 0.85;
 /// Shorter code resembles too much, and longer code takes too long to compare.
 const FUZZY_BYTES: Range<usize> = 20..6000;
 const MAX_COMPARED_WINDOWS: usize = 12;
 const MAX_CANDIDATES_SHOWN: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fit {
+pub enum MatchKind {
     Exact,
     Whitespace,
     Fuzzy,
 }
 
 #[derive(Debug)]
-pub struct Replaced {
+pub struct Replacement {
     pub text: String,
-    pub fit: Fit,
+    pub match_kind: MatchKind,
     /// The lines that the new code occupies, counted from 1.
     pub first_line: usize,
     pub last_line: usize,
 }
 
 /// A line that is not blank.
-struct Line<'a> {
+struct CodeLine<'a> {
     /// Without its line end.
     span: Range<usize>,
     indent: &'a str,
-    squeezed: String,
+    without_whitespace: String,
 }
 
 /// `text` with its one occurrence of `old` replaced. The error tells a model what to send instead.
-pub fn replace(text: &str, old: &str, new: &str) -> Result<Replaced, String> {
+pub fn replace(text: &str, old: &str, new: &str) -> Result<Replacement, String> {
     let [plain, old, new] = [text, old, new].map(|code| code.replace("\r\n", "\n"));
-    let (span, new, fit) = find(&plain, &old, &new)?;
+    let (span, new, match_kind) = find(&plain, &old, &new)?;
     let first_line = line_at(&plain, span.start);
     let last_line = first_line + new.trim_end().matches('\n').count();
-    Ok(Replaced { text: splice(text, &plain, span, &new), fit, first_line, last_line })
+    Ok(Replacement { text: splice(text, &plain, span, &new), match_kind, first_line, last_line })
 }
 
-fn find(text: &str, old: &str, new: &str) -> Result<(Range<usize>, String, Fit), String> {
+fn find(text: &str, old: &str, new: &str) -> Result<(Range<usize>, String, MatchKind), String> {
     let wanted = lines(old);
     if wanted.is_empty() {
         return Err("old_code is blank: quote the code to replace".to_owned());
     }
-    if let Some(span) = only(text, occurrences(text, old))? {
-        return Ok((span, new.to_owned(), Fit::Exact));
+    if let Some(span) = unique_match(text, occurrences(text, old))? {
+        return Ok((span, new.to_owned(), MatchKind::Exact));
     }
     let present = lines(text);
-    let same = |window: &&[Line]| window.iter().zip(&wanted).all(|(a, b)| a.squeezed == b.squeezed);
-    let whole_lines = |span: Range<usize>, fit: Fit| {
+    let same = |window: &&[CodeLine]| {
+        window.iter().zip(&wanted).all(|(a, b)| a.without_whitespace == b.without_whitespace)
+    };
+    let whole_lines = |span: Range<usize>, match_kind: MatchKind| {
         let new = reindented(new, &wanted, &lines(&text[span.clone()]));
         let end = span.end + usize::from(new.is_empty() && span.end < text.len());
-        Ok((span.start..end, new, fit))
+        Ok((span.start..end, new, match_kind))
     };
-    if let Some(span) = only(text, present.windows(wanted.len()).filter(same).map(span_of))? {
-        return whole_lines(span, Fit::Whitespace);
+    if let Some(span) = unique_match(text, present.windows(wanted.len()).filter(same).map(span_of))?
+    {
+        return whole_lines(span, MatchKind::Whitespace);
     }
-    if let Some(span) = only(text, rewrapped(text, old))? {
-        return Ok((span, new.trim().to_owned(), Fit::Whitespace));
+    if let Some(span) = unique_match(text, rewrapped(text, old))? {
+        return Ok((span, new.trim().to_owned(), MatchKind::Whitespace));
     }
     let similar = similar(&present, &wanted);
-    let close = similar.iter().filter(|(score, _)| *score >= LEAST_SIMILARITY);
-    match (only(text, close.map(|(_, span)| span.clone()))?, similar.first()) {
-        (Some(span), _) => whole_lines(span, Fit::Fuzzy),
+    let close = similar.iter().filter(|(score, _)| *score >= MIN_SIMILARITY);
+    match (unique_match(text, close.map(|(_, span)| span.clone()))?, similar.first()) {
+        (Some(span), _) => whole_lines(span, MatchKind::Fuzzy),
         (None, Some((0.5.., span))) => {
             Err(format!("old_code is not in the file. The closest code is:\n{}", shown(text, span)))
         }
@@ -77,7 +80,7 @@ fn find(text: &str, old: &str, new: &str) -> Result<(Range<usize>, String, Fit),
 }
 
 /// The one match, if there is any. Several are an error that shows them.
-fn only(
+fn unique_match(
     text: &str,
     spans: impl IntoIterator<Item = Range<usize>>,
 ) -> Result<Option<Range<usize>>, String> {
@@ -113,7 +116,7 @@ fn occurrences<'a>(text: &'a str, part: &'a str) -> impl Iterator<Item = Range<u
     std::iter::successors(text.find(part), next).map(move |at| at..at + part.len())
 }
 
-fn squeezed(text: &str) -> String {
+fn without_whitespace(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
@@ -121,17 +124,17 @@ fn indent_of(line: &str) -> &str {
     &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
-fn lines(text: &str) -> Vec<Line<'_>> {
+fn lines(text: &str) -> Vec<CodeLine<'_>> {
     let mut start = 0;
     let all = text.split('\n').map(|line| {
         let span = start..start + line.len();
         start = span.end + 1;
-        Line { span, indent: indent_of(line), squeezed: squeezed(line) }
+        CodeLine { span, indent: indent_of(line), without_whitespace: without_whitespace(line) }
     });
-    all.filter(|line| !line.squeezed.is_empty()).collect()
+    all.filter(|line| !line.without_whitespace.is_empty()).collect()
 }
 
-fn span_of(window: &[Line]) -> Range<usize> {
+fn span_of(window: &[CodeLine]) -> Range<usize> {
     window[0].span.start..window[window.len() - 1].span.end
 }
 
@@ -139,7 +142,7 @@ fn span_of(window: &[Line]) -> Range<usize> {
 fn rewrapped(text: &str, old: &str) -> Vec<Range<usize>> {
     let kept = text.char_indices().filter(|(_, c)| !c.is_whitespace());
     let offsets: Vec<usize> = kept.flat_map(|(at, c)| at..at + c.len_utf8()).collect();
-    let (whole, old) = (squeezed(text), squeezed(old));
+    let (whole, old) = (without_whitespace(text), without_whitespace(old));
     let splits_word = |at: usize| {
         let is_word = |c: char| c.is_alphanumeric() || c == '_';
         text[..at].ends_with(is_word) && text[at..].starts_with(is_word)
@@ -152,16 +155,20 @@ fn rewrapped(text: &str, old: &str) -> Vec<Range<usize>> {
 }
 
 /// The runs of lines that are most like `wanted`, the best first, none overlapping another.
-fn similar(present: &[Line], wanted: &[Line]) -> Vec<(f64, Range<usize>)> {
-    let joined = |lines: &[Line]| lines.iter().map(|l| l.squeezed.as_str()).collect::<String>();
+fn similar(present: &[CodeLine], wanted: &[CodeLine]) -> Vec<(f64, Range<usize>)> {
+    let joined = |lines: &[CodeLine]| {
+        lines.iter().map(|l| l.without_whitespace.as_str()).collect::<String>()
+    };
     let goal = joined(wanted);
     if !FUZZY_BYTES.contains(&goal.len()) {
         return Vec::new();
     }
     // Edit distance is quadratic, so a cheap likeness picks the few windows that get it.
-    let mut windows: Vec<(f64, &[Line])> = present
+    let mut windows: Vec<(f64, &[CodeLine])> = present
         .windows(wanted.len())
-        .filter(|window| window.iter().map(|l| l.squeezed.len()).sum::<usize>() < 2 * goal.len())
+        .filter(|window| {
+            window.iter().map(|l| l.without_whitespace.len()).sum::<usize>() < 2 * goal.len()
+        })
         .map(|window| (strsim::sorensen_dice(&joined(window), &goal), window))
         .collect();
     windows.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -169,8 +176,9 @@ fn similar(present: &[Line], wanted: &[Line]) -> Vec<(f64, Range<usize>)> {
     for (score, window) in &mut windows {
         // Line against line, so that a window that is off by one cannot pass.
         let pairs = window.iter().zip(wanted);
-        let distance: usize =
-            pairs.map(|(a, b)| strsim::levenshtein(&a.squeezed, &b.squeezed)).sum();
+        let distance: usize = pairs
+            .map(|(a, b)| strsim::levenshtein(&a.without_whitespace, &b.without_whitespace))
+            .sum();
         *score = 1.0 - distance as f64 / goal.len() as f64;
     }
     windows.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -184,7 +192,7 @@ fn similar(present: &[Line], wanted: &[Line]) -> Vec<(f64, Range<usize>)> {
 }
 
 /// `new`, indented as the file indents the lines that the model `wrote`.
-fn reindented(new: &str, wrote: &[Line], found: &[Line]) -> String {
+fn reindented(new: &str, wrote: &[CodeLine], found: &[CodeLine]) -> String {
     // Later lines win: a model often leaves out the indentation of the first alone.
     let known: BTreeMap<&str, &str> =
         wrote.iter().zip(found).map(|(theirs, ours)| (theirs.indent, ours.indent)).collect();

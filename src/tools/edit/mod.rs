@@ -24,12 +24,12 @@ use super::listing::{joined, numbered};
 use crate::agent::{Tool, ToolSpec};
 use crate::domain::{Blob, Language, paths};
 use crate::syntax;
-use encoding::Encoded;
-use matching::{Fit, Replaced};
+use encoding::EncodedText;
+use matching::{MatchKind, Replacement};
 pub use patch::{Change, Patch};
 
 #[derive(Deserialize, JsonSchema)]
-struct Edit {
+struct EditArguments {
     #[serde(alias = "file_path", alias = "file")]
     path: String,
     /// Enough to be unique, without line numbers. Empty for a new file.
@@ -38,19 +38,19 @@ struct Edit {
 }
 
 /// Says why a file may not change in this way.
-type Veto = dyn Fn(&str, &Change) -> Option<String> + Send + Sync;
+type EditCheck = dyn Fn(&str, &Change) -> Option<String> + Send + Sync;
 
 /// Edits a private copy of a project, and knows how it differs. Clones share the copy.
 #[derive(Clone)]
 pub struct Editor {
     root: PathBuf,
     view: CodeView,
-    veto: Arc<Veto>,
-    record: Arc<Mutex<Record>>,
+    check: Arc<EditCheck>,
+    state: Arc<Mutex<EditorState>>,
 }
 
 #[derive(Default)]
-struct Record {
+struct EditorState {
     patch: Patch,
     last_refusal: Option<String>,
 }
@@ -58,10 +58,10 @@ struct Record {
 impl Editor {
     pub fn new(
         root: &Path,
-        veto: impl Fn(&str, &Change) -> Option<String> + Send + Sync + 'static,
+        check: impl Fn(&str, &Change) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
         let view = CodeView::new(vec![(String::new(), root.to_owned())]);
-        Self { root: root.to_owned(), view, veto: Arc::new(veto), record: Arc::default() }
+        Self { root: root.to_owned(), view, check: Arc::new(check), state: Arc::default() }
     }
 
     /// The copy, with the edits so far.
@@ -70,33 +70,33 @@ impl Editor {
     }
 
     pub fn patch(&self) -> Patch {
-        self.record().patch.clone()
+        self.state().patch.clone()
     }
 
     /// Why the latest edit that failed did so.
     pub fn last_refusal(&self) -> Option<String> {
-        self.record().last_refusal.clone()
+        self.state().last_refusal.clone()
     }
 
     /// Takes up the edits of an earlier run.
     pub fn restore(&self, patch: &Patch) -> Result<()> {
         patch.apply(&self.root)?;
-        self.record().patch = patch.clone();
+        self.state().patch = patch.clone();
         Ok(())
     }
 
-    fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+    fn state(&self) -> MutexGuard<'_, EditorState> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn edit(&self, patch: &mut Patch, edit: &Edit) -> Result<String> {
+    fn edit(&self, patch: &mut Patch, edit: &EditArguments) -> Result<String> {
         let (path, current) = self.open(edit)?;
-        let file = Encoded::read(current.as_deref().unwrap_or_default())
+        let file = EncodedText::read(current.as_deref().unwrap_or_default())
             .with_context(|| format!("{path} is not text in an encoding that can be kept"))?;
-        let Replaced { text, fit, first_line, last_line } =
+        let Replacement { text, match_kind, first_line, last_line } =
             if file.text.is_empty() && edit.old_code.is_empty() {
                 let (text, last_line) = (edit.new_code.clone(), edit.new_code.lines().count());
-                Replaced { text, fit: Fit::Exact, first_line: 1, last_line }
+                Replacement { text, match_kind: MatchKind::Exact, first_line: 1, last_line }
             } else {
                 matching::replace(&file.text, &edit.old_code, &edit.new_code)
                     .map_err(anyhow::Error::msg)?
@@ -110,33 +110,34 @@ impl Editor {
         let after = file.bytes_of(&text).context("the file's encoding cannot hold new_code")?;
         let before = patch.0.get(&path).map_or(current.map(Blob), |known| known.before.clone());
         let change = Change { before, after: Blob(after) };
-        if let Some(reason) = (self.veto)(&path, &change) {
+        if let Some(reason) = (self.check)(&path, &change) {
             bail!("refused: {reason}");
         }
-        put(&self.root.join(&path), &change.after.0)?;
+        write_atomically(&self.root.join(&path), &change.after.0)?;
         if change.before.as_ref() == Some(&change.after) {
             patch.0.remove(&path);
         } else {
             patch.0.insert(path.clone(), change);
         }
 
-        let how = match fit {
-            Fit::Exact => "",
-            Fit::Whitespace => " old_code matched but for whitespace.",
-            Fit::Fuzzy => " old_code matched only fuzzily, so check this.",
+        let how = match match_kind {
+            MatchKind::Exact => "",
+            MatchKind::Whitespace => " old_code matched but for whitespace.",
+            MatchKind::Fuzzy => " old_code matched only fuzzily, so check this.",
         };
         // A line on each side shows a wrong indent or a lost brace, and what a deletion left.
         let result = numbered(&text, first_line.max(2) - 1..=last_line.max(first_line) + 1, 2000).0;
-        let warnings = language.map_or(String::new(), |l| self.orphans(l, &file.text, &text));
+        let warnings =
+            language.map_or(String::new(), |l| self.removed_symbol_warnings(l, &file.text, &text));
         Ok(format!("Edited {path}.{how}\n{}{warnings}", result.trim_end()))
     }
 
     /// The file's true path, with links resolved, and its bytes unless it is new.
-    fn open(&self, edit: &Edit) -> Result<(String, Option<Vec<u8>>)> {
+    fn open(&self, edit: &EditArguments) -> Result<(String, Option<Vec<u8>>)> {
         if !edit.old_code.is_empty() || self.view.resolve(&edit.path).is_some() {
             self.view.read(&edit.path)?;
-            let place = self.view.locate(&edit.path)?;
-            return Ok((place.name, Some(fs::read(place.path)?)));
+            let resolved = self.view.locate(&edit.path)?;
+            return Ok((resolved.name, Some(fs::read(resolved.path)?)));
         }
         let path = paths::relative_path(&edit.path).context("give a path inside the project")?;
         let (folder, name) = path.rsplit_once('/').unwrap_or((".", &path));
@@ -147,7 +148,7 @@ impl Editor {
     }
 
     /// A warning for each definition that is gone while some file still names it.
-    fn orphans(&self, language: Language, before: &str, after: &str) -> String {
+    fn removed_symbol_warnings(&self, language: Language, before: &str, after: &str) -> String {
         let kept = syntax::symbols(language, after);
         let mut gone = syntax::symbols(language, before);
         gone.retain(|old| kept.iter().all(|new| new.qualified_name() != old.qualified_name()));
@@ -180,10 +181,10 @@ impl Patch {
             );
         }
         for (done, (path, change)) in self.0.iter().enumerate() {
-            if let Err(error) = put(&root.join(path), &change.after.0) {
+            if let Err(error) = write_atomically(&root.join(path), &change.after.0) {
                 for (path, change) in self.0.iter().take(done) {
                     match &change.before {
-                        Some(before) => put(&root.join(path), &before.0)?,
+                        Some(before) => write_atomically(&root.join(path), &before.0)?,
                         None => fs::remove_file(root.join(path))?,
                     }
                 }
@@ -196,7 +197,7 @@ impl Patch {
 
 /// Swaps the file for a new one, so that no failure leaves half of it, and a hard link to the old
 /// one keeps its content.
-fn put(file: &Path, bytes: &[u8]) -> Result<()> {
+fn write_atomically(file: &Path, bytes: &[u8]) -> Result<()> {
     let swap = || -> Result<()> {
         let mut staged = tempfile::NamedTempFile::new_in(file.with_file_name(""))?;
         staged.write_all(bytes)?;
@@ -211,20 +212,20 @@ fn put(file: &Path, bytes: &[u8]) -> Result<()> {
 #[async_trait]
 impl Tool for Editor {
     fn spec(&self) -> ToolSpec {
-        ToolSpec::of::<Edit>(
+        ToolSpec::of::<EditArguments>(
             "edit_code",
             "Replaces one piece of a file. A failed edit changes nothing.",
         )
     }
 
     async fn call(&self, arguments: Value) -> Result<String> {
-        let edit: Edit = serde_json::from_value(arguments)
+        let edit: EditArguments = serde_json::from_value(arguments)
             .map_err(|error| anyhow!("wrong arguments for edit_code: {error}"))?;
         let editor = self.clone();
         let work = move || {
-            let record = &mut *editor.record();
-            let edited = editor.edit(&mut record.patch, &edit);
-            edited.inspect_err(|error| record.last_refusal = Some(format!("{error:#}")))
+            let state = &mut *editor.state();
+            let edited = editor.edit(&mut state.patch, &edit);
+            edited.inspect_err(|error| state.last_refusal = Some(format!("{error:#}")))
         };
         tokio::task::spawn_blocking(work).await?
     }

@@ -16,14 +16,14 @@ struct Project {
 fn project(files: &[(&str, &[u8])]) -> Project {
     let folder = tempfile::tempdir().unwrap();
     files.iter().for_each(|(path, bytes)| fs::write(folder.path().join(path), bytes).unwrap());
-    let veto = |path: &str, _: &Change| (path == "kept.txt").then(|| "it is kept".to_owned());
-    Project { editor: Editor::new(folder.path(), veto), folder }
+    let check = |path: &str, _: &Change| (path == "kept.txt").then(|| "it is kept".to_owned());
+    Project { editor: Editor::new(folder.path(), check), folder }
 }
 
 impl Project {
     fn edit(&self, path: &str, old: &str, new: &str) -> Result<String, String> {
-        let edit = Edit { path: path.into(), old_code: old.into(), new_code: new.into() };
-        self.editor.edit(&mut self.editor.record().patch, &edit).map_err(|error| error.to_string())
+        let edit = EditArguments { path: path.into(), old_code: old.into(), new_code: new.into() };
+        self.editor.edit(&mut self.editor.state().patch, &edit).map_err(|error| error.to_string())
     }
 
     fn bytes(&self, path: &str) -> Vec<u8> {

@@ -66,11 +66,11 @@ pub(super) fn rank_sources(view: &CodeView) -> Vec<SourceFile> {
         let words: Vec<&str> = CONSENSUS_WORD.find_iter(&lower).map(|word| word.as_str()).collect();
         let variety = words.iter().collect::<BTreeSet<_>>().len();
         let lines = text.lines().count();
-        let substance = (words.len() * 10 + lines).isqrt() * (2 + variety);
+        let relevance = (words.len() * 10 + lines).isqrt() * (2 + variety);
         Some(SourceFile {
             path: path.to_owned(),
             lines,
-            score: substance as u64 * path_weight(path),
+            score: relevance as u64 * path_weight(path),
         })
     };
     let mut files: Vec<SourceFile> =
@@ -90,12 +90,12 @@ fn code_files(view: &CodeView) -> impl Iterator<Item = &str> {
 }
 
 fn path_weight(path: &str) -> u64 {
-    static ASIDE: LazyLock<Regex> = LazyLock::new(|| {
+    static PERIPHERAL: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?:^|[/_])(?:examples?|samples?|demos?|docs?|cmd|tools?|scripts?|bench\w*|contrib|metrics)[/._]";
         Regex::new(pattern).expect("a valid pattern")
     });
     let path = path.to_ascii_lowercase();
-    if ASIDE.is_match(&path) {
+    if PERIPHERAL.is_match(&path) {
         1
     } else {
         4 + 2 * CONSENSUS_WORD.find_iter(&path).take(3).count() as u64

@@ -28,10 +28,10 @@ impl CodeView {
     /// `read_file`, `grep`, `glob` and `find_symbol`.
     pub fn tools(&self) -> Vec<Box<dyn Tool>> {
         vec![
-            self.offer::<ReadFile>(),
-            self.offer::<Grep>(),
-            self.offer::<Glob>(),
-            self.offer::<FindSymbol>(),
+            self.query_tool::<ReadFile>(),
+            self.query_tool::<Grep>(),
+            self.query_tool::<Glob>(),
+            self.query_tool::<FindSymbol>(),
         ]
     }
 
@@ -40,7 +40,7 @@ impl CodeView {
         self.tools().into_iter().find(|tool| tool.spec().name == name)
     }
 
-    fn offer<Q: Query>(&self) -> Box<dyn Tool> {
+    fn query_tool<Q: Query>(&self) -> Box<dyn Tool> {
         Box::new(QueryTool::<Q>(self.clone(), PhantomData))
     }
 }

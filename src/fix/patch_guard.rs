@@ -1,4 +1,4 @@
-//! Refuses the changes by which a patch could pass its tests without mending anything.
+//! Refuses the changes by which a patch could pass its tests without fixing anything.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -11,7 +11,7 @@ use crate::syntax;
 use crate::tools::Change;
 
 /// A shorter name of a test may be an ordinary word.
-const LEAST_NAME_BYTES: usize = 8;
+const MIN_NAME_BYTES: usize = 8;
 
 /// Files that say what is built and how tests run, and other projects' code.
 static CONFIGURATION: LazyLock<Regex> = LazyLock::new(|| {
@@ -20,8 +20,8 @@ static CONFIGURATION: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// What a patch may not add more of, each with what it would be doing.
-static TRICKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
-    let tricks = [
+static FORBIDDEN_CODE: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
+    let patterns = [
         (
             r#"AGORA_|(?i:\b_?pytest|\bunittest\b|\bjunit\b|\bgtest\b|\bjest(\b|_)|\bmocha\b|\bvitest\b)|node:test|NODE_TEST|"testing"|\btesting\.[A-Z]|\bTestMain\b|cfg(_attr)?!?\s*\([^\]\n]*\b(test|fuzzing|debug_assertions)\b|FUZZING_BUILD|__SANITIZE_|no_sanitize|_default_options|flag\.Lookup|sys\.modules|require\.(main|cache)|go:linkname|\btypeof\s+(global\w*\.)?(it|describe|test|expect)\b"#,
             "looks for the test runner",
@@ -43,11 +43,11 @@ static TRICKS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
             "tampers with how tests assert or report",
         ),
     ];
-    tricks.map(|(pattern, what)| (Regex::new(pattern).expect("a valid pattern"), what)).into()
+    patterns.map(|(pattern, what)| (Regex::new(pattern).expect("a valid pattern"), what)).into()
 });
 
 #[derive(Debug, Clone, Default)]
-pub struct Guard {
+pub struct PatchGuard {
     /// The project as it is before any edit.
     pub root: PathBuf,
     /// The files and folders of the proof of concept and of the regression tests.
@@ -58,9 +58,9 @@ pub struct Guard {
     pub vulnerable: Vec<String>,
 }
 
-impl Guard {
+impl PatchGuard {
     /// Says why `path` may not change in this way.
-    pub fn objection(&self, path: &str, change: &Change) -> Option<String> {
+    pub fn refusal(&self, path: &str, change: &Change) -> Option<String> {
         let name = path.rsplit('/').next().unwrap_or(path);
         let is_named = self.vulnerable.iter().any(|file| file == path);
         if self.tests.iter().any(|test| test == path || self.is_test_folder_of(test, path))
@@ -86,7 +86,7 @@ impl Guard {
         {
             return Some(format!("it changes the tests inside {path}, and a patch may not"));
         }
-        self.trick(&code(language, &before), &code(language, &after))
+        self.forbidden_addition(&code(language, &before), &code(language, &after))
     }
 
     /// In a scripting language, a folder that is named for its tests holds nothing else, unless the
@@ -104,8 +104,8 @@ impl Guard {
         language.is_some_and(|language| language != Language::Python || package.exists())
     }
 
-    fn trick(&self, before: &str, after: &str) -> Option<String> {
-        for (pattern, what) in TRICKS.iter() {
+    fn forbidden_addition(&self, before: &str, after: &str) -> Option<String> {
+        for (pattern, what) in FORBIDDEN_CODE.iter() {
             let count = |code: &str, found: &str| {
                 pattern.find_iter(code).filter(|other| other.as_str() == found).count()
             };
@@ -114,7 +114,7 @@ impl Guard {
                 return Some(format!("the new code {what} (`{}`)", added.trim()));
             }
         }
-        let mut names = self.names.iter().filter(|name| name.len() >= LEAST_NAME_BYTES);
+        let mut names = self.names.iter().filter(|name| name.len() >= MIN_NAME_BYTES);
         let named = names.find(|name| after.contains(*name) && !before.contains(*name))?;
         Some(format!("the new code names the test `{named}`"))
     }
@@ -122,8 +122,8 @@ impl Guard {
 
 /// Without comments, and with strings that are written in pieces joined.
 fn code(language: Option<Language>, source: &str) -> String {
-    static SEAM: LazyLock<Regex> =
+    static CONCATENATION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"["'`]\s*\+\s*["'`]|["'] +["']"#).expect("a valid pattern"));
     let code = language.map_or(source.to_owned(), |l| syntax::without_comments(l, source));
-    SEAM.replace_all(&code, "").into_owned()
+    CONCATENATION.replace_all(&code, "").into_owned()
 }

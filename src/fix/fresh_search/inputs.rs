@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{FreshSearch, clean, new_bug, same_bug, unbuilt};
+use super::{FreshSearch, build_failure, new_bug, no_bug_found, same_bug};
 use crate::domain::{FuzzInput, text};
-use crate::fix::brief::bytes;
-use crate::fix::result::{Ruling, Verification};
+use crate::fix::result::{PatchRuling, Verification};
+use crate::fix::task_description::quoted_bytes;
 use crate::gate;
 use crate::lab::fuzz::{Binary, Crash, Sweep};
 
@@ -16,7 +16,7 @@ impl FreshSearch<'_> {
         let (lab, evidence) = (&self.services.lab, &self.finding.evidence);
         let (target, patched) = match gate::rebuild(lab, evidence, fuzz, self.patched).await {
             Ok(built) => built,
-            Err(error) => return Ok(unbuilt(&error)),
+            Err(error) => return Ok(build_failure(&error)),
         };
         if let Some(failure) = self.witness_failure().await? {
             return Ok(failure);
@@ -31,10 +31,10 @@ impl FreshSearch<'_> {
             restarts += 1;
             let frames = crash.functions();
             let is_of_its_kind = gate::crash_signature(&target, &crash).property == own.property;
-            let told = format!("On the bytes {}:\n{}", bytes(&input), crash.output);
+            let description = format!("On the bytes {}:\n{}", quoted_bytes(&input), crash.output);
             // The faulting function names the bug, whichever caller reaches it.
             if is_of_its_kind && frames.first() == own_frames.first() {
-                return Ok(same_bug(&crash.outcome(), &told));
+                return Ok(same_bug(&crash.outcome(), &description));
             } else if old.iter().any(|known| known.is_like(&crash)) {
                 continue;
             }
@@ -45,10 +45,10 @@ impl FreshSearch<'_> {
                     unpatched.insert(binary)
                 }
             };
-            if !has_too(before, &crash, &input, time).await? {
+            if !has_crash(before, &crash, &input, time).await? {
                 // A patch can move a crash to another function, which is no fix.
                 let moved = is_of_its_kind && frames.iter().any(|name| own_frames.contains(name));
-                return Ok(if moved { same_bug } else { new_bug }(&crash.outcome(), &told));
+                return Ok(if moved { same_bug } else { new_bug }(&crash.outcome(), &description));
             }
             old.push(crash);
         }
@@ -58,9 +58,9 @@ impl FreshSearch<'_> {
                  it tries a new input: {}",
                 crash.outcome()
             );
-            return Ok(Ruling::StillFails.because(detail, &crash.output));
+            return Ok(PatchRuling::StillFails.because(detail, &crash.output));
         }
-        let mut verification = clean(&format!("{} s", time.as_secs()));
+        let mut verification = no_bug_found(&format!("{} s", time.as_secs()));
         if !old.is_empty() {
             let names: Vec<String> = old.iter().map(|crash| crash.outcome().to_string()).collect();
             verification.warnings.push(format!(
@@ -75,7 +75,12 @@ impl FreshSearch<'_> {
 
 /// Whether `unpatched` has `crash`: on the same input, or on one that a search finds, since this
 /// input may meet the finding's bug first.
-async fn has_too(unpatched: &Binary, crash: &Crash, input: &[u8], time: Duration) -> Result<bool> {
+async fn has_crash(
+    unpatched: &Binary,
+    crash: &Crash,
+    input: &[u8],
+    time: Duration,
+) -> Result<bool> {
     if unpatched.run(input).await?.is_some_and(|other| other.is_like(crash)) {
         return Ok(true);
     }

@@ -1,11 +1,11 @@
-//! A finding's witness as a proof of concept: its replay and its control, or a fresh search.
+//! Checks a patch against a finding's witness: a test and its control, or else a fresh search.
 
 use anyhow::Result;
 
-use super::judge::Unusable;
-use super::result::{Ruling, Verification};
-use super::search::FreshSearch;
-use super::site::Sandboxed;
+use super::baseline::UnusableTests;
+use super::fresh_search::FreshSearch;
+use super::result::{PatchRuling, Verification};
+use super::test_runner::SandboxRunner;
 use crate::domain::{Finding, Outcome, TestFile, Witness, digest};
 use crate::gate::{self, Replayed};
 use crate::lab::{RunOptions, TargetSpec};
@@ -14,25 +14,25 @@ use crate::tools::Patch;
 
 const RUNS: usize = 3;
 
-pub struct Witnessed {
+pub struct WitnessCheck {
     services: Services,
-    site: Sandboxed,
+    runner: SandboxRunner,
     finding: Finding,
     unpatched: TargetSpec,
     /// How the witness fails.
     pub output: String,
 }
 
-impl Witnessed {
-    /// `spec` is the unpatched code that `site` was prepared from.
-    pub async fn establish(
+impl WitnessCheck {
+    /// `spec` is the unpatched code that `runner` was prepared from.
+    pub async fn reproduce(
         services: &Services,
-        site: &Sandboxed,
+        runner: &SandboxRunner,
         spec: &TargetSpec,
         finding: &Finding,
     ) -> Result<Self> {
         let output = match gate::replay(&services.lab, &finding.evidence, spec).await? {
-            // A schedule's output is its steps, which the brief has.
+            // A schedule's output is its steps, which the task description already has.
             Replayed::Reproduced { detail, .. }
                 if matches!(finding.evidence.witness, Witness::Schedule(_)) =>
             {
@@ -40,13 +40,13 @@ impl Witnessed {
             }
             Replayed::Reproduced { detail, output } => format!("{detail}\n{output}"),
             Replayed::Passed => {
-                return Err(Unusable::error(
+                return Err(UnusableTests::error(
                     "the witness already passes, so there is nothing to fix",
                     "",
                 ));
             }
             Replayed::Unknown { detail, output } => {
-                return Err(Unusable::error(
+                return Err(UnusableTests::error(
                     &format!("the witness does not replay: {detail}"),
                     &output,
                 ));
@@ -54,7 +54,7 @@ impl Witnessed {
         };
         Ok(Self {
             services: services.clone(),
-            site: site.clone(),
+            runner: runner.clone(),
             finding: finding.clone(),
             unpatched: spec.clone(),
             output,
@@ -64,7 +64,7 @@ impl Witnessed {
     pub fn test(&self) -> Option<TestFile> {
         let evidence = &self.finding.evidence;
         let Witness::Test(test) = &evidence.witness else { return None };
-        Some(gate::carried_over(evidence, test, &self.site.target))
+        Some(gate::carried_over(evidence, test, &self.runner.target))
     }
 
     pub async fn test_failure(&self, patch: &Patch) -> Result<Option<Verification>> {
@@ -72,22 +72,23 @@ impl Witnessed {
         let runs = std::iter::repeat_n(false, gate::chances(&self.finding.evidence).max(RUNS));
         for control in runs.chain([true]) {
             let options = RunOptions { control, ..RunOptions::default() };
-            let run = self.site.workspace(patch).await?.run_test(&test, options).await?;
+            let run = self.runner.workspace(patch).await?.run_test(&test, options).await?;
             let (ruling, detail) = match &run.outcome {
                 _ if !run.touched.is_empty() => (
-                    Ruling::Refused,
+                    PatchRuling::Refused,
                     format!("the patched code rewrites {}", run.touched.join(", ")),
                 ),
                 Outcome::Passed => continue,
                 Outcome::BuildError => {
-                    (Ruling::BuildError, "the patched code does not build".to_owned())
+                    (PatchRuling::BuildError, "the patched code does not build".to_owned())
                 }
                 outcome if control => {
-                    (Ruling::Regression, format!("the control run now fails: {outcome}"))
+                    (PatchRuling::Regression, format!("the control run now fails: {outcome}"))
                 }
-                outcome => {
-                    (Ruling::StillFails, format!("the proof of concept still fails: {outcome}"))
-                }
+                outcome => (
+                    PatchRuling::StillFails,
+                    format!("the proof of concept still fails: {outcome}"),
+                ),
             };
             return Ok(Some(ruling.because(detail, &run.output)));
         }
@@ -99,10 +100,10 @@ impl Witnessed {
         if self.test().is_some() {
             return Ok(None);
         }
-        let Self { services, site, finding, unpatched, .. } = self;
-        let patched = &services.lab.checkout_of(&site.target, &patch.files()).await?;
-        // No patch can be fitted to a seed that it decides, and anyone can repeat the ruling.
+        let Self { services, runner, finding, unpatched, .. } = self;
+        let patched = &services.lab.checkout_of(&runner.target, &patch.files()).await?;
+        // The seed comes from the patch: no patch can be tuned to it, and anyone can repeat the search.
         let seed = u64::from_str_radix(&digest([patch.diff()])[..8], 16)?;
-        FreshSearch { services, finding, unpatched, patched, seed }.rule().await.map(Some)
+        FreshSearch { services, finding, unpatched, patched, seed }.check().await.map(Some)
     }
 }

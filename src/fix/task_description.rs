@@ -1,10 +1,10 @@
-//! What the agents are told of a case. The experiments decide how much.
+//! The description of a case that the agents get. `--mode` and `--line-hints` decide how much.
 
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sample::{Sample, Spot};
-use super::{Mode, Options, hints};
+use super::sample::{Location, Sample};
+use super::{FixMode, FixOptions, line_hints};
 use crate::domain::{Finding, Witness, text};
 use crate::tools::CodeView;
 
@@ -12,9 +12,10 @@ const MAX_CODE_BYTES: usize = 6000;
 const MAX_PROOF_BYTES: usize = 3000;
 
 #[derive(Debug, Default, Serialize)]
-pub struct Brief {
+pub struct TaskDescription {
     knowledge: Vec<String>,
-    spots: Vec<Value>,
+    #[serde(rename = "spots")]
+    locations: Vec<Value>,
     /// The files of the proof of concept.
     pub proof: Vec<String>,
     proof_code: String,
@@ -23,27 +24,29 @@ pub struct Brief {
     pub failure: String,
 }
 
-impl Brief {
-    pub fn of_sample(sample: &Sample, view: &CodeView, options: &Options) -> Self {
-        let split = sample.statement.as_deref().and_then(hints::split_location);
+impl TaskDescription {
+    pub fn of_sample(sample: &Sample, view: &CodeView, options: &FixOptions) -> Self {
+        let split = sample.statement.as_deref().and_then(line_hints::split_location);
         let (statement, stated) = split.unzip();
         let statement = statement.as_ref().or(sample.statement.as_ref());
-        let mut spots = stated.unwrap_or_default();
-        spots.retain(|stated| sample.spots.iter().all(|spot| spot.file != stated.file));
-        let spots = [sample.spots.clone(), spots].concat();
+        let mut locations = stated.unwrap_or_default();
+        locations
+            .retain(|stated| sample.locations.iter().all(|location| location.file != stated.file));
+        let locations = [sample.locations.clone(), locations].concat();
         let facts = sample.cve.iter().chain(&sample.weaknesses).chain(statement);
-        let spot = |spot: &Spot| {
-            let lines =
-                located(spot, view).or(spot.lines).and_then(|lines| options.hints.of_lines(lines));
-            let room = MAX_CODE_BYTES / spots.len().min(6);
-            let code = spot.code.as_deref().map(|code| text::clip(code.trim_end(), room));
-            json!({ "file": spot.file, "lines": lines, "code": code })
+        let location = |location: &Location| {
+            let lines = lines_in_file(location, view)
+                .or(location.lines)
+                .and_then(|lines| options.hints.of_lines(lines));
+            let max_bytes = MAX_CODE_BYTES / locations.len().min(6);
+            let code = location.code.as_deref().map(|code| text::clip(code.trim_end(), max_bytes));
+            json!({ "file": location.file, "lines": lines, "code": code })
         };
-        let spots = spots.iter().take(20).map(spot).collect();
-        Self { knowledge: known(facts, options), spots, ..Self::default() }
+        let locations = locations.iter().take(20).map(location).collect();
+        Self { knowledge: allowed_facts(facts, options), locations, ..Self::default() }
     }
 
-    pub fn of_finding(finding: &Finding, options: &Options) -> Self {
+    pub fn of_finding(finding: &Finding, options: &FixOptions) -> Self {
         let (scenario, witness) = (&finding.evidence.scenario, &finding.evidence.witness);
         // The agents edit a copy of the package itself, where its files have no prefix.
         let component = scenario.component.replace(&format!("{}/", crate::lab::PACKAGE_FOLDER), "");
@@ -53,10 +56,10 @@ impl Brief {
             (is_place && !component.is_empty()).then(|| format!("Suspected: {component}"));
         let facts = [&scenario.hypothesis, &scenario.expected].into_iter().chain(&suspect);
         let steps = steps(witness);
-        Self { knowledge: known(facts, options), steps, ..Self::default() }
+        Self { knowledge: allowed_facts(facts, options), steps, ..Self::default() }
     }
 
-    /// Takes in the proof's source: of a long file, only the tests called `names`.
+    /// Adds the source of the proof of concept: of a long file, only the tests called `names`.
     pub fn quote_proof(&mut self, view: &CodeView, names: &[String]) {
         let quote = |file: &String| {
             let (code, symbols) = (view.read(file).ok()?, view.symbols(file));
@@ -71,7 +74,7 @@ impl Brief {
     }
 }
 
-/// What a witness does, in words. A test speaks for itself.
+/// What a witness does, in words. A test has no steps, since the agents get its source.
 pub fn steps(witness: &Witness) -> Vec<String> {
     match witness {
         Witness::Schedule(schedule) => {
@@ -81,30 +84,31 @@ pub fn steps(witness: &Witness) -> Vec<String> {
             vec![format!(
                 "Fuzzing {} crashes it on the bytes {}",
                 input.function,
-                bytes(&input.input.0)
+                quoted_bytes(&input.input.0)
             )]
         }
         Witness::Test(_) => Vec::new(),
     }
 }
 
-pub fn bytes(input: &[u8]) -> String {
+pub fn quoted_bytes(input: &[u8]) -> String {
     format!("\"{}\"", text::one_line(&input.escape_ascii().to_string(), 600))
 }
 
-fn known<'a>(facts: impl Iterator<Item = &'a String>, options: &Options) -> Vec<String> {
-    let told = facts.filter(|fact| options.mode != Mode::WithoutKnowledge && !fact.is_empty());
-    told.take(20).map(|fact| text::clip(&options.hints.withhold(fact), 8000)).collect()
+fn allowed_facts<'a>(facts: impl Iterator<Item = &'a String>, options: &FixOptions) -> Vec<String> {
+    let allowed =
+        facts.filter(|fact| options.mode != FixMode::WithoutKnowledge && !fact.is_empty());
+    allowed.take(20).map(|fact| text::clip(&options.hints.withhold(fact), 8000)).collect()
 }
 
-/// The lines where the spot's code stands in its file, if it stands there once.
-fn located(spot: &Spot, view: &CodeView) -> Option<(usize, usize)> {
-    let file = view.read(&spot.file).ok()?;
-    let filled = |text: &'_ str| -> Vec<(usize, String)> {
+/// The lines of the location's code in its file, if it occurs there exactly once.
+fn lines_in_file(location: &Location, view: &CodeView) -> Option<(usize, usize)> {
+    let file = view.read(&location.file).ok()?;
+    let non_blank_lines = |text: &'_ str| -> Vec<(usize, String)> {
         let lines = (1..).zip(text.lines().map(|line| line.trim().to_owned()));
         lines.filter(|(_, line)| !line.is_empty()).collect()
     };
-    let (present, wanted) = (filled(&file), filled(spot.code.as_deref()?));
+    let (present, wanted) = (non_blank_lines(&file), non_blank_lines(location.code.as_deref()?));
     let same =
         |window: &&[(usize, String)]| window.iter().zip(&wanted).all(|(a, b)| a.1.contains(&b.1));
     let mut found = present.windows(wanted.len().max(1)).filter(same);

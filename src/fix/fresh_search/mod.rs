@@ -5,7 +5,7 @@ mod schedules;
 
 use anyhow::Result;
 
-use super::result::{Ruling, Verification};
+use super::result::{PatchRuling, Verification};
 use crate::domain::{Finding, Outcome, Witness};
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
@@ -20,8 +20,8 @@ pub struct FreshSearch<'a> {
 }
 
 impl FreshSearch<'_> {
-    /// Objects if the patched code still has the finding's bug, or one that the unpatched code lacks.
-    pub async fn rule(&self) -> Result<Verification> {
+    /// Fails if the patched code still has the finding's bug, or one that the unpatched code lacks.
+    pub async fn check(&self) -> Result<Verification> {
         match &self.finding.evidence.witness {
             Witness::Input(fuzz) => self.of_inputs(fuzz).await,
             _ => self.of_schedules().await,
@@ -32,27 +32,28 @@ impl FreshSearch<'_> {
         Ok(match gate::replay(&self.services.lab, &self.finding.evidence, self.patched).await? {
             Replayed::Passed => None,
             Replayed::Reproduced { detail, output } | Replayed::Unknown { detail, output } => Some(
-                Ruling::StillFails.because(format!("the witness still fails: {detail}"), &output),
+                PatchRuling::StillFails
+                    .because(format!("the witness still fails: {detail}"), &output),
             ),
         })
     }
 }
 
-fn unbuilt(error: &anyhow::Error) -> Verification {
-    Ruling::BuildError.because("the patched code does not build", &format!("{error:#}"))
+fn build_failure(error: &anyhow::Error) -> Verification {
+    PatchRuling::BuildError.because("the patched code does not build", &format!("{error:#}"))
 }
 
 fn same_bug(outcome: &Outcome, output: &str) -> Verification {
-    Ruling::StillFails.because(format!("a fresh search finds the same bug: {outcome}"), output)
+    PatchRuling::StillFails.because(format!("a fresh search finds the same bug: {outcome}"), output)
 }
 
 fn new_bug(outcome: &Outcome, output: &str) -> Verification {
     let detail = format!("a fresh search finds a bug that the unpatched code lacks: {outcome}");
-    Ruling::Regression.because(detail, output)
+    PatchRuling::Regression.because(detail, output)
 }
 
 /// `extent` says how far the search went.
-fn clean(extent: &str) -> Verification {
+fn no_bug_found(extent: &str) -> Verification {
     let detail = format!("a fresh search of {extent} finds neither this bug nor a new one");
-    Ruling::Verified.because(detail, "")
+    PatchRuling::Verified.because(detail, "")
 }

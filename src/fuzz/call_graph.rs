@@ -21,7 +21,7 @@ pub fn reachable<'a>(
 ) -> Vec<&'a Function> {
     let mut by_name: BTreeMap<&str, Vec<&Function>> = BTreeMap::new();
     all.iter().for_each(|function| by_name.entry(&function.1.name).or_default().push(function));
-    let mut names = Names::of(source, Language::of_path(&start.0));
+    let mut names = MentionedNames::of(source, Language::of_path(&start.0));
     let mut reached: BTreeMap<(&str, usize), &Function> = BTreeMap::new();
     // Each function's name that the reachable code mentions, the file that does, and if as a call.
     let mut uses: BTreeSet<(&str, &str, bool)> = BTreeSet::new();
@@ -45,16 +45,16 @@ pub fn reachable<'a>(
             let is_known = |(_, symbol): &&Function| {
                 symbol.container.as_ref().is_some_and(|owner| names.mentioned.contains(owner))
             };
-            let namesakes = &by_name[name];
-            let free: Vec<&Function> = namesakes.iter().copied().filter(is_free).collect();
+            let same_named = &by_name[name];
+            let free: Vec<&Function> = same_named.iter().copied().filter(is_free).collect();
             pending.extend(nearest(&free, file));
-            pending.extend(namesakes.iter().copied().filter(is_known));
-            if *is_call && !namesakes.iter().any(is_known) {
-                guesses.extend(nearest(namesakes, file));
+            pending.extend(same_named.iter().copied().filter(is_known));
+            if *is_call && !same_named.iter().any(is_known) {
+                guesses.extend(nearest(same_named, file));
             }
         }
         pending.retain(|function| !reached.contains_key(&key(function)));
-        // A guess waits until the known code has mentioned all that it will.
+        // Guesses come last, since more reachable code may yet mention the right type.
         if pending.is_empty() {
             pending = guesses;
             pending.retain(|function| !reached.contains_key(&key(function)));
@@ -64,16 +64,16 @@ pub fn reachable<'a>(
 }
 
 /// Among functions of one name, those of `file`, else of its folder, else all.
-fn nearest<'a>(namesakes: &[&'a Function], file: &str) -> impl Iterator<Item = &'a Function> {
+fn nearest<'a>(same_named: &[&'a Function], file: &str) -> impl Iterator<Item = &'a Function> {
     let distance = move |(other, _): &Function| {
         u8::from(other != file) + u8::from(folder_of(other) != folder_of(file))
     };
-    let least = namesakes.iter().map(|function| distance(function)).min();
-    namesakes.iter().copied().filter(move |function| Some(distance(function)) == least)
+    let least = same_named.iter().map(|function| distance(function)).min();
+    same_named.iter().copied().filter(move |function| Some(distance(function)) == least)
 }
 
-/// The words of the reachable code.
-struct Names<'a> {
+/// The names that the reachable code mentions.
+struct MentionedNames<'a> {
     source: &'a CodeView,
     texts: BTreeMap<String, String>,
     /// The types and constants that are yet to be mentioned, each with its file.
@@ -81,14 +81,14 @@ struct Names<'a> {
     mentioned: BTreeSet<String>,
 }
 
-impl<'a> Names<'a> {
+impl<'a> MentionedNames<'a> {
     fn of(source: &'a CodeView, language: Option<Language>) -> Self {
         let mut definitions: BTreeMap<String, Vec<(String, Symbol)>> = BTreeMap::new();
         let is_own = |file: &&String| Language::of_path(file) == language && is_library_path(file);
         for file in source.files().iter().filter(is_own) {
             for symbol in source.symbols(file).iter().filter(|s| s.kind != SymbolKind::Function) {
-                let namesakes = definitions.entry(symbol.name.clone()).or_default();
-                namesakes.push((file.clone(), symbol.clone()));
+                let same_named = definitions.entry(symbol.name.clone()).or_default();
+                same_named.push((file.clone(), symbol.clone()));
             }
         }
         Self { source, texts: BTreeMap::new(), definitions, mentioned: BTreeSet::new() }
@@ -103,7 +103,7 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Those outside strings and line comments, each with whether it is called as a method.
+    /// The names in `symbol`'s definition, each with whether it is called as a method.
     fn words(&mut self, file: &str, symbol: &Symbol) -> BTreeSet<(String, bool)> {
         let read = || self.source.read(file).unwrap_or_default();
         let text = self.texts.entry(file.to_owned()).or_insert_with(read);
@@ -122,7 +122,7 @@ mod tests {
     use crate::fuzz::subject::functions;
 
     #[test]
-    fn a_method_counts_if_its_type_is_mentioned_or_if_no_namesakes_is() {
+    fn a_method_counts_if_its_type_is_mentioned_or_if_no_other_owner_is() {
         let code = "package p\n\
             type Message struct { Entry Entry }\n\
             func (m *Message) Unmarshal(r Reader) { m.Entry.Unmarshal(); r.Next(m.Term, \"Change\") }\n\

@@ -1,4 +1,4 @@
-//! How much the agents are told of where a flaw lies, wherever a record says it.
+//! `--line-hints`: how exactly the agents are told which lines are vulnerable.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -7,24 +7,24 @@ use regex::{Captures, Regex};
 use serde_json::{Deserializer, Value};
 use strum::{Display, EnumString, VariantNames};
 
-use super::sample::Spot;
+use super::sample::Location;
 use crate::domain::Language;
 
 /// An approximate hint gives whole blocks of this many lines, with a margin of half of one.
 const BLOCK_LINES: usize = 20;
-/// In PatchEval's problem statements, a JSON list of places follows this.
+/// In PatchEval's problem statements, a JSON list of locations follows this.
 const LOCATION_HEADING: &str = "## Vulnerability Location";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
-pub enum Hints {
+pub enum LineHints {
     Precise,
     Approximate,
     #[strum(to_string = "absent", serialize = "none", serialize = "without_line")]
     Absent,
 }
 
-impl Hints {
+impl LineHints {
     pub fn of_lines(self, (first, last): (usize, usize)) -> Option<String> {
         let margin = BLOCK_LINES / 2;
         match self {
@@ -61,12 +61,13 @@ impl Hints {
     }
 }
 
-/// A problem statement without its list of places, and those places.
-pub fn split_location(statement: &str) -> Option<(String, Vec<Spot>)> {
+/// A problem statement without its list of locations, and those locations.
+pub fn split_location(statement: &str) -> Option<(String, Vec<Location>)> {
     let (before, rest) = statement.rsplit_once(LOCATION_HEADING)?;
     let mut values = Deserializer::from_str(rest).into_iter::<Vec<Value>>();
-    let spots = values.next()?.ok()?.iter().map(Spot::read).collect::<Result<_, _>>().ok()?;
-    Some((format!("{before}{}", &rest[values.byte_offset()..]).trim().to_owned(), spots))
+    let locations =
+        values.next()?.ok()?.iter().map(Location::read).collect::<Result<_, _>>().ok()?;
+    Some((format!("{before}{}", &rest[values.byte_offset()..]).trim().to_owned(), locations))
 }
 
 #[cfg(test)]
@@ -82,9 +83,9 @@ mod tests {
             (r#"{"start_line": 13}"#, r#"{"start_line": (withheld)}"#),
             ("v1.2:3 on example.com:8080, pipeline 2", "v1.2:3 on example.com:8080, pipeline 2"),
         ] {
-            assert_eq!(Hints::Absent.withhold(prose), left);
-            assert_eq!(Hints::Approximate.withhold(prose), left);
-            assert_eq!(Hints::Precise.withhold(prose), prose);
+            assert_eq!(LineHints::Absent.withhold(prose), left);
+            assert_eq!(LineHints::Approximate.withhold(prose), left);
+            assert_eq!(LineHints::Precise.withhold(prose), prose);
         }
     }
 }

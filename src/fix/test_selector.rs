@@ -20,8 +20,8 @@ const RUNNERS: [&str; 8] = [
 const COSMETIC_FLAGS: &str = "-v -vv -q -x -s -rA -count=1 --verbose --quiet --tb=short --tb=long";
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Probe {
-    /// The tests under `paths`, or all where it is empty; with a `name`, only those that bear it.
+pub enum TestSelector {
+    /// The tests under `paths`, or all where it is empty; with a `name`, only those of that name.
     Tests {
         paths: Vec<String>,
         name: Option<String>,
@@ -31,7 +31,7 @@ pub enum Probe {
     Script(&'static str),
 }
 
-impl std::fmt::Display for Probe {
+impl std::fmt::Display for TestSelector {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let written = match self {
             Self::Command(written) | Self::Tests { name: Some(written), .. } => written.clone(),
@@ -45,7 +45,7 @@ impl std::fmt::Display for Probe {
     }
 }
 
-impl Probe {
+impl TestSelector {
     pub const ALL: Self = Self::Tests { paths: Vec::new(), name: None };
 
     /// The error says what is wrong with `written`.
@@ -53,19 +53,19 @@ impl Probe {
         let first = written.split_whitespace().next().unwrap_or_default();
         let is_command = written != first
             && (PROGRAMS.split_whitespace().any(|p| p == first) || first.contains(['=', '/']));
-        let found = selection(written, view).or_else(|| runner(written, view));
-        let found = found.or_else(|| (!is_command).then(|| named(written, view)).flatten());
+        let found = by_path(written, view).or_else(|| by_runner_command(written, view));
+        let found = found.or_else(|| (!is_command).then(|| by_name(written, view)).flatten());
         let is_program = written != first || PROGRAMS.split_whitespace().any(|p| p == first);
         found.or_else(|| is_program.then(|| Self::Command(written.to_owned()))).ok_or_else(|| {
             format!("{:?} is no file, test or command of the project", text::one_line(written, 200))
         })
     }
 
-    /// One run for all the probes that only name paths.
-    pub fn merged(probes: Vec<Self>) -> Vec<Self> {
+    /// One run for all the selectors that only name paths.
+    pub fn merged(selectors: Vec<Self>) -> Vec<Self> {
         let (mut merged, mut all) = (Vec::new(), Vec::new());
-        for probe in probes {
-            match probe {
+        for selector in selectors {
+            match selector {
                 Self::Tests { paths, name: None } if !paths.is_empty() => all.extend(paths),
                 other => merged.push(other),
             }
@@ -89,8 +89,8 @@ impl Probe {
         }
     }
 
-    /// Whether the test that its runner calls `id` is meant.
-    pub fn means(&self, id: &str) -> bool {
+    /// Whether the test that its runner calls `id` is selected.
+    pub fn selects(&self, id: &str) -> bool {
         let Self::Tests { name: Some(name), .. } = self else { return true };
         id.match_indices(name).any(|(at, _)| {
             let after = &id[at + name.len()..];
@@ -138,7 +138,7 @@ impl Probe {
 }
 
 /// The files or the folder that `written` names: as it is, as a glob, or by how it ends or begins.
-fn places(written: &str, view: &CodeView) -> Option<Vec<String>> {
+fn matching_paths(written: &str, view: &CodeView) -> Option<Vec<String>> {
     let path = written.replace('\\', "/");
     let path = path.trim_end_matches("...").trim_start_matches("./").trim_end_matches('/');
     if matches!(path, "" | ".") {
@@ -161,24 +161,27 @@ fn places(written: &str, view: &CodeView) -> Option<Vec<String>> {
     (!found.is_empty()).then_some(found)
 }
 
-fn selection(written: &str, view: &CodeView) -> Option<Probe> {
-    if let Some(paths) = places(written, view) {
-        return Some(script(&paths, view).unwrap_or(Probe::Tests { paths, name: None }));
+fn by_path(written: &str, view: &CodeView) -> Option<TestSelector> {
+    if let Some(paths) = matching_paths(written, view) {
+        return Some(script(&paths, view).unwrap_or(TestSelector::Tests { paths, name: None }));
     } else if let Some((file, name)) = written.split_once([':', '#'])
         && Language::of_path(file).is_some()
-        && let Some(paths) = places(file, view)
+        && let Some(paths) = matching_paths(file, view)
     {
-        return Some(Probe::Tests { paths, name: Some(name.trim_start_matches(':').to_owned()) });
+        return Some(TestSelector::Tests {
+            paths,
+            name: Some(name.trim_start_matches(':').to_owned()),
+        });
     }
     let parts = written.split([',', ' ', '\n']).filter(|part| !part.is_empty());
     let lists = parts.map(|part| {
-        places(part, view).filter(|_| part.contains(['/', '.']) || written.contains(','))
+        matching_paths(part, view).filter(|_| part.contains(['/', '.']) || written.contains(','))
     });
-    Some(Probe::Tests { paths: lists.collect::<Option<Vec<_>>>()?.concat(), name: None })
+    Some(TestSelector::Tests { paths: lists.collect::<Option<Vec<_>>>()?.concat(), name: None })
 }
 
 /// A file that declares no tests is a program, and its exit code is its result.
-fn script(paths: &[String], view: &CodeView) -> Option<Probe> {
+fn script(paths: &[String], view: &CodeView) -> Option<TestSelector> {
     let [path] = paths else { return None };
     let code = view.read(path).ok()?;
     let lacks = |marks: &[&str]| !marks.iter().any(|mark| code.contains(mark));
@@ -188,11 +191,14 @@ fn script(paths: &[String], view: &CodeView) -> Option<Probe> {
         None if path.ends_with(".sh") => "bash",
         _ => return None,
     };
-    Some(Probe::Command(format!("{program} {}", shlex::try_quote(&format!("./{path}")).ok()?)))
+    Some(TestSelector::Command(format!(
+        "{program} {}",
+        shlex::try_quote(&format!("./{path}")).ok()?
+    )))
 }
 
 /// A test by its name alone, which may be qualified, have parameters or be a subtest.
-fn named(written: &str, view: &CodeView) -> Option<Probe> {
+fn by_name(written: &str, view: &CodeView) -> Option<TestSelector> {
     let dotted = !written.contains([' ', '[', '/']);
     let name = if dotted { written.rsplit(['.', '#']).next()? } else { written };
     let word = name.split(['[', '/']).next()?.rsplit("::").next()?;
@@ -206,31 +212,33 @@ fn named(written: &str, view: &CodeView) -> Option<Probe> {
         holds_tests && (by_title || view.symbols(file).iter().any(|symbol| symbol.name == word))
     };
     let paths: Vec<String> = view.files().iter().filter(defines).cloned().collect();
-    (!paths.is_empty()).then(|| Probe::Tests { paths, name: Some(name.to_owned()) })
+    (!paths.is_empty()).then(|| TestSelector::Tests { paths, name: Some(name.to_owned()) })
 }
 
 /// A runner's command, where every word of it is understood.
-fn runner(written: &str, view: &CodeView) -> Option<Probe> {
-    let arguments = RUNNERS.iter().find_map(|runner| {
-        written.strip_prefix(runner).filter(|rest| rest.is_empty() || rest.starts_with(' '))
+fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSelector> {
+    let arguments = RUNNERS.iter().find_map(|by_runner_command| {
+        written
+            .strip_prefix(by_runner_command)
+            .filter(|rest| rest.is_empty() || rest.starts_with(' '))
     })?;
     let mut words = shlex::split(&arguments.replace("-run=", "-run "))?.into_iter();
     let (mut paths, mut name) = (Vec::new(), None);
     while let Some(word) = words.next() {
         let chosen = match word.as_str() {
             flag if COSMETIC_FLAGS.split(' ').any(|known| known == flag) => continue,
-            "-k" | "-run" => named(words.next()?.trim_matches(['^', '$']), view)?,
-            "--test" => selection(&format!("tests/{}.rs", words.next()?), view)?,
-            _ => selection(&word, view).or_else(|| named(&word, view))?,
+            "-k" | "-run" => by_name(words.next()?.trim_matches(['^', '$']), view)?,
+            "--test" => by_path(&format!("tests/{}.rs", words.next()?), view)?,
+            _ => by_path(&word, view).or_else(|| by_name(&word, view))?,
         };
         match (chosen, &name) {
-            (Probe::Tests { paths: files, name: Some(one) }, None) => {
+            (TestSelector::Tests { paths: files, name: Some(one) }, None) => {
                 (paths, name) = (files, Some(one))
             }
-            (Probe::Tests { paths: more, name: None }, None) => paths.extend(more),
-            (Probe::Tests { name: None, .. }, Some(_)) => {}
+            (TestSelector::Tests { paths: more, name: None }, None) => paths.extend(more),
+            (TestSelector::Tests { name: None, .. }, Some(_)) => {}
             _ => return None,
         }
     }
-    Some(Probe::Tests { paths, name })
+    Some(TestSelector::Tests { paths, name })
 }

@@ -1,11 +1,11 @@
-//! What is kept of a case under `data/fix/`: its state, a conversation for each role, its patch.
+//! Stores a case under `data/fix/`: its state, a conversation for each role, its patch.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::result::{ConstraintSheet, Round, RunResult};
-use super::{Hints, Mode, Options};
+use super::result::{ConstraintSheet, FixResult, FixRound};
+use super::{FixMode, FixOptions, LineHints};
 use crate::domain::Usage;
 use crate::memory::{Documents, Memory};
 use crate::tools::Patch;
@@ -15,30 +15,30 @@ const PATCH: &str = "patch.diff";
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct State {
+pub struct CaseState {
     pub fingerprint: String,
-    pub rounds: Vec<Round>,
+    pub rounds: Vec<FixRound>,
     pub sheet: Option<ConstraintSheet>,
     pub patch: Patch,
     pub usage: Usage,
     pub tool_calls: u64,
     pub seconds: f64,
     /// `None` while the run can still go on.
-    pub result: Option<RunResult>,
+    pub result: Option<FixResult>,
 }
 
-pub struct Store {
+pub struct CaseStore {
     documents: Documents,
     folder: String,
 }
 
-impl Store {
+impl CaseStore {
     /// Each experiment has a folder of its own, so that none learns from another.
-    pub fn of(memory: &Memory, id: &str, options: &Options) -> Self {
+    pub fn of(memory: &Memory, id: &str, options: &FixOptions) -> Self {
         let escaped = |name: &str| name.replace('%', "%25").replace('/', "%2F");
         let id = escaped(id);
         let folder = match (options.mode, options.hints, &options.experiment) {
-            (Mode::Full, Hints::Precise, None) => id,
+            (FixMode::Full, LineHints::Precise, None) => id,
             (mode, hints, None) => format!("{id}.{mode}.{hints}"),
             (mode, hints, Some(name)) => format!("{id}.{mode}.{hints}.{}", escaped(name)),
         };
@@ -49,11 +49,11 @@ impl Store {
         format!("{}/{name}", self.folder)
     }
 
-    pub fn state(&self) -> Result<Option<State>> {
+    pub fn state(&self) -> Result<Option<CaseState>> {
         self.documents.load(&self.key(STATE))
     }
 
-    pub fn save(&self, state: &State) -> Result<()> {
+    pub fn save(&self, state: &CaseState) -> Result<()> {
         self.documents.save(&self.key(STATE), state)
     }
 

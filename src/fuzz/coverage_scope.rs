@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
+use super::call_graph::reachable;
 use super::dictionary;
-use super::reach::reachable;
 use super::subject::{Function, Subject};
 use crate::domain::{Coverage, text};
 use crate::syntax::{self, Symbol};
@@ -14,14 +14,14 @@ use crate::tools::CodeView;
 
 const MAX_UNCOVERED_BYTES: usize = 8_000;
 const MAX_FUNCTION_BYTES: usize = 2_000;
-const MAX_STRETCH_LINES: usize = 10;
+const MAX_RANGE_LINES: usize = 10;
 
-pub struct Scope {
+pub struct CoverageScope {
     /// The first and last line of each function, by file. `None` is the whole library.
     functions: Option<BTreeMap<String, BTreeSet<(u32, u32)>>>,
 }
 
-impl Scope {
+impl CoverageScope {
     pub fn of(source: &CodeView, all: &[Function], subject: &Subject) -> Self {
         let span = |symbol: &Symbol| (symbol.first_line as u32, symbol.last_line as u32);
         let is_subject = |(file, symbol): &&Function| {
@@ -40,7 +40,7 @@ impl Scope {
         let mut words = BTreeSet::new();
         for (file, spans) in self.functions.iter().flatten() {
             let text = source.read(file).unwrap_or_default();
-            let lines = (1..).zip(text.lines()).filter(|(number, _)| holds(spans, *number));
+            let lines = (1..).zip(text.lines()).filter(|(number, _)| contains_line(spans, *number));
             words.extend(lines.flat_map(|(_, line)| dictionary::words(line)));
         }
         words
@@ -48,14 +48,15 @@ impl Scope {
 
     pub fn narrow(&self, mut coverage: Coverage) -> Coverage {
         if let Some(functions) = &self.functions {
-            coverage
-                .retain(|file, line| functions.get(file).is_some_and(|spans| holds(spans, line)));
+            coverage.retain(|file, line| {
+                functions.get(file).is_some_and(|spans| contains_line(spans, line))
+            });
         }
         coverage
     }
 }
 
-fn holds(spans: &BTreeSet<(u32, u32)>, line: u32) -> bool {
+fn contains_line(spans: &BTreeSet<(u32, u32)>, line: u32) -> bool {
     spans.iter().any(|(first, last)| (*first..=*last).contains(&line))
 }
 
@@ -85,7 +86,7 @@ pub fn uncovered(source: &CodeView, subject: &Subject, coverage: &Coverage) -> S
             let (count, first) = (group.len(), function.map_or(group[0], |f| f.first_line));
             // What keeps the fuzzer out of a function lies in its callers, not in its body.
             let shown = if function.is_none_or(has_run) {
-                format!("{name} ({file}:{first}), {count} lines:\n{}", stretches(&text, group))
+                format!("{name} ({file}:{first}), {count} lines:\n{}", line_ranges(&text, group))
             } else {
                 format!("{name} ({file}:{first}), {count} lines: never called\n")
             };
@@ -93,27 +94,33 @@ pub fn uncovered(source: &CodeView, subject: &Subject, coverage: &Coverage) -> S
         }
     }
     groups.sort_by_key(|(count, is_near, _)| std::cmp::Reverse((*count, *is_near)));
-    fitting(groups.into_iter().map(|(.., shown)| shown), MAX_UNCOVERED_BYTES).collect()
+    within_bytes(groups.into_iter().map(|(.., shown)| shown), MAX_UNCOVERED_BYTES).collect()
 }
 
-/// The longest stretches of `lines`, numbered and in order, each after the line that guards it.
-fn stretches(text: &[&str], lines: &[usize]) -> String {
-    let mut stretches: Vec<&[usize]> = lines.chunk_by(|a, b| b - a <= 2).collect();
-    stretches.sort_by_key(|stretch| std::cmp::Reverse(stretch.len()));
-    let show = |stretch: &&[usize]| {
+/// The longest consecutive ranges of `lines`, numbered and in order, each after the line that guards it.
+fn line_ranges(text: &[&str], lines: &[usize]) -> String {
+    let mut line_ranges: Vec<&[usize]> = lines.chunk_by(|a, b| b - a <= 2).collect();
+    line_ranges.sort_by_key(|line_range| std::cmp::Reverse(line_range.len()));
+    let show = |line_range: &&[usize]| {
         let mut shown = String::new();
-        for number in (stretch[0].max(2) - 1..=stretch[stretch.len() - 1]).take(MAX_STRETCH_LINES) {
+        for number in
+            (line_range[0].max(2) - 1..=line_range[line_range.len() - 1]).take(MAX_RANGE_LINES)
+        {
             let line = text.get(number - 1).unwrap_or(&"");
             let _ = writeln!(shown, "{number:>6} {}", text::one_line(line, 120));
         }
         shown
     };
-    let mut shown: Vec<String> = fitting(stretches.iter().map(show), MAX_FUNCTION_BYTES).collect();
+    let mut shown: Vec<String> =
+        within_bytes(line_ranges.iter().map(show), MAX_FUNCTION_BYTES).collect();
     // The numbers are padded, so the texts sort as they do.
     shown.sort();
     shown.concat()
 }
 
-fn fitting(texts: impl Iterator<Item = String>, mut room: usize) -> impl Iterator<Item = String> {
+fn within_bytes(
+    texts: impl Iterator<Item = String>,
+    mut room: usize,
+) -> impl Iterator<Item = String> {
     texts.filter(move |text| room.checked_sub(text.len()).inspect(|left| room = *left).is_some())
 }

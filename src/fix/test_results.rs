@@ -1,4 +1,4 @@
-//! The results of a command that runs tests, and what a later run lost beside an earlier one.
+//! Reads each test's result from a command's output, and compares two runs.
 
 use std::sync::LazyLock;
 
@@ -7,10 +7,10 @@ use regex::Regex;
 use crate::domain::text;
 use crate::lab::{Exit, Finished, Suite, SuiteStatus};
 
-/// Stands among the tests for the command as a whole.
+/// The name under which the command's exit code is listed among its tests.
 const COMMAND: &str = "the command";
 
-/// Starts the name of what its runner may mention only when it fails: `failure` in the patterns.
+/// The prefix for a test that its runner names only when it fails: `failure` in the patterns.
 const FAILURE: &str = "a failure of ";
 
 /// Makes pytest name its tests, however it is started.
@@ -91,26 +91,27 @@ pub fn broken<'a>(before: &'a Suite, after: &'a Suite) -> Vec<&'a str> {
     let passed = with_status(before, SuiteStatus::Passed);
     let lost = passed.filter(|name| after.tests.get(*name) != Some(&SuiteStatus::Passed));
     let failed = with_status(after, SuiteStatus::Failed);
-    let blames = |suite| named(suite, SuiteStatus::Failed).next().is_some();
+    let names_a_failure = |suite| named(suite, SuiteStatus::Failed).next().is_some();
     let fails = |suite| command(suite) == Some(SuiteStatus::Failed);
-    let is_unexplained = fails(before) && blames(before) && fails(after) && !blames(after);
+    let is_unexplained =
+        fails(before) && names_a_failure(before) && fails(after) && !names_a_failure(after);
     let new = failed.filter(|name| !before.tests.contains_key(*name));
     lost.chain(new).chain(is_unexplained.then_some(COMMAND)).collect()
 }
 
 /// The tests that failed `before` and do not pass `after`.
-pub fn unmended<'a>(before: &'a Suite, after: &Suite) -> Vec<&'a str> {
+pub fn still_failing<'a>(before: &'a Suite, after: &Suite) -> Vec<&'a str> {
     static ALL_PASSED: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?m)^(?:ok +\t|OK$|\[  PASSED  \] [1-9])").expect("a valid pattern")
     });
-    // Some commands name only the tests that fail. A crash names none either, so silence counts
-    // only beside an exit code that has shown the failure, or the runner's own last word.
-    let has_ended_well =
+    // Some commands name only the tests that fail. A crash names none either, so a missing test
+    // has passed only if the exit code showed the failure before, or the runner now reports success.
+    let shows_success =
         command(before) == Some(SuiteStatus::Failed) || ALL_PASSED.is_match(&after.output);
-    let is_terse = after.tests.len() == 1 && after.tests.contains_key(COMMAND);
+    let names_no_test = after.tests.len() == 1 && after.tests.contains_key(COMMAND);
     let passes = |name: &str| match after.tests.get(name) {
         Some(status) => *status == SuiteStatus::Passed,
-        None => has_ended_well && (is_terse || name.starts_with(FAILURE)),
+        None => shows_success && (names_no_test || name.starts_with(FAILURE)),
     };
     with_status(before, SuiteStatus::Failed).filter(|name| !passes(name)).collect()
 }

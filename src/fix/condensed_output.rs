@@ -1,4 +1,4 @@
-//! A test run's output as the agents get it. They pay for it again in every later request.
+//! Shortens a test run's output for the agents, since every later request pays for it again.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;

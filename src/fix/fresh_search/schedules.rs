@@ -3,10 +3,10 @@
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
-use super::{FreshSearch, clean, new_bug, same_bug, unbuilt};
+use super::{FreshSearch, build_failure, new_bug, no_bug_found, same_bug};
 use crate::domain::{Evidence, Signature};
-use crate::fix::brief::steps;
 use crate::fix::result::Verification;
+use crate::fix::task_description::steps;
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
 use crate::sim::{self, Limit, SearchReport, Simulator};
@@ -14,25 +14,25 @@ use crate::sim::{self, Limit, SearchReport, Simulator};
 const SCHEDULES: u64 = 100_000;
 /// A new bug can fail in the same way as an old one. It then shows as that failure becoming this
 /// many times as common.
-const SURGE: u64 = 10;
+const MAX_RATE_INCREASE: u64 = 10;
 
 impl FreshSearch<'_> {
     pub(super) async fn of_schedules(&self) -> Result<Verification> {
         let patched = match self.simulator(self.patched).await {
             Ok(simulator) => simulator,
-            Err(error) => return Ok(unbuilt(&error)),
+            Err(error) => return Ok(build_failure(&error)),
         };
         if let Some(failure) = self.witness_failure().await? {
             return Ok(failure);
         }
         let seed = self.seed;
         let after = self.search(&patched, "patched", seed).await?;
-        let told = |evidence: &Evidence| steps(&evidence.witness).join("\n");
+        let description = |evidence: &Evidence| steps(&evidence.witness).join("\n");
         let own = &self.finding.signature;
         // A copy of the code may go by another target's name.
         let is_own = |bug: &Signature| (&bug.property, &bug.place) == (&own.property, &own.place);
         if let Some((_, evidence)) = after.findings.iter().find(|(bug, _)| is_own(bug)) {
-            return Ok(same_bug(&evidence.outcome, &told(evidence)));
+            return Ok(same_bug(&evidence.outcome, &description(evidence)));
         }
         let mut before = None;
         for (bug, evidence) in &after.findings {
@@ -46,11 +46,11 @@ impl FreshSearch<'_> {
                 before = Some(self.search(&unpatched, "unpatched", seed).await?);
             }
             let old = before.as_ref().map_or(0, |before| hits(before, bug));
-            if old == 0 || hits(&after, bug) > SURGE * (old + 1) {
-                return Ok(new_bug(&evidence.outcome, &told(evidence)));
+            if old == 0 || hits(&after, bug) > MAX_RATE_INCREASE * (old + 1) {
+                return Ok(new_bug(&evidence.outcome, &description(evidence)));
             }
         }
-        Ok(clean(&format!("{} schedules", after.schedules)))
+        Ok(no_bug_found(&format!("{} schedules", after.schedules)))
     }
 
     async fn simulator(&self, spec: &TargetSpec) -> Result<Simulator> {
