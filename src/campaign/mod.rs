@@ -1,8 +1,8 @@
 //! Shares the slots and the one budget among targets, and decides when to stop.
 
 pub mod ablation;
-mod crew;
-mod rota;
+mod backend;
+mod scheduler;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -11,14 +11,14 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use crate::domain::{Ending, Failure, Grade, Stopped, Summary, Untested, text};
-use crate::hunt::{HuntOptions, Hunter, Round};
+use crate::hunt::{HuntOptions, IterationBatch, IterationRunner, IterationTotals};
 use crate::lab::TargetSpec;
 use crate::model::{Model, ModelError};
 use crate::services::Services;
-use crew::Local;
-use rota::{Rota, Turn};
+use backend::LocalBackend;
+use scheduler::{Scheduler, TaskOutcome};
 
-pub use crew::Crew;
+pub use backend::Backend;
 
 #[derive(Debug, Clone)]
 pub struct Campaign {
@@ -32,17 +32,17 @@ pub struct Campaign {
     pub against_base: bool,
 }
 
-enum Done {
-    Opened(Result<Arc<dyn Hunter>>),
-    Round(Round),
+enum FinishedTask {
+    Opened(Result<Arc<dyn IterationRunner>>),
+    Batch(IterationBatch),
 }
 
 struct Driver<'a> {
     campaign: &'a Campaign,
     services: Services,
-    crew: Arc<dyn Crew>,
-    rota: Rota,
-    hunts: Vec<Option<Arc<dyn Hunter>>>,
+    backend: Arc<dyn Backend>,
+    scheduler: Scheduler,
+    runners: Vec<Option<Arc<dyn IterationRunner>>>,
     summary: Summary,
     /// A test gave a result, or a schedule ran.
     has_tested: bool,
@@ -55,19 +55,23 @@ impl Campaign {
     /// A lone target that cannot be opened is an error. Among several it is reported and skipped.
     pub async fn run(&self, services: &Services) -> Result<Summary> {
         let model = services.model.as_ref().map(Model::metered);
-        let crew = Arc::new(Local(model.clone()));
-        self.run_with(&Services { model, ..services.clone() }, crew).await
+        let backend = Arc::new(LocalBackend(model.clone()));
+        self.run_with(&Services { model, ..services.clone() }, backend).await
     }
 
-    pub async fn run_with(&self, services: &Services, crew: Arc<dyn Crew>) -> Result<Summary> {
-        // The clock and a refused key cancel this token alone; the user's Ctrl+C cancels both.
+    pub async fn run_with(
+        &self,
+        services: &Services,
+        backend: Arc<dyn Backend>,
+    ) -> Result<Summary> {
+        // The time limit and a refused key cancel only this child token; the user's Ctrl+C cancels both.
         let inner = Services { stop: services.stop.child_token(), ..services.clone() };
         let mut driver = Driver {
             campaign: self,
             services: inner,
-            crew,
-            rota: Rota::new(self.targets.len(), self.iterations),
-            hunts: vec![None; self.targets.len()],
+            backend,
+            scheduler: Scheduler::new(self.targets.len(), self.iterations),
+            runners: vec![None; self.targets.len()],
             summary: Summary::default(),
             has_tested: false,
             has_concluded: false,
@@ -75,20 +79,20 @@ impl Campaign {
         };
         driver.drive().await?;
 
-        let usage = driver.crew.spent().unwrap_or_default();
+        let usage = driver.backend.spent().unwrap_or_default();
         (driver.summary.cost_usd, driver.summary.tokens) = (usage.cost_usd, usage.tokens());
         let untested = driver.untested();
-        let Driver { mut summary, hunts, rota, .. } = driver;
-        for hunt in hunts.into_iter().flatten() {
-            let conclude = hunt.conclude(&mut summary, self.against_base);
-            services.stop.run_until_cancelled(conclude).await.transpose()?;
+        let Driver { mut summary, runners, scheduler, .. } = driver;
+        for runner in runners.into_iter().flatten() {
+            let finish = runner.finish_summary(&mut summary, self.against_base);
+            services.stop.run_until_cancelled(finish).await.transpose()?;
         }
         if services.stop.is_cancelled() {
             return Ok(Summary { stopped: Stopped::Interrupted, ..summary });
         }
         summary.untested = untested;
         let did_nothing = matches!(untested, Some(Untested::TimeUp | Untested::AllFailed));
-        if summary.stopped == Stopped::Done && (did_nothing || rota.all_failed()) {
+        if summary.stopped == Stopped::Done && (did_nothing || scheduler.all_failed()) {
             summary.stopped = Stopped::Error;
         }
         Ok(summary)
@@ -99,7 +103,7 @@ impl Driver<'_> {
     async fn drive(&mut self) -> Result<()> {
         let started = Instant::now();
         let stop = self.services.stop.clone();
-        let mut tasks: JoinSet<(usize, Option<Done>)> = JoinSet::new();
+        let mut tasks: JoinSet<(usize, Option<FinishedTask>)> = JoinSet::new();
         loop {
             if self.campaign.max_time.is_some_and(|limit| started.elapsed() >= limit)
                 && !stop.is_cancelled()
@@ -108,20 +112,20 @@ impl Driver<'_> {
                 self.is_time_up = true;
                 stop.cancel();
             }
-            let going = self.summary.stopped == Stopped::Done && !stop.is_cancelled();
-            while going
+            let is_running = self.summary.stopped == Stopped::Done && !stop.is_cancelled();
+            while is_running
                 && tasks.len() < self.campaign.parallel
-                && let Some(lane) = self.rota.take(started.elapsed())
+                && let Some(target) = self.scheduler.next_target(started.elapsed())
             {
-                self.start(lane, &mut tasks);
+                self.start(target, &mut tasks);
             }
-            if tasks.is_empty() && !(going && self.rota.has_work()) {
+            if tasks.is_empty() && !(is_running && self.scheduler.has_work()) {
                 return Ok(());
             }
             tokio::select! {
                 Some(joined) = tasks.join_next() => match joined? {
-                    (lane, Some(Done::Opened(hunt))) => self.opened(lane, hunt)?,
-                    (lane, Some(Done::Round(round))) => self.finished(lane, round, started.elapsed()),
+                    (target, Some(FinishedTask::Opened(runner))) => self.opened(target, runner)?,
+                    (target, Some(FinishedTask::Batch(batch))) => self.finished(target, batch, started.elapsed()),
                     (_, None) => {}
                 },
                 () = tokio::time::sleep(Duration::from_millis(100)) => {}
@@ -141,42 +145,42 @@ impl Driver<'_> {
         })
     }
 
-    fn name(&self, lane: usize) -> String {
-        self.campaign.targets[lane].protocol.name.clone()
+    fn name(&self, target: usize) -> String {
+        self.campaign.targets[target].protocol.name.clone()
     }
 
-    fn start(&mut self, lane: usize, tasks: &mut JoinSet<(usize, Option<Done>)>) {
-        let name = self.name(lane);
+    fn start(&mut self, target: usize, tasks: &mut JoinSet<(usize, Option<FinishedTask>)>) {
+        let name = self.name(target);
         self.summary.iterations.entry(name.clone()).or_default();
         self.services.progress.update(&name, |row| row.iterations = self.campaign.iterations);
         let services = self.services.clone();
-        if let Some(hunt) = self.hunts[lane].clone() {
+        if let Some(runner) = self.runners[target].clone() {
             self.services.progress.update(&name, |row| row.iteration += 1);
-            tasks.spawn(
-                async move { (lane, Some(Done::Round(Round::run(&*hunt, &services).await))) },
-            );
+            tasks.spawn(async move {
+                (target, Some(FinishedTask::Batch(IterationBatch::run(&*runner, &services).await)))
+            });
             return;
         }
-        let (crew, spec) = (self.crew.clone(), self.campaign.targets[lane].clone());
+        let (backend, spec) = (self.backend.clone(), self.campaign.targets[target].clone());
         let options = self.campaign.hunt.clone();
         tasks.spawn(async move {
-            let open = crew.open(&services, &spec, &options);
-            (lane, services.stop.run_until_cancelled(open).await.map(Done::Opened))
+            let open = backend.open(&services, &spec, &options);
+            (target, services.stop.run_until_cancelled(open).await.map(FinishedTask::Opened))
         });
     }
 
-    fn opened(&mut self, lane: usize, hunt: Result<Arc<dyn Hunter>>) -> Result<()> {
-        self.rota.opened(lane, hunt.is_ok());
-        match hunt {
-            Ok(hunt) => self.hunts[lane] = Some(hunt),
-            Err(error) if self.hunts.len() == 1 => return Err(error),
-            Err(error) => self.give_up(lane, &error),
+    fn opened(&mut self, target: usize, runner: Result<Arc<dyn IterationRunner>>) -> Result<()> {
+        self.scheduler.opened(target, runner.is_ok());
+        match runner {
+            Ok(runner) => self.runners[target] = Some(runner),
+            Err(error) if self.runners.len() == 1 => return Err(error),
+            Err(error) => self.skip(target, &error),
         }
         Ok(())
     }
 
-    fn give_up(&mut self, lane: usize, error: &anyhow::Error) {
-        let name = self.name(lane);
+    fn skip(&mut self, target: usize, error: &anyhow::Error) {
+        let name = self.name(target);
         tracing::warn!("{name}: skipped: {}", text::one_line(&format!("{error:#}"), 300));
         self.services.progress.stage(&name, "skipped");
         if !Failure::is_usage(error) {
@@ -185,10 +189,10 @@ impl Driver<'_> {
         self.summary.errors.insert(name, format!("{error:#}"));
     }
 
-    fn finished(&mut self, lane: usize, round: Round, now: Duration) {
-        let name = self.name(lane);
-        let Round { tests_run, has_result, schedules, findings, ending, error, is_unstored } =
-            round;
+    fn finished(&mut self, target: usize, batch: IterationBatch, now: Duration) {
+        let name = self.name(target);
+        let IterationBatch { totals, ending, error } = batch;
+        let IterationTotals { tests_run, has_result, schedules, findings, store_failed } = totals;
         self.has_tested |= has_result || schedules > 0;
         self.has_concluded |=
             !matches!(ending, None | Some(Ending::Stopped | Ending::Error { .. }));
@@ -205,21 +209,21 @@ impl Driver<'_> {
             let count = self.summary.iterations.entry(name.clone()).or_default();
             *count += 1;
             let total = self.campaign.iterations.map_or(String::new(), |total| format!("/{total}"));
-            let spent = self.crew.spent().map_or(String::new(), |u| {
+            let spent = self.backend.spent().map_or(String::new(), |u| {
                 format!(" ({} tokens and ${:.2} so far)", u.tokens(), u.cost_usd)
             });
             tracing::info!("{name}: iteration {count}{total}: {ending}{spent}");
         }
 
         let cause = error.as_ref().and_then(|error| error.downcast_ref::<ModelError>());
-        let turn = match (&error, cause, &ending) {
-            // Another scenario may be answered.
-            (_, Some(ModelError::Declined(_)), _) => Turn::Fruitless,
-            (Some(_), ..) => Turn::Failed,
-            (.., Some(Ending::GaveUp { .. })) => Turn::Fruitless,
-            _ => Turn::Worked,
+        let outcome = match (&error, cause, &ending) {
+            // The provider may still answer for another scenario.
+            (_, Some(ModelError::Declined(_)), _) => TaskOutcome::Unproductive,
+            (Some(_), ..) => TaskOutcome::Failed,
+            (.., Some(Ending::GaveUp { .. })) => TaskOutcome::Unproductive,
+            _ => TaskOutcome::Productive,
         };
-        let is_lost = self.rota.finished(lane, turn, now);
+        let is_skipped = self.scheduler.finished(target, outcome, now);
         let Some(error) = &error else { return };
         if cause != Some(&ModelError::Budget) {
             self.summary.note_failure(&name, error);
@@ -230,12 +234,12 @@ impl Driver<'_> {
                 self.summary.stopped = Stopped::Budget;
             }
             Some(ModelError::Budget) => {}
-            _ if is_unstored || cause.is_some_and(ModelError::is_fatal) => {
+            _ if store_failed || cause.is_some_and(ModelError::is_fatal) => {
                 self.summary.stopped = Stopped::Error;
                 self.summary.errors.entry(name).or_insert_with(|| format!("{error:#}"));
                 self.services.stop.cancel();
             }
-            _ if is_lost => self.give_up(lane, error),
+            _ if is_skipped => self.skip(target, error),
             _ if matches!(ending, Some(Ending::Error { .. })) => {}
             _ => tracing::warn!("{name}: {error:#}"),
         }

@@ -10,7 +10,7 @@ use super::invocation::Invocation;
 use super::table::table;
 use super::{Exit, output};
 use crate::campaign::Campaign;
-use crate::campaign::ablation::{Ablation, Arm, KnownBug, Metric, Results, Row};
+use crate::campaign::ablation::{Ablation, AblationResults, Arm, KnownBug, Metric, ResultRow};
 use crate::config::{Catalog, HOW_TO_SET_A_MODEL, ModelSettings};
 use crate::domain::{Failure, ProtocolType, Stopped, Untested, text};
 use crate::hunt::HuntOptions;
@@ -166,7 +166,7 @@ const COLUMNS: [(Metric, &str, f64, usize); 9] = [
     (Metric::CostPerFindingUsd, "$ a finding", 1.0, 2),
 ];
 
-fn cells(row: &Row) -> [String; 12] {
+fn cells(row: &ResultRow) -> [String; 12] {
     let figures = COLUMNS.map(|(metric, _, factor, decimals)| {
         let Some(spread) = row.spread(metric) else { return "-".to_owned() };
         let sd = spread.sd.map(|sd| format!(" ±{:.decimals$}", sd * factor));
@@ -177,12 +177,12 @@ fn cells(row: &Row) -> [String; 12] {
     std::array::from_fn(|_| cells.next().unwrap_or_default())
 }
 
-fn describe(results: &Results) -> String {
+fn describe(results: &AblationResults) -> String {
     let mut titles = ["arm", "model", "trials"].into_iter().chain(COLUMNS.map(|column| column.1));
     let mut rows = vec![std::array::from_fn(|_| titles.next().unwrap_or_default().to_owned())];
     rows.extend(results.rows.iter().map(cells));
     let mut lines = vec![table(&rows), String::new()];
-    let Results { cost_usd, budget_each_usd, runs, .. } = results;
+    let AblationResults { cost_usd, budget_each_usd, runs, .. } = results;
     let at_budget: usize = results.rows.iter().map(|row| row.stopped_at_budget).sum();
     lines.push(format!(
         "Means of a trial, ± one standard deviation. ${cost_usd:.2} in all; {at_budget} of {} runs \

@@ -13,10 +13,10 @@ pub struct Arguments {
     slots: u16,
 }
 
-pub use build::{run, submit};
+pub use commands::{run, submit};
 
 #[cfg(feature = "fleet")]
-mod build {
+mod commands {
     use std::sync::Arc;
 
     use anyhow::Result;
@@ -32,7 +32,7 @@ mod build {
     use crate::services::Services;
 
     /// A shorter value would be found in files by chance.
-    const LEAST_SECRET_BYTES: usize = 8;
+    const MIN_SECRET_BYTES: usize = 8;
 
     pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
         let catalog = invocation.catalog()?;
@@ -71,13 +71,13 @@ mod build {
             let private = protocol.build.env.iter().filter(|(name, _)| !public.contains_key(*name));
             secrets.extend(private.map(|(_, value)| value.clone()));
         }
-        secrets.retain(|secret| secret.len() >= LEAST_SECRET_BYTES);
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         Ok(secrets)
     }
 }
 
 #[cfg(not(feature = "fleet"))]
-mod build {
+mod commands {
     use anyhow::Result;
 
     use super::Arguments;
@@ -87,14 +87,14 @@ mod build {
     use crate::domain::{Failure, Summary};
 
     pub async fn run(_: &Invocation, _: Arguments) -> Result<Exit> {
-        Err(absent())
+        Err(fleet_not_built())
     }
 
     pub async fn submit(_: &Invocation, _: &str, _: Campaign, _: bool) -> Result<Summary> {
-        Err(absent())
+        Err(fleet_not_built())
     }
 
-    fn absent() -> anyhow::Error {
+    fn fleet_not_built() -> anyhow::Error {
         Failure::usage(
             "this agora was built without the fleet. Install it again with `--features fleet`, \
              such as `cargo install --path . --features fleet`",

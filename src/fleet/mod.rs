@@ -1,26 +1,26 @@
 //! A campaign across machines, on Temporal.
 //!
-//! The coordinator runs the campaign, and owns the ledger and the memory. Each iteration is an
-//! activity that a worker runs. The worker asks the coordinator for its order and for every
-//! reservation, and delivers the harvest, in calls that also go through Temporal.
+//! The coordinator runs the campaign, and owns the ledger and the memory. Each iteration is a job:
+//! an activity that a worker runs. The worker calls the coordinator to fetch the job's spec, to
+//! reserve budget for each request, and to deliver the result. Those calls also go through Temporal.
 
+mod call_workflow;
+mod chunks;
 mod coordinator;
-mod desk;
-mod dispatch;
-mod line;
-mod message;
-mod roll;
-mod server;
-mod shift;
+mod coordinator_client;
+mod coordinator_state;
+mod discovery;
+mod dispatcher;
+mod iteration_workflow;
+mod job_table;
+mod lock;
+mod messages;
+mod temporal;
 mod worker;
-mod workflows;
+mod worker_activities;
+mod worker_attempt;
+mod worker_state;
 
 pub use coordinator::coordinate;
-pub use server::Temporal;
+pub use temporal::Temporal;
 pub use worker::work;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

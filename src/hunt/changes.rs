@@ -7,16 +7,16 @@ use crate::domain::{ChangedLines, Coverage, Language};
 use crate::lab::Changes;
 use crate::syntax;
 
-type Files = BTreeMap<String, ChangedLines>;
+type LinesByFile = BTreeMap<String, ChangedLines>;
 
 pub struct ChangeTracker {
     changes: Changes,
-    seen: Mutex<Files>,
+    seen: Mutex<LinesByFile>,
 }
 
 impl ChangeTracker {
     pub fn new(changes: Changes) -> Self {
-        let seen = untouched(&changes);
+        let seen = none_covered(&changes);
         if seen.is_empty() {
             tracing::warn!("no source file has changed since {:.12}", changes.base);
         }
@@ -32,24 +32,24 @@ impl ChangeTracker {
     }
 
     pub fn observe(&self, coverage: &Coverage) {
-        mark(&mut self.seen.lock().unwrap_or_else(PoisonError::into_inner), coverage);
+        mark_covered(&mut self.seen.lock().unwrap_or_else(PoisonError::into_inner), coverage);
     }
 
-    pub fn lines(&self) -> Files {
+    pub fn lines(&self) -> LinesByFile {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Which changed lines one run reached, for its report.
     pub fn note(&self, coverage: &Coverage) -> String {
-        let mut files = untouched(&self.changes);
-        mark(&mut files, coverage);
+        let mut files = none_covered(&self.changes);
+        mark_covered(&mut files, coverage);
         let listed: Vec<String> =
             files.iter().map(|(file, lines)| format!("{file}: {lines}")).collect();
         format!("Lines changed since {:.12}: {}.", self.changes.base, listed.join("; "))
     }
 }
 
-fn untouched(changes: &Changes) -> Files {
+fn none_covered(changes: &Changes) -> LinesByFile {
     let sources = changes.lines.iter();
     sources
         .filter(|(file, _)| Language::of_path(file).is_some() && !syntax::is_test_path(file))
@@ -59,7 +59,7 @@ fn untouched(changes: &Changes) -> Files {
         .collect()
 }
 
-fn mark(files: &mut Files, coverage: &Coverage) {
+fn mark_covered(files: &mut LinesByFile, coverage: &Coverage) {
     for (file, ran) in coverage.lines(true) {
         if let Some(lines) = files.get_mut(file) {
             lines.ran.extend(lines.not_run.extract_if(.., |line| ran.contains(line)));

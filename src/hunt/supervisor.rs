@@ -42,7 +42,7 @@ impl Supervisor {
     pub fn next(&mut self, event: Event) -> Step {
         match event {
             Event::Ran(outcome) if outcome.is_candidate() => Step::Gate,
-            // A passing test is a result. Healing it would teach the agent to make tests fail.
+            // A passing test is a result. Repairing it would teach the agent to make tests fail.
             Event::Ran(Outcome::Passed) => self.end(Ending::Passed),
             Event::Ran(_) if self.repairs_left == 0 => self.end(Ending::Broken),
             Event::Ran(_) => {

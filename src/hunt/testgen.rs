@@ -5,9 +5,11 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::briefing::Allowance;
-use super::exploit::FollowUp;
-use super::{Hunt, Planner, strategy};
+use super::context::Hunt;
+use super::features::Planner;
+use super::follow_up::FollowUp;
+use super::prompt_budget::PromptBudget;
+use super::scenario_checks::{outside_fault_model, rejection_reason};
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{Fault, Outcome, Scenario, TestFile, TestRun, Witness, text};
 use crate::memory::Helper;
@@ -25,7 +27,7 @@ const TESTGEN: Role = Role {
 const REACT: Role = Role { name: "react", ..TESTGEN };
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Written {
+pub struct SubmittedTest {
     #[serde(flatten)]
     pub test: TestFile,
     /// Only if the test injects other faults than the scenario declares: all that it does inject.
@@ -48,7 +50,7 @@ pub struct Written {
     pub declared: Option<Scenario>,
 }
 
-impl Written {
+impl SubmittedTest {
     /// `planned`, with what this test says that it does differently.
     pub fn scenario(&self, planned: &Scenario) -> Scenario {
         Scenario {
@@ -62,22 +64,22 @@ impl Written {
 }
 
 #[derive(Deserialize, JsonSchema)]
-struct Declared {
+struct ReactSubmission {
     #[serde(flatten)]
     test: TestFile,
     scenario: Scenario,
 }
 
-enum Author<'a> {
-    Testgen(Conversation<'a, Written>),
-    React(Conversation<'a, Declared>),
+enum TestgenConversation<'a> {
+    Testgen(Conversation<'a, SubmittedTest>),
+    React(Conversation<'a, ReactSubmission>),
 }
 
 pub struct Testgen<'a> {
     hunt: &'a Hunt,
-    allowance: Allowance,
+    budget: PromptBudget,
     lessons: Vec<String>,
-    author: Author<'a>,
+    conversation: TestgenConversation<'a>,
 }
 
 impl<'a> Testgen<'a> {
@@ -85,33 +87,33 @@ impl<'a> Testgen<'a> {
         let Hunt { services, target, view, .. } = hunt;
         let features = hunt.options.features;
         let is_react = features.planner == Planner::React;
-        let allowance = Allowance::of(model, if is_react { REACT.name } else { TESTGEN.name });
+        let budget = PromptBudget::of(model, if is_react { REACT.name } else { TESTGEN.name });
         let knowledge = services.memory.knowledge().load(target.name())?;
         let knowledge = knowledge.filter(|_| features.state).unwrap_or_default();
         let listed = |helpers: &[Helper], bytes: u64| {
-            allowance.lines(bytes, helpers.iter().map(|h| format!("{}: {}", h.file, h.signature)))
+            budget.lines(bytes, helpers.iter().map(|h| format!("{}: {}", h.file, h.signature)))
         };
         let about = json!({
             "target": features.describe(target),
-            "map": repository_map(view, allowance.bytes(4_000)),
+            "map": repository_map(view, budget.bytes(4_000)),
             "structure": text::clip(&knowledge.test_structure, 1_000),
             "style": text::clip(&knowledge.style, 1_000),
             "helpers": listed(&knowledge.helpers, 2_500),
             "hooks": listed(&knowledge.fault_hooks, 1_200),
-            "example": knowledge.example_test.filter(|e| e.excerpt.len() <= allowance.bytes(4_000)),
+            "example": knowledge.example_test.filter(|e| e.excerpt.len() <= budget.bytes(4_000)),
         });
         let mut tools = view.tools();
         tools.push(Box::new(Shell::new(&services.lab, target)));
         let (model, turns) = (model.clone(), services.settings.max_turns);
-        let author = if is_react {
+        let conversation = if is_react {
             // It does the work of two agents, so it has the turns of both.
-            Author::React(Conversation::start(model, REACT, about, tools, 2 * turns)?)
+            TestgenConversation::React(Conversation::start(model, REACT, about, tools, 2 * turns)?)
         } else {
-            Author::Testgen(Conversation::start(model, TESTGEN, about, tools, turns)?)
+            TestgenConversation::Testgen(Conversation::start(model, TESTGEN, about, tools, turns)?)
         };
         // Lessons change often, so they stay out of the system prompt that the provider caches.
-        let lessons = allowance.lines(2_000, knowledge.lessons.into_iter().rev());
-        Ok(Self { hunt, allowance, lessons, author })
+        let lessons = budget.lines(2_000, knowledge.lessons.into_iter().rev());
+        Ok(Self { hunt, budget, lessons, conversation })
     }
 
     pub fn first_request(
@@ -119,31 +121,34 @@ impl<'a> Testgen<'a> {
         scenario: Option<&Scenario>,
         follow_up: Option<&FollowUp<'_>>,
     ) -> Result<String> {
-        let follow_up = follow_up.map(|follow_up| follow_up.describe(self.allowance));
-        let harness = if follow_up.is_none() && self.hunt.options.features.state {
+        let follow_up = follow_up.map(|follow_up| follow_up.describe(self.budget));
+        let example = if follow_up.is_none() && self.hunt.options.features.state {
             self.confirmed_test()?
         } else {
             None
         };
         prompt(
             if scenario.is_some() { "testgen_task" } else { "react_task" },
-            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "harness": harness }),
+            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "harness": example }),
         )
     }
 
-    /// A published package lends its tests' helpers to nobody, so a confirmed test stands in.
-    fn confirmed_test(&self) -> Result<Option<&String>> {
+    /// A test outside a published package cannot use the package's own test helpers, so a confirmed
+    /// test serves as the example instead.
+    fn confirmed_test(&self) -> Result<Option<String>> {
         let Hunt { services, target, example, .. } = self.hunt;
-        if example.get().is_some() || !target.is_package() {
-            return Ok(example.get());
+        if !target.is_package() {
+            return Ok(None);
         }
-        let mut findings = services.memory.findings().examples(target.name())?.into_iter();
-        let ours = findings.find(|it| it.evidence.revision.origin == target.revision().origin);
-        Ok(match ours.map(|finding| finding.evidence.witness) {
-            Some(Witness::Test(test)) if test.code.len() <= self.allowance.bytes(6_000) => {
-                Some(example.get_or_init(|| test.code))
-            }
-            _ => None,
+        example.get_or_load(|| {
+            let mut findings = services.memory.findings().examples(target.name())?.into_iter();
+            let ours = findings.find(|it| it.evidence.revision.origin == target.revision().origin);
+            Ok(match ours.map(|finding| finding.evidence.witness) {
+                Some(Witness::Test(test)) if test.code.len() <= self.budget.bytes(6_000) => {
+                    Some(test.code)
+                }
+                _ => None,
+            })
         })
     }
 
@@ -152,8 +157,8 @@ impl<'a> Testgen<'a> {
         let context = json!({
             "kind": run.outcome.kind(),
             "outcome": run.outcome.to_string(),
-            "output": text::clip(&run.output, self.allowance.bytes(5_000).max(1_000)),
-            "source": text::clip(&source, self.allowance.bytes(6_000).max(1_000)),
+            "output": text::clip(&run.output, self.budget.bytes(5_000).max(1_000)),
+            "source": text::clip(&source, self.budget.bytes(6_000).max(1_000)),
         });
         prompt("testgen_repair", context)
     }
@@ -167,23 +172,23 @@ impl<'a> Testgen<'a> {
         &mut self,
         request: String,
         scenario: Option<&Scenario>,
-    ) -> Result<Result<Written, String>> {
+    ) -> Result<Result<SubmittedTest, String>> {
         let hunt = self.hunt;
         let accept = |test: &TestFile| hunt.target.refuses(test).map_or(Ok(()), Err);
-        Ok(match &mut self.author {
-            Author::Testgen(agent) => {
+        Ok(match &mut self.conversation {
+            TestgenConversation::Testgen(agent) => {
                 let answer = agent.ask(request, |it| {
                     let declared = scenario.map(|planned| it.scenario(planned));
-                    let illegal = declared.and_then(|it| strategy::outside_fault_model(hunt, &it));
+                    let illegal = declared.and_then(|it| outside_fault_model(hunt, &it));
                     illegal.map_or_else(|| accept(&it.test), Err)
                 });
                 submitted(answer.await?)
             }
-            Author::React(agent) => {
+            TestgenConversation::React(agent) => {
                 let answer = agent.ask(request, |it| {
-                    strategy::refusal(hunt, &it.scenario).map_or_else(|| accept(&it.test), Err)
+                    rejection_reason(hunt, &it.scenario).map_or_else(|| accept(&it.test), Err)
                 });
-                let written = |Declared { test, scenario }| Written {
+                let submission = |ReactSubmission { test, scenario }| SubmittedTest {
                     test,
                     faults: None,
                     nodes: None,
@@ -192,33 +197,33 @@ impl<'a> Testgen<'a> {
                     lesson: None,
                     declared: Some(scenario),
                 };
-                submitted(answer.await?).map(written)
+                submitted(answer.await?).map(submission)
             }
         })
     }
 
     pub fn transcript(&self) -> Value {
-        match &self.author {
-            Author::Testgen(agent) => agent.transcript(),
-            Author::React(agent) => agent.transcript(),
+        match &self.conversation {
+            TestgenConversation::Testgen(agent) => agent.transcript(),
+            TestgenConversation::React(agent) => agent.transcript(),
         }
     }
 }
 
 fn submitted<T>(answer: Answer<T>) -> Result<T, String> {
     match answer {
-        Answer::Submitted(written) => Ok(written),
+        Answer::Submitted(submission) => Ok(submission),
         Answer::GaveUp(reason) => Err(text::one_line(&reason, 500)),
         Answer::NoAnswer => Err("no test was submitted".to_owned()),
     }
 }
 
-/// What a broken run teaches, where the agent that repaired it does not say.
+/// The lesson to store for a broken run, if the agent that repaired it gives none.
 pub fn lesson_of(run: &TestRun) -> String {
     let first_error = run.output.lines().find(|line| text::is_error_line(line));
     let error = match (&run.outcome, first_error) {
         (Outcome::BuildError, Some(line)) => {
-            line.split_once(": ").map_or(line, |(_, said)| said).to_owned()
+            line.split_once(": ").map_or(line, |(_, detail)| detail).to_owned()
         }
         (outcome, _) => outcome.to_string(),
     };

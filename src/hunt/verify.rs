@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::Round;
-use super::iteration::Harvest;
+use super::result::{IterationResult, IterationTotals};
 use crate::domain::{
     Ending, Evidence, Failure, Outcome, Scenario, Source, Stopped, Summary, TestFile,
 };
@@ -26,7 +25,7 @@ pub async fn verify(
         return Err(Failure::usage(reason));
     }
     services.memory.check(target.name())?;
-    let mut harvest = Harvest::new(target.name(), source, None);
+    let mut result = IterationResult::new(target.name(), source, None);
     let (view, model) =
         (CodeView::new(target.readable_roots()), services.model.as_ref().map(Model::metered));
 
@@ -35,7 +34,7 @@ pub async fn verify(
     let Some(first) = services.stop.run_until_cancelled(run).await.transpose()? else {
         return Ok(None);
     };
-    harvest.attempted(test, &first);
+    result.add_attempt(test, &first);
     let claim = Claim { target, view: &view, scenario, test, source, first: &first };
     let judge = Box::pin(gate::judge_test(services, &claim));
     let Some(judgement) = services.stop.run_until_cancelled(judge).await.transpose()? else {
@@ -47,9 +46,9 @@ pub async fn verify(
         let ask = Box::pin(review.ask(services, model, &claim, &mut evidence));
         match services.stop.run_until_cancelled(ask).await {
             Some((transcript, reviewed)) => {
-                harvest.transcripts.insert("sceptic".to_owned(), transcript);
+                result.transcripts.insert("sceptic".to_owned(), transcript);
                 if let Err(error) = reviewed {
-                    note_lost_review(&mut summary, target.name(), &error);
+                    note_failed_review(&mut summary, target.name(), &error);
                 }
             }
             None => summary.stopped = Stopped::Interrupted,
@@ -57,21 +56,21 @@ pub async fn verify(
         evidence.usage = model.usage();
     }
 
-    harvest.record.scenario = Some(scenario.clone());
-    harvest.record.model = model.map(|model| model.name("sceptic"));
-    harvest.record.usage = evidence.usage;
-    harvest.record.ending =
+    result.record.scenario = Some(scenario.clone());
+    result.record.model = model.map(|model| model.name("sceptic"));
+    result.record.usage = evidence.usage;
+    result.record.ending =
         if first.outcome == Outcome::Passed { Ending::Passed } else { Ending::Gated };
-    harvest.judged.push((judgement.signature, evidence.clone()));
-    let mut round = Round::default();
-    harvest.store(&services.memory, &mut round)?;
+    result.judged.push((judgement.signature, evidence.clone()));
+    let mut totals = IterationTotals::default();
+    result.store(&services.memory, &mut totals)?;
 
-    (summary.tests_run, summary.findings) = (round.tests_run, round.findings);
+    (summary.tests_run, summary.findings) = (totals.tests_run, totals.findings);
     (summary.cost_usd, summary.tokens) = (evidence.usage.cost_usd, evidence.usage.tokens());
     Ok(Some((summary, evidence)))
 }
 
-fn note_lost_review(summary: &mut Summary, repo: &str, error: &anyhow::Error) {
+fn note_failed_review(summary: &mut Summary, repo: &str, error: &anyhow::Error) {
     match error.downcast_ref() {
         Some(ModelError::Budget) => summary.stopped = Stopped::Budget,
         Some(ModelError::Declined { .. }) => summary.note_failure(repo, error),

@@ -1,4 +1,4 @@
-//! What another process draws from this one's ledger.
+//! Tracks what another process reserves and spends from this process's ledger.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,24 +7,24 @@ use super::ledger::{Amount, Charge, Meter, Reservation};
 use super::{Hold, Ledger};
 use crate::domain::Usage;
 
-/// The other end of a `Bank`. Each call may be repeated.
-pub struct Account {
+/// The server side of a `RemoteLedger`. Every method is idempotent, since a call may arrive twice.
+pub struct RemoteAccount {
     ledger: Ledger,
     meters: [Arc<Meter>; 1],
     /// `None` once it is closed.
-    open: Mutex<Option<Open>>,
+    open: Mutex<Option<AccountState>>,
 }
 
 #[derive(Default)]
-struct Open {
+struct AccountState {
     hold: Option<Arc<Hold>>,
     /// `None` where the request has been settled.
     reservations: HashMap<u64, Option<Reservation>>,
 }
 
-impl Account {
+impl RemoteAccount {
     pub fn new(ledger: &Ledger) -> Self {
-        let open = Mutex::new(Some(Open::default()));
+        let open = Mutex::new(Some(AccountState::default()));
         Self { ledger: ledger.clone(), meters: Default::default(), open }
     }
 
@@ -36,9 +36,9 @@ impl Account {
     }
 
     /// Whether the request may be sent.
-    pub async fn reserve(&self, receipt: u64, worst: Charge, held: bool) -> bool {
+    pub async fn reserve(&self, reservation_id: u64, worst: Charge, held: bool) -> bool {
         let hold = match &*self.open() {
-            Some(open) if open.reservations.contains_key(&receipt) => return true,
+            Some(open) if open.reservations.contains_key(&reservation_id) => return true,
             Some(open) => open.hold.clone().filter(|_| held),
             None => return false,
         };
@@ -46,8 +46,8 @@ impl Account {
             return false;
         };
         match &mut *self.open() {
-            Some(open) if !open.reservations.contains_key(&receipt) => {
-                open.reservations.insert(receipt, Some(reservation));
+            Some(open) if !open.reservations.contains_key(&reservation_id) => {
+                open.reservations.insert(reservation_id, Some(reservation));
                 true
             }
             open => {
@@ -57,8 +57,8 @@ impl Account {
         }
     }
 
-    pub fn settle(&self, receipt: u64, charge: Charge) {
-        let take = |open: &mut Open| open.reservations.get_mut(&receipt)?.take();
+    pub fn settle(&self, reservation_id: u64, charge: Charge) {
+        let take = |open: &mut AccountState| open.reservations.get_mut(&reservation_id)?.take();
         if let Some(reservation) = self.open().as_mut().and_then(take) {
             reservation.settle(charge);
         }
@@ -70,7 +70,7 @@ impl Account {
         self.meters[0].read()
     }
 
-    fn open(&self) -> MutexGuard<'_, Option<Open>> {
+    fn open(&self) -> MutexGuard<'_, Option<AccountState>> {
         self.open.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

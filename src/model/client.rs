@@ -5,12 +5,12 @@ use std::sync::{Arc, Once};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::connection::Connection;
-use super::error::{Complaint, FailedTry};
+use super::connection::ServerConnection;
+use super::error::{FailedTry, ServerError};
 use super::http::Exchange;
 use super::ledger::{Charge, Meter};
-use super::pricing::{Pricing, most_tokens};
-use super::profile::{Profile, ReplyLimit};
+use super::pricing::{Pricing, token_upper_bound};
+use super::profile::{ReplyLimit, RoleProfile};
 use super::retry::Backoff;
 use super::workaround::Workaround;
 use super::{Availability, Completion, Hold, Ledger, ModelError, Request};
@@ -24,7 +24,7 @@ const HELD_OUTPUT_TOKENS: u64 = 8_000;
 
 #[derive(Clone)]
 pub struct Model {
-    pub(super) connection: Arc<Connection>,
+    pub(super) connection: Arc<ServerConnection>,
     ledger: Ledger,
     /// This handle's meter comes last, after those of its ancestors.
     meters: Vec<Arc<Meter>>,
@@ -34,7 +34,7 @@ pub struct Model {
 impl Model {
     /// Reads the server's list of models, and chooses one if the settings do not. It costs nothing.
     pub async fn connect(settings: &ModelSettings, ledger: Ledger) -> Result<Self> {
-        let connection = Arc::new(Connection::open(settings).await?);
+        let connection = Arc::new(ServerConnection::open(settings).await?);
         Ok(Self { connection, ledger, meters: vec![Arc::default()], hold: None })
     }
 
@@ -45,10 +45,10 @@ impl Model {
         child
     }
 
-    /// A handle that spends what `bank` allows, and nothing of this one's budget.
+    /// A handle that spends what `remote` allows, and nothing of this one's budget.
     #[cfg(feature = "fleet")]
-    pub fn drawing_on(&self, bank: Arc<dyn super::Bank>) -> Self {
-        Self { ledger: Ledger::of_bank(bank), ..self.clone() }
+    pub fn with_remote_ledger(&self, remote: Arc<dyn super::RemoteLedger>) -> Self {
+        Self { ledger: Ledger::backed_by(remote), ..self.clone() }
     }
 
     /// What went through this handle and its descendants, failed and dropped requests included.
@@ -129,10 +129,10 @@ impl Model {
         let silent = completion.cut_off && completion.reply.text.trim().is_empty();
         match self
             .profile(request.role)
-            .roomier(limit)
+            .doubled_limit(limit)
             .filter(|_| silent && request.brief.is_none())
         {
-            Some(roomier) => match self.complete(&request, roomier).await {
+            Some(doubled_limit) => match self.complete(&request, doubled_limit).await {
                 Err(ModelError::Budget | ModelError::Overflow(_)) => Ok(completion),
                 second => second,
             },
@@ -150,23 +150,23 @@ impl Model {
         let mut backoff = Backoff::default();
         loop {
             let profile = self.profile(request.role);
-            let (body, reply_tokens) = write(&profile, request, limit);
+            let (body, reply_tokens) = request_body(&profile, request, limit);
             let text = body.to_string();
-            let tokens = (most_tokens(&text), reply_tokens);
+            let tokens = (token_upper_bound(&text), reply_tokens);
             let exchange = connection.endpoint.chat(profile.model, text, profile.role.timeout);
             let failure = match self.charged(profile.model, tokens, exchange).await {
                 Ok(completion) => return Ok(completion),
                 Err(failure) => failure,
             };
-            match (&failure.error, &failure.complaint) {
+            match (&failure.error, &failure.server_error) {
                 (ModelError::Budget, _) => {
-                    limit = limit.thriftier().ok_or(ModelError::Budget)?;
+                    limit = limit.with_less_thinking().ok_or(ModelError::Budget)?;
                     continue;
                 }
-                (ModelError::Failed(_), Some(complaint)) if !failure.retry => {
-                    if let Some(error) = self.no_such_model(request.role, complaint) {
+                (ModelError::Failed(_), Some(server_error)) if !failure.retry => {
+                    if let Some(error) = self.no_such_model(request.role, server_error) {
                         return Err(connection.refusal.get_or_init(|| error).clone());
-                    } else if self.work_around(complaint, &profile, request, limit) {
+                    } else if self.work_around(server_error, &profile, request, limit) {
                         continue;
                     }
                 }
@@ -177,23 +177,23 @@ impl Model {
         }
     }
 
-    /// Remembers a change that answers `complaint`, if there is one. Each is tried only once, since
+    /// Remembers a change that answers `server_error`, if there is one. Each is tried only once, since
     /// one that is in force already would leave the request as it was.
     fn work_around(
         &self,
-        complaint: &Complaint,
-        profile: &Profile<'_>,
+        server_error: &ServerError,
+        profile: &RoleProfile<'_>,
         request: &Request<'_>,
         limit: ReplyLimit,
     ) -> bool {
-        let (sent, _) = write(profile, request, limit);
+        let (sent, _) = request_body(profile, request, limit);
         let changes_it = |workaround: &Workaround| {
             let mut changed = profile.clone();
             changed.workarounds.add(workaround.clone());
-            write(&changed, request, limit).0 != sent
+            request_body(&changed, request, limit).0 != sent
         };
         let Some(workaround) =
-            Workaround::candidates(complaint, &sent).into_iter().find(changes_it)
+            Workaround::candidates(server_error, &sent).into_iter().find(changes_it)
         else {
             return false;
         };
@@ -201,22 +201,24 @@ impl Model {
             tracing::warn!(
                 "{}: {workaround}. The server said: {}",
                 profile.model,
-                complaint.message
+                server_error.message
             );
         }
         true
     }
 
-    fn no_such_model(&self, role: &str, complaint: &Complaint) -> Option<ModelError> {
+    fn no_such_model(&self, role: &str, server_error: &ServerError) -> Option<ModelError> {
         let (model, settings) = (self.name(role), &self.connection.settings);
         let has_answered = self.connection.state(&model, |state| state.has_answered);
         // A server's words for a name that it does not know vary too much to list them all.
-        let names_it = complaint.message.contains(&model)
+        let names_it = server_error.message.contains(&model)
             && self.availability(role) == Availability::NotOffered
             && ["not found", "not exist", "not available"]
                 .iter()
-                .any(|it| complaint.message.contains(it));
-        if !(complaint.blames_the_model || (complaint.status == 404 || names_it) && !has_answered) {
+                .any(|it| server_error.message.contains(it));
+        if !(server_error.is_about_the_model
+            || (server_error.status == 404 || names_it) && !has_answered)
+        {
             return None;
         }
         let variable = settings.model_variable(role);
@@ -230,7 +232,7 @@ impl Model {
             }
             _ => format!("Set {variable} to another. {}", self.describe_offer(role)),
         };
-        let Complaint { message, status, .. } = complaint;
+        let ServerError { message, status, .. } = server_error;
         Some(ModelError::NoSuchModel(format!(
             "the server refuses the model {model}: {message} (HTTP {status}). {next_step}"
         )))
@@ -249,9 +251,9 @@ impl Model {
         exchange: impl Future<Output = Exchange<T>>,
     ) -> Result<T, FailedTry> {
         let connection = &self.connection;
-        let is_blind = || self.pricing(model, |pricing| pricing.is_blind());
-        let _turn = match is_blind() {
-            true => Some(connection.blind_turn.lock().await).filter(|_| is_blind()),
+        let is_cost_unknown = || self.pricing(model, |pricing| pricing.is_cost_unknown());
+        let _one_at_a_time = match is_cost_unknown() {
+            true => Some(connection.unknown_cost_lock.lock().await).filter(|_| is_cost_unknown()),
             false => None,
         };
         self.not_refused()?;
@@ -299,12 +301,12 @@ impl Model {
         self.connection.refusal.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn profile(&self, role: &str) -> Profile<'_> {
-        let connection @ Connection { settings, wire, default_model, .. } = &*self.connection;
+    fn profile(&self, role: &str) -> RoleProfile<'_> {
+        let connection @ ServerConnection { settings, wire, default_model, .. } = &*self.connection;
         let role = settings.role(role);
         let model = role.model.as_ref().unwrap_or(default_model);
         let workarounds = connection.state(model, |state| state.workarounds.clone());
-        Profile {
+        RoleProfile {
             settings,
             role,
             model,
@@ -320,7 +322,11 @@ impl Model {
 }
 
 /// A request's body, and the most tokens that it allows the reply.
-fn write(profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> (Value, u64) {
+fn request_body(
+    profile: &RoleProfile<'_>,
+    request: &Request<'_>,
+    limit: ReplyLimit,
+) -> (Value, u64) {
     let limit = profile.workarounds.longest_reply().map_or(limit, |most| limit.within(most));
     let mut body = profile.wire.body(profile, request, limit);
     profile.workarounds.remove_omitted(&mut body);

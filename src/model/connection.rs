@@ -6,22 +6,22 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use anyhow::Result;
 use serde_json::Value;
 
+use super::builtin::BUILTIN_MODELS;
 use super::http::Endpoint;
-use super::known::KNOWN;
-use super::listing::{Listing, Listings, bare_name};
+use super::listing::{ModelListing, ModelListings, bare_name};
 use super::pricing::{Pricing, Rates};
 use super::retry::{Backoff, RateLimit};
-use super::wire::{self, Wire};
+use super::wire::{self, WireFormat};
 use super::workaround::Workarounds;
 use super::{Availability, ModelError};
 use crate::config::{ModelSettings, Provider};
 use crate::domain::Failure;
 
-pub(super) struct Connection {
+pub(super) struct ServerConnection {
     pub settings: ModelSettings,
-    pub wire: &'static dyn Wire,
+    pub wire: &'static dyn WireFormat,
     pub endpoint: Endpoint,
-    pub listings: Listings,
+    pub listings: ModelListings,
     /// The model of every role that has none of its own.
     pub default_model: String,
     /// Whose prices apply: the provider that is set, or the one whose address this is.
@@ -29,7 +29,7 @@ pub(super) struct Connection {
     models: Mutex<HashMap<String, ModelState>>,
     pub rate_limit: RateLimit,
     /// Requests go one at a time until a first bill shows what they cost.
-    pub blind_turn: tokio::sync::Mutex<()>,
+    pub unknown_cost_lock: tokio::sync::Mutex<()>,
     /// After the key or a model is refused nothing more is sent, by any handle.
     pub refusal: OnceLock<ModelError>,
 }
@@ -41,7 +41,7 @@ pub(super) struct ModelState {
     pub has_answered: bool,
 }
 
-impl Connection {
+impl ServerConnection {
     pub async fn open(settings: &ModelSettings) -> Result<Self> {
         let ModelSettings { provider, key_variable, base_url, .. } = settings;
         let is_at = |it: &Provider| it.address().is_some_and(|url| url.host() == base_url.host());
@@ -55,7 +55,7 @@ impl Connection {
         let vendor = Provider::DIRECT.into_iter().find(|it| it == provider || is_at(it));
         let wire = wire::for_server(*provider, base_url);
         let endpoint = Endpoint::new(settings, wire)?;
-        let mut listings = Listings::default();
+        let mut listings = ModelListings::default();
         listings.add(&look_up(&endpoint, wire.models_page()).await?);
         let mut connection = Self {
             settings: settings.clone(),
@@ -66,7 +66,7 @@ impl Connection {
             vendor: vendor.unwrap_or(*provider),
             models: Mutex::default(),
             rate_limit: RateLimit::default(),
-            blind_turn: tokio::sync::Mutex::default(),
+            unknown_cost_lock: tokio::sync::Mutex::default(),
             refusal: OnceLock::new(),
         };
         connection.default_model = match &settings.model {
@@ -81,7 +81,7 @@ impl Connection {
     }
 
     fn choose_model(&self) -> Result<String> {
-        let preferred = KNOWN.preferred(self.vendor);
+        let preferred = BUILTIN_MODELS.preferred(self.vendor);
         let ranked = self.listings.ranked(&preferred);
         let priced = ranked.iter().find(|model| self.rates(model).is_some());
         let (model, why) = match (priced.or(ranked.first()), self.listings.only()) {
@@ -120,19 +120,20 @@ impl Connection {
             "Agora's prices of {} have none for {model}, so MAX_BUDGET_USD could not hold. Set \
              LLM_INPUT_PRICE and LLM_OUTPUT_PRICE (dollars a million tokens), or another \
              {variable}{unlisted}",
-            KNOWN.as_of
+            BUILTIN_MODELS.as_of
         )))
     }
 
     pub fn describe_offer(&self, refused: &str) -> String {
-        self.listings.describe_offer(refused, &KNOWN.preferred(self.vendor))
+        self.listings.describe_offer(refused, &BUILTIN_MODELS.preferred(self.vendor))
     }
 
     /// What the server lists, completed from what Agora knows.
-    pub fn listing(&self, model: &str) -> Listing {
+    pub fn listing(&self, model: &str) -> ModelListing {
         let mut listing = self.listings.find(model);
-        let known = KNOWN.model(self.vendor, bare_name(model));
-        let context = known.and_then(|known| known.context).or(KNOWN.usual_context(self.vendor));
+        let known = BUILTIN_MODELS.model(self.vendor, bare_name(model));
+        let context =
+            known.and_then(|known| known.context).or(BUILTIN_MODELS.usual_context(self.vendor));
         listing.context_tokens = listing.context_tokens.or(context);
         listing.max_completion_tokens = listing.max_completion_tokens.or_else(|| known?.reply);
         listing.rates = listing.rates.or_else(|| Some(known?.rates()));

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::pricing::most_tokens;
+use super::pricing::token_upper_bound;
 use super::retry::Backoff;
 use super::{Model, ModelError};
 
@@ -43,7 +43,7 @@ impl Model {
         let mut backoff = Backoff::default();
         loop {
             let exchange = self.connection.endpoint.embed(body.clone(), timeout);
-            match self.charged(model, (most_tokens(&body), 0), exchange).await {
+            match self.charged(model, (token_upper_bound(&body), 0), exchange).await {
                 Ok(document) => return Ok(document),
                 // Words can rank the patterns instead, so a rate limit is not worth waiting out.
                 Err(failure) => backoff.after(failure, None).await?,
@@ -54,18 +54,18 @@ impl Model {
 
 fn read_vectors(document: &Value, count: usize) -> Option<Vec<Vec<f32>>> {
     #[derive(Deserialize)]
-    struct Item {
+    struct EmbeddingItem {
         index: Option<usize>,
         embedding: Vec<f32>,
     }
-    let mut items = Vec::<Item>::deserialize(&document["data"]).ok()?;
+    let mut items = Vec::<EmbeddingItem>::deserialize(&document["data"]).ok()?;
     items.sort_by_key(|item| item.index);
     let width = items.first()?.embedding.len();
-    let sound = |(at, item): (usize, &Item)| {
+    let is_valid = |(at, item): (usize, &EmbeddingItem)| {
         item.index.is_none_or(|index| index == at)
             && item.embedding.len() == width
             && item.embedding.iter().all(|number| number.is_finite())
     };
-    (items.len() == count && width > 0 && items.iter().enumerate().all(sound))
+    (items.len() == count && width > 0 && items.iter().enumerate().all(is_valid))
         .then(|| items.into_iter().map(|item| item.embedding).collect())
 }

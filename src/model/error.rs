@@ -93,22 +93,22 @@ pub(super) struct FailedTry {
     /// Whether the provider may have done work that it bills for.
     pub billable: bool,
     /// What the server said, where it answered with an error.
-    pub complaint: Option<Box<Complaint>>,
+    pub server_error: Option<Box<ServerError>>,
 }
 
 #[derive(Debug)]
-pub(super) struct Complaint {
+pub(super) struct ServerError {
     pub status: u64,
     pub message: String,
     /// The request's parameter that is at fault, where the server has a field for it.
     pub parameter: Option<String>,
-    pub blames_the_model: bool,
+    pub is_about_the_model: bool,
 }
 
 /// The request never left.
 impl From<ModelError> for FailedTry {
     fn from(error: ModelError) -> Self {
-        Self { error, retry: false, retry_after: None, billable: false, complaint: None }
+        Self { error, retry: false, retry_after: None, billable: false, server_error: None }
     }
 }
 
@@ -128,7 +128,7 @@ impl FailedTry {
     }
 
     pub fn is_rate_limit(&self) -> bool {
-        self.complaint.as_ref().is_some_and(|complaint| complaint.status == 429)
+        self.server_error.as_ref().is_some_and(|server_error| server_error.status == 429)
     }
 
     /// Judges a provider's `error` value. Inside an HTTP 200, its code stands for the status.
@@ -139,20 +139,20 @@ impl FailedTry {
         let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| whole.contains(phrase));
         let transient = matches!(status, 402 | 408 | 429 | 500 | 502..=599);
         let retry = error["availability"]["retryable"].as_bool().unwrap_or(transient);
-        let complaint = Complaint {
+        let server_error = ServerError {
             status,
             message: message_of(error),
             parameter: error["param"].as_str().map(str::to_owned),
-            blames_the_model: !retry && (mentions(BAD_MODEL) || error["param"] == "model"),
+            is_about_the_model: !retry && (mentions(BAD_MODEL) || error["param"] == "model"),
         };
 
-        let message = format!("{} (HTTP {status})", complaint.message);
+        let message = format!("{} (HTTP {status})", server_error.message);
         let (error, retry) = match status {
             401 => (ModelError::Refused(message), false),
             402 if retry_after.is_none() => (ModelError::Refused(message), false),
             402 => (ModelError::Failed(message), retry),
             _ if mentions(BAD_KEY) => (ModelError::Refused(message), false),
-            _ if complaint.blames_the_model => (ModelError::Failed(message), false),
+            _ if server_error.is_about_the_model => (ModelError::Failed(message), false),
             400 | 403 | 422 | 502 if mentions(GUARDRAIL) => (ModelError::Declined(message), false),
             403 => (ModelError::Refused(message), false),
             413 => (ModelError::Overflow(message), false),
@@ -161,7 +161,7 @@ impl FailedTry {
         };
         // A gateway that gave up waiting does not stop the model behind it.
         let billable = matches!(status, 504 | 524);
-        Self { error, retry, retry_after, billable, complaint: Some(Box::new(complaint)) }
+        Self { error, retry, retry_after, billable, server_error: Some(Box::new(server_error)) }
     }
 }
 

@@ -12,7 +12,7 @@ use super::error::FailedTry;
 use super::pricing::Bill;
 use super::scrub::Scrubber;
 use super::stream::ReplyStream;
-use super::wire::{Wire, bearer, chat_bill};
+use super::wire::{WireFormat, bearer, chat_bill};
 use super::{Completion, ModelError};
 use crate::config::{ModelSettings, Secret};
 
@@ -25,7 +25,7 @@ pub(super) type Exchange<T> = (Result<T, FailedTry>, Option<Bill>);
 
 pub(super) struct Endpoint {
     client: reqwest::Client,
-    wire: &'static dyn Wire,
+    wire: &'static dyn WireFormat,
     base: Url,
     url_variable: &'static str,
     key: Option<Secret>,
@@ -33,7 +33,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(settings: &ModelSettings, wire: &'static dyn Wire) -> anyhow::Result<Self> {
+    pub fn new(settings: &ModelSettings, wire: &'static dyn WireFormat) -> anyhow::Result<Self> {
         let (base, url_variable) = (settings.base_url.clone(), settings.url_variable);
         // This fails only when a provider is installed already.
         #[expect(deprecated, reason = "ring builds everywhere, though it is not post-quantum")]
@@ -82,7 +82,8 @@ impl Endpoint {
             let request = self.post(&self.wire.chat_page(model), body, timeout);
             let mut response = self.send(self.wire.add_headers(request, self.key.as_ref())).await?;
             while !stream.done
-                && let Some(bytes) = response.chunk().await.map_err(|error| self.lost(error))?
+                && let Some(bytes) =
+                    response.chunk().await.map_err(|error| self.transport_failure(error))?
             {
                 stream.feed(&bytes)?;
             }
@@ -108,7 +109,7 @@ impl Endpoint {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Response, FailedTry> {
-        let response = request.send().await.map_err(|error| self.lost(error))?;
+        let response = request.send().await.map_err(|error| self.transport_failure(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -134,7 +135,9 @@ impl Endpoint {
 
     async fn bytes(&self, mut response: Response) -> Result<Vec<u8>, FailedTry> {
         let mut bytes = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.lost(error))? {
+        while let Some(chunk) =
+            response.chunk().await.map_err(|error| self.transport_failure(error))?
+        {
             bytes.extend_from_slice(&chunk);
             if bytes.len() > MAX_DOCUMENT_BYTES {
                 return Err(FailedTry::unusable("the reply is too large"));
@@ -143,7 +146,7 @@ impl Endpoint {
         Ok(bytes)
     }
 
-    fn lost(&self, error: reqwest::Error) -> FailedTry {
+    fn transport_failure(&self, error: reqwest::Error) -> FailedTry {
         let server = self.base.origin().ascii_serialization();
         let (unsent, timed_out) = (error.is_connect() || error.is_builder(), error.is_timeout());
         let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();

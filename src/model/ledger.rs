@@ -1,4 +1,4 @@
-//! The one account of a command's spending. What is spent, reserved and held never passes the limit.
+//! Tracks a command's spending. What is spent, reserved and held together never passes the limit.
 
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use super::ModelError;
 use crate::domain::Usage;
 
-/// An amount of both budgets. Money is whole, so that sums do not drift.
+/// Money and tokens. Money is an integer, so that sums have no rounding error.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct Amount {
     nano_usd: u64,
@@ -38,7 +38,7 @@ impl Amount {
         self.zip(other, u64::saturating_sub)
     }
 
-    fn least(self, other: Self) -> Self {
+    fn min(self, other: Self) -> Self {
         self.zip(other, u64::min)
     }
 
@@ -47,7 +47,7 @@ impl Amount {
     }
 
     fn fits(self, room: Self) -> bool {
-        self.least(room) == self
+        self.min(room) == self
     }
 }
 
@@ -65,53 +65,53 @@ impl Charge {
     }
 }
 
-/// The ledger of another process, which decides for this one.
+/// The ledger of another process, which approves this process's requests.
 #[async_trait]
-pub trait Bank: Debug + Send + Sync {
+pub trait RemoteLedger: Debug + Send + Sync {
     async fn hold(&self, wanted: Amount, headroom: Amount);
 
-    /// Returns a receipt. With `held`, the request draws on the hold first.
+    /// Returns the reservation's id. With `held`, the request draws on the hold first.
     async fn reserve(&self, worst: Charge, held: bool) -> Result<u64, ModelError>;
 
-    fn settle(&self, receipt: u64, charge: Charge);
+    fn settle(&self, reservation_id: u64, charge: Charge);
 }
 
 #[derive(Debug, Default)]
-struct Books {
-    bank: Option<Arc<dyn Bank>>,
+struct Balances {
+    remote: Option<Arc<dyn RemoteLedger>>,
     limit: Amount,
     spent: Amount,
     /// Reservations and holds together.
-    promised: Amount,
+    set_aside: Amount,
     in_flight: usize,
     usage: Usage,
 }
 
-impl Books {
+impl Balances {
     fn free(&self) -> Amount {
-        self.limit.minus(self.spent).minus(self.promised)
+        self.limit.minus(self.spent).minus(self.set_aside)
     }
 }
 
 /// Shared by all parallel work.
 #[derive(Debug, Clone)]
-pub struct Ledger(watch::Sender<Books>);
+pub struct Ledger(watch::Sender<Balances>);
 
 impl Ledger {
     pub fn new(max_usd: f64, max_tokens: u64) -> Self {
         let limit = Amount::new(max_usd, max_tokens);
-        Self(watch::Sender::new(Books { limit, ..Books::default() }))
+        Self(watch::Sender::new(Balances { limit, ..Balances::default() }))
     }
 
-    /// A ledger with no limit but the bank's.
+    /// A ledger with no limit of its own: `remote` decides.
     #[cfg(feature = "fleet")]
-    pub(super) fn of_bank(bank: Arc<dyn Bank>) -> Self {
+    pub(super) fn backed_by(remote: Arc<dyn RemoteLedger>) -> Self {
         let limit = Amount { nano_usd: u64::MAX, tokens: u64::MAX };
-        Self(watch::Sender::new(Books { bank: Some(bank), limit, ..Books::default() }))
+        Self(watch::Sender::new(Balances { remote: Some(remote), limit, ..Balances::default() }))
     }
 
-    fn bank(&self) -> Option<Arc<dyn Bank>> {
-        self.0.borrow().bank.clone()
+    fn remote(&self) -> Option<Arc<dyn RemoteLedger>> {
+        self.0.borrow().remote.clone()
     }
 
     pub fn spent(&self) -> Usage {
@@ -126,27 +126,27 @@ impl Ledger {
         hold: Option<&Arc<Hold>>,
         meters: &[Arc<Meter>],
     ) -> Result<Reservation, ModelError> {
-        let receipt = match self.bank() {
-            Some(bank) => Some(bank.reserve(worst, hold.is_some()).await?),
+        let reservation_id = match self.remote() {
+            Some(remote) => Some(remote.reserve(worst, hold.is_some()).await?),
             None => None,
         };
-        let drawn = self.decide(|books| {
+        let drawn = self.decide(|balances| {
             let held = hold.map_or_else(Amount::default, |hold| hold.adjust(|left| left));
-            let drawn = held.least(worst.amount());
+            let drawn = held.min(worst.amount());
             let rest = worst.amount().minus(drawn);
             // A provider that charged above a reservation has eaten into the holds.
-            let overdrawn = !worst.amount().fits(books.limit.minus(books.spent));
-            if overdrawn || !rest.fits(books.free()) {
-                return (books.in_flight == 0).then_some(Err(ModelError::Budget));
+            let overdrawn = !worst.amount().fits(balances.limit.minus(balances.spent));
+            if overdrawn || !rest.fits(balances.free()) {
+                return (balances.in_flight == 0).then_some(Err(ModelError::Budget));
             }
             hold.map(|hold| hold.adjust(|left| left.minus(drawn)));
-            books.promised = books.promised.plus(rest);
-            books.in_flight += 1;
+            balances.set_aside = balances.set_aside.plus(rest);
+            balances.in_flight += 1;
             Some(Ok(drawn))
         });
         Ok(Reservation {
             drawn: drawn.await?,
-            receipt,
+            reservation_id,
             ledger: self.clone(),
             hold: hold.cloned(),
             meters: meters.to_vec(),
@@ -158,13 +158,13 @@ impl Ledger {
     /// Holds back `wanted`, or less where that would leave the work itself too little: `headroom`
     /// stays free, and so does half of the rest.
     pub(super) async fn hold(&self, wanted: Amount, headroom: Amount) -> Hold {
-        if let Some(bank) = self.bank() {
-            bank.hold(wanted, headroom).await;
+        if let Some(remote) = self.remote() {
+            remote.hold(wanted, headroom).await;
         }
-        let granted = self.decide(|books| {
-            let granted = wanted.least(books.free().minus(headroom).half());
-            (granted == wanted || books.in_flight == 0).then(|| {
-                books.promised = books.promised.plus(granted);
+        let granted = self.decide(|balances| {
+            let granted = wanted.min(balances.free().minus(headroom).half());
+            (granted == wanted || balances.in_flight == 0).then(|| {
+                balances.set_aside = balances.set_aside.plus(granted);
                 granted
             })
         });
@@ -172,12 +172,12 @@ impl Ledger {
     }
 
     /// Asks `decision` again whenever something is released, until it answers.
-    async fn decide<T>(&self, decision: impl Fn(&mut Books) -> Option<T>) -> T {
+    async fn decide<T>(&self, decision: impl Fn(&mut Balances) -> Option<T>) -> T {
         let mut releases = self.0.subscribe();
         loop {
             let mut answer = None;
-            self.0.send_if_modified(|books| {
-                answer = decision(books);
+            self.0.send_if_modified(|balances| {
+                answer = decision(balances);
                 false
             });
             if let Some(answer) = answer {
@@ -192,7 +192,7 @@ impl Ledger {
 #[derive(Debug)]
 pub struct Hold {
     ledger: Ledger,
-    /// Changes only while the books are locked.
+    /// Changes only while the balances are locked.
     left: Mutex<Amount>,
 }
 
@@ -207,7 +207,7 @@ impl Hold {
 impl Drop for Hold {
     fn drop(&mut self) {
         let left = self.adjust(|left| left);
-        self.ledger.0.send_modify(|books| books.promised = books.promised.minus(left));
+        self.ledger.0.send_modify(|balances| balances.set_aside = balances.set_aside.minus(left));
     }
 }
 
@@ -230,7 +230,7 @@ pub(super) struct Reservation {
     reserved: Amount,
     /// The part of `reserved` that came from the hold.
     drawn: Amount,
-    receipt: Option<u64>,
+    reservation_id: Option<u64>,
     charge: Charge,
 }
 
@@ -245,16 +245,16 @@ impl Drop for Reservation {
         for meter in &self.meters {
             *meter.0.lock().unwrap_or_else(PoisonError::into_inner) += self.charge.usage;
         }
-        if let Some((bank, receipt)) = self.ledger.bank().zip(self.receipt) {
-            bank.settle(receipt, self.charge);
+        if let Some((remote, reservation_id)) = self.ledger.remote().zip(self.reservation_id) {
+            remote.settle(reservation_id, self.charge);
         }
         let unused = self.drawn.minus(self.charge.amount());
-        self.ledger.0.send_modify(|books| {
+        self.ledger.0.send_modify(|balances| {
             self.hold.as_ref().map(|hold| hold.adjust(|left| left.plus(unused)));
-            books.promised = books.promised.minus(self.reserved).plus(unused);
-            books.spent = books.spent.plus(self.charge.amount());
-            books.usage += self.charge.usage;
-            books.in_flight -= 1;
+            balances.set_aside = balances.set_aside.minus(self.reserved).plus(unused);
+            balances.spent = balances.spent.plus(self.charge.amount());
+            balances.usage += self.charge.usage;
+            balances.in_flight -= 1;
         });
     }
 }

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::known::version_in;
+use super::builtin::version_in;
 use super::pricing::Rates;
 use crate::domain::spelling::nearest;
 use crate::domain::text::one_line;
 
-const MOST_NAMES_SHOWN: usize = 8;
+const MAX_NAMES_SHOWN: usize = 8;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Listing {
+pub(super) struct ModelListing {
     pub context_tokens: Option<u64>,
     pub max_completion_tokens: Option<u64>,
     pub rates: Option<Rates>,
@@ -21,7 +21,7 @@ pub(super) struct Listing {
     /// Not empty for a model that is steered by an effort and ignores a thinking budget.
     pub efforts: Vec<String>,
     /// The model thinks unless it is told not to, and may be told so.
-    pub thinks_unasked: bool,
+    pub thinks_by_default: bool,
     /// The kinds of `thinking` that the model takes, where Anthropic's API lists them.
     pub thinking_types: Option<Vec<String>>,
     never_thinks: bool,
@@ -29,7 +29,7 @@ pub(super) struct Listing {
     cannot_chat: bool,
 }
 
-impl Listing {
+impl ModelListing {
     fn read(name: &str, entry: &Value) -> Self {
         // llama.cpp's `n_ctx_train` is left out: it is not the context that it serves.
         let contexts = [
@@ -59,7 +59,8 @@ impl Listing {
             efforts: strings(&reasoning["supported_efforts"])
                 .filter(|_| reasoning["supports_max_tokens"] != true)
                 .unwrap_or_default(),
-            thinks_unasked: reasoning["default_enabled"] == true && reasoning["mandatory"] != true,
+            thinks_by_default: reasoning["default_enabled"] == true
+                && reasoning["mandatory"] != true,
             thinking_types: thinking["types"].as_object().map(|types| {
                 let taken = types.iter().filter(|(_, kind)| kind["supported"] == true);
                 taken.map(|(kind, _)| kind.clone()).collect()
@@ -98,14 +99,14 @@ pub enum Availability {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Listings(BTreeMap<String, Listing>);
+pub(super) struct ModelListings(BTreeMap<String, ModelListing>);
 
-impl Listings {
+impl ModelListings {
     pub fn add(&mut self, page: &Value) {
         let entries = page["data"].as_array().or(page["models"].as_array());
         for entry in entries.into_iter().flatten() {
             if let Some(name) = entry["id"].as_str().or(entry["name"].as_str()).map(bare_name) {
-                self.0.insert(name.to_owned(), Listing::read(name, entry));
+                self.0.insert(name.to_owned(), ModelListing::read(name, entry));
             }
         }
     }
@@ -124,13 +125,13 @@ impl Listings {
         }
     }
 
-    pub fn find(&self, model: &str) -> Listing {
+    pub fn find(&self, model: &str) -> ModelListing {
         // A self-hosted server with one model answers to any name.
         let only = || self.0.values().next().filter(|it| self.0.len() == 1 && it.rates.is_none());
         self.named(model).or_else(only).cloned().unwrap_or_default()
     }
 
-    fn named(&self, model: &str) -> Option<&Listing> {
+    fn named(&self, model: &str) -> Option<&ModelListing> {
         // A routing suffix such as `:nitro` is not listed, and Ollama's `:latest` may be left out.
         let without_suffix = || self.0.get(model.rsplit_once(':')?.0);
         let latest = || self.0.get(&format!("{model}:latest"));
@@ -167,8 +168,8 @@ impl Listings {
                 names.push(name);
             }
         }
-        let more = names.len().saturating_sub(MOST_NAMES_SHOWN);
-        names.truncate(MOST_NAMES_SHOWN);
+        let more = names.len().saturating_sub(MAX_NAMES_SHOWN);
+        names.truncate(MAX_NAMES_SHOWN);
         let mut offer = match names.is_empty() {
             true => "The server lists no other model that can chat".to_owned(),
             false => format!("The server offers {}", one_line(&names.join(", "), 600)),

@@ -4,12 +4,12 @@
 
 #[cfg(feature = "fleet")]
 mod account;
+mod builtin;
 mod client;
 mod connection;
 mod embed;
 mod error;
 mod http;
-mod known;
 mod ledger;
 mod listing;
 mod message;
@@ -25,11 +25,11 @@ mod wire;
 mod workaround;
 
 #[cfg(feature = "fleet")]
-pub use account::Account;
+pub use account::RemoteAccount;
 pub use client::Model;
 pub use error::ModelError;
 #[cfg(feature = "fleet")]
-pub use ledger::{Amount, Bank, Charge};
+pub use ledger::{Amount, Charge, RemoteLedger};
 pub use ledger::{Hold, Ledger};
 pub use listing::Availability;
 pub use message::{Completion, Message, Reply, Request, ToolCall, random_id};

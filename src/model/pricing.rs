@@ -13,13 +13,13 @@ const CACHE_READ_FACTOR: f64 = 0.1;
 const OUTPUT_FACTOR: f64 = 8.0;
 /// For the instructions that a server adds to a prompt with tools.
 const TEMPLATE_TOKENS: u64 = 512;
-/// No request costs more or has more tokens, so such a figure says nothing.
-const ABSURD_USD: f64 = 100_000.0;
-const ABSURD_TOKENS: u64 = 1_000_000_000;
+/// No request costs more or has more tokens, so a larger figure is ignored.
+const MAX_PLAUSIBLE_USD: f64 = 100_000.0;
+const MAX_PLAUSIBLE_TOKENS: u64 = 1_000_000_000;
 
 /// More tokens than a tokenizer makes of `text` in practice. Lower-case words take two bytes a
 /// token or more; capitals, digits, signs and other scripts can take a token for each byte.
-pub(super) fn most_tokens(text: &str) -> u64 {
+pub(super) fn token_upper_bound(text: &str) -> u64 {
     let in_word = |byte: &u8| byte.is_ascii_lowercase() || *byte == b' ';
     // A letter or a space between digits, as in a hash or a table, is a token of its own.
     let cheap = text.as_bytes().windows(3).filter(|run| run.iter().all(in_word)).count();
@@ -38,7 +38,7 @@ pub(super) struct Rates {
     long_prompt: Option<LongPrompt>,
 }
 
-/// The factors by which a request is dearer once its prompt passes `tokens`.
+/// The factors by which a request costs more once its prompt passes `tokens`.
 #[derive(Debug, Clone, Copy, Deserialize)]
 pub(super) struct LongPrompt {
     tokens: u64,
@@ -61,7 +61,7 @@ impl Rates {
         self.input + self.output == 0.0
     }
 
-    /// Reads OpenRouter's `pricing`, at the dearest of its tiers.
+    /// Reads OpenRouter's `pricing`, at the most expensive of its tiers.
     pub fn listed(pricing: &Value) -> Option<Self> {
         let tiers = pricing["overrides"].as_array().into_iter().flatten().chain([pricing]);
         let rate =
@@ -90,13 +90,13 @@ pub(super) struct Bill {
 
 impl Bill {
     pub fn count(value: &Value) -> u64 {
-        value.as_u64().filter(|&tokens| tokens < ABSURD_TOKENS).unwrap_or(0)
+        value.as_u64().filter(|&tokens| tokens < MAX_PLAUSIBLE_TOKENS).unwrap_or(0)
     }
 
     /// A negative price means that it varies.
     pub fn money(value: &Value) -> Option<f64> {
         let usd = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
-        (0.0..ABSURD_USD).contains(&usd).then_some(usd)
+        (0.0..MAX_PLAUSIBLE_USD).contains(&usd).then_some(usd)
     }
 
     /// `None` for the nulls and zeros that some servers send in place of a count.
@@ -130,7 +130,7 @@ pub(super) struct Pricing {
     /// The highest rates that the bills so far allow.
     inferred: Option<Rates>,
     /// Listed prices are one upstream's, so no reservation is below a bill already seen.
-    dearest_usd: f64,
+    highest_cost_usd: f64,
     answered: bool,
 }
 
@@ -140,7 +140,7 @@ impl Pricing {
     }
 
     /// Nothing says yet whether this model costs money.
-    pub fn is_blind(&self) -> bool {
+    pub fn is_cost_unknown(&self) -> bool {
         self.known.is_none() && !self.answered
     }
 
@@ -152,7 +152,7 @@ impl Pricing {
         let written_tokens = prompt_tokens;
         let bill = Bill { prompt_tokens, written_tokens, completion_tokens, ..Bill::default() };
         let cost_usd = bill.at(self.known.or(self.inferred).unwrap_or_default());
-        self.charge(&bill, cost_usd.max(self.dearest_usd))
+        self.charge(&bill, cost_usd.max(self.highest_cost_usd))
     }
 
     /// Prices a reply, and learns from it. What the server left out, or gave as zero though there
@@ -186,7 +186,7 @@ impl Pricing {
     }
 
     fn learn(&mut self, bill: &Bill, cost_usd: f64) {
-        self.dearest_usd = self.dearest_usd.max(cost_usd);
+        self.highest_cost_usd = self.highest_cost_usd.max(cost_usd);
         let input_units = bill.at(Rates { cache_read: CACHE_READ_FACTOR, ..Rates::flat(1.0, 1.0) });
         let input = if input_units > 0.0 { cost_usd / input_units } else { 0.0 };
         let output = (input * OUTPUT_FACTOR).min(cost_usd / bill.completion_tokens.max(1) as f64);
@@ -210,7 +210,7 @@ mod tests {
     #[test]
     fn text_that_takes_a_token_for_each_byte_is_not_underestimated() {
         for dense in ["1 2 3 ", "3f0a9c", "投票", "{}"].map(|piece| piece.repeat(1_000)) {
-            assert!(most_tokens(&dense) >= dense.len() as u64);
+            assert!(token_upper_bound(&dense) >= dense.len() as u64);
         }
     }
 }

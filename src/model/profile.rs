@@ -1,7 +1,7 @@
 //! What a role may ask of its model: the context, and the room for a reply and its thinking.
 
-use super::listing::Listing;
-use super::wire::Wire;
+use super::listing::ModelListing;
+use super::wire::WireFormat;
 use super::workaround::Workarounds;
 use crate::config::{ModelSettings, RoleSettings};
 
@@ -9,7 +9,7 @@ use crate::config::{ModelSettings, RoleSettings};
 const DEFAULT_CONTEXT_TOKENS: u64 = 32_768;
 const ANSWER_TOKENS: u64 = 8_192;
 /// Providers refuse a smaller thinking budget.
-const LEAST_THINKING_TOKENS: u64 = 1_024;
+const MIN_THINKING_TOKENS: u64 = 1_024;
 
 /// How many tokens a reply may use.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -24,8 +24,8 @@ impl ReplyLimit {
     }
 
     /// The same room for the answer, with half the thinking.
-    pub fn thriftier(self) -> Option<Self> {
-        let thinking = (self.thinking / 2).max(LEAST_THINKING_TOKENS);
+    pub fn with_less_thinking(self) -> Option<Self> {
+        let thinking = (self.thinking / 2).max(MIN_THINKING_TOKENS);
         (thinking < self.thinking)
             .then(|| Self { total: self.total - self.thinking + thinking, thinking })
     }
@@ -34,7 +34,7 @@ impl ReplyLimit {
     pub fn within(self, total: u64) -> Self {
         let total = self.total.min(total);
         let thinking = self.thinking.min(total - ANSWER_TOKENS.min(total / 2));
-        Self { total, thinking: if thinking < LEAST_THINKING_TOKENS { 0 } else { thinking } }
+        Self { total, thinking: if thinking < MIN_THINKING_TOKENS { 0 } else { thinking } }
     }
 
     /// The thinking budget, for a model that takes a level. `None` where thinking is off.
@@ -50,16 +50,16 @@ impl ReplyLimit {
 
 /// A role's settings, joined with what is known of its model.
 #[derive(Clone)]
-pub(super) struct Profile<'a> {
+pub(super) struct RoleProfile<'a> {
     pub settings: &'a ModelSettings,
     pub role: &'a RoleSettings,
     pub model: &'a str,
-    pub wire: &'static dyn Wire,
-    pub listing: Listing,
+    pub wire: &'static dyn WireFormat,
+    pub listing: ModelListing,
     pub workarounds: Workarounds,
 }
 
-impl Profile<'_> {
+impl RoleProfile<'_> {
     pub fn context_tokens(&self) -> u64 {
         let reported = self.listing.context_tokens;
         self.settings.context_tokens.or(reported).unwrap_or(DEFAULT_CONTEXT_TOKENS)
@@ -68,7 +68,7 @@ impl Profile<'_> {
     pub fn reply_limit(&self) -> ReplyLimit {
         let thinks = self.listing.may_think() && self.wire.steers_thinking(self);
         let thinking = match u64::from(self.settings.thinking_tokens) {
-            wanted if wanted > 0 && thinks => wanted.max(LEAST_THINKING_TOKENS),
+            wanted if wanted > 0 && thinks => wanted.max(MIN_THINKING_TOKENS),
             _ => 0,
         };
         let usual = (ANSWER_TOKENS + thinking).min(self.context_tokens() / 4);
@@ -77,7 +77,7 @@ impl Profile<'_> {
     }
 
     /// Twice the room, unless the user or the model sets the limit.
-    pub fn roomier(&self, limit: ReplyLimit) -> Option<ReplyLimit> {
+    pub fn doubled_limit(&self, limit: ReplyLimit) -> Option<ReplyLimit> {
         let total = (limit.total * 2).min(self.longest_reply());
         (self.role.max_tokens.is_none() && total > limit.total)
             .then_some(ReplyLimit { total, ..limit })

@@ -13,7 +13,7 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_USUAL_PAUSE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// Providers count their limits by the minute, so this outlasts two windows.
-const RATE_LIMIT_PATIENCE: Duration = Duration::from_secs(150);
+const MAX_RATE_LIMIT_WAIT: Duration = Duration::from_secs(150);
 
 /// Since when a server has answered only with its rate limit. All requests share it, so that a
 /// limit that lasts all day is waited for once.
@@ -82,7 +82,7 @@ impl Backoff {
             false => told.max(usual),
         });
         let goes_on = match rate_limited_for {
-            Some(age) => has_tries || age < RATE_LIMIT_PATIENCE,
+            Some(age) => has_tries || age < MAX_RATE_LIMIT_WAIT,
             None => self.other_tries < self.max_tries,
         };
         let is_affordable = self.billed_tries < MAX_BILLED_TRIES;

@@ -7,13 +7,13 @@ use super::error::FailedTry;
 use super::pricing::Bill;
 use super::reply_builder::{MAX_REPLY_BYTES, ReplyBuilder};
 use super::scrub::Scrubber;
-use super::wire::Wire;
+use super::wire::WireFormat;
 
 /// Events wrap each token in a few hundred bytes, which are not kept.
 const MAX_STREAM_BYTES: usize = 64 << 20;
 
 pub(super) struct ReplyStream {
-    wire: &'static dyn Wire,
+    wire: &'static dyn WireFormat,
     scrubber: Scrubber,
     /// The unfinished line, or all of a body that is no stream.
     unread: Vec<u8>,
@@ -25,7 +25,7 @@ pub(super) struct ReplyStream {
 }
 
 impl ReplyStream {
-    pub fn new(wire: &'static dyn Wire, scrubber: Scrubber) -> Self {
+    pub fn new(wire: &'static dyn WireFormat, scrubber: Scrubber) -> Self {
         Self {
             wire,
             scrubber,

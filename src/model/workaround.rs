@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::{Map, Value};
 
-use super::error::Complaint;
+use super::error::ServerError;
 
 /// Without these a request would mean something else, or its cost would have no bound.
 const ESSENTIAL: &[&str] = &[
@@ -55,13 +55,13 @@ pub(super) enum Workaround {
 }
 
 impl Workaround {
-    /// What might answer `complaint` about the request `sent`, the likeliest first.
-    pub fn candidates(complaint: &Complaint, sent: &Value) -> Vec<Self> {
-        if !matches!(complaint.status, 400 | 422) {
+    /// What might answer `server_error` about the request `sent`, the likeliest first.
+    pub fn candidates(server_error: &ServerError, sent: &Value) -> Vec<Self> {
+        if !matches!(server_error.status, 400 | 422) {
             return Vec::new();
         }
-        let parameter = complaint.parameter.as_deref().unwrap_or_default();
-        let said = format!("'{parameter}' {}", complaint.message);
+        let parameter = server_error.parameter.as_deref().unwrap_or_default();
+        let said = format!("'{parameter}' {}", server_error.message);
         let lower = said.to_lowercase();
         if lower.contains("signature") {
             return vec![Self::FillSignature];
@@ -107,7 +107,7 @@ fn mention(said: &str, name: &str) -> Option<(bool, usize)> {
     places.map(|(at, _)| (!said[..at].ends_with(['\'', '"', '`', '.']), at)).min()
 }
 
-/// The largest number in a complaint about the reply's limit that is below the one that was sent.
+/// The largest number in an error about the reply's limit that is below the one that was sent.
 fn stated_limit(said: &str, sent: &Value) -> Option<u64> {
     static NUMBER: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\b\d{3,7}\b").expect("a valid pattern"));

@@ -25,7 +25,7 @@ pub struct KnownBug {
 }
 
 impl KnownBug {
-    /// The file's bugs in `targets`. That there is none is an error.
+    /// The file's bugs in `targets`. It is an error if there is none.
     pub fn load(path: &Path, targets: &[TargetSpec]) -> Result<Vec<Self>> {
         let refuse = |why: String| Failure::usage(format!("{}: {why}", path.display()));
         let mut bugs = parse(&read_text(path, MAX_BYTES)?).map_err(refuse)?;
@@ -56,9 +56,9 @@ impl KnownBug {
         Some([buggy.as_deref()?, fixed.as_deref()?])
     }
 
-    fn of(object: Value) -> Result<Self, String> {
+    fn from_json(object: Value) -> Result<Self, String> {
         let Value::Object(object) = object else { return Err("it is no JSON object".to_owned()) };
-        let tidy = |(key, value): (String, Value)| {
+        let normalise = |(key, value): (String, Value)| {
             let key = key.trim().to_lowercase();
             let value = match value {
                 Value::String(text) => text.trim().into(),
@@ -67,7 +67,7 @@ impl KnownBug {
             };
             (value != "").then_some((key, value))
         };
-        let object: Map<String, Value> = object.into_iter().filter_map(tidy).collect();
+        let object: Map<String, Value> = object.into_iter().filter_map(normalise).collect();
         let bug: Self = serde_json::from_value(object.into()).map_err(|error| error.to_string())?;
         let revisions: Vec<&str> =
             [true, false].into_iter().filter_map(|kind| bug.revisions(kind)).flatten().collect();
@@ -75,8 +75,8 @@ impl KnownBug {
             revision.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && revision.chars().all(|c| c.is_ascii_alphanumeric() || "._-+/^~".contains(c))
         };
-        if let Some(odd) = revisions.iter().find(|revision| !is_plain(revision)) {
-            return Err(format!("{odd:?} is neither a commit nor a release"));
+        if let Some(invalid) = revisions.iter().find(|revision| !is_plain(revision)) {
+            return Err(format!("{invalid:?} is neither a commit nor a release"));
         }
         Ok(bug)
     }
@@ -92,7 +92,7 @@ fn parse(text: &str) -> Result<Vec<KnownBug>, String> {
         };
         for object in objects {
             let number = bugs.len() + 1;
-            bugs.push(KnownBug::of(object).map_err(|why| format!("bug {number}: {why}"))?);
+            bugs.push(KnownBug::from_json(object).map_err(|why| format!("bug {number}: {why}"))?);
         }
     }
     Ok(bugs)
@@ -116,12 +116,12 @@ mod tests {
 
     #[test]
     fn a_mistake_is_named_with_its_place() {
-        for (text, said) in [
+        for (text, expected) in [
             (format!("{BUG}\n{{oops"), "line 2"),
             (format!("{BUG}\n{{\"id\":\"b\"}}"), "bug 2: missing field `protocol`"),
             (BUG.replace("\"2\"", "\"--all\""), "neither a commit nor a release"),
         ] {
-            assert!(parse(&text).unwrap_err().contains(said), "{text}");
+            assert!(parse(&text).unwrap_err().contains(expected), "{text}");
         }
     }
 }

@@ -4,69 +4,63 @@ mod arm;
 mod known_bugs;
 mod rediscovery;
 mod results;
+mod run_config;
 
 use anyhow::Result;
 
-use super::Campaign;
+use crate::campaign::Campaign;
 use crate::config::{Catalog, ModelSettings};
 use crate::domain::{Pattern, Provenance, Stopped};
 use crate::memory::Memory;
 use crate::model::{Ledger, Model};
 use crate::services::Services;
 use rediscovery::Scorer;
-use results::Run;
+use results::AblationRun;
+use run_config::RunConfig;
 
 pub use arm::Arm;
 pub use known_bugs::KnownBug;
-pub use results::{Metric, Results, Row};
+pub use results::{AblationResults, Metric, ResultRow};
 
 pub struct Ablation {
     pub campaign: Campaign,
     pub arms: Vec<Arm>,
-    /// Each with its name.
+    /// Each model's name and settings.
     pub models: Vec<(String, ModelSettings)>,
     pub trials: u32,
-    /// Of the first trial's random scenarios. Each later trial adds one.
+    /// The seed of the first trial's random scenarios. Each later trial adds one.
     pub seed: u64,
     pub known_bugs: Option<Vec<KnownBug>>,
 }
 
-/// One campaign of the experiment.
-struct Cell<'a> {
-    arm: Arm,
-    model: &'a str,
-    settings: &'a ModelSettings,
-    trial: u32,
-}
-
 impl Ablation {
     /// Saves the results after each campaign, and stops at the first that is cut short by an error.
-    pub async fn run(&self, services: &Services, catalog: &Catalog) -> Result<Results> {
+    pub async fn run(&self, services: &Services, catalog: &Catalog) -> Result<AblationResults> {
         let documents = services.memory.documents("ablations");
         let started = jiff::Timestamp::now().strftime("%Y%m%d_%H%M%S");
         let folder = format!("{started}_{:04x}", fastrand::u16(..));
-        let (cells, patterns) = (self.cells(), self.starting_patterns(&services.memory)?);
-        let share_usd = services.settings.max_budget_usd / cells.len() as f64;
-        let share_tokens = services.settings.max_total_tokens / cells.len() as u64;
-        let mut results = Results::new(documents.path(&folder), share_usd);
+        let (configs, patterns) = (self.run_configs(), self.starting_patterns(&services.memory)?);
+        let share_usd = services.settings.max_budget_usd / configs.len() as f64;
+        let share_tokens = services.settings.max_total_tokens / configs.len() as u64;
+        let mut results = AblationResults::new(documents.path(&folder), share_usd);
         let targets = &self.campaign.targets;
         let mut scorer =
             self.known_bugs.as_deref().map(|bugs| Scorer::new(services, catalog, targets, bugs));
 
-        for (done, cell) in cells.iter().enumerate() {
-            let Cell { arm, model, trial, .. } = cell;
-            tracing::info!("run {} of {}: {arm}, {model}, trial {trial}", done + 1, cells.len());
+        for (done, config) in configs.iter().enumerate() {
+            let RunConfig { arm, model, trial, .. } = config;
+            tracing::info!("run {} of {}: {arm}, {model}, trial {trial}", done + 1, configs.len());
             let home = documents.path(&format!("{folder}/{:03}_{arm}_{trial}", done + 1));
             let memory = services.memory.moved_to(&home);
             memory.patterns().adopt(&patterns)?;
             // A provider may charge above a reservation. The cap on the whole still holds.
             let left_usd = (services.settings.max_budget_usd - results.cost_usd).max(0.0);
             let ledger = Ledger::new(share_usd.min(left_usd), share_tokens);
-            let hunted = self.hunt(cell, services, memory.clone(), ledger);
+            let hunted = self.hunt(config, services, memory.clone(), ledger);
             let mut run = match hunted.await {
                 Err(error) if done == 0 => return Err(error),
-                Err(error) => Run::failed(cell, &memory, &error)?,
-                Ok(summary) => Run::new(cell, &memory, summary)?,
+                Err(error) => AblationRun::failed(config, &memory, &error)?,
+                Ok(summary) => AblationRun::new(config, &memory, summary)?,
             };
             if let Some(scorer) = scorer.as_mut().filter(|_| run.is_complete()) {
                 match services.stop.run_until_cancelled(scorer.score(&memory)).await {
@@ -85,17 +79,22 @@ impl Ablation {
     }
 
     /// Trial by trial, so that an interrupted experiment still compares like with like.
-    fn cells(&self) -> Vec<Cell<'_>> {
-        let mut cells = Vec::new();
+    fn run_configs(&self) -> Vec<RunConfig<'_>> {
+        let mut configs = Vec::new();
         for trial in 1..=self.trials {
             for (model, settings) in &self.models {
-                cells.extend(self.arms.iter().map(|&arm| Cell { arm, model, settings, trial }));
+                configs.extend(self.arms.iter().map(|&arm| RunConfig {
+                    arm,
+                    model,
+                    settings,
+                    trial,
+                }));
             }
         }
-        cells
+        configs
     }
 
-    /// A pattern that was found in a target would give its bug away.
+    /// A pattern that was found in a target would reveal its bug to the agents.
     fn starting_patterns(&self, memory: &Memory) -> Result<Vec<Pattern>> {
         let is_target = |repo: &str| {
             self.campaign.targets.iter().any(|spec| spec.protocol.name.eq_ignore_ascii_case(repo))
@@ -110,19 +109,19 @@ impl Ablation {
 
     async fn hunt(
         &self,
-        cell: &Cell<'_>,
+        config: &RunConfig<'_>,
         services: &Services,
         memory: Memory,
         ledger: Ledger,
     ) -> Result<crate::domain::Summary> {
-        let model = Some(Model::connect(cell.settings, ledger).await?);
+        let model = Some(Model::connect(config.settings, ledger).await?);
         let services = Services { memory, model, ..services.clone() };
         for spec in &self.campaign.targets {
             services.progress.update(&spec.protocol.name, |row| *row = Default::default());
         }
         let mut campaign = self.campaign.clone();
-        let seed = self.seed.wrapping_add(u64::from(cell.trial - 1));
-        campaign.hunt.features = cell.arm.features(seed);
+        let seed = self.seed.wrapping_add(u64::from(config.trial - 1));
+        campaign.hunt.features = config.arm.features(seed);
         campaign.run(&services).await
     }
 }

@@ -7,8 +7,9 @@ use anyhow::Result;
 use serde::Serialize;
 use strum::{Display, EnumIter, IntoEnumIterator};
 
-use super::rediscovery::Score;
-use super::{Arm, Cell};
+use super::arm::Arm;
+use super::rediscovery::RediscoveryScore;
+use super::run_config::RunConfig;
 use crate::domain::{Stopped, Summary, Untested, text};
 use crate::memory::{Memory, Totals};
 
@@ -28,19 +29,19 @@ pub enum Metric {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Results {
-    /// Never `budget`: that is one way for a run to end.
+pub struct AblationResults {
+    /// Never `budget`: a run that spends its share has ended normally.
     pub stopped: Stopped,
     pub folder: PathBuf,
     pub budget_each_usd: f64,
     pub cost_usd: f64,
-    pub rows: Vec<Row>,
-    pub runs: Vec<Run>,
+    pub rows: Vec<ResultRow>,
+    pub runs: Vec<AblationRun>,
 }
 
 /// One arm with one model, over the trials that ran to their end or to their budget.
 #[derive(Debug, Serialize)]
-pub struct Row {
+pub struct ResultRow {
     pub arm: Arm,
     pub model: String,
     pub trials: usize,
@@ -59,7 +60,7 @@ pub struct Spread {
 }
 
 #[derive(Debug, Serialize)]
-pub struct Run {
+pub struct AblationRun {
     pub arm: Arm,
     model: String,
     trial: u32,
@@ -69,28 +70,32 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub untested: Option<Untested>,
     #[serde(flatten)]
-    tally: Totals,
-    pub rediscovery: Option<Score>,
+    totals: Totals,
+    pub rediscovery: Option<RediscoveryScore>,
 }
 
-impl Run {
-    pub(super) fn new(cell: &Cell<'_>, memory: &Memory, summary: Summary) -> Result<Self> {
+impl AblationRun {
+    pub(super) fn new(config: &RunConfig<'_>, memory: &Memory, summary: Summary) -> Result<Self> {
         Ok(Self {
-            arm: cell.arm,
-            model: cell.model.to_owned(),
-            trial: cell.trial,
+            arm: config.arm,
+            model: config.model.to_owned(),
+            trial: config.trial,
             home: memory.home().to_owned(),
             stopped: summary.stopped,
             errors: summary.errors,
             untested: summary.untested,
-            tally: memory.history().stats(None)?.total,
+            totals: memory.history().stats(None)?.total,
             rediscovery: None,
         })
     }
 
-    pub(super) fn failed(cell: &Cell<'_>, memory: &Memory, error: &anyhow::Error) -> Result<Self> {
-        let errors = BTreeMap::from([(cell.arm.to_string(), format!("{error:#}"))]);
-        Self::new(cell, memory, Summary { stopped: Stopped::Error, errors, ..Summary::default() })
+    pub(super) fn failed(
+        config: &RunConfig<'_>,
+        memory: &Memory,
+        error: &anyhow::Error,
+    ) -> Result<Self> {
+        let errors = BTreeMap::from([(config.arm.to_string(), format!("{error:#}"))]);
+        Self::new(config, memory, Summary { stopped: Stopped::Error, errors, ..Summary::default() })
     }
 
     pub fn is_complete(&self) -> bool {
@@ -98,17 +103,17 @@ impl Run {
     }
 
     fn measure(&self, metric: Metric) -> Option<f64> {
-        let tally = &self.tally;
+        let totals = &self.totals;
         match metric {
-            Metric::Iterations => Some(tally.iterations as f64),
-            Metric::Confirmed => Some(tally.confirmed as f64),
-            Metric::Suspected => Some(tally.suspected as f64),
-            Metric::Rejected => Some(tally.rejected as f64),
+            Metric::Iterations => Some(totals.iterations as f64),
+            Metric::Confirmed => Some(totals.confirmed as f64),
+            Metric::Suspected => Some(totals.suspected as f64),
+            Metric::Rejected => Some(totals.rejected as f64),
             Metric::Rediscovered => Some(self.rediscovery.as_ref()?.rediscovered as f64),
-            Metric::CompileRate => tally.compile_rate,
-            Metric::Tokens => Some(tally.tokens as f64),
-            Metric::CostUsd => Some(tally.cost_usd),
-            Metric::CostPerFindingUsd => tally.cost_per_finding_usd,
+            Metric::CompileRate => totals.compile_rate,
+            Metric::Tokens => Some(totals.tokens as f64),
+            Metric::CostUsd => Some(totals.cost_usd),
+            Metric::CostPerFindingUsd => totals.cost_per_finding_usd,
         }
     }
 }
@@ -125,10 +130,10 @@ impl Spread {
     }
 }
 
-impl Row {
-    fn of(arm: Arm, model: &str, runs: &[Run]) -> Self {
-        let counts = |run: &&Run| run.arm == arm && run.model == model && run.is_complete();
-        let runs: Vec<&Run> = runs.iter().filter(counts).collect();
+impl ResultRow {
+    fn of(arm: Arm, model: &str, runs: &[AblationRun]) -> Self {
+        let counts = |run: &&AblationRun| run.arm == arm && run.model == model && run.is_complete();
+        let runs: Vec<&AblationRun> = runs.iter().filter(counts).collect();
         let values = |metric| runs.iter().filter_map(|run| run.measure(metric)).collect::<Vec<_>>();
         let mut metrics: BTreeMap<Metric, Option<Spread>> =
             Metric::iter().map(|metric| (metric, Spread::of(&values(metric)))).collect();
@@ -146,20 +151,20 @@ impl Row {
     }
 }
 
-impl Results {
+impl AblationResults {
     pub(super) fn new(folder: PathBuf, budget_each_usd: f64) -> Self {
         let (rows, runs) = (Vec::new(), Vec::new());
         Self { stopped: Stopped::Done, folder, budget_each_usd, cost_usd: 0.0, rows, runs }
     }
 
-    pub(super) fn add(&mut self, run: Run) {
-        self.cost_usd += run.tally.cost_usd;
+    pub(super) fn add(&mut self, run: AblationRun) {
+        self.cost_usd += run.totals.cost_usd;
         if !run.is_complete() {
             self.stopped = run.stopped;
         }
         let (arm, model) = (run.arm, run.model.clone());
         self.runs.push(run);
-        let row = Row::of(arm, &model, &self.runs);
+        let row = ResultRow::of(arm, &model, &self.runs);
         match self.rows.iter_mut().find(|row| row.arm == arm && row.model == model) {
             Some(earlier) => *earlier = row,
             None => self.rows.push(row),
@@ -171,7 +176,7 @@ impl Results {
         for metric in Metric::iter() {
             csv += &format!(",{metric}_mean,{metric}_sd,{metric}_min,{metric}_max");
         }
-        for row @ Row { arm, model, trials, stopped_at_budget, .. } in &self.rows {
+        for row @ ResultRow { arm, model, trials, stopped_at_budget, .. } in &self.rows {
             csv += &format!("\n{arm},{},{trials},{stopped_at_budget}", text_cell(model));
             for spread in Metric::iter().map(|metric| row.spread(metric)) {
                 let figures = spread.map(|s| [Some(s.mean), s.sd, Some(s.min), Some(s.max)]);

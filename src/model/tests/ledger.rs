@@ -16,7 +16,7 @@ fn dollars(usd: u32) -> Charge {
 }
 
 #[derive(Debug, Clone)]
-struct Call {
+struct PlannedRequest {
     worst: u32,
     /// `None` is a request that is dropped in flight.
     percent_used: Option<u32>,
@@ -24,9 +24,9 @@ struct Call {
     draws_on_hold: bool,
 }
 
-fn workers() -> impl Strategy<Value = Vec<(u32, Vec<Call>)>> {
+fn workers() -> impl Strategy<Value = Vec<(u32, Vec<PlannedRequest>)>> {
     let call = (1..40u32, prop::option::of(0..=100u32), 0..4u8, any::<bool>()).prop_map(
-        |(worst, percent_used, pauses, draws_on_hold)| Call {
+        |(worst, percent_used, pauses, draws_on_hold)| PlannedRequest {
             worst,
             percent_used,
             pauses,
@@ -37,7 +37,7 @@ fn workers() -> impl Strategy<Value = Vec<(u32, Vec<Call>)>> {
 }
 
 /// Returns what the worker owes.
-async fn work(ledger: &Ledger, held: u32, calls: &[Call]) -> u32 {
+async fn work(ledger: &Ledger, held: u32, calls: &[PlannedRequest]) -> u32 {
     let hold = Arc::new(ledger.hold(dollars(held).amount(), Amount::default()).await);
     let mut owed = 0;
     for call in calls {

@@ -5,14 +5,18 @@ use serde_json::{Value, json};
 use crate::model::pricing::{Pricing, Rates};
 use crate::model::scrub::Scrubber;
 use crate::model::stream::ReplyStream;
-use crate::model::wire::{Anthropic, Chat, Gemini, Responses, Wire, chat_bill};
+use crate::model::wire::{Anthropic, Chat, Gemini, Responses, WireFormat, chat_bill};
 use crate::model::{Completion, ModelError};
 
 fn assemble(body: &str, piece_bytes: usize) -> Result<Completion, ModelError> {
     read(&Chat, body, piece_bytes)
 }
 
-fn read(wire: &'static dyn Wire, body: &str, piece_bytes: usize) -> Result<Completion, ModelError> {
+fn read(
+    wire: &'static dyn WireFormat,
+    body: &str,
+    piece_bytes: usize,
+) -> Result<Completion, ModelError> {
     let mut stream = ReplyStream::new(wire, Scrubber::default());
     let fed = body.as_bytes().chunks(piece_bytes).try_for_each(|piece| stream.feed(piece));
     fed.and_then(|()| stream.finish()).map_err(|failure| failure.error)
@@ -145,7 +149,7 @@ fn fragments_of_a_summary_and_of_unknown_fields_are_joined_and_labels_are_not() 
 #[test]
 fn a_reply_that_breaks_off_has_no_bill_whatever_it_counted_so_far() {
     let usage = json!({"input_tokens": 9, "output_tokens": 1});
-    let starts: [(&'static dyn Wire, Value); 3] = [
+    let starts: [(&'static dyn WireFormat, Value); 3] = [
         (&Chat, json!({"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 1}})),
         (&Anthropic, json!({"type": "message_start", "message": {"usage": usage}})),
         (&Gemini, json!({"usageMetadata": {"promptTokenCount": 9}})),
@@ -180,7 +184,7 @@ fn no_wire_panics_on_garbage_or_gives_a_call_that_cannot_be_sent_back() {
     let mut random = fastrand::Rng::with_seed(12);
     for _ in 0..150 {
         let body: String = (0..4).map(|_| format!("data: {}\n", garbage(&mut random, 3))).collect();
-        for wire in [&Chat as &'static dyn Wire, &Anthropic, &Responses, &Gemini] {
+        for wire in [&Chat as &'static dyn WireFormat, &Anthropic, &Responses, &Gemini] {
             let calls = read(wire, &body, 4096).map(|it| it.reply.calls).unwrap_or_default();
             assert!(calls.iter().all(|call| call.arguments.is_object() && !call.id.is_empty()));
         }

@@ -3,19 +3,19 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Wire, alternating, items, other_fields, text_of};
+use super::{WireFormat, alternating, items, other_fields, text_of};
 use crate::config::Secret;
 use crate::model::error::FailedTry;
 use crate::model::message::Block;
 use crate::model::pricing::Bill;
-use crate::model::profile::{Profile, ReplyLimit};
+use crate::model::profile::{ReplyLimit, RoleProfile};
 use crate::model::reply_builder::{CallParts, Finish, ReplyBuilder};
 use crate::model::workaround::Workaround;
 use crate::model::{Message, Reply, Request};
 
 pub struct Anthropic;
 
-impl Wire for Anthropic {
+impl WireFormat for Anthropic {
     fn chat_page(&self, _: &str) -> String {
         "messages".to_owned()
     }
@@ -29,7 +29,7 @@ impl Wire for Anthropic {
         key.into_iter().fold(request, |request, key| request.header("x-api-key", key.expose()))
     }
 
-    fn body(&self, profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
+    fn body(&self, profile: &RoleProfile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
         let caches = profile.settings.prompt_caching
             && request.brief.is_none()
             && !profile.workarounds.omits("cache_control");
@@ -108,7 +108,12 @@ fn assistant(reply: &Reply) -> Vec<Value> {
 }
 
 /// Newer models decide for themselves how long to think, within an effort. Older ones take a budget.
-fn add_thinking(body: &mut Value, profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) {
+fn add_thinking(
+    body: &mut Value,
+    profile: &RoleProfile<'_>,
+    request: &Request<'_>,
+    limit: ReplyLimit,
+) {
     let types = profile.listing.thinking_types.as_ref();
     let takes = |kind: &str| types.is_none_or(|types| types.iter().any(|listed| listed == kind));
     let other_form = profile.workarounds.has(&Workaround::OtherThinking);

@@ -3,17 +3,17 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Wire, bearer, chat_reply, gemini};
+use super::{WireFormat, bearer, chat_reply, gemini};
 use crate::config::{Provider, Secret};
 use crate::model::error::FailedTry;
-use crate::model::profile::{Profile, ReplyLimit};
+use crate::model::profile::{ReplyLimit, RoleProfile};
 use crate::model::reply_builder::ReplyBuilder;
 use crate::model::workaround::Workaround;
 use crate::model::{Message, Reply, Request};
 
 pub struct Chat;
 
-impl Wire for Chat {
+impl WireFormat for Chat {
     fn chat_page(&self, _: &str) -> String {
         "chat/completions".to_owned()
     }
@@ -22,12 +22,12 @@ impl Wire for Chat {
         bearer(request, key).header("X-Title", "Agora")
     }
 
-    fn steers_thinking(&self, profile: &Profile<'_>) -> bool {
+    fn steers_thinking(&self, profile: &RoleProfile<'_>) -> bool {
         is_router(profile)
     }
 
-    fn body(&self, profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
-        let Profile { model, workarounds, .. } = profile;
+    fn body(&self, profile: &RoleProfile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
+        let RoleProfile { model, workarounds, .. } = profile;
         let caches = profile.settings.prompt_caching
             && is_router(profile)
             && request.brief.is_none()
@@ -69,8 +69,8 @@ impl Wire for Chat {
 }
 
 /// Whether the server takes OpenRouter's extensions, which others may refuse.
-fn is_router(profile: &Profile<'_>) -> bool {
-    let Profile { settings, listing, model, .. } = profile;
+fn is_router(profile: &RoleProfile<'_>) -> bool {
+    let RoleProfile { settings, listing, model, .. } = profile;
     let may_be_a_proxy = settings.provider == Provider::OpenRouter
         && listing.context_tokens.is_none()
         && model.starts_with("anthropic/");
@@ -79,9 +79,9 @@ fn is_router(profile: &Profile<'_>) -> bool {
         || may_be_a_proxy
 }
 
-fn reasoning(profile: &Profile<'_>, limit: ReplyLimit) -> Option<Value> {
+fn reasoning(profile: &RoleProfile<'_>, limit: ReplyLimit) -> Option<Value> {
     let Some(effort) = limit.effort() else {
-        return profile.listing.thinks_unasked.then(|| json!({"enabled": false}));
+        return profile.listing.thinks_by_default.then(|| json!({"enabled": false}));
     };
     let by_effort = profile.listing.efforts.iter().any(|listed| listed == effort);
     Some(match by_effort != profile.workarounds.has(&Workaround::OtherThinking) {
@@ -91,7 +91,7 @@ fn reasoning(profile: &Profile<'_>, limit: ReplyLimit) -> Option<Value> {
 }
 
 /// Breakpoints sit on the system prompt and the first message, and never move.
-fn messages(profile: &Profile<'_>, request: &Request<'_>, breakpoints: bool) -> Vec<Value> {
+fn messages(profile: &RoleProfile<'_>, request: &Request<'_>, breakpoints: bool) -> Vec<Value> {
     let content = |text: &str, marked: bool| match marked {
         true => json!([{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]),
         false => json!(text),
@@ -109,7 +109,7 @@ fn messages(profile: &Profile<'_>, request: &Request<'_>, breakpoints: bool) -> 
     [system].into_iter().chain(rest).collect()
 }
 
-fn assistant(profile: &Profile<'_>, reply: &Reply) -> Value {
+fn assistant(profile: &RoleProfile<'_>, reply: &Reply) -> Value {
     let mut attached = reply.attached.clone();
     if is_router(profile) {
         // There it is only a copy for reading, and Claude refuses it without its signature.

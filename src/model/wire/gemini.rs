@@ -3,13 +3,13 @@
 use reqwest::RequestBuilder;
 use serde_json::{Value, json};
 
-use super::{Wire, alternating, items, other_fields, text_of};
+use super::{WireFormat, alternating, items, other_fields, text_of};
 use crate::config::Secret;
 use crate::model::error::FailedTry;
 use crate::model::listing::bare_name;
 use crate::model::message::Block;
 use crate::model::pricing::Bill;
-use crate::model::profile::{Profile, ReplyLimit};
+use crate::model::profile::{ReplyLimit, RoleProfile};
 use crate::model::reply_builder::{CallParts, Finish, ReplyBuilder, arguments_text};
 use crate::model::workaround::Workaround;
 use crate::model::{Message, Reply, Request};
@@ -19,7 +19,7 @@ pub const UNSIGNED: &str = "skip_thought_signature_validator";
 
 pub struct Gemini;
 
-impl Wire for Gemini {
+impl WireFormat for Gemini {
     fn chat_page(&self, model: &str) -> String {
         format!("models/{}:streamGenerateContent?alt=sse", bare_name(model).replace('?', "%3F"))
     }
@@ -36,7 +36,7 @@ impl Wire for Gemini {
         key.into_iter().fold(request, |request, key| request.header("x-goog-api-key", key.expose()))
     }
 
-    fn body(&self, profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
+    fn body(&self, profile: &RoleProfile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
         let turns = request.messages.iter().map(|message| match message {
             Message::User { text } => ("user", vec![json!({"text": text})]),
             Message::Assistant(reply) => ("model", model_turn(profile, reply)),
@@ -93,7 +93,7 @@ impl Wire for Gemini {
     }
 }
 
-fn model_turn(profile: &Profile<'_>, reply: &Reply) -> Vec<Value> {
+fn model_turn(profile: &RoleProfile<'_>, reply: &Reply) -> Vec<Value> {
     let mut parts = reply.to_blocks(
         |text| json!({"text": text}),
         |call| {

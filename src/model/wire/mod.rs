@@ -12,7 +12,7 @@ use url::Url;
 
 use super::Request;
 use super::error::FailedTry;
-use super::profile::{Profile, ReplyLimit};
+use super::profile::{ReplyLimit, RoleProfile};
 use super::reply_builder::ReplyBuilder;
 use crate::config::{Provider, Secret};
 pub(super) use anthropic::Anthropic;
@@ -22,7 +22,7 @@ pub(super) use gemini::Gemini;
 pub(super) use responses::Responses;
 
 /// Pages are relative to the base URL, and may have a query.
-pub(super) trait Wire: Send + Sync {
+pub(super) trait WireFormat: Send + Sync {
     fn chat_page(&self, model: &str) -> String;
 
     fn models_page(&self) -> &'static str {
@@ -39,17 +39,17 @@ pub(super) trait Wire: Send + Sync {
     }
 
     /// Whether a request can say how much the model should think.
-    fn steers_thinking(&self, _: &Profile<'_>) -> bool {
+    fn steers_thinking(&self, _: &RoleProfile<'_>) -> bool {
         true
     }
 
-    fn body(&self, profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value;
+    fn body(&self, profile: &RoleProfile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value;
 
     /// Takes one event of a stream, or a whole reply.
     fn read_event(&self, event: &Value, reply: &mut ReplyBuilder) -> Result<(), FailedTry>;
 }
 
-pub(super) fn for_server(provider: Provider, url: &Url) -> &'static dyn Wire {
+pub(super) fn for_server(provider: Provider, url: &Url) -> &'static dyn WireFormat {
     match provider {
         Provider::Anthropic => &Anthropic,
         Provider::OpenAi => &Responses,

@@ -2,23 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{Wire, items, other_fields, text_of};
+use super::{WireFormat, items, other_fields, text_of};
 use crate::domain::digest;
 use crate::model::error::FailedTry;
 use crate::model::pricing::Bill;
-use crate::model::profile::{Profile, ReplyLimit};
+use crate::model::profile::{ReplyLimit, RoleProfile};
 use crate::model::reply_builder::{CallParts, Finish, ReplyBuilder, arguments_text};
 use crate::model::workaround::Workaround;
 use crate::model::{Message, Request, ToolCall};
 
 pub struct Responses;
 
-impl Wire for Responses {
+impl WireFormat for Responses {
     fn chat_page(&self, _: &str) -> String {
         "responses".to_owned()
     }
 
-    fn body(&self, profile: &Profile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
+    fn body(&self, profile: &RoleProfile<'_>, request: &Request<'_>, limit: ReplyLimit) -> Value {
         let input = request.messages.iter().flat_map(|message| match message {
             Message::User { text } => vec![json!({"role": "user", "content": text})],
             Message::Assistant(reply) => {

@@ -8,11 +8,11 @@ use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use url::Url;
 
-use super::roll;
+use super::discovery;
 use crate::domain::{Failure, text};
 
-const PATIENCE: Duration = Duration::from_secs(7);
-const USUAL_PORT: u16 = 7233;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
+const DEFAULT_PORT: u16 = 7233;
 
 pub struct Temporal {
     pub(super) client: Client,
@@ -25,13 +25,13 @@ impl Temporal {
         let (url, namespace) = parse(address)?;
         let connect = async {
             let options = ConnectionOptions::new(url.clone())
-                .identity(roll::own_name())
+                .identity(discovery::own_name())
                 .maybe_tls_options((url.scheme() == "https").then(TlsOptions::default));
             let connection = Connection::connect(options.build()).await?;
             let client = Client::new(connection, ClientOptions::new(&namespace).build())?;
-            roll::call(&client).await.map(|_| client)
+            discovery::list_workers(&client).await.map(|_| client)
         };
-        let why = match tokio::time::timeout(PATIENCE, connect).await {
+        let why = match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
             Ok(Ok(client)) => {
                 return Ok(Self {
                     client,
@@ -41,7 +41,7 @@ impl Temporal {
             Ok(Err(error)) => {
                 text::one_line(error.root_cause().to_string().trim_end_matches('.'), 200)
             }
-            Err(_) => format!("no answer in {} seconds", PATIENCE.as_secs()),
+            Err(_) => format!("no answer in {} seconds", CONNECT_TIMEOUT.as_secs()),
         };
         Err(Failure::environment(format!(
             "cannot reach the Temporal server at {url}{namespace}: {why}. Check --temporal, or \
@@ -56,7 +56,7 @@ impl Temporal {
 
 /// Without this, the SDK hashes the whole executable to name the build.
 pub fn deployment() -> WorkerDeploymentOptions {
-    WorkerDeploymentOptions::from_build_id(roll::VERSION.to_owned())
+    WorkerDeploymentOptions::from_build_id(discovery::VERSION.to_owned())
 }
 
 fn parse(address: &str) -> Result<(Url, String)> {
@@ -72,7 +72,7 @@ fn parse(address: &str) -> Result<(Url, String)> {
         Failure::usage("--temporal takes an address with no password, such as localhost:7233")
     })?;
     if !address.contains("://") && url.port().is_none() && !address.contains(":80") {
-        let _ = url.set_port(Some(USUAL_PORT));
+        let _ = url.set_port(Some(DEFAULT_PORT));
     }
     let namespace = Some(url.path().trim_matches('/')).filter(|path| !path.is_empty());
     let namespace = namespace.unwrap_or("default").to_owned();

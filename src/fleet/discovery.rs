@@ -1,4 +1,4 @@
-//! Who the workers are, and which task queue serves which work.
+//! Finds the live workers, and names the task queue for each language and capability.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,20 +13,21 @@ use crate::domain::{Language, text};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// No task is ever put here. Workers of every version poll it, so that Temporal lists them.
-pub const QUEUE: &str = "agora-roll";
+pub const PRESENCE_QUEUE: &str = "agora-roll";
 /// A poll lasts up to a minute, and the server remembers a poller for longer than it lives.
 const ABSENT_AFTER: Duration = Duration::from_secs(150);
 
+/// How a worker can hunt. `Agents` needs a model.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Skill {
+pub enum Capability {
     Agents,
     Simulator,
 }
 
 /// A worker's identity, as JSON. Every version must be able to read `agora` and `name`.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Member {
+pub struct WorkerInfo {
     pub agora: String,
     pub name: String,
     #[serde(default)]
@@ -35,10 +36,10 @@ pub struct Member {
     pub queues: Vec<String>,
 }
 
-impl Member {
+impl WorkerInfo {
     /// Why this coordinator gives it no work, if that is so.
-    pub fn refusal(&self) -> Option<String> {
-        let [name, version] = [&self.name, &self.agora].map(|said| text::one_line(said, 80));
+    pub fn version_mismatch(&self) -> Option<String> {
+        let [name, version] = [&self.name, &self.agora].map(|value| text::one_line(value, 80));
         (version != VERSION).then(|| {
             format!("worker {name} is refused: it runs agora {version}, and this is {VERSION}")
         })
@@ -46,8 +47,8 @@ impl Member {
 }
 
 /// The version is part of the name, so that another version's worker cannot take the work.
-pub fn queue(language: Language, skill: Skill) -> String {
-    format!("agora-{VERSION}-{language}-{skill}")
+pub fn queue(language: Language, capability: Capability) -> String {
+    format!("agora-{VERSION}-{language}-{capability}")
 }
 
 pub fn own_name() -> String {
@@ -56,10 +57,10 @@ pub fn own_name() -> String {
 }
 
 /// The workers that have polled lately.
-pub async fn call(client: &Client) -> Result<Vec<Member>> {
+pub async fn list_workers(client: &Client) -> Result<Vec<WorkerInfo>> {
     let request = DescribeTaskQueueRequest {
         namespace: client.namespace(),
-        task_queue: Some(TaskQueue { name: QUEUE.to_owned(), ..TaskQueue::default() }),
+        task_queue: Some(TaskQueue { name: PRESENCE_QUEUE.to_owned(), ..TaskQueue::default() }),
         task_queue_type: TaskQueueType::Activity.into(),
         ..DescribeTaskQueueRequest::default()
     };
@@ -74,6 +75,6 @@ pub async fn call(client: &Client) -> Result<Vec<Member>> {
     Ok(pollers.filter_map(|poller| serde_json::from_str(&poller.identity).ok()).collect())
 }
 
-pub fn serves(members: &[Member], queue: &str) -> bool {
-    members.iter().flat_map(|member| &member.queues).any(|served| served == queue)
+pub fn serves(workers: &[WorkerInfo], queue: &str) -> bool {
+    workers.iter().flat_map(|worker| &worker.queues).any(|served| served == queue)
 }

@@ -1,14 +1,14 @@
-//! Exploitation: the follow-ups that a newly confirmed bug starts.
+//! Follow-ups: the extra iterations that explore a newly confirmed bug ("exploitation" in settings).
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 
-use super::briefing::Allowance;
+use super::prompt_budget::PromptBudget;
 use crate::domain::{Finding, Witness, text};
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, strum::Display, strum::EnumIter)]
-pub enum Angle {
+pub enum FollowUpKind {
     #[strum(to_string = "root cause")]
     RootCause,
     #[strum(to_string = "variant")]
@@ -21,16 +21,16 @@ pub enum Angle {
 
 pub struct FollowUp<'a> {
     pub parent: &'a Finding,
-    pub angle: Angle,
+    pub kind: FollowUpKind,
 }
 
 impl<'a> FollowUp<'a> {
     pub fn of(parent: &'a Finding, attempts: u32) -> impl Iterator<Item = Self> {
-        Angle::iter().cycle().take(attempts as usize).map(move |angle| Self { parent, angle })
+        FollowUpKind::iter().cycle().take(attempts as usize).map(move |kind| Self { parent, kind })
     }
 
-    /// For a prompt.
-    pub fn describe(&self, allowance: Allowance) -> Value {
+    /// The `follow_up` variable of the task prompts.
+    pub fn describe(&self, budget: PromptBudget) -> Value {
         let evidence = &self.parent.evidence;
         let witness = match &evidence.witness {
             Witness::Test(test) => test.code.clone(),
@@ -40,10 +40,10 @@ impl<'a> FollowUp<'a> {
             Witness::Input(input) => input.code.clone(),
         };
         json!({
-            "angle": self.angle.to_string(),
+            "angle": self.kind.to_string(),
             "scenario": evidence.scenario,
             "outcome": evidence.outcome.to_string(),
-            "witness": text::clip(&witness, allowance.bytes(10_000)),
+            "witness": text::clip(&witness, budget.bytes(10_000)),
         })
     }
 }

@@ -1,4 +1,4 @@
-//! What memory tells the strategy agent, within a fixed share of the model's context.
+//! Gathers the variables of the strategy agent's task prompt from memory.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -6,42 +6,19 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::Hunt;
-use super::exploit::FollowUp;
+use super::context::Hunt;
+use super::follow_up::FollowUp;
+use super::prompt_budget::PromptBudget;
 use crate::domain::{Ending, Grade, Iteration, text};
 use crate::memory::Digest;
 use crate::model::Model;
 use crate::syntax::{Symbol, SymbolKind};
 
-/// A prompt of this many tokens has room for every part at its full size.
-const AMPLE_TOKENS: u64 = 48_000;
-
-/// Scales the parts of a prompt down for a model with a small context.
-#[derive(Clone, Copy)]
-pub struct Allowance(u64);
-
-impl Allowance {
-    pub fn of(model: &Model, role: &str) -> Self {
-        Self(model.prompt_tokens(role).min(AMPLE_TOKENS))
-    }
-
-    pub fn bytes(self, full: u64) -> usize {
-        (full * self.0 / AMPLE_TOKENS) as usize
-    }
-
-    /// The leading `lines` that fit.
-    pub fn lines(self, full: u64, lines: impl IntoIterator<Item = String>) -> Vec<String> {
-        let mut room = self.bytes(full);
-        let fits = |line: &String| room.checked_sub(line.len()).map(|left| room = left).is_some();
-        lines.into_iter().take_while(fits).collect()
-    }
-}
-
-pub async fn gather(
+pub async fn variables(
     hunt: &Hunt,
     model: &Model,
     follow_up: Option<&FollowUp<'_>>,
-    allowance: Allowance,
+    budget: PromptBudget,
 ) -> Result<Value> {
     let (memory, protocol) = (&hunt.services.memory, hunt.target.protocol());
     let features = hunt.options.features;
@@ -57,7 +34,7 @@ pub async fn gather(
         (_, Some(focus)) => focus.clone(),
         _ => format!("{} {}", protocol.description, untried.join(" ")),
     };
-    let tokens = allowance.bytes(4_000) / 4;
+    let tokens = budget.bytes(4_000) / 4;
     let kind = features.type_distinction.then_some(protocol.kind);
     let mut patterns = match features.patterns {
         true => memory.patterns().relevant(kind, &query, tokens, Some(model)).await,
@@ -65,8 +42,8 @@ pub async fn gather(
     };
     patterns.retain(|pattern| follow_up.is_none_or(|follow_up| follow_up.parent.id != pattern.id));
 
-    let line = |name: &str, said: &str| {
-        format!("{}: {}", text::one_line(name, 80), text::one_line(said, 240))
+    let line = |name: &str, detail: &str| {
+        format!("{}: {}", text::one_line(name, 80), text::one_line(detail, 240))
     };
     let in_flight: Vec<String> = hunt
         .scenarios_in_flight()
@@ -75,7 +52,7 @@ pub async fn gather(
         .map(|s| line(&s.name, &s.hypothesis) + " (under way)")
         .collect();
     let tried = in_flight.into_iter().chain(digest.recent.iter().rev().filter_map(tried_line));
-    let was_mended = |name: &str| {
+    let was_later_confirmed = |name: &str| {
         let mut alike =
             digest.recent.iter().filter(|i| i.scenario.as_ref().is_some_and(|s| s.name == name));
         alike.any(|iteration| iteration.candidates.iter().any(|c| c.grade == Grade::Confirmed))
@@ -84,18 +61,18 @@ pub async fn gather(
         .rejected
         .iter()
         .rev()
-        .filter(|rejection| !was_mended(&rejection.scenario))
+        .filter(|rejection| !was_later_confirmed(&rejection.scenario))
         .map(|rejection| line(&rejection.scenario, &rejection.reason));
     let dismissed =
         dismissed.iter().rev().map(|d| line(&d.scenario, &format!("{} ({})", d.why, d.component)));
     Ok(json!({
         "focus": hunt.options.focus,
-        "diff": hunt.changes.as_ref().map(|changes| text::clip(changes.diff(), allowance.bytes(16_000))),
-        "follow_up": follow_up.map(|follow_up| follow_up.describe(allowance)),
+        "diff": hunt.changes.as_ref().map(|changes| text::clip(changes.diff(), budget.bytes(16_000))),
+        "follow_up": follow_up.map(|follow_up| follow_up.describe(budget)),
         "patterns": patterns.iter().map(ToString::to_string).collect::<Vec<String>>(),
-        "tried": allowance.lines(7_000, tried),
-        "rejected": allowance.lines(2_000, rejected),
-        "dismissed": allowance.lines(2_000, dismissed),
+        "tried": budget.lines(7_000, tried),
+        "rejected": budget.lines(2_000, rejected),
+        "dismissed": budget.lines(2_000, dismissed),
         "untried": if digest.components.is_empty() { Vec::new() } else { untried },
     }))
 }
@@ -109,7 +86,7 @@ fn tried_line(iteration: &Iteration) -> Option<String> {
     };
     let [name, component, hypothesis] =
         [(&scenario.name, 80), (&scenario.component, 80), (&scenario.hypothesis, 160)]
-            .map(|(said, most)| text::one_line(said, most));
+            .map(|(detail, most)| text::one_line(detail, most));
     Some(format!("{name} [{component}] {hypothesis} → {result}"))
 }
 

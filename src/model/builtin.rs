@@ -9,45 +9,45 @@ use serde::Deserialize;
 use super::pricing::{LongPrompt, Rates};
 use crate::config::Provider;
 
-pub(super) static KNOWN: LazyLock<Known> = LazyLock::new(|| {
+pub(super) static BUILTIN_MODELS: LazyLock<BuiltinModels> = LazyLock::new(|| {
     toml::from_str(include_str!("../../config/models.toml")).expect("the built-in table is valid")
 });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Known {
+pub(super) struct BuiltinModels {
     pub as_of: String,
-    providers: HashMap<Provider, KnownProvider>,
+    providers: HashMap<Provider, BuiltinProvider>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct KnownProvider {
+struct BuiltinProvider {
     preferred: Vec<String>,
     /// For a model of which nothing is known.
     context: Option<u64>,
     #[serde(default)]
-    models: BTreeMap<String, KnownModel>,
+    models: BTreeMap<String, BuiltinModel>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct KnownModel {
+pub(super) struct BuiltinModel {
     prices: [f64; 4],
     long_prompt: Option<LongPrompt>,
     pub context: Option<u64>,
     pub reply: Option<u64>,
 }
 
-impl KnownModel {
+impl BuiltinModel {
     pub fn rates(&self) -> Rates {
         Rates::per_million(self.prices, self.long_prompt)
     }
 }
 
-impl Known {
+impl BuiltinModels {
     /// A dated snapshot costs what its model does.
-    pub fn model(&self, provider: Provider, name: &str) -> Option<&KnownModel> {
+    pub fn model(&self, provider: Provider, name: &str) -> Option<&BuiltinModel> {
         static DATE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"-20\d\d-?\d\d-?\d\d$").expect("a valid pattern"));
         self.providers[&provider].models.get(&*DATE.replace(name, ""))

@@ -1,11 +1,12 @@
-//! Scenarios drawn at random: what a hunt has without its strategy agent.
+//! Draws scenarios at random, for the ablation that has no strategy agent.
 
 use anyhow::Result;
 use fastrand::Rng;
 use strum::IntoEnumIterator;
 
-use super::exploit::FollowUp;
-use super::{Hunt, strategy};
+use super::context::Hunt;
+use super::follow_up::FollowUp;
+use super::scenario_checks::rejection_reason;
 use crate::agent::Answer;
 use crate::domain::{Category, Fault, Protocol, ProtocolType, Scenario};
 
@@ -14,7 +15,7 @@ const MAX_DRAWS: usize = 50;
 const MAX_FILES: usize = 12;
 const MAX_FAULTS: usize = 3;
 
-/// The seed and the length of the history decide the draw. It passes the checks of any scenario.
+/// The seed and the length of the history decide the draw. It is checked like an agent's scenario.
 pub fn draw(hunt: &Hunt, seed: u64, follow_up: Option<&FollowUp<'_>>) -> Result<Answer<Scenario>> {
     let components: Vec<&str> = match follow_up {
         Some(follow_up) => vec![&follow_up.parent.evidence.scenario.component],
@@ -25,7 +26,7 @@ pub fn draw(hunt: &Hunt, seed: u64, follow_up: Option<&FollowUp<'_>>) -> Result<
     let is_new = |new: &Scenario| hunt.scenarios_in_flight().iter().all(|s| s.name != new.name);
     let drawn = (0..MAX_DRAWS)
         .filter_map(|_| scenario(&mut random, hunt.target.protocol(), &components))
-        .find(|scenario| is_new(scenario) && strategy::refusal(hunt, scenario).is_none());
+        .find(|scenario| is_new(scenario) && rejection_reason(hunt, scenario).is_none());
     Ok(drawn.map_or(Answer::NoAnswer, Answer::Submitted))
 }
 
@@ -41,9 +42,9 @@ fn scenario(random: &mut Rng, protocol: &Protocol, components: &[&str]) -> Optio
         ProtocolType::Bft => [4, 7],
     })?;
     // Every Byzantine fault falls on one node, so that the tolerance holds.
-    let liar = random.u32(1..=nodes);
+    let byzantine_node = random.u32(1..=nodes);
     let step = |fault: &Fault| {
-        let node = if fault.is_byzantine() { liar } else { random.u32(1..=nodes) };
+        let node = if fault.is_byzantine() { byzantine_node } else { random.u32(1..=nodes) };
         format!("After {} more proposals, inject {fault} at node {node}", random.u32(0..4))
     };
     let mut steps: Vec<String> = faults.iter().map(step).collect();
@@ -77,8 +78,9 @@ mod tests {
             let drawn: Vec<Scenario> =
                 (0..500).filter_map(|_| scenario(&mut random, &protocol, &["a.go"])).collect();
             assert!(drawn.iter().all(|drawn| drawn.outside_fault_model(&protocol).is_none()));
-            let lies = drawn.iter().flat_map(|drawn| &drawn.faults).any(|f| f.is_byzantine());
-            assert_eq!(lies, kind == ProtocolType::Bft);
+            let has_byzantine_fault =
+                drawn.iter().flat_map(|drawn| &drawn.faults).any(|f| f.is_byzantine());
+            assert_eq!(has_byzantine_fault, kind == ProtocolType::Bft);
         }
     }
 }

@@ -1,0 +1,136 @@
+//! The messages between a coordinator and its workers. Each `serde(rename)` fixes a name on the wire.
+
+use serde::{Deserialize, Serialize};
+
+use super::chunks::Chunk;
+use super::discovery::Capability;
+use crate::domain::{Failure, Finding, Scenario};
+use crate::hunt::{FollowUpKind, IterationResult};
+use crate::memory::Snapshot;
+use crate::model::{Amount, Charge, ModelError};
+
+/// The input of an iteration's workflow and activity.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobRef {
+    pub job: String,
+    #[serde(rename = "desk")]
+    pub coordinator_queue: String,
+    #[serde(rename = "queue")]
+    pub worker_queue: String,
+}
+
+/// What a worker is to do.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub repo: String,
+    /// The digest of the target's archive, which a worker fetches once.
+    #[serde(rename = "parcel")]
+    pub archive_digest: String,
+    #[serde(rename = "skill")]
+    pub capability: Capability,
+    pub focus: Option<String>,
+    pub follow_up: Option<(Finding, FollowUpKind)>,
+    pub sim_seed: u64,
+    pub memory: Snapshot,
+    /// The scenarios that other workers are testing on this target.
+    #[serde(rename = "under_way")]
+    pub scenarios_in_flight: Vec<Scenario>,
+}
+
+/// What a worker sends back.
+#[derive(Serialize, Deserialize)]
+pub struct JobResult {
+    #[serde(rename = "harvest")]
+    pub result: IterationResult,
+    #[serde(rename = "setback")]
+    pub error: Option<RemoteError>,
+}
+
+/// A worker's error, keeping the distinctions that a campaign acts on.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum RemoteError {
+    Budget,
+    Refused(String),
+    NoSuchModel(String),
+    Declined(String),
+    Other(String),
+}
+
+impl RemoteError {
+    pub fn of(error: &anyhow::Error) -> Self {
+        match error.downcast_ref() {
+            Some(ModelError::Budget) => Self::Budget,
+            Some(ModelError::Refused(why)) => Self::Refused(why.clone()),
+            Some(ModelError::NoSuchModel(why)) => Self::NoSuchModel(why.clone()),
+            Some(ModelError::Declined(why)) => Self::Declined(why.clone()),
+            _ => Self::Other(format!("{error:#}")),
+        }
+    }
+
+    pub fn into_error(self, worker: &str) -> anyhow::Error {
+        match self {
+            Self::Budget => ModelError::Budget.into(),
+            Self::Refused(why) => ModelError::Refused(format!("{why}, on worker {worker}")).into(),
+            Self::NoSuchModel(why) => {
+                ModelError::NoSuchModel(format!("on worker {worker}: {why}")).into()
+            }
+            Self::Declined(why) => ModelError::Declined(why).into(),
+            Self::Other(why) => Failure::environment(format!("on worker {worker}: {why}")),
+        }
+    }
+}
+
+/// Calls are idempotent, since one may arrive twice.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct CoordinatorCall {
+    pub job: String,
+    /// Temporal's count of the activity's attempts.
+    pub attempt: u32,
+    pub worker: String,
+    /// What the attempt's requests have cost, by reservation id.
+    pub settled: Vec<(u64, Charge)>,
+    #[serde(rename = "ask")]
+    pub request: CallRequest,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum CallRequest {
+    #[serde(rename = "Order")]
+    FetchSpec {
+        #[serde(rename = "piece")]
+        chunk: usize,
+    },
+    #[serde(rename = "Parcel")]
+    FetchArchive {
+        #[serde(rename = "piece")]
+        chunk: usize,
+    },
+    #[serde(rename = "Report")]
+    Progress {
+        scenario: Option<Box<Scenario>>,
+    },
+    Hold {
+        wanted: Amount,
+        headroom: Amount,
+    },
+    Reserve {
+        #[serde(rename = "receipt")]
+        reservation_id: u64,
+        worst: Charge,
+        held: bool,
+    },
+    Deliver(Chunk),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum CallReply {
+    Done,
+    #[serde(rename = "Piece")]
+    Chunk(Chunk),
+    /// The ledger waits for other requests to end. Ask again.
+    Wait,
+    OverBudget,
+    /// The job has ended, or has gone to another attempt.
+    #[serde(rename = "Over")]
+    JobClosed,
+}

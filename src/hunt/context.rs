@@ -1,0 +1,134 @@
+//! Prepares a target for a hunt, and holds what its iterations share.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+
+use super::changes::ChangeTracker;
+use super::example_cache::ExampleCache;
+use super::features::Features;
+use super::knowledge;
+use super::simulation::Simulation;
+use crate::config::HOW_TO_SET_A_MODEL;
+use crate::domain::{Failure, Language, Scenario};
+use crate::lab::{Target, TargetSpec};
+use crate::services::Services;
+use crate::sim;
+use crate::tools::CodeView;
+
+#[derive(Debug, Clone, Default)]
+pub struct HuntOptions {
+    pub focus: Option<String>,
+    /// Aims the hunt at what changed since this git reference.
+    pub since: Option<String>,
+    pub features: Features,
+    /// The seed of the first search. By default it follows from the length of the history.
+    pub sim_seed: Option<u64>,
+}
+
+/// Any number of a hunt's iterations may run at once.
+pub struct Hunt {
+    pub(super) services: Services,
+    pub(super) options: HuntOptions,
+    pub(super) spec: TargetSpec,
+    pub(super) target: Target,
+    pub(super) view: CodeView,
+    pub(super) changes: Option<ChangeTracker>,
+    /// Never `None` in a hunt without a model.
+    pub(super) simulation: Option<Simulation>,
+    /// The scenarios of the iterations under way, which the history does not have yet.
+    in_flight: Mutex<Vec<Arc<Scenario>>>,
+    pub(super) example: ExampleCache,
+}
+
+impl Hunt {
+    /// Does all that can fail before any money is spent.
+    pub async fn open(
+        services: &Services,
+        spec: &TargetSpec,
+        options: &HuntOptions,
+    ) -> Result<Self> {
+        let name = &spec.protocol.name;
+        services.progress.stage(name, "preparing");
+        if let language @ (Language::Python | Language::JavaScript) = spec.protocol.language
+            && spec.protocol.adapter.is_none()
+        {
+            return Err(Failure::usage(format!(
+                "{name} is in {language}, which only `agora fix` supports. A hunt needs Go, Rust, \
+                 Java or C++"
+            )));
+        }
+        services.memory.check(name)?;
+        let changes = match &options.since {
+            Some(reference) => {
+                Some(ChangeTracker::new(services.lab.changes_since(spec, reference).await?))
+            }
+            None => None,
+        };
+        let (target, simulation) = match services.model {
+            Some(_) if !options.features.simulator => (services.lab.prepare(spec).await?, None),
+            Some(_) => prepare_for_model(services, spec).await?,
+            None => prepare_for_simulator(services, spec).await?,
+        };
+        if let Some((simulation, seed)) = simulation.as_ref().zip(options.sim_seed) {
+            simulation.start_at(seed);
+        }
+        let view = CodeView::new(target.readable_roots());
+        knowledge::refresh(&services.memory, &target, &view)?;
+        let (services, options, spec) = (services.clone(), options.clone(), spec.clone());
+        Ok(Self {
+            services,
+            options,
+            spec,
+            target,
+            view,
+            changes,
+            simulation,
+            in_flight: Mutex::default(),
+            example: ExampleCache::default(),
+        })
+    }
+
+    /// A scenario stays listed until its iteration drops its own `Arc` of it.
+    pub fn scenarios_in_flight(&self) -> MutexGuard<'_, Vec<Arc<Scenario>>> {
+        let mut scenarios = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+        scenarios.retain(|scenario| Arc::strong_count(scenario) > 1);
+        scenarios
+    }
+}
+
+async fn prepare_for_model(
+    services: &Services,
+    spec: &TargetSpec,
+) -> Result<(Target, Option<Simulation>)> {
+    let target = services.lab.prepare(spec).await?;
+    let is_off = services.settings.sim_schedules == Some(0);
+    if is_off || !sim::supports(target.protocol(), target.package_name()) {
+        return Ok((target, None));
+    }
+    let simulation = Simulation::open(services, &target).await.inspect_err(|error| {
+        tracing::warn!("{}: hunting without the simulator: {error:#}", target.name());
+    });
+    Ok((target, simulation.ok()))
+}
+
+async fn prepare_for_simulator(
+    services: &Services,
+    spec: &TargetSpec,
+) -> Result<(Target, Option<Simulation>)> {
+    let name = &spec.protocol.name;
+    let Some(target) = sim::prepare(&services.lab, spec).await? else {
+        return Err(Failure::usage(format!(
+            "{name} has no simulator adapter, so hunting it needs a model. {HOW_TO_SET_A_MODEL}"
+        )));
+    };
+    if services.settings.sim_schedules == Some(0) {
+        return Err(Failure::usage(
+            "SIM_SCHEDULES_PER_ITERATION=0 turns the simulator off, and no model is configured. \
+             Unset it, or configure a model",
+        ));
+    }
+    tracing::info!("{name}: no model is configured, so this hunt uses the fault simulator");
+    let simulation = Simulation::open(services, &target).await?;
+    Ok((target, Some(simulation)))
+}

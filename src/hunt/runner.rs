@@ -1,0 +1,29 @@
+//! The interface through which a campaign runs one target's iterations.
+
+use anyhow::Result;
+use async_trait::async_trait;
+
+use super::follow_up::FollowUp;
+use super::result::IterationResult;
+use crate::domain::Summary;
+
+/// A `Hunt` on this machine, or a dispatcher to a fleet's workers.
+#[async_trait]
+pub trait IterationRunner: Send + Sync {
+    /// What one iteration produced, and the error that cut it short. It stores nothing.
+    async fn run_iteration(
+        &self,
+        follow_up: Option<&FollowUp<'_>>,
+    ) -> (IterationResult, Result<()>);
+
+    /// Whether a confirmed finding starts follow-ups.
+    fn runs_follow_ups(&self) -> bool;
+
+    /// Called once an iteration with a confirmed test has been stored.
+    fn confirmed_test_stored(&self) {}
+
+    /// Adds which changed lines ran and, with `against_base`, which confirmed findings are new.
+    async fn finish_summary(&self, _summary: &mut Summary, _against_base: bool) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs the simulator within a hunt: as a whole iteration, or on an agent's scenario.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::Result;
+
+use super::result::IterationResult;
+use crate::domain::{Ending, Plan, text};
+use crate::lab::Target;
+use crate::services::Services;
+use crate::sim::{Limit, SearchReport, SearchRequest, Simulator};
+
+/// An iteration with no model: a few seconds on two cores.
+const SCHEDULES_WITHOUT_MODEL: u64 = 40_000;
+/// For each scenario that a model submits.
+const SCHEDULES_PER_SCENARIO: u64 = 10_000;
+
+pub struct Simulation {
+    simulator: Simulator,
+    /// Starts after the number of iterations in the history, so that a second hunt tries other schedules.
+    next_seed: AtomicU64,
+}
+
+impl Simulation {
+    pub async fn open(services: &Services, target: &Target) -> Result<Self> {
+        services.progress.stage(target.name(), "building the adapter");
+        let next_seed =
+            AtomicU64::new(services.memory.history().peek(target.name())?.iterations + 1);
+        Ok(Self { simulator: Simulator::build(&services.lab, target).await?, next_seed })
+    }
+
+    pub fn start_at(&self, seed: u64) {
+        self.next_seed.store(seed, Ordering::Relaxed);
+    }
+
+    /// A whole iteration, with no model.
+    pub async fn iterate(
+        &self,
+        services: &Services,
+        focus: Option<&str>,
+        result: &mut IterationResult,
+    ) -> Result<()> {
+        let search = self.search(services, SCHEDULES_WITHOUT_MODEL, focus.map(Plan::from_text));
+        run_search(services, &self.simulator, search, result).await?.failure.map_or(Ok(()), Err)
+    }
+
+    /// Explores a model's scenario. An adapter failure is only logged, so the test is still written.
+    pub async fn search_scenario(
+        &self,
+        services: &Services,
+        plan: Plan,
+        result: &mut IterationResult,
+    ) {
+        let search = self.search(services, SCHEDULES_PER_SCENARIO, Some(plan));
+        let searched = run_search(services, &self.simulator, search, result).await;
+        if let Some(error) = searched.map_or_else(Some, |report| report.failure) {
+            tracing::warn!("{}: {error:#}", result.record.repo);
+        }
+    }
+
+    fn search(&self, services: &Services, schedules: u64, plan: Option<Plan>) -> SearchRequest {
+        let seed = self.next_seed.fetch_add(1, Ordering::Relaxed);
+        SearchRequest {
+            seed,
+            limit: Limit::Schedules(services.settings.sim_schedules.unwrap_or(schedules)),
+            plan,
+            threads: 0,
+            stop: services.stop.clone(),
+        }
+    }
+}
+
+/// Moves a search's findings into `result`, and returns the rest of its report.
+pub async fn run_search(
+    services: &Services,
+    simulator: &Simulator,
+    search: SearchRequest,
+    result: &mut IterationResult,
+) -> Result<SearchReport> {
+    services.progress.stage(&result.record.repo, &format!("simulating, seed {}", search.seed));
+    let mut searched = simulator.search(search).await;
+    if let Ok(report) = &mut searched {
+        result.record.schedules += report.schedules;
+        result.judged.append(&mut report.findings);
+    }
+    result.record.ending = match &searched {
+        _ if !result.judged.is_empty() => Ending::Gated,
+        Err(error) => Ending::Error { message: text::one_line(&format!("{error:#}"), 500) },
+        Ok(_) if services.stop.is_cancelled() => Ending::Stopped,
+        Ok(report) if report.failure_stats.is_empty() => Ending::Passed,
+        Ok(_) => Ending::Gated,
+    };
+    searched
+}
