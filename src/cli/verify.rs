@@ -82,8 +82,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let Some(target) = services.stop.run_until_cancelled(prepare).await.transpose()? else {
         return Ok(Exit::Interrupted);
     };
-    let usual = target
-        .default_test_path(&file.file_name().unwrap_or_default().to_string_lossy(), &test.code);
+    let usual = lab::default_test_path(
+        &target,
+        &file.file_name().unwrap_or_default().to_string_lossy(),
+        &test.code,
+    );
     let path = match &arguments.path {
         Some(folder)
             if Language::of_path(folder).is_none()

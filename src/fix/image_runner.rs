@@ -8,7 +8,7 @@ use super::sample::Sample;
 use super::test_results;
 use super::test_selector::TestSelector;
 use crate::domain::{Failure, Language, text};
-use crate::lab::{Draft, Engine, Lab, Suite};
+use crate::lab::{ContainerEngine, Lab, SourceCopy, Suite};
 use crate::tools::Patch;
 
 /// PatchEval's own limit for one script.
@@ -25,7 +25,7 @@ const REGRESSION_SCRIPT: &str = "unit_test.sh";
 
 pub struct ImageRunner {
     lab: Lab,
-    engine: Engine,
+    engine: ContainerEngine,
     name: String,
     language: Option<Language>,
     /// The project's folder in the image.
@@ -36,8 +36,8 @@ pub struct ImageRunner {
 
 impl ImageRunner {
     /// Finds the project in the image, and copies it out.
-    pub async fn open(lab: &Lab, name: &str, sample: &Sample) -> Result<(Self, Draft)> {
-        let engine = Engine::choose(name).await?;
+    pub async fn open(lab: &Lab, name: &str, sample: &Sample) -> Result<(Self, SourceCopy)> {
+        let engine = ContainerEngine::choose(name).await?;
         let container = lab.container(engine, name, SCRIPT_TIMEOUT).await?;
         let known_file = sample.locations.first().map_or(".git", |location| &location.file);
         let arguments = ["survey", sample.work_dir.as_deref().unwrap_or(""), known_file];
@@ -51,7 +51,7 @@ impl ImageRunner {
                 text::one_line(&found.output, 300)
             ))
         })?;
-        let draft = container.draft(folder).await?;
+        let draft = container.copy_source(folder).await?;
         let (lab, name, folder) = (lab.clone(), name.to_owned(), folder.to_owned());
         let scripts = values_of("script ").map(str::to_owned).collect();
         Ok((Self { lab, engine, name, language: sample.language, folder, scripts }, draft))

@@ -15,7 +15,7 @@ use super::test_selector::TestSelector;
 use super::verifier::{ProofOfConcept, Verifier};
 use super::witness_check::WitnessCheck;
 use crate::domain::{Failure, Finding, text};
-use crate::lab::Draft;
+use crate::lab::SourceCopy;
 use crate::services::Services;
 use crate::tools::{CodeView, Editor};
 
@@ -23,7 +23,7 @@ pub struct PreparedCase {
     pub editor: Editor,
     pub verifier: Verifier,
     pub task: TaskDescription,
-    _draft: Draft,
+    _draft: SourceCopy,
 }
 
 impl PreparedCase {
@@ -39,7 +39,7 @@ impl PreparedCase {
                 of_finding(services, finding, code, options).await
             }
             (Case::Sample(sample, _), Some(code)) => {
-                let draft = lab.draft(&code.runner.target).await?;
+                let draft = lab.copy_source(&code.runner.target).await?;
                 of_sample(sample, TestRunner::Sandbox(code.runner.clone()), draft, options).await
             }
             (Case::Sample(sample, _), None) if sample.image.is_some() => {
@@ -51,7 +51,12 @@ impl PreparedCase {
         }
     }
 
-    fn new(verifier: Verifier, guard: PatchGuard, mut task: TaskDescription, draft: Draft) -> Self {
+    fn new(
+        verifier: Verifier,
+        guard: PatchGuard,
+        mut task: TaskDescription,
+        draft: SourceCopy,
+    ) -> Self {
         task.failure = condensed(&task.failure);
         let names = guard.names.clone();
         let editor = Editor::new(draft.dir(), move |path, change| guard.refusal(path, change));
@@ -63,7 +68,7 @@ impl PreparedCase {
 async fn of_sample(
     sample: &Sample,
     runner: TestRunner,
-    draft: Draft,
+    draft: SourceCopy,
     options: &FixOptions,
 ) -> Result<PreparedCase> {
     let view = CodeView::new(vec![(String::new(), draft.dir().to_owned())]);
@@ -145,7 +150,7 @@ async fn of_finding(
         WitnessCheck::reproduce(services, &code.runner, &code.spec, finding).await?;
     let runner = TestRunner::Sandbox(code.runner.clone());
     let regression = Baseline::of_regression(&runner, vec![TestSelector::ALL]).await?;
-    let draft = services.lab.draft(&code.runner.target).await?;
+    let draft = services.lab.copy_source(&code.runner.target).await?;
     let mut guard = PatchGuard { root: draft.dir().to_owned(), ..PatchGuard::default() };
     let mut task = TaskDescription::of_finding(finding, options);
     task.failure.clone_from(&witness_check.output);

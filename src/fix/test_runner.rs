@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::image_runner::ImageRunner;
 use super::test_results;
 use super::test_selector::TestSelector;
-use crate::lab::{Job, Lab, Suite, Target, Workspace};
+use crate::lab::{self, Job, Lab, Suite, Target, Workspace};
 use crate::tools::Patch;
 
 pub enum TestRunner {
@@ -31,7 +31,7 @@ impl SandboxRunner {
         let workspace = self.workspace(patch).await?;
         match selector {
             TestSelector::Tests { paths, .. } => {
-                let mut suite = workspace.run_suite(paths).await?;
+                let mut suite = lab::run_suite(&workspace, paths).await?;
                 suite.tests.retain(|id, _| selector.selects(id));
                 Ok(suite)
             }

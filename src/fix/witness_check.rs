@@ -8,7 +8,7 @@ use super::result::{PatchRuling, Verification};
 use super::test_runner::SandboxRunner;
 use crate::domain::{Finding, Outcome, TestFile, Witness, digest};
 use crate::gate::{self, Replayed};
-use crate::lab::{RunOptions, TargetSpec};
+use crate::lab::{self, RunOptions, TargetSpec};
 use crate::services::Services;
 use crate::tools::Patch;
 
@@ -72,7 +72,8 @@ impl WitnessCheck {
         let runs = std::iter::repeat_n(false, gate::chances(&self.finding.evidence).max(RUNS));
         for control in runs.chain([true]) {
             let options = RunOptions { control, ..RunOptions::default() };
-            let run = self.runner.workspace(patch).await?.run_test(&test, options).await?;
+            let run =
+                lab::run_test_in(&self.runner.workspace(patch).await?, &test, options).await?;
             let (ruling, detail) = match &run.outcome {
                 _ if !run.touched.is_empty() => (
                     PatchRuling::Refused,

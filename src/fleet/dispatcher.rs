@@ -18,7 +18,7 @@ use super::job_table::JobOutcome;
 use super::messages::{JobRef, JobSpec};
 use crate::domain::{Ending, Failure, Language, Source, digest, text};
 use crate::hunt::{FollowUp, HuntOptions, IterationResult, IterationRunner};
-use crate::lab::{Sender, TargetSpec};
+use crate::lab::{ArchiveOrigin, TargetSpec};
 use crate::services::Services;
 
 /// How long the server may stay silent before an iteration fails.
@@ -33,7 +33,7 @@ pub struct Dispatcher {
     /// What all of this target's jobs have in common.
     job_spec: JobSpec,
     archive: Arc<[Chunk]>,
-    sender: Sender,
+    sender: ArchiveOrigin,
     next_seed: AtomicU64,
 }
 

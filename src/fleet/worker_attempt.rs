@@ -16,7 +16,7 @@ use super::messages::{CallRequest, JobResult, JobSpec, RemoteError};
 use super::worker_state::WorkerState;
 use crate::domain::{Ending, Scenario, Source};
 use crate::hunt::{FollowUp, Hunt, HuntOptions, IterationResult, IterationRunner};
-use crate::lab::Unpacked;
+use crate::lab::UnpackedTarget;
 use crate::model::ModelError;
 use crate::services::Services;
 
@@ -66,7 +66,11 @@ impl WorkerAttempt {
         delivered.map(|()| AttemptEnd::Delivered)
     }
 
-    async fn open(&self, job: &JobSpec, home: &std::path::Path) -> Result<(Hunt, Arc<Unpacked>)> {
+    async fn open(
+        &self,
+        job: &JobSpec,
+        home: &std::path::Path,
+    ) -> Result<(Hunt, Arc<UnpackedTarget>)> {
         let own = &self.state.services;
         let memory = own.memory.moved_to(home);
         memory.plant(&job.repo, &job.memory)?;
@@ -79,7 +83,7 @@ impl WorkerAttempt {
         Ok((Hunt::open(&services, &unpacked.spec, &options).await?, unpacked))
     }
 
-    async fn fetch_target(&self, job: &JobSpec) -> Result<Arc<Unpacked>> {
+    async fn fetch_target(&self, job: &JobSpec) -> Result<Arc<UnpackedTarget>> {
         let WorkerState { services, catalog, archives, .. } = &*self.state;
         let known = locked(archives).get(&job.repo).cloned();
         if let Some((_, unpacked)) = known.filter(|(digest, _)| *digest == job.archive_digest) {

@@ -7,14 +7,14 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
 use crate::config::Catalog;
-use crate::lab::Unpacked;
+use crate::lab::UnpackedTarget;
 use crate::services::Services;
 
 pub struct WorkerState {
     pub services: Services,
     pub catalog: Catalog,
     /// The last archive of each target, with its digest.
-    pub archives: Mutex<HashMap<String, (String, Arc<Unpacked>)>>,
+    pub archives: Mutex<HashMap<String, (String, Arc<UnpackedTarget>)>>,
     /// The error that stopped this worker, such as a refused key.
     pub fatal: Mutex<Option<anyhow::Error>>,
     /// Shared by all task queues.

@@ -9,7 +9,7 @@ use super::runs;
 use crate::domain::{
     Evidence, Failure, Finding, Language, Outcome, TestFile, TestRun, Witness, text,
 };
-use crate::lab::{Lab, RunOptions, Target, TargetSpec};
+use crate::lab::{self, Lab, RunOptions, Target, TargetSpec};
 use crate::syntax;
 
 #[derive(Debug, Serialize)]
@@ -54,7 +54,7 @@ pub async fn export(
     let replaced = in_checkout.and_then(|file| std::fs::read_to_string(file).ok());
     if replaced.as_ref().is_some_and(|code| *code != witness.code) {
         return Err(Failure::usage(format!("{} already has {}", spec.describe(), test.path)));
-    } else if let Some(reason) = target.refuses(&test) {
+    } else if let Some(reason) = lab::cannot_add(&target, &test) {
         return Err(Failure::usage(format!("the test has no place in the target: {reason}")));
     }
 
@@ -159,7 +159,7 @@ fn patch(target: &Target, test: &TestFile, replaced: Option<&str>) -> Result<Str
         lines.unified_diff().header(&from, &format!("b/{path}")).to_string()
     };
     let mut patch = diff(&test.path, replaced, &test.code);
-    if let Some((file, addition)) = target.registration(test).filter(|_| replaced.is_none()) {
+    if let Some((file, addition)) = lab::registration(target, test).filter(|_| replaced.is_none()) {
         let old = std::fs::read_to_string(target.project_dir().join(&file))?;
         patch += &diff(&file, Some(&old), &(old.clone() + &addition));
     }

@@ -7,7 +7,7 @@ use super::runs;
 use crate::domain::{
     CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, ScheduleWitness, TestFile, Witness,
 };
-use crate::lab::{Lab, RunOptions, Target, TargetSpec};
+use crate::lab::{self, Lab, RunOptions, Target, TargetSpec};
 use crate::sim::{self, Simulator};
 
 /// A witness that failed only now and then gets this many chances.
@@ -110,8 +110,11 @@ pub fn carried_over(evidence: &Evidence, test: &TestFile, target: &Target) -> Te
         }
     }
     if matches!(evidence.revision.origin, Origin::Package { .. }) != target.is_package() {
-        test.path =
-            target.default_test_path(test.path.rsplit('/').next().unwrap_or_default(), &test.code);
+        test.path = lab::default_test_path(
+            target,
+            test.path.rsplit('/').next().unwrap_or_default(),
+            &test.code,
+        );
     }
     test
 }

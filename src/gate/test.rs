@@ -9,7 +9,7 @@ use crate::domain::{
     Signature, Source, TRIGGER_VARIABLE, TestFile, TestRun, Usage, VIOLATION_MARKER, Verdict,
     Witness, text,
 };
-use crate::lab::{RunOptions, Target};
+use crate::lab::{self, RunOptions, Target};
 use crate::services::Services;
 use crate::syntax::{self, Breach};
 use crate::tools::CodeView;
@@ -174,7 +174,7 @@ impl Checker<'_> {
 
     fn untouched(&self) -> Check {
         let Claim { target, test, first, .. } = self.claim;
-        match (target.refuses(test), first.touched.first()) {
+        match (lab::cannot_add(target, test), first.touched.first()) {
             (Some(reason), _) => Check::failed(CheckKind::Untouched, reason),
             (_, Some(file)) => {
                 Check::failed(CheckKind::Untouched, format!("the test changed {file} as it ran"))

@@ -12,6 +12,7 @@ use super::prompt_budget::PromptBudget;
 use super::scenario_checks::{outside_fault_model, rejection_reason};
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{Fault, Outcome, Scenario, TestFile, TestRun, Witness, text};
+use crate::lab;
 use crate::memory::Helper;
 use crate::model::Model;
 use crate::tools::{Shell, excerpts, repository_map};
@@ -174,7 +175,7 @@ impl<'a> Testgen<'a> {
         scenario: Option<&Scenario>,
     ) -> Result<Result<SubmittedTest, String>> {
         let hunt = self.hunt;
-        let accept = |test: &TestFile| hunt.target.refuses(test).map_or(Ok(()), Err);
+        let accept = |test: &TestFile| lab::cannot_add(&hunt.target, test).map_or(Ok(()), Err);
         Ok(match &mut self.conversation {
             TestgenConversation::Testgen(agent) => {
                 let answer = agent.ask(request, |it| {

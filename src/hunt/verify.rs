@@ -7,7 +7,7 @@ use crate::domain::{
     Ending, Evidence, Failure, Outcome, Scenario, Source, Stopped, Summary, TestFile,
 };
 use crate::gate::{self, Claim};
-use crate::lab::{RunOptions, Target};
+use crate::lab::{self, RunOptions, Target};
 use crate::model::{Model, ModelError};
 use crate::services::Services;
 use crate::tools::CodeView;
@@ -21,7 +21,7 @@ pub async fn verify(
     test: &TestFile,
     source: Source,
 ) -> Result<Option<(Summary, Evidence)>> {
-    if let Some(reason) = target.cannot_run(test) {
+    if let Some(reason) = lab::cannot_run(target, test) {
         return Err(Failure::usage(reason));
     }
     services.memory.check(target.name())?;

@@ -9,8 +9,8 @@ use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::tree;
 use crate::domain::{Failure, paths};
+use crate::lab::file_tree;
 
 const READY: &str = "ready.json";
 const SIZE: &str = "size";
@@ -53,14 +53,14 @@ impl Cache {
     }
 
     /// Claims the entry for `key`. Entries of one `family` are revisions of one thing.
-    pub async fn entry(&self, family: &str, key: &str) -> Result<Entry> {
+    pub async fn entry(&self, family: &str, key: &str) -> Result<CacheEntry> {
         let name = format!("{}.{key:.16}", paths::slug(family));
         let using = self.lock_file(&name, "use")?;
         wait_for(|| using.try_lock_shared()).await?;
         let building = self.lock_file(&name, "build")?;
         wait_for(|| building.try_lock()).await?;
         let dir = self.root.join("built").join(name);
-        Ok(Entry { cache: self.clone(), dir, building: Some(building), _using: using })
+        Ok(CacheEntry { cache: self.clone(), dir, building: Some(building), _using: using })
     }
 
     fn lock_file(&self, name: &str, purpose: &str) -> std::io::Result<File> {
@@ -86,7 +86,9 @@ impl Cache {
         let dir = |name: &str| self.root.join("built").join(name);
         let size = |name: &str| -> u64 {
             let recorded = fs::read_to_string(dir(name).join(SIZE)).ok();
-            recorded.and_then(|text| text.parse().ok()).unwrap_or_else(|| tree::size(&dir(name)))
+            recorded
+                .and_then(|text| text.parse().ok())
+                .unwrap_or_else(|| file_tree::size(&dir(name)))
         };
         let names = self.names();
         let mut total: u64 = names.iter().map(|name| size(name)).sum();
@@ -97,7 +99,7 @@ impl Cache {
             {
                 total = total.saturating_sub(size(&name));
                 let _ = fs::remove_file(dir(&name).join(READY));
-                tree::remove(&dir(&name));
+                file_tree::remove(&dir(&name));
             }
         }
     }
@@ -114,14 +116,14 @@ async fn wait_for(lock: impl Fn() -> Result<(), TryLockError>) -> Result<()> {
 
 /// A folder in the cache that is not evicted while this lives.
 #[derive(Debug)]
-pub struct Entry {
+pub struct CacheEntry {
     cache: Cache,
     dir: PathBuf,
     building: Option<File>,
     _using: File,
 }
 
-impl Entry {
+impl CacheEntry {
     pub fn dir(&self) -> &Path {
         &self.dir
     }
@@ -137,14 +139,14 @@ impl Entry {
             self.building = None;
         } else {
             let _ = fs::remove_file(&ready);
-            tree::remove(&self.dir);
+            file_tree::remove(&self.dir);
             fs::create_dir_all(&self.dir)?;
         }
         Ok(found)
     }
 
     pub fn finish(&mut self, facts: &impl Serialize) -> Result<()> {
-        fs::write(self.dir.join(SIZE), tree::size(&self.dir).to_string())?;
+        fs::write(self.dir.join(SIZE), file_tree::size(&self.dir).to_string())?;
         fs::write(self.dir.join(READY), serde_json::to_vec(facts)?)?;
         self.building = None;
         self.cache.trim(MAX_BYTES);
@@ -213,7 +215,7 @@ impl Scratch {
             if age.is_some_and(|age| age > Duration::from_secs(5))
                 && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
             {
-                tree::remove(&entry.path());
+                file_tree::remove(&entry.path());
             }
         }
     }
@@ -221,7 +223,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        tree::remove(&self.dir);
+        file_tree::remove(&self.dir);
     }
 }
 
@@ -229,7 +231,7 @@ impl Drop for Scratch {
 mod tests {
     use super::*;
 
-    async fn built(cache: &Cache, key: &str) -> Entry {
+    async fn built(cache: &Cache, key: &str) -> CacheEntry {
         let mut entry = cache.entry("family", key).await.unwrap();
         assert_eq!(entry.reuse(|_: &u32| true).unwrap(), None);
         fs::write(entry.dir().join("file"), [1; 10_000]).unwrap();

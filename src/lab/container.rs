@@ -9,24 +9,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::copy::Draft;
-use super::process::{self, Limits};
-use super::{Exit, Finished, Lab, blocking, host, tree};
 use crate::domain::{Failure, text};
+use crate::lab::Lab;
+use crate::lab::file_tree::{self, blocking};
+use crate::lab::prepare::SourceCopy;
+use crate::lab::process::{self, Exit, Finished, Limits};
 
-const ENGINES: [Engine; 2] = [Engine("docker"), Engine("podman")];
+const ENGINES: [ContainerEngine; 2] = [ContainerEngine("docker"), ContainerEngine("podman")];
 /// For what an engine does without an image to pull or a project to copy.
 const PROMPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy)]
-pub struct Engine(&'static str);
+pub struct ContainerEngine(&'static str);
 
-impl Engine {
+impl ContainerEngine {
     /// The first that has `image`, else the first that works: a `docker` on the `PATH` may be a
     /// client with no daemon.
     pub async fn choose(image: &str) -> Result<Self> {
         let installed: Vec<Self> =
-            ENGINES.into_iter().filter(|engine| host::which(engine.0).is_some()).collect();
+            ENGINES.into_iter().filter(|engine| process::which(engine.0).is_some()).collect();
         if installed.len() > 1 {
             for question in [&["image", "inspect", image][..], &["info"]] {
                 for engine in &installed {
@@ -73,7 +74,7 @@ impl Engine {
 /// It is removed when dropped. If Agora is killed, it ends by itself and the engine removes it.
 pub struct Container {
     lab: Lab,
-    engine: Engine,
+    engine: ContainerEngine,
     name: String,
 }
 
@@ -81,7 +82,7 @@ impl Lab {
     /// Starts `image`, which is pulled if need be, for commands that take up to `lifetime` in all.
     pub async fn container(
         &self,
-        engine: Engine,
+        engine: ContainerEngine,
         image: &str,
         lifetime: Duration,
     ) -> Result<Container> {
@@ -128,21 +129,21 @@ impl Container {
     }
 
     /// A copy of what the container's `folder` holds.
-    pub async fn draft(&self, folder: &str) -> Result<Draft> {
+    pub async fn copy_source(&self, folder: &str) -> Result<SourceCopy> {
         let from = format!("{}:{folder}/.", self.name);
-        let mut draft = Draft(self.lab.cache.scratch()?);
+        let mut copy = SourceCopy(self.lab.cache.scratch()?);
         // Docker does not unpack a link that leads out of the folder, but it does pack one.
-        if self.copy(&from, &draft.dir().to_string_lossy(), None).await.is_err() {
-            draft = Draft(self.lab.cache.scratch()?);
-            let mut archive = tempfile::tempfile_in(draft.dir())?;
+        if self.copy(&from, &copy.dir().to_string_lossy(), None).await.is_err() {
+            copy = SourceCopy(self.lab.cache.scratch()?);
+            let mut archive = tempfile::tempfile_in(copy.dir())?;
             self.copy(&from, "-", Some(archive.try_clone()?.into())).await?;
             archive.rewind()?;
-            let to = draft.dir().to_owned();
+            let to = copy.dir().to_owned();
             blocking(move || unpack(archive, &to)).await?;
         }
-        let (dir, folder) = (draft.dir().to_owned(), folder.to_owned());
+        let (dir, folder) = (copy.dir().to_owned(), folder.to_owned());
         blocking(move || move_links(&dir, &folder)).await?;
-        Ok(draft)
+        Ok(copy)
     }
 
     async fn copy(&self, from: &str, to: &str, stdout: Option<Stdio>) -> Result<()> {
@@ -158,7 +159,7 @@ fn unpack(archive: File, to: &Path) -> Result<()> {
 /// An absolute link in `copy` named a place in the image. One into the project's `folder` is
 /// pointed at the copy, and any other goes, since here it would name one of the user's files.
 fn move_links(copy: &Path, folder: &str) -> Result<()> {
-    for file in tree::list(copy, |_| false)? {
+    for file in file_tree::list(copy, |_| false)? {
         let link = copy.join(file);
         // In a read-only folder it stays, and agents still read nothing outside the copy.
         if let Some(target) = fs::read_link(&link).ok().filter(|target| target.is_absolute())

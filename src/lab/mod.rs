@@ -1,29 +1,29 @@
-//! The only place that starts a process: targets, their disposable workspaces, the sandbox and
-//! the toolchains.
+//! The only place that starts a process. Each part imports only those listed before it:
+//!
+//! - `file_tree`, `cache`: folders on disk, and the cache of built ones.
+//! - `process`: starts a command and enforces its limits.
+//! - `sandbox`: what a confined command may see and write.
+//! - `host`: commands and settings outside the sandbox.
+//! - `target`: a prepared target, as plain data.
+//! - `workspace`: a disposable view of a target, in which commands run.
+//! - `checkout`: which of a user's files a build gets.
+//! - `toolchain`: how each language resolves, builds and tests.
+//! - `prepare`: turns a TARGET argument into a target, and opens its workspaces.
+//! - `testing`: adds a test to a workspace and runs it.
+//! - `container`, `fuzz`: container images and fuzz engines.
 
 mod cache;
-mod capture;
 mod checkout;
 mod container;
-mod copy;
-mod family;
-mod flags;
-mod format;
+mod file_tree;
 pub mod fuzz;
-mod git;
 mod host;
-mod job;
-mod lints;
-#[cfg(feature = "fleet")]
-mod parcel;
 mod prepare;
 mod process;
 mod sandbox;
-mod spec;
 mod target;
-mod test_code;
+mod testing;
 mod toolchain;
-mod tree;
 mod workspace;
 
 use std::sync::Arc;
@@ -33,23 +33,20 @@ use nix::sys::resource::{Resource, setrlimit};
 use tokio::sync::Semaphore;
 
 use crate::config::Settings;
-use crate::domain::{Language, TestFile, TestRun};
 use cache::Cache;
 use host::Host;
 use sandbox::Sandbox;
 
-pub use container::Engine;
-pub use copy::Draft;
-pub use git::Changes;
-pub use job::{Exit, Finished, Job};
+pub use container::ContainerEngine;
 #[cfg(feature = "fleet")]
-pub use parcel::{Sender, Unpacked};
-pub use prepare::Program;
-pub use process::ServerHandle;
+pub use prepare::archive::{ArchiveOrigin, UnpackedTarget};
+pub use prepare::{Changes, Program, SourceCopy, TargetSpec};
+pub use process::{Exit, Finished, Job, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
-pub use spec::TargetSpec;
-pub use target::{Target, misnamed};
-pub use toolchain::{PACKAGE_FOLDER, RunOptions, Suite, SuiteStatus};
+pub use target::{PACKAGE_FOLDER, Target};
+pub use testing::placement::{cannot_add, cannot_run, default_test_path, misnamed, registration};
+pub use testing::{run_suite, run_test_in};
+pub use toolchain::{RunOptions, Suite, SuiteStatus};
 pub use workspace::Workspace;
 
 #[derive(Clone)]
@@ -82,41 +79,16 @@ impl Lab {
         self.sandbox.weakness()
     }
 
-    /// The compiler's version line, or how to install it.
-    pub async fn toolchain_version(&self, language: Language) -> Result<String> {
-        let install = toolchain::of(language)?.install(&self.host()).await?;
-        Ok(install.version)
-    }
-
-    /// Runs one test in a fresh workspace that holds its file and nothing else.
-    pub async fn run_test(
-        &self,
-        target: &Target,
-        test: &TestFile,
-        options: RunOptions,
-    ) -> Result<TestRun> {
-        let started = std::time::Instant::now();
-        let run = self.workspace(target).await?.run_test(test, options).await?;
-        Ok(TestRun { seconds: started.elapsed().as_secs_f64(), ..run })
-    }
-
     fn host(&self) -> Host {
         let dir = self.cache.root().to_owned();
         Host {
             cache: dir.clone(),
             dir,
-            env: job::Env::new(),
+            env: process::Env::new(),
             timeout: self.settings.build_timeout,
             sandbox: self.sandbox.clone(),
             foreign: false,
             build_flags: Vec::new(),
         }
     }
-}
-
-/// Runs slow file work off the runtime's own threads.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

@@ -6,19 +6,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use super::cache::Scratch;
-use super::job::{Env, Finished, Job};
-use super::process::{self, Limits, Server};
-use super::sandbox::{Overlay, Policy};
-use super::test_code::TestLines;
-use super::toolchain::{PACKAGE_FOLDER, Ran, RunOptions};
-use super::tree::{self, Copying};
-use super::{Lab, Target, blocking, flags};
-use crate::domain::{Failure, TRIGGER_VARIABLE, TestFile, TestRun, paths, text};
+use crate::domain::{Failure, TRIGGER_VARIABLE, paths, text};
+use crate::lab::Lab;
+use crate::lab::cache::Scratch;
+use crate::lab::file_tree::{self, CopyMode, blocking};
+use crate::lab::host::flags;
+use crate::lab::process::{self, Env, Finished, Job, Limits, Server};
+use crate::lab::sandbox::{Overlay, Policy};
+use crate::lab::target::{PACKAGE_FOLDER, Target};
 
 /// One folder of the workspace.
 #[derive(Debug)]
@@ -34,6 +32,8 @@ pub struct Workspace {
     lab: Lab,
     target: Target,
     folders: Arc<Folders>,
+    /// Variables for every command. They replace those of the catalog and the install.
+    env: Env,
 }
 
 struct Folders {
@@ -48,16 +48,17 @@ struct Folders {
     read_only: bool,
 }
 
-impl Lab {
+impl Workspace {
     /// Attempts never share a writable cache: a build tool would run another attempt's code.
-    pub async fn workspace(&self, target: &Target) -> Result<Workspace> {
-        let scratch = self.cache.scratch()?;
-        let uppers = self.sandbox.uppers().map(Scratch::new).transpose()?;
+    pub(super) async fn disposable(lab: &Lab, target: &Target) -> Result<Self> {
+        let scratch = lab.cache.scratch()?;
+        let uppers = lab.sandbox.uppers().map(Scratch::new).transpose()?;
         let layer = async |pristine: PathBuf, name: &str| -> Result<Layer> {
             let Some(uppers) = &uppers else {
                 let copy = scratch.path().join(name);
                 let layer = Layer { seen: copy.clone(), written: copy.clone() };
-                blocking(move || tree::copy_all(&pristine, &copy, Copying::KeepTimes)).await?;
+                blocking(move || file_tree::copy_all(&pristine, &copy, CopyMode::KeepTimes))
+                    .await?;
                 return Ok(layer);
             };
             let written = uppers.path().join(name);
@@ -68,7 +69,8 @@ impl Lab {
         let source = layer(target.project_dir(), "src").await?;
         let cache = layer(target.cache_dir(), "cache").await?;
         let ours = Mutex::default();
-        self.around(
+        Self::new(
+            lab,
             target,
             Folders {
                 source,
@@ -82,24 +84,16 @@ impl Lab {
         )
     }
 
-    /// A workspace whose writes become the target's warm state.
-    pub(super) fn pristine_workspace(&self, target: &Target) -> Result<Workspace> {
-        self.in_place(target, false)
-    }
-
-    /// For a built program. Any number of commands can share it, which an overlay does not allow.
-    pub fn read_only_workspace(&self, target: &Target) -> Result<Workspace> {
-        self.in_place(target, true)
-    }
-
-    fn in_place(&self, target: &Target, read_only: bool) -> Result<Workspace> {
+    /// Uses the target's own folders, which commands may write to unless it is `read_only`.
+    pub(super) fn in_place(lab: &Lab, target: &Target, read_only: bool) -> Result<Self> {
         let layer = |dir: PathBuf| -> Result<Layer> {
             fs::create_dir_all(&dir)?;
             Ok(Layer { seen: dir.clone(), written: dir })
         };
         let (source, cache) = (layer(target.project_dir())?, layer(target.cache_dir())?);
-        let (scratch, ours) = (self.cache.scratch()?, Mutex::default());
-        self.around(
+        let (scratch, ours) = (lab.cache.scratch()?, Mutex::default());
+        Self::new(
+            lab,
             target,
             Folders {
                 source,
@@ -113,15 +107,22 @@ impl Lab {
         )
     }
 
-    fn around(&self, target: &Target, folders: Folders) -> Result<Workspace> {
+    fn new(lab: &Lab, target: &Target, folders: Folders) -> Result<Self> {
         for name in ["tmp", "out", "home"] {
             fs::create_dir(folders.scratch.path().join(name))?;
         }
-        Ok(Workspace { lab: self.clone(), target: target.clone(), folders: Arc::new(folders) })
+        Ok(Self {
+            lab: lab.clone(),
+            target: target.clone(),
+            folders: Arc::new(folders),
+            env: Env::new(),
+        })
     }
-}
 
-impl Workspace {
+    pub(super) fn with_env(self, env: Env) -> Self {
+        Self { env, ..self }
+    }
+
     pub fn target(&self) -> &Target {
         &self.target
     }
@@ -142,7 +143,7 @@ impl Workspace {
     }
 
     /// The file `name` that a command left in `out`, unless it is a link or leads through one.
-    pub fn left(&self, name: &str) -> Option<PathBuf> {
+    pub fn output_file(&self, name: &str) -> Option<PathBuf> {
         let file = self.out().join(name);
         (file.canonicalize().ok()? == file && file.is_file()).then_some(file)
     }
@@ -152,7 +153,7 @@ impl Workspace {
     }
 
     pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
-        tree::write(&self.folders.source.written, path, bytes.as_ref())?;
+        file_tree::write(&self.folders.source.written, path, bytes.as_ref())?;
         let mut ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner);
         ours.extend(paths::relative_path(path));
         Ok(())
@@ -203,44 +204,6 @@ impl Workspace {
         process::serve(self.command(job), self.lab.settings.test_memory_mb, self.clone())
     }
 
-    /// Tells the build of `test`, where the build would not find it by itself.
-    pub(super) fn register(&self, test: &TestFile) -> Result<()> {
-        let Some((file, addition)) = self.target.registration(test) else { return Ok(()) };
-        self.write(&file, [self.read(&file)?, addition.into_bytes()].concat())
-    }
-
-    /// Adds `test` to this workspace and runs it.
-    pub async fn run_test(&self, test: &TestFile, options: RunOptions) -> Result<TestRun> {
-        let started = Instant::now();
-        let mut ran = match self.target.cannot_run(test) {
-            Some(reason) => Ran::refused(reason),
-            None => {
-                let path = paths::relative_path(&test.path).unwrap_or_default();
-                let test = TestFile { path, ..test.clone() };
-                self.register(&test)?;
-                self.target.toolchain.run_test(self, &test, options).await?
-            }
-        };
-        if let Some(coverage) = &mut ran.coverage {
-            TestLines::of(&self.target).remove_from(coverage);
-        }
-        let repeats =
-            self.left("repeats").filter(|file| file.metadata().is_ok_and(|m| m.len() < 1024));
-        let repeats = repeats.and_then(|file| fs::read_to_string(file).ok()).unwrap_or_default();
-        let (touched, repeats) =
-            (self.touched(), repeats.lines().map(|code| code == "0").collect());
-        Ok(TestRun {
-            outcome: ran.outcome,
-            cases: ran.cases,
-            printed_marker: ran.printed_marker,
-            output: self.readable(&ran.output),
-            seconds: started.elapsed().as_secs_f64(),
-            coverage: ran.coverage,
-            touched,
-            repeats,
-        })
-    }
-
     /// `output` without this machine's paths, and safe to print.
     pub fn readable(&self, output: &str) -> String {
         let mut output = text::printable(output);
@@ -261,7 +224,7 @@ impl Workspace {
     }
 
     /// The target's own files that a command has changed.
-    fn touched(&self) -> Vec<String> {
+    pub(super) fn touched(&self) -> Vec<String> {
         let (written, pristine) = (&self.folders.source.written, self.target.project_dir());
         let ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner);
         let stamp = |path: &Path| {
@@ -277,16 +240,15 @@ impl Workspace {
                 let is_same = || fs::read(pristine.join(path)).ok() == fs::read(entry.path()).ok();
                 let changed = after != Some(before)
                     && !(after.is_some_and(|(bytes, _)| bytes == before.0) && is_same());
-                let is_source =
-                    !self.target.toolchain.is_build_output(path) && !path.starts_with(".git/");
-                (changed && is_source && !ours.contains(path)).then(|| path.to_owned())
+                (changed && !path.starts_with(".git/") && !ours.contains(path))
+                    .then(|| path.to_owned())
             })
             .collect()
     }
 
     /// When each file of the project that may have been written last changed. No command can
     /// set this time back.
-    pub(super) fn stamps(&self) -> BTreeMap<String, (u64, i64, i64)> {
+    pub(super) fn change_times(&self) -> BTreeMap<String, (u64, i64, i64)> {
         let written = &self.folders.source.written;
         let entries = walkdir::WalkDir::new(written).into_iter().flatten();
         entries
@@ -354,7 +316,7 @@ impl Workspace {
         ]);
         env.extend(self.catalog_env());
         env.extend(install.env.clone());
-        env.extend(self.target.toolchain.env(self));
+        env.extend(self.env.clone());
         env.extend(job.env);
         self.lab.sandbox.command(&policy, &job.argv, &self.root().join(job.folder), &env)
     }

@@ -56,6 +56,20 @@ fn imports_point_down_and_workflows_keep_apart() {
 }
 
 #[test]
+fn each_part_of_the_lab_imports_only_those_before_it() {
+    let order = "Lab file_tree cache process sandbox host target workspace checkout toolchain \
+                 prepare testing container fuzz";
+    let rank = |part: &str| order.split(' ').position(|each| each == part);
+    let import = Regex::new(r"\bcrate::lab::(\w*)").unwrap();
+    for (_, path, code) in sources().into_iter().filter(|(module, ..)| module == "lab") {
+        let own = rank(path.split(['/', '.']).nth(1).unwrap());
+        for (_, [used]) in import.captures_iter(&code).map(|found| found.extract()) {
+            assert!(rank(used).is_some() && rank(used) <= own, "{path} uses lab::{used}");
+        }
+    }
+}
+
+#[test]
 fn each_kind_of_side_effect_has_one_owner() {
     for (sign, owner) in [(r"process::(\{[^}]*)?Command\b", "lab"), ("reqwest::", "model")] {
         let sign = Regex::new(sign).unwrap();

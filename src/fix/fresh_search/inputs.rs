@@ -9,7 +9,7 @@ use crate::domain::{FuzzInput, text};
 use crate::fix::result::{PatchRuling, Verification};
 use crate::fix::task_description::quoted_bytes;
 use crate::gate;
-use crate::lab::fuzz::{Binary, Crash, Sweep};
+use crate::lab::fuzz::{Binary, Crash, ResumingSearch};
 
 impl FreshSearch<'_> {
     pub(super) async fn of_inputs(&self, fuzz: &FuzzInput) -> Result<Verification> {
@@ -25,7 +25,7 @@ impl FreshSearch<'_> {
         let own = &self.finding.signature;
         let own_frames: Vec<&str> = own.place.split(" < ").collect();
 
-        let mut sweep = Sweep::new(&patched, &fuzz.input.0, time);
+        let mut sweep = ResumingSearch::new(&patched, &fuzz.input.0, time);
         let (mut old, mut restarts, mut unpatched) = (Vec::<Crash>::new(), 0, None);
         while let Some((crash, input)) = sweep.next_crash().await? {
             restarts += 1;
@@ -84,7 +84,7 @@ async fn has_crash(
     if unpatched.run(input).await?.is_some_and(|other| other.is_like(crash)) {
         return Ok(true);
     }
-    let mut sweep = Sweep::new(unpatched, input, time);
+    let mut sweep = ResumingSearch::new(unpatched, input, time);
     while let Some((other, _)) = sweep.next_crash().await? {
         if other.is_like(crash) {
             return Ok(true);

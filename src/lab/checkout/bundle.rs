@@ -10,7 +10,9 @@ use super::head::Head;
 use super::listing::Excluded;
 use super::{Checkout, Content, Files, LOCKFILES, configures_host, insert, is_outside};
 use crate::domain::{Blob, Failure, GitCommit, Layout, Origin, Revision, paths, text};
-use crate::lab::{Lab, git, tree};
+use crate::lab::Lab;
+use crate::lab::file_tree;
+use crate::lab::host::git;
 
 /// A checkout this small goes into a bundle whole, so that it replays anywhere.
 const WHOLE_BYTES: u64 = 512 << 10;
@@ -20,7 +22,7 @@ pub type KeptFiles = BTreeMap<String, Option<Blob>>;
 
 /// The parts of a `Revision` that say which code it is.
 #[derive(Clone)]
-pub struct Record {
+pub struct CheckoutRecord {
     pub origin: Origin,
     pub files: KeptFiles,
     pub layout: Layout,
@@ -28,7 +30,7 @@ pub struct Record {
 }
 
 impl Checkout {
-    pub async fn record(&self, lab: &Lab) -> Record {
+    pub async fn record(&self, lab: &Lab) -> CheckoutRecord {
         let size =
             |names: &[&PathBuf]| -> u64 { names.iter().map(|n| self.files[*n].size()).sum() };
         let (outside, own): (Vec<&PathBuf>, Vec<&PathBuf>) =
@@ -37,7 +39,7 @@ impl Checkout {
         let mut layout =
             Layout { head: self.head.as_ref().map(|head| head.facts.clone()), ..Layout::default() };
         let (mut git, mut deleted, mut wanted) = (None, Vec::new(), own.clone());
-        if let Some(git::State { commit, submodules, changed }) = state {
+        if let Some(git::GitState { commit, submodules, changed }) = state {
             let is_gone = |name: &&PathBuf| {
                 !self.files.contains_key(*name) && self.dir.join(name).symlink_metadata().is_err()
             };
@@ -81,7 +83,7 @@ impl Checkout {
         }
         let origin =
             Origin::Checkout { path: self.origin.clone(), digest: self.digest.clone(), git };
-        Record { origin, files, layout, complete }
+        CheckoutRecord { origin, files, layout, complete }
     }
 }
 
@@ -100,10 +102,10 @@ pub fn kept(root: &Path, paths: impl IntoIterator<Item = PathBuf>) -> KeptFiles 
 }
 
 /// Writes a package's files, except those that would configure a tool outside the sandbox.
-pub fn lay(files: &KeptFiles, into: &Path) -> Result<()> {
+pub fn write_kept(files: &KeptFiles, into: &Path) -> Result<()> {
     for (path, content) in files.iter().filter(|(path, _)| !configures_host(path)) {
         if let Some(Blob(bytes)) = content {
-            tree::write(into, path, bytes)?;
+            file_tree::write(into, path, bytes)?;
         }
     }
     Ok(())
@@ -120,8 +122,8 @@ fn overlay(revision: &Revision, origin: &Path, files: &mut Files) -> Result<()> 
     let mut all: Vec<(&String, Option<Content>)> = kept.chain(links).collect();
     all.sort_by_key(|(_, content)| content.is_some());
     for (written, content) in all {
-        let path = tree::normal(&origin.join(written));
-        let name = tree::relative(origin, &path);
+        let path = file_tree::normalise(&origin.join(written));
+        let name = file_tree::relative(origin, &path);
         let is_plain = name == Path::new(written) && name.file_name().is_some();
         anyhow::ensure!(is_plain, "{written:?} is not a path inside the workspace");
         let is_barred = name.iter().any(|part| part == ".git")
@@ -153,11 +155,11 @@ pub async fn restore(lab: &Lab, revision: &Revision, scratch: &Path) -> Result<C
     let finish = async |mut checkout: Checkout| {
         checkout.origin.clone_from(path);
         overlay(revision, path, &mut checkout.files)?;
-        checkout.add_neighbours(lab, language).await?;
+        checkout.add_path_dependencies(lab, language).await?;
         let head = revision.layout.head.clone();
         checkout.head = head.map(|facts| Head::new(facts, &checkout.files));
         checkout.is_restored = true;
-        checkout.sealed().await
+        checkout.with_digests().await
     };
 
     let from_bundle = finish(Checkout { dir: scratch.to_owned(), ..Checkout::default() }).await?;
@@ -167,7 +169,7 @@ pub async fn restore(lab: &Lab, revision: &Revision, scratch: &Path) -> Result<C
         return Ok(from_bundle);
     }
     if let Ok(listed) = Checkout::list(lab, path, language).await
-        && let Ok(original) = listed.sealed().await
+        && let Ok(original) = listed.with_digests().await
         && (original.digest == *digest
             || digest_with_ignored(lab, path).await.as_ref() == Some(digest))
     {
@@ -190,8 +192,8 @@ pub async fn restore(lab: &Lab, revision: &Revision, scratch: &Path) -> Result<C
 /// The digest in a bundle of Agora 0.1.0, which covers ignored files too.
 async fn digest_with_ignored(lab: &Lab, dir: &Path) -> Option<String> {
     let excluded = Excluded::in_folder(lab, dir).await;
-    let files = tree::list(dir, |entry| excluded.has(entry)).ok()?;
-    tree::digest_files(dir, files.iter().filter(|file| !super::is_lockfile(file))).ok()
+    let files = file_tree::list(dir, |entry| excluded.has(entry)).ok()?;
+    file_tree::digest_files(dir, files.iter().filter(|file| !super::is_lockfile(file))).ok()
 }
 
 /// Writes a commit and its submodules to `into`, each from its old place or from its remote.
@@ -206,8 +208,8 @@ async fn export(
         let (folder, place) = (path.join(name), into.join(name));
         if !name.is_empty() {
             // It empties the place, which an earlier commit may have made a link.
-            tree::write(into, &format!("{name}/.git"), b"")?;
-            tree::remove(&place);
+            file_tree::write(into, &format!("{name}/.git"), b"")?;
+            file_tree::remove(&place);
         }
         fs::create_dir_all(&place)?;
         if git::export(&lab.host().at(&folder), &git.commit, &git.prefix, &place).await.is_err() {

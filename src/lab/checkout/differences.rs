@@ -6,7 +6,7 @@ use std::path::Path;
 use super::references::is_source;
 use super::{Checkout, Content};
 use crate::domain::{Failure, Protocol, text};
-use crate::lab::flags;
+use crate::lab::host::flags;
 
 const MAX_NAMED: usize = 3;
 

@@ -11,8 +11,8 @@ use regex::Regex;
 
 use super::{Files, is_outside};
 use crate::domain::{GitHead, Language};
-use crate::lab::host::Host;
-use crate::lab::{Job, git};
+use crate::lab::host::{Host, git};
+use crate::lab::process::Job;
 
 /// Each is a commit to write.
 const MAX_COMMITS_SINCE_TAG: u32 = 2000;

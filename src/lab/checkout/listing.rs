@@ -10,8 +10,9 @@ use walkdir::{DirEntry, WalkDir};
 use super::references::is_source;
 use super::{Content, Files, insert, stays_inside};
 use crate::domain::Language;
-use crate::lab::host::Host;
-use crate::lab::{Lab, blocking, git, tree};
+use crate::lab::Lab;
+use crate::lab::file_tree::{self, blocking};
+use crate::lab::host::{Host, git};
 
 /// What Agora keeps in a home, which may lie inside the checkout.
 const HOME_FILES: &str = "bug_reports agora-dismissed.yaml data/.locks data/ablations data/damaged \
@@ -22,14 +23,14 @@ const MAX_ENTRIES_BEHIND_LINK: usize = 50_000;
 const MAX_LINKED_FILES: usize = 5_000;
 
 /// By the name that a build would ask for: the file's name in the copy, and its content.
-pub type Spare = BTreeMap<PathBuf, (PathBuf, Content)>;
+pub type OptionalFiles = BTreeMap<PathBuf, (PathBuf, Content)>;
 
 #[derive(Default)]
 pub struct Listing {
     pub shown: Files,
     /// Ignored files, and those behind a link that leaves the repository. Only the build's need
     /// gets one into the copy.
-    pub spare: Spare,
+    pub optional: OptionalFiles,
     /// The shown files that stand in the place of a link out of the checkout.
     pub linked: BTreeSet<PathBuf>,
 }
@@ -108,7 +109,7 @@ impl Listing {
             } else if is_shown {
                 this.shown.insert(name, content);
             } else {
-                this.spare.insert(name.clone(), (name, content));
+                this.optional.insert(name.clone(), (name, content));
             }
         }
 
@@ -135,7 +136,7 @@ impl Listing {
                 && stays_inside(&name, &written)
             {
                 // A package's program finds its own files from where it really lies.
-                self.spare.insert(name.clone(), (name, Content::Link(written)));
+                self.optional.insert(name.clone(), (name, Content::Link(written)));
                 continue;
             }
             let Some(real) = real.filter(|real| !is_ours && !dir.starts_with(real)) else {
@@ -166,7 +167,7 @@ impl Listing {
                     self.linked.insert(name.clone());
                     insert(&mut self.shown, name, Content::File(path));
                 } else {
-                    self.spare.insert(name.clone(), (name, Content::File(path)));
+                    self.optional.insert(name.clone(), (name, Content::File(path)));
                 }
             }
         }
@@ -180,13 +181,13 @@ impl Listing {
             self.shown.insert(name.to_owned(), Content::Link(written));
             return;
         };
-        let way = if folder == inside { ".".into() } else { tree::relative(folder, inside) };
+        let way = if folder == inside { ".".into() } else { file_tree::relative(folder, inside) };
         let to = if stays_inside(name, &written) { written } else { way };
         self.shown.insert(name.to_owned(), Content::Link(to));
-        let behind = self.spare.range(inside.to_owned()..).map_while(|(other, file)| {
+        let behind = self.optional.range(inside.to_owned()..).map_while(|(other, file)| {
             Some((joined(name, other.strip_prefix(inside).ok()?), file.clone()))
         });
-        self.spare.extend(behind.collect::<Spare>());
+        self.optional.extend(behind.collect::<OptionalFiles>());
     }
 }
 

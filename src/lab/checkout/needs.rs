@@ -5,35 +5,35 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::listing::Spare;
+use super::listing::OptionalFiles;
 use super::{Content, Files, references};
 use crate::domain::Language;
-use crate::lab::tree;
+use crate::lab::file_tree;
 
-pub struct Search<'a> {
+pub struct ReferenceSearch<'a> {
     shown: &'a Files,
-    spare: &'a Spare,
-    /// The spare files, by the last part of their names.
+    optional: &'a OptionalFiles,
+    /// The optional files, by the last part of their names.
     by_name: HashMap<&'a OsStr, Vec<&'a Path>>,
     shown_by_name: HashMap<&'a OsStr, Vec<&'a Path>>,
     taken: BTreeSet<&'a Path>,
     unread: Vec<&'a Path>,
 }
 
-/// The names of the `spare` files that a build of `shown` needs.
-pub fn find(shown: &Files, spare: &Spare, language: Language) -> Vec<PathBuf> {
-    if spare.is_empty() {
+/// The names of the `optional` files that a build of `shown` needs.
+pub fn find(shown: &Files, optional: &OptionalFiles, language: Language) -> Vec<PathBuf> {
+    if optional.is_empty() {
         return Vec::new();
     }
-    let mut search = Search {
+    let mut search = ReferenceSearch {
         shown,
-        spare,
-        by_name: index(spare.keys()),
+        optional,
+        by_name: index(optional.keys()),
         shown_by_name: index(shown.keys()),
         taken: BTreeSet::new(),
         unread: shown.keys().map(PathBuf::as_path).collect(),
     };
-    let mut rules = references::Rules::start(&mut search, language);
+    let mut rules = references::ReferenceRules::start(&mut search, language);
     while let Some(file) = search.unread.pop() {
         rules.follow(&mut search, file);
     }
@@ -48,9 +48,9 @@ fn index<'a>(names: impl Iterator<Item = &'a PathBuf>) -> HashMap<&'a OsStr, Vec
     index
 }
 
-impl<'a> Search<'a> {
+impl<'a> ReferenceSearch<'a> {
     fn content(&self, name: &Path) -> Option<&'a Content> {
-        self.spare.get(name).map(|(_, content)| content).or_else(|| self.shown.get(name))
+        self.optional.get(name).map(|(_, content)| content).or_else(|| self.shown.get(name))
     }
 
     pub fn has(&self, name: &Path) -> bool {
@@ -61,7 +61,7 @@ impl<'a> Search<'a> {
         self.content(name).map(Content::text).unwrap_or_default()
     }
 
-    /// Takes a spare file, if it is readable.
+    /// Takes an optional file, if it is readable.
     pub fn take(&mut self, name: &'a Path) {
         let is_readable = |content: &Content| match content {
             Content::File(path) => std::fs::File::open(path).is_ok(),
@@ -75,7 +75,7 @@ impl<'a> Search<'a> {
 
     /// Takes the file at `path`, which may hold `.` and `..`.
     pub fn take_file(&mut self, path: &Path) {
-        if let Some((name, _)) = inside(path).and_then(|path| self.spare.get_key_value(&path)) {
+        if let Some((name, _)) = inside(path).and_then(|path| self.optional.get_key_value(&path)) {
             self.take(name);
         }
     }
@@ -112,13 +112,13 @@ impl<'a> Search<'a> {
         });
     }
 
-    /// The spare files at or under `folder`.
+    /// The optional files at or under `folder`.
     pub fn under(&self, folder: &Path) -> Vec<&'a Path> {
-        let names = self.spare.range(folder.to_owned()..).map(|(name, _)| name.as_path());
+        let names = self.optional.range(folder.to_owned()..).map(|(name, _)| name.as_path());
         names.take_while(|name| name.starts_with(folder)).collect()
     }
 
-    /// The spare files whose names end in `tail`.
+    /// The optional files whose names end in `tail`.
     pub fn ending_in(&self, tail: &Path) -> Vec<&'a Path> {
         let named = tail.file_name().and_then(|name| self.by_name.get(name));
         named.into_iter().flatten().copied().filter(|name| name.ends_with(tail)).collect()
@@ -128,14 +128,14 @@ impl<'a> Search<'a> {
     pub fn shows(&self, tail: &Path) -> bool {
         let named = tail.file_name().and_then(|name| self.shown_by_name.get(name));
         let mut named = named.into_iter().flatten();
-        named.any(|name| name.ends_with(tail) && !self.spare.contains_key(*name))
+        named.any(|name| name.ends_with(tail) && !self.optional.contains_key(*name))
     }
 }
 
 /// `path` without `.` and `..`, unless it leaves the checkout.
 fn inside(path: &Path) -> Option<PathBuf> {
     let top = Path::new("/\0");
-    Some(tree::normal(&top.join(path)).strip_prefix(top).ok()?.to_owned())
+    Some(file_tree::normalise(&top.join(path)).strip_prefix(top).ok()?.to_owned())
 }
 
 #[cfg(test)]
@@ -150,8 +150,9 @@ mod tests {
             let content = Content::Kept { bytes: text.into(), executable: false };
             (PathBuf::from(name.trim_start_matches('+')), content)
         };
-        let spare = ignored.iter().map(file).map(|(name, content)| (name.clone(), (name, content)));
-        let found = find(&shown.iter().map(file).collect(), &spare.collect(), language);
+        let optional =
+            ignored.iter().map(file).map(|(name, content)| (name.clone(), (name, content)));
+        let found = find(&shown.iter().map(file).collect(), &optional.collect(), language);
         let wanted = ignored.iter().filter(|entry| entry.starts_with('+')).map(|e| file(e).0);
         assert_eq!(BTreeSet::from_iter(found), wanted.collect());
     }

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::needs::Search;
+use super::needs::ReferenceSearch;
 use crate::domain::Language;
 
 const C_SOURCES: [&str; 6] = ["c", "cc", "cpp", "cxx", "s", "S"];
@@ -49,19 +49,19 @@ pub fn is_source(file: &Path) -> bool {
     is_c_input(file) || Language::of_path(file_name(file)).is_some()
 }
 
-pub struct Rules<'a> {
+pub struct ReferenceRules<'a> {
     language: Language,
-    /// The folders of spare Go files, by import path.
+    /// The folders of optional Go files, by import path.
     go_packages: HashMap<String, &'a Path>,
-    /// Spare Java and Python files, by the name that code knows them under.
+    /// Optional Java and Python files, by the name that code knows them under.
     modules: HashMap<&'a str, Vec<&'a Path>>,
     has_c_build_file: bool,
-    /// The folders whose spare sources have been looked at.
+    /// The folders whose optional sources have been looked at.
     seen: HashSet<&'a Path>,
 }
 
-impl<'a> Rules<'a> {
-    pub fn start(search: &mut Search<'a>, language: Language) -> Self {
+impl<'a> ReferenceRules<'a> {
+    pub fn start(search: &mut ReferenceSearch<'a>, language: Language) -> Self {
         let mut rules = Self {
             language,
             go_packages: HashMap::new(),
@@ -99,7 +99,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Takes what `file`, which the build has, refers to.
-    pub fn follow(&mut self, search: &mut Search<'a>, file: &'a Path) {
+    pub fn follow(&mut self, search: &mut ReferenceSearch<'a>, file: &'a Path) {
         use Language::{Cpp, Go, Java, JavaScript, Python, Rust};
         if file.iter().any(|part| part == "node_modules") {
             return;
@@ -162,9 +162,9 @@ impl<'a> Rules<'a> {
 
     fn take_module(
         &self,
-        search: &mut Search<'a>,
+        search: &mut ReferenceSearch<'a>,
         name: &str,
-        fits: impl Fn(&Search, &Path) -> bool,
+        fits: impl Fn(&ReferenceSearch, &Path) -> bool,
     ) {
         for file in self.modules.get(name).into_iter().flatten() {
             if fits(search, file) {
@@ -173,7 +173,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    fn go_source(&mut self, search: &mut Search<'a>, file: &'a Path) {
+    fn go_source(&mut self, search: &mut ReferenceSearch<'a>, file: &'a Path) {
         let (text, folder) = (search.text(file), folder_of(file));
         self.go_package(search, folder);
         let header = text.split("\nfunc ").next().unwrap_or_default();
@@ -206,7 +206,7 @@ impl<'a> Rules<'a> {
 
     /// Go compiles every file of a folder. An ignored test is its author's own, unless it only
     /// serves other tests.
-    fn go_package(&mut self, search: &mut Search<'a>, folder: &'a Path) {
+    fn go_package(&mut self, search: &mut ReferenceSearch<'a>, folder: &'a Path) {
         if !self.seen.insert(folder) {
             return;
         }
@@ -228,7 +228,7 @@ fn is_beside(name: &Path) -> bool {
 }
 
 /// Starts with `/` where no module says how it begins.
-fn import_path(search: &Search, folder: &Path) -> String {
+fn import_path(search: &ReferenceSearch, folder: &Path) -> String {
     let module = folder.ancestors().find(|module| search.has(&module.join("go.mod")));
     let Some(module) = module else {
         let path = format!("/{}", folder.display());
@@ -240,7 +240,7 @@ fn import_path(search: &Search, folder: &Path) -> String {
     path.to_string_lossy().trim_end_matches('/').to_owned()
 }
 
-fn go_manifest(search: &mut Search, file: &Path) {
+fn go_manifest(search: &mut ReferenceSearch, file: &Path) {
     let folder = folder_of(file);
     for name in ["go.sum", "go.work.sum"] {
         search.take_file(&folder.join(name));
@@ -252,7 +252,7 @@ fn go_manifest(search: &mut Search, file: &Path) {
     }
 }
 
-fn cargo_manifest(search: &mut Search, file: &Path) {
+fn cargo_manifest(search: &mut ReferenceSearch, file: &Path) {
     let folder = folder_of(file);
     for name in
         "Cargo.lock src/lib.rs src/main.rs build.rs rust-toolchain rust-toolchain.toml".split(' ')
@@ -273,7 +273,7 @@ fn cargo_manifest(search: &mut Search, file: &Path) {
     }
 }
 
-fn rust_source(search: &mut Search, file: &Path) {
+fn rust_source(search: &mut ReferenceSearch, file: &Path) {
     let (text, folder) = (search.text(file), folder_of(file));
     let code = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with("//"));
     let text: String = code.collect();
@@ -312,7 +312,7 @@ fn rust_source(search: &mut Search, file: &Path) {
 }
 
 /// A build script may put a path together, so each part of a file's name must be in one string.
-fn build_script(search: &mut Search, package: &Path, text: &str) {
+fn build_script(search: &mut ReferenceSearch, package: &Path, text: &str) {
     let strings: Vec<&str> = captured!(r#""([^"\n]+)""#, text).collect();
     let parts: HashSet<&str> = strings.iter().flat_map(|each| each.split(['/', '='])).collect();
     for part in &parts {
@@ -330,7 +330,7 @@ fn build_script(search: &mut Search, package: &Path, text: &str) {
 }
 
 /// A generated header comes with the source of its name.
-fn includes(search: &mut Search, file: &Path, text: &str) {
+fn includes(search: &mut ReferenceSearch, file: &Path, text: &str) {
     for header in captured!(r#"(?m)(?:#\s*include|^import|\.incbin)\s*["<]([^">\n]+)"#, text) {
         let beside = folder_of(file).join(header);
         search.take_file(&beside);
@@ -350,7 +350,7 @@ fn libraries(text: &str) -> Vec<PathBuf> {
 }
 
 /// A recipe may name any file, as one that deploys names a key. So only sources count.
-fn c_build_file(search: &mut Search, file: &Path) {
+fn c_build_file(search: &mut ReferenceSearch, file: &Path) {
     let (text, folder) = (search.text(file), folder_of(file));
     for word in captured!(r"([\w.*/+-]*[\w*]\.\w+)\b", &text) {
         // What came before a leading `/` was a variable.
@@ -394,7 +394,7 @@ fn c_build_file(search: &mut Search, file: &Path) {
     }
 }
 
-fn is_gradle_output(search: &Search, file: &Path) -> bool {
+fn is_gradle_output(search: &ReferenceSearch, file: &Path) -> bool {
     file.ancestors().filter(|folder| folder.ends_with("build")).any(|build| {
         ["build.gradle", "build.gradle.kts"]
             .iter()
@@ -402,7 +402,7 @@ fn is_gradle_output(search: &Search, file: &Path) -> bool {
     })
 }
 
-fn java_build_file(search: &mut Search, file: &Path) {
+fn java_build_file(search: &mut ReferenceSearch, file: &Path) {
     let (text, folder) = (search.text(file), folder_of(file));
     for libraries in ["lib", "libs"] {
         search.take_under(&folder.join(libraries), |name| extension(name) == "jar");
@@ -416,7 +416,7 @@ fn java_build_file(search: &mut Search, file: &Path) {
     }
 }
 
-fn javascript(search: &mut Search, file: &Path) {
+fn javascript(search: &mut ReferenceSearch, file: &Path) {
     let (text, folder) = (search.text(file), folder_of(file));
     if file.ends_with("package.json") {
         search.take_file(&folder.join("package-lock.json"));

@@ -15,7 +15,10 @@ pub fn configures_host(path: &str) -> bool {
 }
 
 /// Removes these files under `root`. Cargo's keeps what says where vendored crates lie.
-pub fn disarm<'a>(root: &Path, names: impl Iterator<Item = &'a PathBuf>) -> Result<()> {
+pub fn remove_tool_settings<'a>(
+    root: &Path,
+    names: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
     for file in names.filter(|name| !is_outside(name)).map(|name| root.join(name)) {
         let sources = vendored_sources(&file).filter(|_| !file.is_symlink());
         match sources {

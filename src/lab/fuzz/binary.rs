@@ -10,9 +10,11 @@ use anyhow::Result;
 use regex::Regex;
 
 use super::crash::{Crash, CrashClass};
-use super::{Bounds, Corpus, Engine, Purpose, libfuzzer};
+use super::{Corpus, FuzzEngine, InputLimits, Purpose, libfuzzer};
 use crate::domain::{Coverage, digest};
-use crate::lab::{Finished, Job, Workspace, tree};
+use crate::lab::file_tree;
+use crate::lab::process::{Finished, Job};
+use crate::lab::workspace::Workspace;
 
 const MAX_INPUTS: usize = 5_000;
 const MAX_INPUT_BYTES: u64 = 1 << 20;
@@ -20,15 +22,15 @@ const MAX_CORPUS_BYTES: usize = 64 << 20;
 /// Time to start, to load a corpus and to write a report, on a busy machine.
 const GRACE: Duration = Duration::from_secs(60);
 /// Each failing input in a corpus costs one more run of it.
-const MAX_SIFTINGS: usize = 20;
+const MAX_DROP_PASSES: usize = 20;
 
 pub struct Binary {
-    engine: &'static dyn Engine,
+    engine: &'static dyn FuzzEngine,
     workspace: Workspace,
-    bounds: Bounds,
+    limits: InputLimits,
 }
 
-pub struct Search {
+pub struct SearchResult {
     pub corpus: Corpus,
     pub executions: u64,
     pub seconds: f64,
@@ -39,32 +41,36 @@ pub struct Search {
 }
 
 impl Binary {
-    pub(super) fn new(engine: &'static dyn Engine, workspace: Workspace, bounds: Bounds) -> Self {
-        Self { engine, workspace, bounds }
+    pub(super) fn new(
+        engine: &'static dyn FuzzEngine,
+        workspace: Workspace,
+        limits: InputLimits,
+    ) -> Self {
+        Self { engine, workspace, limits }
     }
 
     /// Offers later searches `words` to put into their inputs. Go's engine takes none.
     pub fn suggest(&self, words: &BTreeSet<Vec<u8>>) -> Result<()> {
         let dictionary = libfuzzer::dictionary(words);
-        tree::write(&self.workspace.out(), libfuzzer::DICTIONARY, dictionary.as_bytes())
+        file_tree::write(&self.workspace.out(), libfuzzer::DICTIONARY, dictionary.as_bytes())
     }
 
     /// Fuzzes from `corpus` for `time`, or until an input fails.
-    pub async fn search(&self, corpus: &Corpus, time: Duration) -> Result<Search> {
-        self.fuzz(corpus, self.engine.search(time, self.bounds), time).await
+    pub async fn search(&self, corpus: &Corpus, time: Duration) -> Result<SearchResult> {
+        self.fuzz(corpus, self.engine.search(time, self.limits), time).await
     }
 
     /// Like `search`, without adding the fuzz target's own seeds again.
-    pub(super) async fn resume(&self, corpus: &Corpus, time: Duration) -> Result<Search> {
-        self.fuzz(corpus, self.engine.search(time, self.bounds).env("AGORA_SEEDS", ""), time).await
+    pub(super) async fn resume(&self, corpus: &Corpus, time: Duration) -> Result<SearchResult> {
+        self.fuzz(corpus, self.engine.search(time, self.limits).env("AGORA_SEEDS", ""), time).await
     }
 
-    async fn fuzz(&self, corpus: &Corpus, job: Job, time: Duration) -> Result<Search> {
+    async fn fuzz(&self, corpus: &Corpus, job: Job, time: Duration) -> Result<SearchResult> {
         let first = Corpus::from([self.engine.first_input().to_vec()]);
         let corpus = if corpus.is_empty() { &first } else { corpus };
         let finished = self.on(corpus, job, time).await?;
         let crash = self.crash(&finished);
-        Ok(Search {
+        Ok(SearchResult {
             corpus: self.collect("inputs").into_iter().collect(),
             executions: self.engine.executions(&finished.output).unwrap_or_default(),
             seconds: finished.seconds,
@@ -82,13 +88,13 @@ impl Binary {
     }
 
     async fn run_once(&self, input: &[u8]) -> Result<Option<Crash>> {
-        let job = self.engine.run(Purpose::Search, self.bounds);
+        let job = self.engine.run(Purpose::Search, self.limits);
         Ok(self.crash(&self.on(&[input.to_vec()].into(), job, Duration::ZERO).await?))
     }
 
     /// The smallest input found that fails as `input` does.
     pub async fn minimise(&self, input: Vec<u8>) -> Result<Vec<u8>> {
-        let Some(job) = self.engine.minimise(self.bounds) else { return Ok(input) };
+        let Some(job) = self.engine.minimise(self.limits) else { return Ok(input) };
         let Some(crash) = self.run(&input).await?.filter(|c| c.class == CrashClass::Crash) else {
             return Ok(input);
         };
@@ -104,7 +110,7 @@ impl Binary {
     /// What `corpus` reaches, through a coverage build. An input that fails would lose the whole
     /// profile, so it is left out.
     pub async fn coverage(&self, mut corpus: Corpus) -> Result<Coverage> {
-        if !self.sift(&mut corpus, Purpose::Coverage).await? {
+        if !self.drop_failing(&mut corpus, Purpose::Coverage).await? {
             return Ok(Coverage::default());
         }
         let mut coverage = self.engine.coverage(&self.workspace).await?;
@@ -115,13 +121,13 @@ impl Binary {
     }
 
     /// Drops the inputs that fail. Returns whether the last run passed.
-    pub(super) async fn sift(&self, corpus: &mut Corpus, purpose: Purpose) -> Result<bool> {
-        for _ in 0..MAX_SIFTINGS {
+    pub(super) async fn drop_failing(&self, corpus: &mut Corpus, purpose: Purpose) -> Result<bool> {
+        for _ in 0..MAX_DROP_PASSES {
             if corpus.is_empty() {
                 break;
             }
-            tree::write(&self.workspace.out(), "profile", b"")?;
-            let finished = self.on(corpus, self.engine.run(purpose, self.bounds), GRACE).await?;
+            file_tree::write(&self.workspace.out(), "profile", b"")?;
+            let finished = self.on(corpus, self.engine.run(purpose, self.limits), GRACE).await?;
             if finished.succeeded() {
                 return Ok(true);
             }
@@ -141,14 +147,14 @@ impl Binary {
     /// Runs `job` in an emptied folder that holds `corpus`.
     async fn on(&self, corpus: &Corpus, job: Job, time: Duration) -> Result<Finished> {
         let folder = self.folder();
-        tree::remove(&folder);
+        file_tree::remove(&folder);
         for name in ["inputs", "failures"] {
             fs::create_dir_all(folder.join(name))?;
         }
         for input in corpus {
             fs::write(folder.join("inputs").join(name_of(input)), input)?;
         }
-        let job = job.folder(&folder.to_string_lossy()).timeout(time + self.bounds.time + GRACE);
+        let job = job.folder(&folder.to_string_lossy()).timeout(time + self.limits.time + GRACE);
         self.workspace.run(job).await
     }
 
@@ -158,7 +164,7 @@ impl Binary {
         let mut files: Vec<(u64, PathBuf)> = entries
             .filter_map(|entry| {
                 let inside = Path::new("run").join(name).join(entry.file_name());
-                let file = self.workspace.left(inside.to_str()?)?;
+                let file = self.workspace.output_file(inside.to_str()?)?;
                 Some((file.metadata().ok()?.len(), file))
             })
             .filter(|(bytes, _)| *bytes <= MAX_INPUT_BYTES)

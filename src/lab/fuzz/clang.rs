@@ -9,11 +9,14 @@ use async_trait::async_trait;
 use regex::Regex;
 
 use super::crash::library_file;
-use super::{Engine, Harness, Purpose};
+use super::{FuzzEngine, Harness, Purpose};
 use crate::domain::{Coverage, Failure, Language, paths};
+use crate::lab::Lab;
+use crate::lab::file_tree::{self, join};
 use crate::lab::host::{self, Host};
-use crate::lab::toolchain::{Install, join};
-use crate::lab::{Job, Lab, Target, Workspace};
+use crate::lab::process::Job;
+use crate::lab::target::{Install, Target};
+use crate::lab::workspace::Workspace;
 
 const INSTALL: &str = "Fuzzing C and C++ needs clang, its runtime libraries and the LLVM tools \
                        (`apt install clang libclang-rt-dev llvm`)";
@@ -45,7 +48,7 @@ pub fn aliases(workspace: &Workspace) -> Vec<String> {
 }
 
 #[async_trait]
-impl Engine for Clang {
+impl FuzzEngine for Clang {
     async fn install(&self, host: &Host) -> Result<Install> {
         let clang = host::require("clang", INSTALL)?.canonicalize()?;
         let missing = |what: &str| Failure::environment(format!("clang has no {what}. {INSTALL}"));
@@ -125,7 +128,7 @@ impl Engine for Clang {
                       llvm-cov export -format=lcov -skip-functions -instr-profile=merged binary >lcov";
         workspace.run(Job::shell(export).folder(&workspace.out().to_string_lossy())).await?;
         let small = |file: &PathBuf| file.metadata().is_ok_and(|found| found.len() < 256 << 20);
-        let lcov = workspace.left("lcov").filter(small).map(fs::read).transpose()?;
+        let lcov = workspace.output_file("lcov").filter(small).map(fs::read).transpose()?;
         let (mut coverage, mut file) = (Coverage::default(), None);
         for line in String::from_utf8_lossy(&lcov.unwrap_or_default()).lines() {
             if let Some(path) = line.strip_prefix("SF:") {
@@ -151,7 +154,7 @@ fn other_names(workspace: &Workspace, script: &str) -> Vec<String> {
     if script.contains("FUZZ_TARGET") {
         return Vec::new();
     }
-    let files = crate::lab::tree::list(&workspace.target().project_dir(), |_| false);
+    let files = file_tree::list(&workspace.target().project_dir(), |_| false);
     let files = files.unwrap_or_default();
     let script = script.replace(['"', '\'', '{', '}'], "");
     let words = script.split(|c: char| c.is_whitespace() || c == ';');

@@ -6,8 +6,9 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Language, Outcome, text};
+use crate::lab::process::{Exit, Finished};
 use crate::lab::toolchain::stack::{Frame, only_raises};
-use crate::lab::{Exit, Finished, Workspace};
+use crate::lab::workspace::Workspace;
 use crate::syntax::{self, Symbol, SymbolKind};
 
 const MAX_FRAMES: usize = 16;
@@ -25,14 +26,14 @@ pub enum CrashClass {
 }
 
 /// What an engine printed about a failure.
-pub struct Report {
+pub struct CrashReport {
     pub class: CrashClass,
     pub kind: String,
     /// The innermost first.
     pub frames: Vec<Frame>,
 }
 
-impl Report {
+impl CrashReport {
     pub fn new(class: CrashClass, kind: &str, frames: Vec<Frame>) -> Self {
         let kind =
             if class == CrashClass::Crash { text::one_line(kind, 200) } else { class.to_string() };
@@ -56,14 +57,22 @@ pub struct Crash {
 }
 
 impl Crash {
-    pub(super) fn of(workspace: &Workspace, finished: &Finished, report: Option<Report>) -> Self {
-        let Report { class, kind, frames } = report.unwrap_or_else(|| {
+    pub(super) fn of(
+        workspace: &Workspace,
+        finished: &Finished,
+        report: Option<CrashReport>,
+    ) -> Self {
+        let CrashReport { class, kind, frames } = report.unwrap_or_else(|| {
             let class = match &finished.exit {
                 Exit::Timeout => CrashClass::Timeout,
                 Exit::Killed(reason) if reason.contains("memory") => CrashClass::OutOfMemory,
                 _ => CrashClass::Crash,
             };
-            Report::new(class, &format!("a failure with no stack ({})", finished.exit), Vec::new())
+            CrashReport::new(
+                class,
+                &format!("a failure with no stack ({})", finished.exit),
+                Vec::new(),
+            )
         });
         let mut owned: Vec<(String, &Frame, bool)> = frames
             .iter()

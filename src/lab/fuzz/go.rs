@@ -7,14 +7,18 @@ use anyhow::Result;
 use async_trait::async_trait;
 use regex::Regex;
 
-use super::crash::{CrashClass, Report, STACK_OVERFLOW, library_file};
-use super::{BINARY, Bounds, Engine, Harness, Purpose};
+use super::crash::{CrashClass, CrashReport, STACK_OVERFLOW, library_file};
+use super::{BINARY, FuzzEngine, Harness, InputLimits, Purpose};
 use crate::domain::paths::folder_of;
 use crate::domain::{Coverage, Failure, Language, digest};
+use crate::lab::Lab;
+use crate::lab::file_tree::{self, CopyMode, blocking, join};
 use crate::lab::host::Host;
-use crate::lab::toolchain::{self, Install, WarmStart, go, join};
-use crate::lab::tree::{self, Copying};
-use crate::lab::{Job, Lab, Target, Workspace, blocking};
+use crate::lab::process::Job;
+use crate::lab::target::{Install, Target};
+use crate::lab::testing::placement::default_test_path;
+use crate::lab::toolchain::{self, WarmStart, go};
+use crate::lab::workspace::Workspace;
 
 const SEEDS_FILE: &str = "agora_seeds_test.go";
 
@@ -38,17 +42,17 @@ fn standard_library() -> WarmStart {
     WarmStart::StandardLibrary(Job::shell(script).args([linking("encoding/binary").code]))
 }
 
-fn job(bounds: Bounds, then: &str) -> Job {
+fn job(limits: InputLimits, then: &str) -> Job {
     // With a data limit Go names the input that exhausts memory; the sandbox could only kill it.
-    let limit = format!("ulimit -d {}", bounds.memory_mb << 10);
+    let limit = format!("ulimit -d {}", limits.memory_mb << 10);
     let setup = "name=$(cat ../name) && mkdir -p testdata/fuzz cache";
     Job::new(["sh", "-c", &format!("{limit} && {setup} && {then}"), "sh"])
 }
 
 #[async_trait]
-impl Engine for Go {
+impl FuzzEngine for Go {
     async fn install(&self, host: &Host) -> Result<Install> {
-        let version = toolchain::of(Language::Go)?.install(host).await?.version;
+        let version = toolchain::of(Language::Go).install(host).await?.version;
         Ok(Install { version: format!("native fuzzing ({version})"), ..Install::default() })
     }
 
@@ -59,7 +63,7 @@ impl Engine for Go {
         if entry.reuse(|(): &()| true)?.is_none() {
             tracing::info!("{}: building the fuzzer (once)", target.name());
             let (from, to) = (target.project_dir(), warm.project_dir());
-            blocking(move || tree::copy_all(&from, &to, Copying::KeepTimes)).await?;
+            blocking(move || file_tree::copy_all(&from, &to, CopyMode::KeepTimes)).await?;
             lab.start_from(&warm, standard_library(), None).await?;
 
             let inside = folder.strip_prefix(target.workdir()).unwrap_or(folder).trim_matches('/');
@@ -70,7 +74,7 @@ impl Engine for Go {
             for purpose in [Purpose::Search, Purpose::Coverage] {
                 workspace.run(self.build(&workspace, &harness, purpose)?).await?;
             }
-            tree::remove(&warm.project_dir().join(folder_of(&harness.path)));
+            file_tree::remove(&warm.project_dir().join(folder_of(&harness.path)));
             entry.finish(&())?;
         }
         warm.entries.push(Arc::new(entry));
@@ -89,7 +93,7 @@ impl Engine for Go {
         let path = if fits && !target.is_package() {
             join(folder, &file)
         } else {
-            target.default_test_path(&file, &draft.code)
+            default_test_path(target, &file, &draft.code)
         };
         Harness { path, code: draft.code, build_script: None }
     }
@@ -108,7 +112,7 @@ impl Engine for Go {
         let (folder, out) = (folder_of(&harness.path), workspace.out());
         let seeds = include_str!("seeds.go").replace("package fuzz", &format!("package {package}"));
         workspace.write(&join(folder, SEEDS_FILE), seeds)?;
-        tree::write(&out, "name", found[1].as_bytes())?;
+        file_tree::write(&out, "name", found[1].as_bytes())?;
 
         // The package's own tests need not build, and their `TestMain` must not run.
         let own = std::fs::read_dir(workspace.target().project_dir().join(folder));
@@ -120,7 +124,7 @@ impl Engine for Go {
             .map(|path| (workspace.root().join(path).display().to_string(), ""))
             .collect();
         let overlay = serde_json::json!({ "Replace": hidden }).to_string();
-        tree::write(&out, "overlay.json", overlay.as_bytes())?;
+        file_tree::write(&out, "overlay.json", overlay.as_bytes())?;
 
         let instruments = match purpose {
             Purpose::Search => "-fuzz=.".to_owned(),
@@ -135,25 +139,25 @@ impl Engine for Go {
         b"go test fuzz v1\n[]byte(\"\")\n"
     }
 
-    fn search(&self, time: Duration, bounds: Bounds) -> Job {
+    fn search(&self, time: Duration, limits: InputLimits) -> Job {
         let script = r#"ln -s ../inputs cache/$name && ln -s ../../failures testdata/fuzz/$name &&
             AGORA_SEEDS=${AGORA_SEEDS-inputs} ../binary -test.run="^$name\$" -test.timeout=30s &&
             exec ../binary -test.run=^$ -test.fuzz="^$name\$" -test.fuzzcachedir=cache "$@""#;
         let limit = format!("-test.fuzztime={}ms", time.as_millis().max(1));
         // By time, Go would spend up to a minute on shrinking each new input.
-        job(bounds, script).args([&limit, "-test.fuzzminimizetime=5000x", "-test.parallel=1"])
+        job(limits, script).args([&limit, "-test.fuzzminimizetime=5000x", "-test.parallel=1"])
     }
 
-    fn run(&self, purpose: Purpose, bounds: Bounds) -> Job {
+    fn run(&self, purpose: Purpose, limits: InputLimits) -> Job {
         let script = r#"ln -s ../../inputs testdata/fuzz/$name &&
             exec ../binary -test.run="^$name\$" "$@""#;
-        job(bounds, script).args([match purpose {
-            Purpose::Search => format!("-test.timeout={}ms", bounds.time.as_millis().max(1)),
+        job(limits, script).args([match purpose {
+            Purpose::Search => format!("-test.timeout={}ms", limits.time.as_millis().max(1)),
             Purpose::Coverage => "-test.coverprofile=../profile".to_owned(),
         }])
     }
 
-    fn minimise(&self, _: Bounds) -> Option<Job> {
+    fn minimise(&self, _: InputLimits) -> Option<Job> {
         None
     }
 
@@ -161,7 +165,7 @@ impl Engine for Go {
         output.rsplit_once(", execs: ")?.1.split(' ').next()?.parse().ok()
     }
 
-    fn report(&self, workspace: &Workspace, output: &str) -> Option<Report> {
+    fn report(&self, workspace: &Workspace, output: &str) -> Option<CrashReport> {
         static START: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?m)^(?:panic|fatal error): (.*?)(?: \[recovered.*)?$")
                 .expect("a valid pattern")
@@ -182,7 +186,7 @@ impl Engine for Go {
             class != CrashClass::Timeout
                 || frames.iter().any(|frame| library_file(workspace, &frame.file).is_some())
         });
-        Some(Report::new(class, kind, frames.unwrap_or_default()))
+        Some(CrashReport::new(class, kind, frames.unwrap_or_default()))
     }
 
     async fn coverage(&self, workspace: &Workspace) -> Result<Coverage> {

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use regex::Regex;
 
-use super::crash::{CrashClass, Report};
-use super::{BINARY, Bounds, Job};
+use super::crash::{CrashClass, CrashReport};
+use super::{BINARY, InputLimits};
+use crate::lab::process::Job;
 use crate::lab::toolchain::stack::Frame;
 use crate::syntax;
 
@@ -21,11 +22,11 @@ pub fn dictionary(words: &BTreeSet<Vec<u8>>) -> String {
 }
 
 /// `inputs` is shell text, so that it can be a glob.
-fn job(inputs: &str, bounds: Bounds) -> Job {
+fn job(inputs: &str, limits: InputLimits) -> Job {
     Job::new(["sh", "-c", &format!(r#"exec ../{BINARY} "$@" {inputs}"#), "sh"])
         .args([
-            format!("-timeout={}", bounds.time.as_secs().max(1)),
-            format!("-rss_limit_mb={}", bounds.memory_mb),
+            format!("-timeout={}", limits.time.as_secs().max(1)),
+            format!("-rss_limit_mb={}", limits.memory_mb),
             "-artifact_prefix=failures/".to_owned(),
             // Slow inputs would be left among the failures.
             "-report_slow_units=1000000".to_owned(),
@@ -36,19 +37,19 @@ fn job(inputs: &str, bounds: Bounds) -> Job {
         .env("RUST_LIB_BACKTRACE", "0")
 }
 
-pub fn search(time: Duration, bounds: Bounds) -> Job {
+pub fn search(time: Duration, limits: InputLimits) -> Job {
     let limit = format!("-max_total_time={}", time.as_secs().max(1));
     // libFuzzer refuses an empty dictionary.
     let inputs = format!("$([ -s ../{DICTIONARY} ] && echo -dict=../{DICTIONARY}) inputs");
-    job(&inputs, bounds).args([&limit, "-print_final_stats=1"])
+    job(&inputs, limits).args([&limit, "-print_final_stats=1"])
 }
 
-pub fn run(bounds: Bounds) -> Job {
-    job("inputs/*", bounds).env("LLVM_PROFILE_FILE", "../profile")
+pub fn run(limits: InputLimits) -> Job {
+    job("inputs/*", limits).env("LLVM_PROFILE_FILE", "../profile")
 }
 
-pub fn minimise(bounds: Bounds) -> Job {
-    job("inputs/*", bounds)
+pub fn minimise(limits: InputLimits) -> Job {
+    job("inputs/*", limits)
         .args(["-minimize_crash=1", "-runs=50000", "-max_total_time=3"])
         .args(["-exact_artifact_path=failures/smaller"])
         .env("ASAN_OPTIONS", "detect_leaks=0:symbolize=0")
@@ -61,7 +62,7 @@ pub fn executions(output: &str) -> Option<u64> {
 }
 
 /// The last error of libFuzzer's or AddressSanitizer's, with the stack that follows it.
-pub fn report(output: &str) -> Option<Report> {
+pub fn report(output: &str) -> Option<CrashReport> {
     static ERROR: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"==\d+== ?ERROR: (?:AddressSanitizer|libFuzzer): (.*)")
             .expect("a valid pattern")
@@ -97,7 +98,7 @@ pub fn report(output: &str) -> Option<Report> {
             line,
         })
     });
-    Some(Report::new(class, kind, frames.collect()))
+    Some(CrashReport::new(class, kind, frames.collect()))
 }
 
 #[cfg(test)]

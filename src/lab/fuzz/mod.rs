@@ -5,8 +5,8 @@ mod clang;
 mod crash;
 mod go;
 mod libfuzzer;
+mod resuming_search;
 mod rust;
-mod sweep;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -17,15 +17,17 @@ use async_trait::async_trait;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::host::Host;
-use super::toolchain::Install;
-use super::{Finished, Job, Lab, Target, Workspace};
 use crate::domain::{Coverage, Failure, Language, paths};
+use crate::lab::Lab;
+use crate::lab::host::Host;
+use crate::lab::process::{Exit, Finished, Job};
+use crate::lab::target::{Install, Target};
+use crate::lab::workspace::Workspace;
 use crate::syntax;
 pub use binary::Binary;
-use crash::Report;
+use crash::CrashReport;
 pub use crash::{Crash, CrashClass};
-pub use sweep::Sweep;
+pub use resuming_search::ResumingSearch;
 
 /// Inputs in the engine's own file format.
 pub type Corpus = BTreeSet<Vec<u8>>;
@@ -50,7 +52,7 @@ pub enum Purpose {
 
 /// What one input may take.
 #[derive(Debug, Clone, Copy)]
-struct Bounds {
+struct InputLimits {
     time: Duration,
     memory_mb: u64,
 }
@@ -58,7 +60,7 @@ struct Bounds {
 /// A job that runs the binary does so in a new folder, with its inputs in `inputs`. The
 /// defaults are libFuzzer's.
 #[async_trait]
-trait Engine: Send + Sync {
+trait FuzzEngine: Send + Sync {
     /// What the engine needs beyond the language's toolchain, or how to install it.
     async fn install(&self, host: &Host) -> Result<Install>;
 
@@ -79,18 +81,18 @@ trait Engine: Send + Sync {
 
     /// Adds to `inputs`, and leaves a failing input in `failures`. The fuzz target's own seeds go
     /// there too, unless `AGORA_SEEDS` is set and empty.
-    fn search(&self, time: Duration, bounds: Bounds) -> Job {
-        libfuzzer::search(time, bounds)
+    fn search(&self, time: Duration, limits: InputLimits) -> Job {
+        libfuzzer::search(time, limits)
     }
 
     /// Runs each input once. A coverage build leaves `profile` in `out`.
-    fn run(&self, _purpose: Purpose, bounds: Bounds) -> Job {
-        libfuzzer::run(bounds)
+    fn run(&self, _purpose: Purpose, limits: InputLimits) -> Job {
+        libfuzzer::run(limits)
     }
 
     /// Leaves a smaller form of the one input in `failures`. `None` where a search does so itself.
-    fn minimise(&self, bounds: Bounds) -> Option<Job> {
-        Some(libfuzzer::minimise(bounds))
+    fn minimise(&self, limits: InputLimits) -> Option<Job> {
+        Some(libfuzzer::minimise(limits))
     }
 
     /// How many inputs a search ran, by its output.
@@ -98,14 +100,14 @@ trait Engine: Send + Sync {
         libfuzzer::executions(output)
     }
 
-    fn report(&self, _workspace: &Workspace, output: &str) -> Option<Report> {
+    fn report(&self, _workspace: &Workspace, output: &str) -> Option<CrashReport> {
         libfuzzer::report(output)
     }
 
     async fn coverage(&self, workspace: &Workspace) -> Result<Coverage>;
 }
 
-fn engine(language: Language) -> Result<&'static dyn Engine> {
+fn engine(language: Language) -> Result<&'static dyn FuzzEngine> {
     match language {
         Language::Cpp => Ok(&clang::Clang),
         Language::Go => Ok(&go::Go),
@@ -119,7 +121,7 @@ fn engine(language: Language) -> Result<&'static dyn Engine> {
 /// An engine, ready for one folder of one target.
 pub struct Fuzzer {
     lab: Lab,
-    engine: &'static dyn Engine,
+    engine: &'static dyn FuzzEngine,
     target: Target,
     warm: Target,
     folder: String,
@@ -170,7 +172,7 @@ impl Fuzzer {
         harness: &Harness,
         purpose: Purpose,
     ) -> Result<Result<Binary, String>> {
-        if let Some(reason) = disguise(harness) {
+        if let Some(reason) = renames_sources(harness) {
             return Ok(Err(reason));
         }
         let workspace = self.lab.workspace(&self.warm).await?;
@@ -179,11 +181,11 @@ impl Fuzzer {
             Err(error) if Failure::is_usage(&error) => return Ok(Err(error.to_string())),
             Err(error) => return Err(error),
         };
-        let before = workspace.stamps();
+        let before = workspace.change_times();
         let Finished { exit, output, .. } = workspace.run(job).await?;
-        let after = workspace.stamps();
+        let after = workspace.change_times();
 
-        // A stamp changes even if the file is put back as it was.
+        // The change time moves even if the file is put back as it was.
         let rewritten = before.keys().chain(after.keys()).find(|path| {
             let original = self.warm.project_dir().join(path);
             let is_source = Language::of_path(path).is_some() || path.ends_with(".inc");
@@ -195,20 +197,20 @@ impl Fuzzer {
                 "the build changed {path}, which is the target's own source. Compile the sources \
                  where they are, and write generated files to $WORK"
             ))
-        } else if exit != super::Exit::Code(0) || workspace.left(BINARY).is_none() {
+        } else if exit != Exit::Code(0) || workspace.output_file(BINARY).is_none() {
             Err(format!("{}\nThe build failed ({exit}).", workspace.readable(&output).trim()))
         } else {
             let settings = &self.lab.settings;
             // Half, so that the engine names the input before the sandbox ends the whole run.
             let memory_mb = settings.test_memory_mb.div_ceil(2);
-            let bounds = Bounds { time: settings.fuzz.input_timeout, memory_mb };
-            Ok(Binary::new(self.engine, workspace, bounds))
+            let limits = InputLimits { time: settings.fuzz.input_timeout, memory_mb };
+            Ok(Binary::new(self.engine, workspace, limits))
         })
     }
 }
 
 /// Says how `harness` could pass its own code off as the target's, if it could.
-fn disguise(harness: &Harness) -> Option<String> {
+fn renames_sources(harness: &Harness) -> Option<String> {
     static RENAMES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"#\s*line\s+\d|#\s*\d+\s+\\?"|/[/*]line \S+:\d|prefix-map|compilation-dir"#)
             .expect("a valid pattern")

@@ -6,12 +6,17 @@ use anyhow::Result;
 use async_trait::async_trait;
 use toml::{Table, Value};
 
-use super::crash::{CrashClass, Report};
-use super::{Bounds, Engine, Harness, Purpose, clang, libfuzzer};
+use super::crash::{CrashClass, CrashReport};
+use super::{FuzzEngine, Harness, InputLimits, Purpose, clang, libfuzzer};
 use crate::domain::{Coverage, Failure, Language};
-use crate::lab::host::{self, Host};
-use crate::lab::toolchain::{self, Install, join, rust};
-use crate::lab::{Job, Lab, Program, Target, Workspace, blocking};
+use crate::lab::Lab;
+use crate::lab::file_tree::{blocking, join};
+use crate::lab::host::{self, Host, cargo_files};
+use crate::lab::prepare::Program;
+use crate::lab::process::Job;
+use crate::lab::target::{Install, Target};
+use crate::lab::toolchain::{self, rust};
+use crate::lab::workspace::Workspace;
 
 /// Where `libfuzzer-sys` takes a built libFuzzer from, instead of compiling its own.
 const RUNTIME: &str = "CUSTOM_LIBFUZZER_PATH";
@@ -24,7 +29,7 @@ pub struct Rust;
 fn crate_of(target: &Target, folder: &str) -> Result<(String, Table)> {
     let folders = Path::new(folder).ancestors().filter_map(Path::to_str);
     let found = folders.filter(|folder| super::is_library_path(folder)).find_map(|folder| {
-        let manifest = rust::manifest(&target.source_dir().join(folder))?;
+        let manifest = cargo_files::manifest(&target.source_dir().join(folder))?;
         manifest.contains_key("package").then(|| (folder.to_owned(), manifest))
     });
     found.ok_or_else(|| Failure::usage(format!("{folder:?} lies in no crate of {}", target.name())))
@@ -34,7 +39,7 @@ fn crate_of(target: &Target, folder: &str) -> Result<(String, Table)> {
 fn dependencies(target: &Target, folder: &str) -> Result<Table> {
     let table = |manifest: &Table| manifest.get("dependencies")?.as_table().cloned();
     if target.is_package() {
-        return Ok(rust::manifest(&target.project_dir())
+        return Ok(cargo_files::manifest(&target.project_dir())
             .as_ref()
             .and_then(table)
             .unwrap_or_default());
@@ -69,9 +74,9 @@ fn build_command(target: &Target, purposes: &str) -> Vec<String> {
 }
 
 #[async_trait]
-impl Engine for Rust {
+impl FuzzEngine for Rust {
     async fn install(&self, host: &Host) -> Result<Install> {
-        let compiler = toolchain::of(Language::Rust)?.install(host).await?.version;
+        let compiler = toolchain::of(Language::Rust).install(host).await?.version;
         host::require(
             "c++",
             "Fuzzing Rust needs a C++ compiler for libFuzzer (`apt install g++`)",
@@ -131,20 +136,21 @@ impl Engine for Rust {
 
     /// Only here, where the input is known: printing from a signal handler can fail, which in a
     /// search would lose it.
-    fn run(&self, _: Purpose, bounds: Bounds) -> Job {
-        libfuzzer::run(bounds).env("AGORA_PRINT_STACK", "1")
+    fn run(&self, _: Purpose, limits: InputLimits) -> Job {
+        libfuzzer::run(limits).env("AGORA_PRINT_STACK", "1")
     }
 
     /// Only a panic and a hang have a stack.
-    fn report(&self, workspace: &Workspace, output: &str) -> Option<Report> {
+    fn report(&self, workspace: &Workspace, output: &str) -> Option<CrashReport> {
         let folder = workspace.out().join("run");
         let (own_output, stopped) = output.rsplit_once("ERROR: libFuzzer").unwrap_or((output, ""));
         let panic = own_output.rsplit_once(" panicked at ").and_then(|(_, panic)| {
             let (message, backtrace) = panic.split_once('\n')?.1.split_once("stack backtrace:")?;
-            Some(Report::new(CrashClass::Crash, message, rust::frames(backtrace, &folder)))
+            Some(CrashReport::new(CrashClass::Crash, message, rust::frames(backtrace, &folder)))
         });
         let exhausted = output.contains("memory allocation of ");
-        let exhausted = exhausted.then(|| Report::new(CrashClass::OutOfMemory, "", Vec::new()));
+        let exhausted =
+            exhausted.then(|| CrashReport::new(CrashClass::OutOfMemory, "", Vec::new()));
         panic.or(exhausted).or_else(|| {
             let mut report = libfuzzer::report(output)?;
             if report.class == CrashClass::Timeout {

@@ -21,19 +21,19 @@ const RIGHTS: ABI = ABI::V6;
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Rules {
+pub struct LandlockRules {
     pub policy: Policy,
     pub allow_sockets: bool,
 }
 
 /// Confines a thread that then ends, to learn whether this kernel enforces the rules.
 pub fn probe() -> Result<()> {
-    std::thread::spawn(|| Rules::default().confine_this_thread())
+    std::thread::spawn(|| LandlockRules::default().confine_this_thread())
         .join()
         .map_err(|_| anyhow!("the probe panicked"))?
 }
 
-impl Rules {
+impl LandlockRules {
     /// The calling thread and every process that it starts keep the rules for good.
     pub fn confine_this_thread(&self) -> Result<()> {
         let Policy { readable, writable, hidden, tmp, .. } = &self.policy;

@@ -10,10 +10,10 @@ use std::process::Command;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::cache::{Cache, Scratch};
-use super::job::Env;
 use crate::config::{SandboxChoice, Settings};
 use crate::domain::Failure;
+use crate::lab::cache::{Cache, Scratch};
+use crate::lab::process::{self, Env};
 
 /// What compilers and language runtimes need from the system. Of `/etc` it names no secret.
 const SYSTEM: &[&str] = &[
@@ -80,7 +80,7 @@ pub enum Sandbox {
 impl Sandbox {
     /// The strongest sandbox that works here, among those that the settings allow.
     pub async fn choose(settings: &Settings, cache: &Cache) -> Result<Self> {
-        let no_bubblewrap = match (settings.sandbox, super::host::which("bwrap")) {
+        let no_bubblewrap = match (settings.sandbox, process::which("bwrap")) {
             (SandboxChoice::Landlock, _) => "AGORA_SANDBOX rules out bubblewrap".to_owned(),
             (_, None) => "bubblewrap is not installed (`apt install bubblewrap`)".to_owned(),
             (_, Some(program)) => match Self::bubblewrap(program.clone(), cache).await {
@@ -131,7 +131,7 @@ impl Sandbox {
             Self::Bubblewrap { program, .. } => bubblewrap::command(program, policy, argv, folder),
             Self::Landlock { allow_sockets, .. } => {
                 let allow_sockets = *allow_sockets || policy.network;
-                let rules = landlock::Rules { policy: policy.clone(), allow_sockets };
+                let rules = landlock::LandlockRules { policy: policy.clone(), allow_sockets };
                 supervisor::command(Some(rules), argv, folder)
             }
             Self::Bare => supervisor::command(None, argv, folder),

@@ -1,4 +1,4 @@
-//! Agora run again as a child's parent, where there is no process namespace.
+//! A second Agora process that is a command's parent, where there is no process namespace.
 //!
 //! It adopts every orphan, and kills them all when the child ends or Agora dies.
 
@@ -13,22 +13,22 @@ use nix::unistd::{Pid, getpid, getppid};
 use serde::{Deserialize, Serialize};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::landlock::Rules;
-use crate::lab::family;
+use super::landlock::LandlockRules;
+use crate::lab::process::descendants;
 
 const ARGUMENT: &str = "--supervise";
 
 #[derive(Serialize, Deserialize)]
-struct Orders {
+struct SupervisorConfig {
     parent: i32,
-    rules: Option<Rules>,
+    rules: Option<LandlockRules>,
 }
 
-pub(super) fn command(rules: Option<Rules>, argv: &[String], folder: &Path) -> Command {
-    let orders = serde_json::to_string(&Orders { parent: getpid().as_raw(), rules });
+pub(super) fn command(rules: Option<LandlockRules>, argv: &[String], folder: &Path) -> Command {
+    let config = serde_json::to_string(&SupervisorConfig { parent: getpid().as_raw(), rules });
     let mut command = Command::new("/proc/self/exe");
-    // Orders that cannot be written cannot be read either, so nothing runs unconfined.
-    command.arg(ARGUMENT).arg(orders.unwrap_or_default()).args(argv).current_dir(folder);
+    // A config that cannot be written cannot be read either, so nothing runs unconfined.
+    command.arg(ARGUMENT).arg(config.unwrap_or_default()).args(argv).current_dir(folder);
     command
 }
 
@@ -36,28 +36,28 @@ pub(super) fn command(rules: Option<Rules>, argv: &[String], folder: &Path) -> C
 pub fn run_if_asked() -> Option<ExitCode> {
     let mut arguments = std::env::args_os().skip(1);
     (arguments.next()? == ARGUMENT).then_some(())?;
-    let orders = arguments.next()?;
-    let code = supervise(&orders, arguments.collect()).unwrap_or_else(|error| {
+    let config = arguments.next()?;
+    let code = supervise(&config, arguments.collect()).unwrap_or_else(|error| {
         eprintln!("{error:#}");
         127
     });
     while waitpid(None, Some(WaitPidFlag::WNOHANG)).is_ok() {
-        family::kill_descendants(getpid());
+        descendants::kill_all(getpid());
     }
     Some(ExitCode::from(code))
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn supervise(orders: &OsString, argv: Vec<OsString>) -> Result<u8> {
-    let orders: Orders = serde_json::from_slice(orders.as_encoded_bytes())?;
+async fn supervise(config: &OsString, argv: Vec<OsString>) -> Result<u8> {
+    let config: SupervisorConfig = serde_json::from_slice(config.as_encoded_bytes())?;
     let (mut ended, mut told) = (signal(SignalKind::child())?, signal(SignalKind::terminate())?);
     nix::sys::prctl::set_child_subreaper(true)?;
     nix::sys::prctl::set_pdeathsig(Signal::SIGTERM)?;
-    anyhow::ensure!(getppid().as_raw() == orders.parent, "Agora has already ended");
+    anyhow::ensure!(getppid().as_raw() == config.parent, "Agora has already ended");
 
     // Only the spawning thread is confined, so the child cannot signal or trace this process.
     let start = move || -> Result<Pid> {
-        if let Some(rules) = orders.rules {
+        if let Some(rules) = config.rules {
             rules.confine_this_thread()?;
         }
         let (program, arguments) = argv.split_first().context("no command")?;

@@ -1,26 +1,33 @@
 //! Makes one outcome of a test's cases: its subtests, or the rows of its parameters.
 
-use super::{Ran, not_run};
+use super::RawRun;
+use super::outcome::not_run;
 use crate::domain::{Language, Outcome, TestCase, TestFile, VIOLATION_MARKER};
 use crate::syntax::Assertions;
 
 /// What a runner's output says of one run.
-pub struct Reading {
+pub struct ParsedCases {
     pub cases: Vec<TestCase>,
     /// Whether the process got to its end, and so could write its coverage.
     pub finished: bool,
 }
 
-impl Reading {
+impl ParsedCases {
     /// A run that is judged as a whole.
     pub fn whole(outcome: Outcome) -> Self {
         Self { cases: vec![TestCase { name: String::new(), outcome }], finished: false }
     }
 
     /// `printed` is the test's part of `output`, without the build's.
-    pub fn ran(self, language: Language, test: &TestFile, printed: &str, output: String) -> Ran {
-        Ran {
-            outcome: gravest(language, test, &self.cases),
+    pub fn into_run(
+        self,
+        language: Language,
+        test: &TestFile,
+        printed: &str,
+        output: String,
+    ) -> RawRun {
+        RawRun {
+            outcome: most_severe(language, test, &self.cases),
             cases: self.cases,
             printed_marker: printed.contains(VIOLATION_MARKER),
             output,
@@ -29,7 +36,7 @@ impl Reading {
     }
 }
 
-fn gravest(language: Language, test: &TestFile, cases: &[TestCase]) -> Outcome {
+fn most_severe(language: Language, test: &TestFile, cases: &[TestCase]) -> Outcome {
     let outcomes = || cases.iter().map(|case| &case.outcome);
     let rank = |outcome: &&Outcome| match outcome {
         Outcome::Violation { .. } => 0,

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::stack::{self, Frame, Owned};
+use super::stack::{self, Frame, OwnFrame};
 use crate::domain::{Language, Outcome};
-use crate::lab::Workspace;
+use crate::lab::workspace::Workspace;
 use crate::syntax::{Line, Parameter};
 
 /// A crash belongs to its innermost frame that is the target's or the test's, unless the test
@@ -24,10 +24,11 @@ pub fn crash(
         return outcome;
     };
     let language = workspace.target().language();
-    let read = |at: &Owned| Line::of(language, &at.source(workspace)?, at.line as usize);
+    let read = |at: &OwnFrame| Line::of(language, &at.source(workspace)?, at.line as usize);
     let is_the_tests = if language == Language::Go {
-        let call =
-            |at: &Owned| Some((read(at)?, &frames[at.depth], arguments.get(at.depth)?.as_slice()));
+        let call = |at: &OwnFrame| {
+            Some((read(at)?, &frames[at.depth], arguments.get(at.depth)?.as_slice()))
+        };
         call(&owned[caller - 1]).is_some_and(|entry| entered_with_nil(&entry, call(&owned[0])))
     } else {
         let callee = owned[0].depth.checked_sub(1).map(|depth| frames[depth].function.as_str());

@@ -7,9 +7,9 @@ use std::io::{BufRead, BufReader, Read};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{Failure, paths};
-use crate::lab::capture::Capture;
-use crate::lab::{Exit, Job, Workspace};
+use crate::lab::process::capture::Capture;
+use crate::lab::process::{Exit, Job};
+use crate::lab::workspace::Workspace;
 
 /// The file in `out` that takes a suite's output, of which a captured stream keeps only a part.
 pub const EVENTS: &str = "suite-events";
@@ -35,22 +35,6 @@ pub struct Suite {
     pub output: String,
 }
 
-impl Workspace {
-    /// Runs the target's own tests, as the workspace now stands. `paths` are test files or
-    /// folders that narrow the run; none means all.
-    pub async fn run_suite(&self, paths: &[String]) -> Result<Suite> {
-        let inside = |path: &String| match paths::relative_path(path) {
-            None if matches!(path.trim_end_matches('/'), "" | ".") => Ok(String::new()),
-            None => Err(Failure::usage(format!("{path:?} is not a path inside the project"))),
-            Some(path) => Ok(path),
-        };
-        let paths = paths.iter().map(inside).collect::<Result<Vec<String>>>()?;
-        let mut suite = self.target().toolchain.run_suite(self, &paths).await?;
-        suite.output = self.readable(&suite.output);
-        Ok(suite)
-    }
-}
-
 /// Runs `job` and hands each line of its whole output to `read`, which returns what a person should
 /// see of it. Gives the job's end, and a bounded text.
 pub async fn stream(
@@ -63,7 +47,7 @@ pub async fn stream(
     job.argv.splice(..0, redirect.map(str::to_owned));
     let finished = workspace.run(job).await?;
     let mut shown = Capture::default();
-    if let Some(path) = workspace.left(EVENTS) {
+    if let Some(path) = workspace.output_file(EVENTS) {
         let (mut file, mut line) = (BufReader::new(File::open(path)?), Vec::new());
         while file.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line)? > 0 {
             shown.push(read(&String::from_utf8_lossy(&line)).as_bytes());

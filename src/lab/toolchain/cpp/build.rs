@@ -6,11 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::plan::{FLAGS, Plan, Role, Unit, is_source};
+use super::units::{CppBuildInfo, FLAGS, SourceKind, Unit, is_source};
 use crate::domain::Failure;
-use crate::lab::toolchain::harness::{self, quoted};
-use crate::lab::toolchain::{BASELINE, nearest_with, write_script};
-use crate::lab::{Job, Workspace, host, tree};
+use crate::lab::file_tree::{self, nearest_with, write_script};
+use crate::lab::host;
+use crate::lab::process::Job;
+use crate::lab::toolchain::runner::quoted;
+use crate::lab::toolchain::{BASELINE, build_info};
+use crate::lab::workspace::Workspace;
 use crate::syntax;
 
 /// The target's code and its tests' helpers, in the cache.
@@ -47,9 +50,9 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
         .iter()
         .cloned()
         .partition(|flag| flag.starts_with("-l"));
-    let files = tree::list(&dir, |entry| APART.iter().any(|name| entry.file_name() == *name))?;
+    let files = file_tree::list(&dir, |entry| APART.iter().any(|name| entry.file_name() == *name))?;
     let files: Vec<PathBuf> = files.iter().map(|file| dir.join(file)).collect();
-    let mut plan = match own_build(workspace, &dir, &flags)? {
+    let mut info = match own_build(workspace, &dir, &flags)? {
         Some(script) => observe(workspace, &script).await?,
         None => file_by_file(workspace, &files, &flags).await?,
     };
@@ -57,44 +60,44 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
     let linked = linked.filter(|flag| {
         ["-l", "-L", "-Wl,-rpath,"].iter().any(|o| flag.starts_with(o) && flag != o)
     });
-    libraries.into_iter().chain(linked).for_each(|flag| plan.link(flag));
-    let role =
-        |file: &Path| Role::of(&String::from_utf8_lossy(&fs::read(file).unwrap_or_default()));
-    plan.units.retain(|unit| unit.source.is_file());
-    plan.units.sort_by(|a, b| a.source.cmp(&b.source));
-    plan.units.iter_mut().for_each(|unit| unit.role = role(&unit.source));
-    plan.choose_flags();
+    libraries.into_iter().chain(linked).for_each(|flag| info.link(flag));
+    let kind =
+        |file: &Path| SourceKind::of(&String::from_utf8_lossy(&fs::read(file).unwrap_or_default()));
+    info.units.retain(|unit| unit.source.is_file());
+    info.units.sort_by(|a, b| a.source.cmp(&b.source));
+    info.units.iter_mut().for_each(|unit| unit.kind = kind(&unit.source));
+    info.choose_flags();
     // A library of headers compiles nothing, and so names no folder.
-    if plan.units.is_empty() {
-        plan.flags = [public_headers(workspace), variables(workspace, &CXX_FLAGS)].concat();
+    if info.units.is_empty() {
+        info.flags = [public_headers(workspace), variables(workspace, &CXX_FLAGS)].concat();
     }
 
     // A default build often leaves the tests out. Those of another framework stay out.
-    let has_tests = |file: &&PathBuf| is_source(file) && role(file) == Role::Tests;
+    let has_tests = |file: &&PathBuf| is_source(file) && kind(file) == SourceKind::Tests;
     let test_folders: BTreeSet<&Path> =
         files.iter().filter(has_tests).filter_map(|f| f.parent()).collect();
-    if plan.units.iter().all(|unit| unit.role != Role::Tests) {
+    if info.units.iter().all(|unit| unit.kind != SourceKind::Tests) {
         for source in files
             .iter()
             .filter(|f| is_source(f) && f.parent().is_some_and(|p| test_folders.contains(p)))
         {
-            if is_test(root, source) && plan.units.iter().all(|unit| unit.source != *source) {
-                plan.units.push(Unit { role: role(source), ..unit(source, &plan.flags) });
+            if is_test(root, source) && info.units.iter().all(|unit| unit.source != *source) {
+                info.units.push(Unit { kind: kind(source), ..unit(source, &info.flags) });
             }
         }
     }
-    plan.units.retain(|unit| unit.role != Role::Program);
-    link_googletest(&mut plan)?;
+    info.units.retain(|unit| unit.kind != SourceKind::Program);
+    link_googletest(&mut info)?;
     fs::create_dir_all(cache.join("objects"))?;
-    for (number, unit) in plan.units.iter_mut().enumerate().filter(|(_, u)| !u.object.is_file()) {
+    for (number, unit) in info.units.iter_mut().enumerate().filter(|(_, u)| !u.object.is_file()) {
         unit.object = cache.join(format!("objects/{number}.o"));
     }
-    harness::save_plan(&target.dir, &plan)?;
+    build_info::save(&target.dir, &info)?;
 
     let mut commands: Vec<String> =
-        plan.units.iter().filter(|u| !u.object.is_file()).map(compile).collect();
-    commands.extend(runner(workspace, &plan)?);
-    let script = in_parallel(workspace, &commands)? + &archive(&plan, cache);
+        info.units.iter().filter(|u| !u.object.is_file()).map(compile).collect();
+    commands.extend(runner(workspace, &info)?);
+    let script = in_parallel(workspace, &commands)? + &archive(&info, cache);
     workspace.build(Job::shell(&script), BASELINE).await
 }
 
@@ -140,7 +143,7 @@ fn own_build(workspace: &Workspace, dir: &Path, flags: &[String]) -> Result<Opti
 }
 
 /// Runs `script` with a compiler that notes its commands.
-async fn observe(workspace: &Workspace, script: &str) -> Result<Plan> {
+async fn observe(workspace: &Workspace, script: &str) -> Result<CppBuildInfo> {
     host::require("make", INSTALL)?;
     let out = workspace.out();
     fs::create_dir(out.join("log"))?;
@@ -151,24 +154,29 @@ async fn observe(workspace: &Workspace, script: &str) -> Result<Plan> {
         .env("AGORA_OUT", out.to_string_lossy())
         .env("AGORA_FLAGS", FLAGS.join(" "));
     workspace.build(job, BASELINE).await?;
-    let mut plan = Plan::default();
-    for file in tree::list(&out.join("log"), |_| false)? {
-        let noted = workspace.left(&format!("log/{}", file.display())).map(fs::read_to_string);
+    let mut info = CppBuildInfo::default();
+    for file in file_tree::list(&out.join("log"), |_| false)? {
+        let noted =
+            workspace.output_file(&format!("log/{}", file.display())).map(fs::read_to_string);
         let noted = noted.transpose()?.unwrap_or_default();
         if let [folder, compiler, arguments @ ..] =
             &noted.split_terminator('\0').collect::<Vec<&str>>()[..]
         {
-            plan.note(Path::new(folder), compiler, arguments);
+            info.note(Path::new(folder), compiler, arguments);
         }
     }
-    Ok(plan)
+    Ok(info)
 }
 
 /// For a project with no build file: every source, with every folder of headers in reach.
-async fn file_by_file(workspace: &Workspace, files: &[PathBuf], flags: &[String]) -> Result<Plan> {
+async fn file_by_file(
+    workspace: &Workspace,
+    files: &[PathBuf],
+    flags: &[String],
+) -> Result<CppBuildInfo> {
     let generated = workspace.cache().join("generated");
     let mut sources: Vec<PathBuf> = files.iter().filter(|file| is_source(file)).cloned().collect();
-    let mut plan = Plan::default();
+    let mut info = CppBuildInfo::default();
     for proto in files.iter().filter(|file| file.extension().is_some_and(|end| end == "proto")) {
         if proto.with_extension("pb.cc").exists() {
             continue;
@@ -179,7 +187,7 @@ async fn file_by_file(workspace: &Workspace, files: &[PathBuf], flags: &[String]
         let job = Job::new(["protoc", &folder, &format!("--cpp_out={}", generated.display())]);
         workspace.build(job.args([proto.to_string_lossy()]), &proto.to_string_lossy()).await?;
         sources.push(generated.join(proto.file_name().unwrap_or_default()).with_extension("pb.cc"));
-        plan.link("-lprotobuf".to_owned());
+        info.link("-lprotobuf".to_owned());
     }
     let is_header = |file: &&PathBuf| {
         file.extension().is_some_and(|end| end.to_string_lossy().starts_with('h'))
@@ -196,13 +204,13 @@ async fn file_by_file(workspace: &Workspace, files: &[PathBuf], flags: &[String]
         .map(|names| [&all[..], &variables(workspace, &names), flags].concat());
     let is_c = |source: &Path| source.extension().is_some_and(|end| end == "c");
     let flags_of = |source: &Path| if is_c(source) { &for_c } else { &for_cpp };
-    plan.units = sources.iter().map(|source| unit(source, flags_of(source))).collect();
+    info.units = sources.iter().map(|source| unit(source, flags_of(source))).collect();
     for_c
         .iter()
         .chain(&for_cpp)
         .filter(|flag| flag.starts_with("-fsanitize") || flag.starts_with("-L"))
-        .for_each(|flag| plan.link(flag.clone()));
-    Ok(plan)
+        .for_each(|flag| info.link(flag.clone()));
+    Ok(info)
 }
 
 fn public_headers(workspace: &Workspace) -> Vec<String> {
@@ -229,8 +237,8 @@ pub fn unit(source: &Path, flags: &[String]) -> Unit {
 }
 
 /// The system's GoogleTest, unless the project compiles its own.
-fn link_googletest(plan: &mut Plan) -> Result<()> {
-    if plan.units.iter().any(|unit| unit.source.ends_with("gtest-all.cc")) {
+fn link_googletest(info: &mut CppBuildInfo) -> Result<()> {
+    if info.units.iter().any(|unit| unit.source.ends_with("gtest-all.cc")) {
         return Ok(());
     }
     let installed = |name: &str| {
@@ -240,19 +248,19 @@ fn link_googletest(plan: &mut Plan) -> Result<()> {
         return Err(Failure::environment(format!("GoogleTest is missing. {INSTALL}")));
     }
     for name in ["gmock", "gtest"].into_iter().filter(|name| installed(name)) {
-        plan.link(format!("-l{name}"));
+        info.link(format!("-l{name}"));
     }
     Ok(())
 }
 
 /// The commands that compile the runner, and GoogleTest's header, which is most of a test's cost.
-fn runner(workspace: &Workspace, plan: &Plan) -> Result<[String; 2]> {
+fn runner(workspace: &Workspace, info: &CppBuildInfo) -> Result<[String; 2]> {
     let [main, header] = ["main.cc", "googletest.h"].map(|name| workspace.cache().join(name));
     fs::write(&main, include_str!("main.cc"))?;
     fs::write(&header, "#include <gtest/gtest.h>\n")?;
     let built = |source: &Path, end| Unit {
         object: source.with_extension(end),
-        ..unit(source, &plan.flags)
+        ..unit(source, &info.flags)
     };
     Ok([compile(&built(&main, "o")), compile(&built(&header, "h.gch"))])
 }
@@ -276,8 +284,8 @@ pub fn in_parallel(workspace: &Workspace, commands: &[String]) -> Result<String>
 }
 
 /// The script that gathers the library's objects in `cache`.
-pub fn archive(plan: &Plan, cache: &Path) -> String {
-    let library = plan.units.iter().filter(|unit| unit.role == Role::Library);
+pub fn archive(info: &CppBuildInfo, cache: &Path) -> String {
+    let library = info.units.iter().filter(|unit| unit.kind == SourceKind::Library);
     let (archive, objects) = (
         quoted([cache.join(ARCHIVE).to_string_lossy()]),
         library.map(|u| u.object.to_string_lossy()),

@@ -2,23 +2,25 @@
 //! test takes one compilation and one link.
 
 mod build;
-mod plan;
+mod null_checks;
 mod run;
-mod trap;
+mod units;
 
 use std::path::Path;
 
 use anyhow::Result;
 use async_trait::async_trait;
 
-use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, join, undefined};
+use super::test_name::undefined;
+use super::{RawRun, RunOptions, Suite, Toolchain, build_info};
 use crate::domain::{Failure, Language, Protocol, TestFile, paths};
+use crate::lab::file_tree::join;
 use crate::lab::host::{self, Host};
-use crate::lab::job::{Env, Job};
-use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace};
+use crate::lab::process::Job;
+use crate::lab::target::{Install, Resolved, Target};
+use crate::lab::workspace::Workspace;
 use crate::syntax;
-use plan::{Plan, Role};
+use units::{CppBuildInfo, SourceKind};
 
 pub struct Cpp;
 
@@ -30,7 +32,7 @@ impl Toolchain for Cpp {
         let entries = ["", "src"].into_iter().flat_map(|folder| dir.join(folder).read_dir());
         let mut entries = entries.flatten().flatten();
         let is_project = files.iter().any(|file| dir.join(file).is_file())
-            || entries.any(|entry| plan::is_source(&entry.path()));
+            || entries.any(|entry| units::is_source(&entry.path()));
         is_project.then(String::new)
     }
 
@@ -51,10 +53,6 @@ impl Toolchain for Cpp {
         Err(Failure::usage(format!("C++ has no package registry: give a checkout of {name}")))
     }
 
-    fn env(&self, _: &Workspace) -> Env {
-        Env::new()
-    }
-
     async fn warm(&self, workspace: &Workspace) -> Result<()> {
         build::warm(workspace).await
     }
@@ -65,8 +63,8 @@ impl Toolchain for Cpp {
 
     fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
         let stem = paths::slug(file_name.split('.').next().unwrap_or_default());
-        let plan: Plan = harness::plan(target).unwrap_or_default();
-        let mut tests = plan.units.iter().filter(|unit| unit.role == Role::Tests);
+        let info: CppBuildInfo = build_info::load(target).unwrap_or_default();
+        let mut tests = info.units.iter().filter(|unit| unit.kind == SourceKind::Tests);
         let beside =
             tests.find_map(|unit| unit.source.parent()?.strip_prefix(target.project_dir()).ok());
         let folder =
@@ -74,14 +72,14 @@ impl Toolchain for Cpp {
         join(&folder, &format!("{}_test.cc", stem.trim_end_matches("_test")))
     }
 
-    fn misplaced(&self, path: &str) -> Option<String> {
-        let is_cpp = plan::is_source(Path::new(path)) && !path.ends_with(".c");
+    fn path_error(&self, path: &str) -> Option<String> {
+        let is_cpp = units::is_source(Path::new(path)) && !path.ends_with(".c");
         (!is_cpp || !syntax::is_test_path(path))
             .then(|| format!("{path} is no test file: end its name in _test.cc"))
     }
 
     /// The name is `Name`, `Suite.Name`, or one case as GoogleTest lists it: `Sizes/Suite.Name/0`.
-    fn lacks(&self, test: &TestFile) -> Option<String> {
+    fn name_error(&self, test: &TestFile) -> Option<String> {
         let (suite, name) = test.name.split_once('.').unwrap_or(("", &test.name));
         undefined(Language::Cpp, test, "./", |defined| {
             defined.split_once('.').is_some_and(|(its_suite, its_name)| {
@@ -96,7 +94,7 @@ impl Toolchain for Cpp {
         workspace: &Workspace,
         test: &TestFile,
         options: RunOptions,
-    ) -> Result<Ran> {
+    ) -> Result<RawRun> {
         run::test(workspace, test, options).await
     }
 

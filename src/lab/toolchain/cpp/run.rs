@@ -10,15 +10,18 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::build::{self, ARCHIVE};
-use super::plan::{Plan, Role, Unit, is_source};
-use super::trap;
+use super::null_checks;
+use super::units::{CppBuildInfo, SourceKind, Unit, is_source};
 use crate::domain::{Coverage, Language, Outcome, TestFile};
-use crate::lab::toolchain::cases::Reading;
-use crate::lab::toolchain::harness::{self, Harness, Report, quoted};
+use crate::lab::file_tree::normalise;
+use crate::lab::process::Job;
+use crate::lab::toolchain::cases::ParsedCases;
+use crate::lab::toolchain::outcome::{cut_short, violation};
+use crate::lab::toolchain::runner::{RunnerReport, RunnerSession, quoted};
 use crate::lab::toolchain::stack::Frame;
-use crate::lab::toolchain::{Ran, RunOptions, Suite, cut_short, nulls, violation};
-use crate::lab::tree::normal;
-use crate::lab::{Job, Workspace};
+use crate::lab::toolchain::test_job::STARTED;
+use crate::lab::toolchain::{RawRun, RunOptions, Suite, build_info, nulls};
+use crate::lab::workspace::Workspace;
 
 /// The linker would take a test's own definition of a function in the place of the target's.
 const REFUSE_REDEFINITIONS: &str = r#"
@@ -29,42 +32,43 @@ if nm -C --defined-only "$AGORA_OUT/test.o" | sed -n 's/^[0-9a-f]* [TDBRWV] //p'
 fi
 "#;
 
-/// The plan as it holds in `workspace`, and the script that compiles what was edited there.
-fn current(workspace: &Workspace, except: &str) -> Result<(Plan, String)> {
+/// The build info as it holds in `workspace`, and the script that compiles what was edited there.
+fn current(workspace: &Workspace, except: &str) -> Result<(CppBuildInfo, String)> {
     let target = workspace.target();
     let is_code = |file: &String| file != except && Language::of_path(file) == Some(Language::Cpp);
     let edited = workspace.edited().into_iter().filter(is_code);
     let edited: Vec<PathBuf> = edited.map(|file| workspace.root().join(file)).collect();
-    let mut plan: Plan = harness::plan(target)?;
+    let mut info: CppBuildInfo = build_info::load(target)?;
     if edited.is_empty() {
-        return Ok((plan, String::new()));
+        return Ok((info, String::new()));
     }
     let moved = |text: &str| {
         let text = text
             .replace(&*target.project_dir().to_string_lossy(), &workspace.root().to_string_lossy());
         text.replace(&*target.cache_dir().to_string_lossy(), &workspace.cache().to_string_lossy())
     };
-    plan = serde_json::from_str(&moved(&serde_json::to_string(&plan)?))?;
-    let is_known = |plan: &Plan, file: &PathBuf| plan.units.iter().any(|unit| unit.source == *file);
+    info = serde_json::from_str(&moved(&serde_json::to_string(&info)?))?;
+    let is_known =
+        |info: &CppBuildInfo, file: &PathBuf| info.units.iter().any(|unit| unit.source == *file);
     for source in edited.iter().filter(|file| is_source(file)) {
         let code = workspace.read(&source.strip_prefix(workspace.root())?.to_string_lossy())?;
-        let role = Role::of(&String::from_utf8_lossy(&code));
-        if !is_known(&plan, source) && role != Role::Program {
-            let object = workspace.cache().join(format!("objects/{}.o", plan.units.len()));
-            plan.units.push(Unit { object, role, ..build::unit(source, &plan.flags) });
+        let kind = SourceKind::of(&String::from_utf8_lossy(&code));
+        if !is_known(&info, source) && kind != SourceKind::Program {
+            let object = workspace.cache().join(format!("objects/{}.o", info.units.len()));
+            info.units.push(Unit { object, kind, ..build::unit(source, &info.flags) });
         }
     }
     // Any file may include an edited header.
     let everything = edited.iter().any(|file| !is_source(file));
-    let stale = plan.units.iter().filter(|unit| everything || edited.contains(&unit.source));
+    let stale = info.units.iter().filter(|unit| everything || edited.contains(&unit.source));
     let script =
         build::in_parallel(workspace, &stale.map(build::compile).collect::<Vec<String>>())?;
-    let script = script + &build::archive(&plan, workspace.cache());
-    Ok((plan, script))
+    let script = script + &build::archive(&info, workspace.cache());
+    Ok((info, script))
 }
 
 /// The script that links `objects` into the program `out/test`.
-fn link(workspace: &Workspace, plan: &Plan, objects: &[PathBuf], own_main: bool) -> String {
+fn link(workspace: &Workspace, info: &CppBuildInfo, objects: &[PathBuf], own_main: bool) -> String {
     let cache = workspace.cache();
     let inputs = [&[cache.join("main.o")], objects].concat();
     let inputs = quoted(inputs.iter().map(|path| path.to_string_lossy()));
@@ -74,7 +78,7 @@ fn link(workspace: &Workspace, plan: &Plan, objects: &[PathBuf], own_main: bool)
         "g++ -no-pie --coverage -pthread {lenient} -o \"$AGORA_OUT/test\" {inputs} -Wl,--as-needed \
          -Wl,--start-group {} {} -Wl,--end-group\n",
         quoted([cache.join(ARCHIVE).to_string_lossy()]),
-        quoted(&plan.libraries)
+        quoted(&info.libraries)
     )
 }
 
@@ -89,19 +93,19 @@ fn start(filter: &str) -> String {
     )
 }
 
-pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -> Result<Ran> {
+pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -> Result<RawRun> {
     workspace.write(&test.path, &test.code)?;
-    let (plan, mut script) = current(workspace, &test.path)?;
+    let (info, mut script) = current(workspace, &test.path)?;
     let (cache, object) = (workspace.cache(), workspace.out().join("test.o"));
     let mut unit = Unit {
         object: object.clone(),
-        ..build::unit(&workspace.root().join(&test.path), &plan.flags)
+        ..build::unit(&workspace.root().join(&test.path), &info.flags)
     };
     unit.flags.insert(0, format!("-include{}", cache.join("googletest.h").display()));
     let mut objects = vec![object];
     if options.trace_nulls {
-        unit = trap::with_traps(workspace, &unit, &test.code, "test")?;
-        script += &trap::helpers(workspace, &plan)?;
+        unit = null_checks::with_null_checks(workspace, &unit, test.code.as_bytes(), "test")?;
+        script += &null_checks::helpers(workspace, &info)?;
         objects.push(workspace.out().join(ARCHIVE));
     }
     script += &format!(
@@ -110,31 +114,31 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
         quoted([cache.join(ARCHIVE).to_string_lossy()])
     );
     script += REFUSE_REDEFINITIONS;
-    script += &link(workspace, &plan, &objects, false);
+    script += &link(workspace, &info, &objects, false);
     script += &start(&filter(&test.name));
 
-    let harness = Harness::new(workspace)?;
-    let finished = harness.run(test, &script, options).await?;
-    let reading = match cut_short(workspace, &finished.exit) {
-        Some(outcome) => Reading::whole(outcome),
+    let session = RunnerSession::new(workspace)?;
+    let finished = session.run(test, &script, options).await?;
+    let parsed = match cut_short(workspace, &finished.exit) {
+        Some(outcome) => ParsedCases::whole(outcome),
         None if finished.output.contains("instance of 'std::bad_alloc'") => {
-            Reading::whole(Outcome::Killed { reason: "it ran out of memory".to_owned() })
+            ParsedCases::whole(Outcome::Killed { reason: "it ran out of memory".to_owned() })
         }
         None => {
-            let report = harness.report();
+            let report = session.report();
             let crash = crash(workspace, &report, &finished.output, options).await?;
             report.read(crash.into_iter().collect())
         }
     };
     // A crash writes no counters.
-    let wanted = options.coverage && reading.finished && !options.trace_nulls;
+    let wanted = options.coverage && parsed.finished && !options.trace_nulls;
     let coverage = if wanted {
         coverage(workspace).await.inspect_err(|e| tracing::warn!("no coverage: {e:#}")).ok()
     } else {
         None
     };
     let output = finished.output;
-    Ok(Ran { coverage, ..reading.ran(Language::Cpp, test, &output, output.clone()) })
+    Ok(RawRun { coverage, ..parsed.into_run(Language::Cpp, test, &output, output.clone()) })
 }
 
 /// Selects `name`, with each of its values or types if it has some.
@@ -149,7 +153,7 @@ fn filter(name: &str) -> String {
 
 async fn crash(
     workspace: &Workspace,
-    report: &Report,
+    report: &RunnerReport,
     output: &str,
     options: RunOptions,
 ) -> Result<Option<Outcome>> {
@@ -171,14 +175,14 @@ async fn crash(
         FRAME.captures_iter(&stack).map(|found| found.extract().1).map(|[function, file, line]| {
             Frame {
                 function: function.to_owned(),
-                file: normal(Path::new(file)),
+                file: normalise(Path::new(file)),
                 line: line.parse().unwrap_or_default(),
             }
         });
     let said = SAID.find_iter(output).last().filter(|_| signal.starts_with("Abort"));
     let message = match said {
         Some(said) => said.as_str(),
-        None if options.trace_nulls && signal == trap::SIGNAL => "Segmentation fault",
+        None if options.trace_nulls && signal == null_checks::SIGNAL => "Segmentation fault",
         None => signal,
     };
     let frames: Vec<Frame> = frames.collect();
@@ -214,14 +218,14 @@ async fn coverage(workspace: &Workspace) -> Result<Coverage> {
     workspace
         .build(job.env("AGORA_OUT", workspace.out().to_string_lossy()), "gcov's report")
         .await?;
-    let file = fs::File::open(workspace.left("coverage").context("gcov wrote no report")?)?;
+    let file = fs::File::open(workspace.output_file("coverage").context("gcov wrote no report")?)?;
     let mut coverage = Coverage::default();
     for line in BufReader::new(file.take(256 << 20)).lines() {
         let counts: Counts = serde_json::from_str(&line?)?;
         for FileCounts { file, lines } in counts.files {
             let mut places = [&counts.current_working_directory, &project].into_iter();
             let file = places
-                .find_map(|dir| target.source_file(&normal(&dir.join(&file)), workspace.root()));
+                .find_map(|dir| target.source_file(&normalise(&dir.join(&file)), workspace.root()));
             let Some(file) = file.filter(|file| !file.contains("gtest") && !file.contains("gmock"))
             else {
                 continue;
@@ -239,28 +243,28 @@ async fn coverage(workspace: &Workspace) -> Result<Coverage> {
 
 /// Each file of tests becomes a program, and each test is named `Suite.Name`.
 pub async fn suite(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
-    let (plan, script) = current(workspace, "")?;
+    let (info, script) = current(workspace, "")?;
     let compiled = workspace.run(Job::shell(&script)).await?;
     let mut suite =
         Suite { built: compiled.succeeded(), output: compiled.output, ..Suite::default() };
     let roots = [workspace.root().to_owned(), workspace.target().project_dir()];
-    for unit in plan.units.iter().filter(|unit| unit.role == Role::Tests) {
+    for unit in info.units.iter().filter(|unit| unit.kind == SourceKind::Tests) {
         let Some(file) = roots.iter().find_map(|root| unit.source.strip_prefix(root).ok()) else {
             continue;
         };
         if !suite.built || !(paths.is_empty() || paths.iter().any(|path| file.starts_with(path))) {
             continue;
         }
-        let harness = Harness::new(workspace)?;
+        let session = RunnerSession::new(workspace)?;
         let script = format!(
             "set -e\n{}{}",
-            link(workspace, &plan, std::slice::from_ref(&unit.object), true),
+            link(workspace, &info, std::slice::from_ref(&unit.object), true),
             start("*")
         );
         let job = Job::shell(&script).folder(&file.with_file_name("").to_string_lossy());
-        suite.output += &workspace.run(harness.job(job)).await?.output;
-        suite.built = workspace.left(crate::lab::toolchain::STARTED).is_some();
-        harness.report().add_to(&mut suite);
+        suite.output += &workspace.run(session.job(job)).await?.output;
+        suite.built = workspace.output_file(STARTED).is_some();
+        session.report().add_to(&mut suite);
     }
     Ok(suite)
 }

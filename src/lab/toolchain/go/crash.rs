@@ -5,9 +5,10 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::domain::Outcome;
-use crate::lab::Workspace;
+use crate::lab::toolchain::nulls;
+use crate::lab::toolchain::outcome::violation;
 use crate::lab::toolchain::stack::Frame;
-use crate::lab::toolchain::{nulls, violation};
+use crate::lab::workspace::Workspace;
 
 pub fn outcome(workspace: &Workspace, output: &str) -> Option<Outcome> {
     // It may follow text with no line end. A panic during another one is indented by a tab.

@@ -7,9 +7,9 @@ use serde::Deserialize;
 
 use super::{crash, messages};
 use crate::domain::{Outcome, TestCase, TestFile};
-use crate::lab::Workspace;
-use crate::lab::toolchain::cases::Reading;
-use crate::lab::toolchain::{ENDED_EARLY, failed, not_run};
+use crate::lab::toolchain::cases::ParsedCases;
+use crate::lab::toolchain::outcome::{ENDED_EARLY, failed, not_run};
+use crate::lab::workspace::Workspace;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -37,14 +37,14 @@ impl Test {
 }
 
 #[derive(Debug, Default)]
-pub struct Transcript {
+pub struct TestLog {
     /// What a person running the test would have seen.
     pub text: String,
     /// The named test comes first.
     tests: Vec<Test>,
 }
 
-impl Transcript {
+impl TestLog {
     pub fn parse(output: &str, name: &str) -> Self {
         let mut text = String::new();
         let mut tests = vec![Test { name: name.to_owned(), ..Test::default() }];
@@ -74,7 +74,7 @@ impl Transcript {
         Self { text, tests }
     }
 
-    pub fn read(&self, workspace: &Workspace, test: &TestFile, exited_zero: bool) -> Reading {
+    pub fn read(&self, workspace: &Workspace, test: &TestFile, exited_zero: bool) -> ParsedCases {
         // The test binary prints this line last, unless something ended it early.
         let closed_with = |word: &str| self.text.lines().any(|line| line == word);
         let actions: Vec<&str> = self.tests[0].actions.iter().map(String::as_str).collect();
@@ -86,16 +86,16 @@ impl Transcript {
             cases.extend(
                 open.map(|it| TestCase { name: it.name.clone(), outcome: outcome.clone() }),
             );
-            Reading { cases, finished }
+            ParsedCases { cases, finished }
         };
-        Reading::whole(match (&actions[..], exited_zero) {
+        ParsedCases::whole(match (&actions[..], exited_zero) {
             (["run", "pass"], true)
                 if !subtests.is_empty() && !subtests.iter().any(|it| it.ended("pass")) =>
             {
                 not_run("every subtest was skipped")
             }
             (["run", "pass"], true) if closed_with("PASS") => {
-                return Reading { cases: self.cases(workspace, test), finished: true };
+                return ParsedCases { cases: self.cases(workspace, test), finished: true };
             }
             (["run", "skip"], true) => not_run("the test was skipped"),
             // A process that got to its last line did not crash, whatever stack it printed.

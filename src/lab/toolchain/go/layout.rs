@@ -7,19 +7,20 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::lab::job::Env;
-use crate::lab::toolchain::{env_of, nearest_with};
-use crate::lab::{Target, tree};
+use crate::config::read_text;
+use crate::lab::file_tree::{self, nearest_with};
+use crate::lab::process::{Env, env_of};
+use crate::lab::target::Target;
 
 /// Its folders are relative to the project's top.
-pub enum Layout {
+pub enum GoLayout {
     Module(PathBuf),
     Work(PathBuf),
     /// No `go.mod`, and packages imported by their place under this folder's `src`.
     Gopath(PathBuf),
 }
 
-impl Layout {
+impl GoLayout {
     pub fn find(root: &Path, workdir: &Path) -> Option<Self> {
         let inside = |dir: PathBuf| dir.strip_prefix(root).map(Path::to_owned).ok();
         let module = nearest_with(root, workdir, "go.mod");
@@ -82,9 +83,8 @@ impl Layout {
 }
 
 pub fn module_name(dir: &Path) -> Option<String> {
-    let manifest = fs::read_to_string(dir.join("go.mod")).ok()?;
-    let mut lines = manifest.trim_start_matches('\u{feff}').lines();
-    let line = lines.find_map(|line| line.trim().strip_prefix("module"))?;
+    let manifest = read_text(&dir.join("go.mod"), 4 << 20).ok()?;
+    let line = manifest.lines().find_map(|line| line.trim().strip_prefix("module"))?;
     Some(line.split_whitespace().next()?.trim_matches('"').to_owned())
 }
 
@@ -109,7 +109,7 @@ pub fn self_import(dir: &Path) -> Option<String> {
             .expect("a valid pattern")
     });
     let mut votes: BTreeMap<String, usize> = BTreeMap::new();
-    let files = tree::list(dir, |entry| entry.file_name() == "vendor").ok()?;
+    let files = file_tree::list(dir, |entry| entry.file_name() == "vendor").ok()?;
     for file in files.iter().filter(|file| file.extension().is_some_and(|end| end == "go")) {
         let source = fs::read_to_string(dir.join(file)).unwrap_or_default();
         for (_, [import]) in IMPORT.captures_iter(&source).map(|found| found.extract()) {

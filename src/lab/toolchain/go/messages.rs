@@ -9,8 +9,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::domain::{Outcome, TestFile, VIOLATION_MARKER};
-use crate::lab::toolchain::violation;
-use crate::lab::{Workspace, tree};
+use crate::lab::file_tree;
+use crate::lab::toolchain::outcome::violation;
+use crate::lab::workspace::Workspace;
 use crate::syntax::{self, Written};
 
 /// Each takes a reading of the source, and a loop can repeat a message without end.
@@ -94,7 +95,8 @@ impl<'a> Reader<'a> {
     fn read_helpers(&self) -> Vec<(PathBuf, String)> {
         let dir = self.workspace.target().source_dir();
         let folder = Path::new(&self.test.path).parent();
-        let mut files = tree::list(dir, |entry| entry.file_name() == "vendor").unwrap_or_default();
+        let mut files =
+            file_tree::list(dir, |entry| entry.file_name() == "vendor").unwrap_or_default();
         // Another package's `_test.go` files are out of the test's reach.
         files.retain(|file| {
             let name = file.to_string_lossy();

@@ -15,20 +15,21 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::cases::Reading;
-use super::{
-    BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
-    nearest_with, test_job, undefined, write_script,
-};
+use super::cases::ParsedCases;
+use super::outcome::cut_short;
+use super::test_job::test_job;
+use super::test_name::undefined;
+use super::{BASELINE, RawRun, RunOptions, Suite, Toolchain, WarmStart};
 use crate::domain::paths::folder_of;
 use crate::domain::{Coverage, Failure, Language, Protocol, TestFile, paths, text};
-use crate::lab::host::{self, Host};
-use crate::lab::job::{Env, Job};
-use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace, flags, tree};
+use crate::lab::file_tree::{self, join, nearest_with, write_script};
+use crate::lab::host::{self, Host, flags};
+use crate::lab::process::{Env, Job, env_of};
+use crate::lab::target::{Install, Resolved, Target};
+use crate::lab::workspace::Workspace;
 pub use crash::frames;
-use events::Transcript;
-use layout::Layout;
+use events::TestLog;
+use layout::GoLayout;
 
 /// What every test binary links, and what tests commonly import.
 const STANDARD_PACKAGES: &str = "testing testing/internal/testdeps internal/coverage/cfile \
@@ -75,7 +76,7 @@ impl Toolchain for Go {
         // Without this file every fresh home folder would start a telemetry process.
         let config = cache.join("go-config");
         if !config.join("go/telemetry/mode").exists() {
-            tree::write(&config, "go/telemetry/mode", b"off")?;
+            file_tree::write(&config, "go/telemetry/mode", b"off")?;
         }
         let env = env_of([
             ("GOROOT", root),
@@ -92,19 +93,19 @@ impl Toolchain for Go {
     }
 
     async fn fetch(&self, host: &Host, root: &Path, protocol: &Protocol) -> Result<Resolved> {
-        if Layout::find(root, host.dir()).is_none() {
+        if GoLayout::find(root, host.dir()).is_none() {
             let name = layout::self_import(root).unwrap_or_else(|| protocol.name.clone());
             host.at(root).run(go(["mod", "init", &name])).await?;
             // Without `vendor/modules.txt`, Go refuses a vendor folder in a module.
-            tree::remove(&root.join("vendor"));
+            file_tree::remove(&root.join("vendor"));
         }
-        let layout = Layout::find(root, host.dir()).context("`go mod init` made no module")?;
+        let layout = GoLayout::find(root, host.dir()).context("`go mod init` made no module")?;
         let mode = match &layout {
-            Layout::Module(_) if own_flags(protocol).iter().any(|f| f == "-mod=mod") => {
+            GoLayout::Module(_) if own_flags(protocol).iter().any(|f| f == "-mod=mod") => {
                 Some("-mod=mod")
             }
-            Layout::Module(dir) if root.join(dir).join("vendor").is_dir() => Some("-mod=vendor"),
-            Layout::Module(_) => Some("-mod=mod"),
+            GoLayout::Module(dir) if root.join(dir).join("vendor").is_dir() => Some("-mod=vendor"),
+            GoLayout::Module(_) => Some("-mod=mod"),
             _ => None,
         };
         let list = ["list", "-e", "-test", "-deps", "-f", LISTED];
@@ -144,7 +145,7 @@ impl Toolchain for Go {
     fn env(&self, workspace: &Workspace) -> Env {
         let cache = workspace.cache().to_string_lossy();
         let mut env = env_of([("GOCACHE", &cache), ("GOFLAGS", &flags(workspace.target(), []))]);
-        env.extend(Layout::of(workspace.target()).env(workspace.root()));
+        env.extend(GoLayout::of(workspace.target()).env(workspace.root()));
         env
     }
 
@@ -162,7 +163,7 @@ impl Toolchain for Go {
         let (baseline, scope) = if target.is_package() {
             ("-e", vec![everything.clone()])
         } else {
-            ("-test", Layout::of(target).packages_under(&root, &root.join(target.workdir())))
+            ("-test", GoLayout::of(target).packages_under(&root, &root.join(target.workdir())))
         };
         workspace.build(compile().args([baseline]).args(&scope), BASELINE).await?;
         let covered = compile().args(["-e", "-cover", "-coverpkg", &everything]).args(scope);
@@ -175,16 +176,16 @@ impl Toolchain for Go {
         let package = package_clause(code).map(|name| name.trim_end_matches("_test").to_owned());
         let project = target.project_dir().join(target.workdir());
         let mut files =
-            tree::list(&project, |entry| entry.file_name() == "vendor").unwrap_or_default();
+            file_tree::list(&project, |entry| entry.file_name() == "vendor").unwrap_or_default();
         files.sort_by_key(|file| file.components().count());
         let beside = files.iter().filter_map(|file| file.to_str()).find(|file| {
             let source = || fs::read_to_string(project.join(file)).unwrap_or_default();
             file.ends_with(".go") && package_clause(&source()) == package.as_deref()
         });
-        let apart = match Layout::of(target) {
+        let apart = match GoLayout::of(target) {
             _ if target.is_package() => "",
-            Layout::Gopath(dir) if dir == Path::new(target.workdir()) => "src/regression",
-            Layout::Work(_) if !project.join("go.mod").exists() => {
+            GoLayout::Gopath(dir) if dir == Path::new(target.workdir()) => "src/regression",
+            GoLayout::Work(_) if !project.join("go.mod").exists() => {
                 let module = files.iter().find(|file| file.ends_with("go.mod"));
                 let module = module.and_then(|file| file.to_str()).map_or("", folder_of);
                 &join(module, "regression")
@@ -194,14 +195,14 @@ impl Toolchain for Go {
         join(target.workdir(), &join(beside.map_or(apart, folder_of), &name))
     }
 
-    fn misplaced(&self, path: &str) -> Option<String> {
+    fn path_error(&self, path: &str) -> Option<String> {
         let name = path.rsplit('/').next().unwrap_or_default();
         // Go leaves out a file whose name starts with `_`.
         (!name.ends_with("_test.go") || name.starts_with('_'))
             .then(|| format!("{path} is no test file: name it NAME_test.go"))
     }
 
-    fn lacks(&self, test: &TestFile) -> Option<String> {
+    fn name_error(&self, test: &TestFile) -> Option<String> {
         undefined(Language::Go, test, "", |name| name == test.name)
     }
 
@@ -214,7 +215,7 @@ impl Toolchain for Go {
         workspace: &Workspace,
         test: &TestFile,
         options: RunOptions,
-    ) -> Result<Ran> {
+    ) -> Result<RawRun> {
         workspace.write(&test.path, &test.code)?;
         let (out, target) = (workspace.out(), workspace.target());
         write_script(
@@ -249,13 +250,13 @@ impl Toolchain for Go {
             .timeout(timeout + std::time::Duration::from_secs(2));
         let finished = workspace.run(job).await?;
 
-        let transcript = Transcript::parse(&finished.output, &test.name);
-        let reading = cut_short(workspace, &finished.exit)
-            .map_or_else(|| transcript.read(workspace, test, finished.succeeded()), Reading::whole);
+        let log = TestLog::parse(&finished.output, &test.name);
+        let parsed = cut_short(workspace, &finished.exit)
+            .map_or_else(|| log.read(workspace, test, finished.succeeded()), ParsedCases::whole);
         // After a panic Go leaves only the profile's header.
-        let coverage = (measured && reading.finished).then(|| coverage(workspace));
-        let text = transcript.text;
-        Ok(Ran { coverage, ..reading.ran(Language::Go, test, &text, text.clone()) })
+        let coverage = (measured && parsed.finished).then(|| coverage(workspace));
+        let text = log.text;
+        Ok(RawRun { coverage, ..parsed.into_run(Language::Go, test, &text, text.clone()) })
     }
 }
 
@@ -264,7 +265,7 @@ fn imports(target: &Target) -> BTreeMap<String, PathBuf> {
     if target.is_package() {
         return [(target.package_name().to_owned(), target.source_dir().to_owned())].into();
     }
-    Layout::of(target).imports(target.source_dir())
+    GoLayout::of(target).imports(target.source_dir())
 }
 
 /// The value of `-coverpkg`.
@@ -326,7 +327,8 @@ pub fn coverage(workspace: &Workspace) -> Coverage {
     let source = target.source_dir();
     let imports = imports(target);
     let mut coverage = Coverage::default();
-    let Some(profile) = workspace.left("profile").and_then(|path| fs::File::open(path).ok()) else {
+    let Some(profile) = workspace.output_file("profile").and_then(|path| fs::File::open(path).ok())
+    else {
         return coverage;
     };
     let mut current: (String, Option<String>) = Default::default();

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::Deserialize;
 
-use super::layout::Layout;
+use super::layout::GoLayout;
 use crate::domain::Language;
 use crate::domain::paths::folder_of;
-use crate::lab::toolchain::join;
+use crate::lab::file_tree::join;
+use crate::lab::process::Job;
 use crate::lab::toolchain::suite::{self, Suite, SuiteStatus};
-use crate::lab::{Job, Workspace};
+use crate::lab::workspace::Workspace;
 use crate::syntax;
 
 #[derive(Deserialize, Default)]
@@ -48,7 +49,7 @@ pub async fn run(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
         let root = workspace.target().project_dir();
         let patterns = match pattern {
             "." => vec![".".to_owned()],
-            _ => Layout::of(workspace.target()).packages_under(&root, &root.join(folder)),
+            _ => GoLayout::of(workspace.target()).packages_under(&root, &root.join(folder)),
         };
         let job = Job::new(["go", "test", "-json", "-count=1"]).args(patterns);
         let mut packages = 0;

@@ -1,6 +1,6 @@
 //! Java projects. Maven or Gradle builds once; after that, each test takes one `javac` and one JVM.
 
-mod plan;
+mod modules;
 mod published;
 mod resolve;
 mod run;
@@ -13,15 +13,16 @@ use anyhow::Result;
 use async_trait::async_trait;
 use regex::Regex;
 
-use super::{Install, Ran, RunOptions, Suite, Toolchain, harness, undefined};
+use super::test_name::undefined;
+use super::{RawRun, RunOptions, Suite, Toolchain, build_info};
 use crate::domain::paths::folder_of;
 use crate::domain::{Language, Origin, Protocol, TestFile};
+use crate::lab::file_tree;
 use crate::lab::host::Host;
-use crate::lab::job::Env;
-use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace, tree};
+use crate::lab::target::{Install, Resolved, Target};
+use crate::lab::workspace::Workspace;
 use crate::syntax::{self, SymbolKind};
-use plan::Plan;
+use modules::JavaBuildInfo;
 use resolve::GRADLE_FILES;
 
 pub struct Java;
@@ -46,7 +47,7 @@ fn aggregator(dir: &Path) -> Option<PathBuf> {
     let lists = |folder: &&Path| {
         let pom = fs::read_to_string(folder.join("pom.xml")).unwrap_or_default();
         let mut modules = pom.split("<module>").skip(1).filter_map(|rest| rest.split_once('<'));
-        modules.any(|(module, _)| tree::normal(&folder.join(module.trim())) == dir)
+        modules.any(|(module, _)| file_tree::normalise(&folder.join(module.trim())) == dir)
     };
     dir.ancestors().skip(1).find(lists).map(Path::to_owned)
 }
@@ -94,10 +95,6 @@ impl Toolchain for Java {
         vec![(published::COPY_OF, format!("{name}:{version}\n").into_bytes())]
     }
 
-    fn env(&self, _: &Workspace) -> Env {
-        Env::new()
-    }
-
     async fn warm(&self, workspace: &Workspace) -> Result<()> {
         run::warm(workspace).await
     }
@@ -106,29 +103,29 @@ impl Toolchain for Java {
         let declared = Regex::new(r"(?m)^(?:(?:public|final) )*class (\w+)").ok();
         let class = declared.and_then(|pattern| Some(pattern.captures(code)?.get(1)?.as_str()));
         let class = class.unwrap_or_else(|| file_name.split('.').next().unwrap_or_default());
-        let name = plan::binary_path(Path::new(&format!("{class}.java")), code);
-        let plan: Plan = harness::plan(target).unwrap_or_default();
+        let name = modules::binary_path(Path::new(&format!("{class}.java")), code);
+        let info: JavaBuildInfo = build_info::load(target).unwrap_or_default();
         let package = folder_of(&name);
-        let beside = plan.files.iter().find(|(other, file)| {
+        let beside = info.files.iter().find(|(other, file)| {
             folder_of(other) == package && file.starts_with(target.workdir())
         });
-        let module = plan.module_of(beside.map_or(Path::new(target.workdir()), |(_, file)| file));
-        let dir = module.map_or(Path::new(""), |number| &plan.modules[number].dir);
+        let module = info.module_of(beside.map_or(Path::new(target.workdir()), |(_, file)| file));
+        let dir = module.map_or(Path::new(""), |number| &info.modules[number].dir);
         dir.join("src/test/java").join(name).display().to_string()
     }
 
-    fn misplaced(&self, path: &str) -> Option<String> {
+    fn path_error(&self, path: &str) -> Option<String> {
         (!path.ends_with(".java") || !syntax::is_test_path(path))
             .then(|| format!("{path} is no test file: use src/test/java/PACKAGE/NameTest.java"))
     }
 
-    fn refuses(&self, target: &Target, test: &TestFile) -> Option<String> {
-        let name = plan::binary_path(Path::new(&test.path), &test.code);
-        let taken = harness::plan::<Plan>(target).ok()?.files.contains_key(&name);
+    fn placement_error(&self, target: &Target, test: &TestFile) -> Option<String> {
+        let name = modules::binary_path(Path::new(&test.path), &test.code);
+        let taken = build_info::load::<JavaBuildInfo>(target).ok()?.files.contains_key(&name);
         taken.then(|| format!("the target already has {name}: give the test's class another name"))
     }
 
-    fn lacks(&self, test: &TestFile) -> Option<String> {
+    fn name_error(&self, test: &TestFile) -> Option<String> {
         let class = Path::new(&test.path).file_stem().map(|stem| stem.to_string_lossy());
         let symbols = syntax::symbols(Language::Java, &test.code);
         let mut classes = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Type);
@@ -149,7 +146,7 @@ impl Toolchain for Java {
         workspace: &Workspace,
         test: &TestFile,
         options: RunOptions,
-    ) -> Result<Ran> {
+    ) -> Result<RawRun> {
         run::test(workspace, test, options).await
     }
 

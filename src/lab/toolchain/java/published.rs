@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::plan::{Module, files_under};
+use super::modules::{Module, files_under};
 use super::resolve::{classpath_of, download, finish, is_coordinate, split_flags};
 use super::tools;
 use crate::domain::{Failure, text};
-use crate::lab::Job;
 use crate::lab::host::Host;
+use crate::lab::process::Job;
 use crate::lab::target::Resolved;
 
 /// In a copy of a published package's source, the file that names the package.

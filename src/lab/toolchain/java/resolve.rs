@@ -8,13 +8,14 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 use regex::Regex;
 
-use super::plan::{self, Module, Plan, files_under};
+use super::modules::{self, JavaBuildInfo, Module, files_under};
 use super::{published, tools};
 use crate::domain::{Failure, Protocol, digest, text};
-use crate::lab::host::{self, Host};
+use crate::lab::file_tree::{self, nearest_with};
+use crate::lab::host::Host;
+use crate::lab::process;
 use crate::lab::target::Resolved;
-use crate::lab::toolchain::{harness, nearest_with};
-use crate::lab::tree;
+use crate::lab::toolchain::build_info;
 use crate::syntax;
 
 const LIST_CLASSPATH: [&str; 2] = [
@@ -48,7 +49,7 @@ pub async fn checkout(host: &Host, root: &Path, protocol: &Protocol) -> Result<R
     let has_gradle = GRADLE_FILES.iter().find_map(|file| nearest_with(root, host.dir(), file));
     let mut modules = if let Some(module) = nearest_with(root, host.dir(), "pom.xml") {
         maven(&host.at(&module), root, flags).await?
-    } else if let Some(program) = has_gradle.and(host::which("gradle")) {
+    } else if let Some(program) = has_gradle.and(process::which("gradle")) {
         match gradle(host, root, &program, flags).await {
             Ok(modules) => modules,
             Err(error) => {
@@ -120,7 +121,7 @@ async fn gradle(
     program: &Path,
     mut tasks: Vec<String>,
 ) -> Result<Vec<Module>> {
-    tree::write(root, ".agora.gradle", include_bytes!("describe.gradle"))?;
+    file_tree::write(root, ".agora.gradle", include_bytes!("describe.gradle"))?;
     let script = root.join(".agora.gradle").display().to_string();
     tasks.extend(["-I".to_owned(), script, "agoraDescribe".to_owned()]);
     // From the top, so that the modules which this one depends on are described too.
@@ -205,7 +206,7 @@ pub async fn classpath_of(
     Ok(read_classpath(&dir.join("target/agora.classpath")))
 }
 
-/// Adds JUnit and JaCoCo, stores the plan, and returns the jars that runs will read.
+/// Adds JUnit and JaCoCo, stores the build info, and returns the jars that runs will read.
 pub async fn finish(
     host: &Host,
     root: &Path,
@@ -246,18 +247,18 @@ pub async fn finish(
         module.classpath.retain(|jar| !too_old.is_match(&jar.to_string_lossy()));
     }
     let name = |file: PathBuf| {
-        let code = String::from_utf8_lossy(&fs::read(&file).ok()?).into_owned();
-        Some((plan::binary_path(&file, &code), file.strip_prefix(source).ok()?.to_owned()))
+        let code = file_tree::text_of(&fs::read(&file).ok()?);
+        Some((modules::binary_path(&file, &code), file.strip_prefix(source).ok()?.to_owned()))
     };
-    let plan = Plan {
+    let info = JavaBuildInfo {
         junit: jar("console-standalone")?,
         coverage_agent: jar("-runtime.jar")?,
         coverage_reader: jar("-nodeps.jar")?,
         files: files_under(source, "java").into_iter().filter_map(name).collect(),
         modules,
     };
-    harness::save_plan(root.parent().unwrap_or(root), &plan)?;
-    let used = plan.modules.into_iter().flat_map(|module| module.classpath).chain(jars);
+    build_info::save(root.parent().unwrap_or(root), &info)?;
+    let used = info.modules.into_iter().flat_map(|module| module.classpath).chain(jars);
     // A build script wrote this list, so it may show the sandbox nothing but jars.
     let is_jar = |path: &PathBuf| {
         path.is_absolute() && path.is_file() && path.extension().is_some_and(|e| e == "jar")

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::plan::{self, Build, Plan, QUICK, javac};
+use super::modules::{self, JavaBuildInfo, QUICK, WorkspaceBuild, javac};
 use crate::domain::{Coverage, Language, Outcome, TestFile};
-use crate::lab::toolchain::cases::Reading;
-use crate::lab::toolchain::harness::{self, Harness, quoted};
+use crate::lab::file_tree;
+use crate::lab::process::Job;
+use crate::lab::toolchain::cases::ParsedCases;
+use crate::lab::toolchain::outcome::{cut_short, failed};
+use crate::lab::toolchain::runner::{RunnerSession, quoted};
 use crate::lab::toolchain::stack::Frame;
-use crate::lab::toolchain::{BASELINE, Ran, RunOptions, Suite, cut_short, failed, nulls};
-use crate::lab::{Job, Workspace};
+use crate::lab::toolchain::{BASELINE, RawRun, RunOptions, Suite, build_info, nulls};
+use crate::lab::workspace::Workspace;
 
 pub const RUNNER: &str = include_str!("AgoraRunner.java");
 
@@ -20,10 +23,14 @@ pub const RUNNER: &str = include_str!("AgoraRunner.java");
 const KEEP_PROPERTIES: &str =
     r#"for word; do shift; case $word in -D*) set -- "$@" "$word" ;; esac; done"#;
 
-fn build<'a>(plan: &'a Plan, workspace: &'a Workspace, except: &str) -> Build<'a> {
+fn build<'a>(
+    info: &'a JavaBuildInfo,
+    workspace: &'a Workspace,
+    except: &str,
+) -> WorkspaceBuild<'a> {
     let edited =
         workspace.edited().into_iter().filter(|file| file.ends_with(".java") && file != except);
-    Build { plan, workspace, edited: edited.map(PathBuf::from).collect() }
+    WorkspaceBuild { info, workspace, edited: edited.map(PathBuf::from).collect() }
 }
 
 fn strict(script: &str) -> Job {
@@ -31,14 +38,14 @@ fn strict(script: &str) -> Job {
 }
 
 pub async fn warm(workspace: &Workspace) -> Result<()> {
-    let plan: Plan = harness::plan(workspace.target())?;
+    let info: JavaBuildInfo = build_info::load(workspace.target())?;
     let runner = workspace.out().join("AgoraRunner.java");
     fs::write(&runner, RUNNER)?;
-    let compile = javac(&workspace.cache().join("runner"), &plan.junit.to_string_lossy());
+    let compile = javac(&workspace.cache().join("runner"), &info.junit.to_string_lossy());
     let script = format!("{compile} {}", quoted([runner.to_string_lossy()]));
     workspace.build(strict(&script), "Agora's JUnit runner").await?;
-    if plan.modules.iter().any(|module| module.classes.is_empty()) {
-        let script = Build { plan: &plan, workspace, edited: Vec::new() }.compile()?;
+    if info.modules.iter().any(|module| module.classes.is_empty()) {
+        let script = WorkspaceBuild { info: &info, workspace, edited: Vec::new() }.compile()?;
         let what = format!("without a build tool (install Gradle, if it uses that), {BASELINE}");
         workspace.build(strict(&script), &what).await?;
     }
@@ -47,13 +54,13 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
 
 /// The script that runs `selected` in the folder of module `number`.
 fn java(
-    build: &Build,
+    build: &WorkspaceBuild,
     number: usize,
     classpath: &str,
     options: &[String],
     selected: &[String],
 ) -> String {
-    let folder = build.workspace.root().join(&build.plan.modules[number].dir);
+    let folder = build.workspace.root().join(&build.info.modules[number].dir);
     let folder = quoted([folder.to_string_lossy()]);
     let options = quoted(QUICK.into_iter().chain(options.iter().map(String::as_str)));
     format!(
@@ -64,16 +71,16 @@ fn java(
     )
 }
 
-pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -> Result<Ran> {
-    let plan: Plan = harness::plan(workspace.target())?;
+pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -> Result<RawRun> {
+    let info: JavaBuildInfo = build_info::load(workspace.target())?;
     workspace.write(&test.path, &test.code)?;
     let (build, out, path) =
-        (build(&plan, workspace, &test.path), workspace.out(), Path::new(&test.path));
-    let number = plan.module_of(path)?;
+        (build(&info, workspace, &test.path), workspace.out(), Path::new(&test.path));
+    let number = info.module_of(path)?;
     let classpath = build.classpath(number);
-    let class = plan::class_name(path, &test.code);
+    let class = modules::class_name(path, &test.code);
     let selected = super::method(test).map_or(class.clone(), |method| format!("{class}#{method}"));
-    let agent = options.coverage.then(|| agent(&plan, &out));
+    let agent = options.coverage.then(|| agent(&info, &out));
     // The test's classes come last, so none of them can stand in for one of the target's.
     let with_test = format!("{classpath}:{}", out.join("classes").display());
     let script = format!(
@@ -83,38 +90,39 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
         quoted([workspace.root().join(path).to_string_lossy()]),
         java(&build, number, &with_test, agent.as_slice(), &[selected])
     );
-    let harness = Harness::new(workspace)?;
-    let finished = harness.run(test, &script, options).await?;
-    let reading = cut_short(workspace, &finished.exit).map(Reading::whole).unwrap_or_else(|| {
-        let report = harness.report();
-        let crashes = report.crashes().into_iter();
-        let judged =
-            crashes.map(|(message, frames)| crash(&plan, workspace, test, message, &frames));
-        report.read(judged.collect())
-    });
-    let ran = reading.ran(Language::Java, test, &finished.output, finished.output.clone());
-    let wanted = options.coverage && ran.outcome.is_result();
+    let session = RunnerSession::new(workspace)?;
+    let finished = session.run(test, &script, options).await?;
+    let parsed =
+        cut_short(workspace, &finished.exit).map(ParsedCases::whole).unwrap_or_else(|| {
+            let report = session.report();
+            let crashes = report.crashes().into_iter();
+            let judged =
+                crashes.map(|(message, frames)| crash(&info, workspace, test, message, &frames));
+            report.read(judged.collect())
+        });
+    let raw = parsed.into_run(Language::Java, test, &finished.output, finished.output.clone());
+    let wanted = options.coverage && raw.outcome.is_result();
     let coverage = if wanted {
         coverage(&build).await.inspect_err(|e| tracing::warn!("no coverage: {e:#}")).ok()
     } else {
         None
     };
-    Ok(Ran { coverage, ..ran })
+    Ok(RawRun { coverage, ..raw })
 }
 
 fn crash(
-    plan: &Plan,
+    info: &JavaBuildInfo,
     workspace: &Workspace,
     test: &TestFile,
     message: &str,
     frames: &[&str],
 ) -> Outcome {
-    let own = plan::binary_path(Path::new(&test.path), &test.code);
+    let own = modules::binary_path(Path::new(&test.path), &test.code);
     let frame = |line: &&str| {
         let [line, function, file] = line.splitn(3, ' ').collect::<Vec<&str>>()[..] else {
             return None;
         };
-        let file = match plan.files.get(file) {
+        let file = match info.files.get(file) {
             Some(file) => workspace.target().source_dir().join(file),
             None if file == own => workspace.root().join(&test.path),
             None => PathBuf::new(),
@@ -134,14 +142,14 @@ fn crash(
 }
 
 /// Counts only the target's own packages: instrumenting JUnit's would double the time of a run.
-fn agent(plan: &Plan, out: &Path) -> String {
+fn agent(info: &JavaBuildInfo, out: &Path) -> String {
     let pattern = |file: &String| match file.split('/').collect::<Vec<&str>>()[..] {
         [first, second, _, ..] => format!("{first}.{second}.*"),
         [first, _] => format!("{first}.*"),
         _ => format!("{}*", file.trim_end_matches(".java")),
     };
-    let includes = Vec::from_iter(plan.files.keys().map(pattern).collect::<BTreeSet<String>>());
-    let (agent, profile) = (plan.coverage_agent.display(), out.join("profile"));
+    let includes = Vec::from_iter(info.files.keys().map(pattern).collect::<BTreeSet<String>>());
+    let (agent, profile) = (info.coverage_agent.display(), out.join("profile"));
     format!(
         "-javaagent:{agent}=append=false,destfile={},includes={}",
         profile.display(),
@@ -149,12 +157,12 @@ fn agent(plan: &Plan, out: &Path) -> String {
     )
 }
 
-async fn coverage(build: &Build<'_>) -> Result<Coverage> {
-    let Build { plan, workspace, .. } = build;
-    let profile = workspace.left("profile").context("the run left no profile")?;
+async fn coverage(build: &WorkspaceBuild<'_>) -> Result<Coverage> {
+    let WorkspaceBuild { info, workspace, .. } = build;
+    let profile = workspace.output_file("profile").context("the run left no profile")?;
     let text = |path: &Path| path.display().to_string();
     let mut job =
-        Job::new(["java"]).args(QUICK).args(["-jar", &text(&plan.coverage_reader), "report"]);
+        Job::new(["java"]).args(QUICK).args(["-jar", &text(&info.coverage_reader), "report"]);
     job =
         job.args([text(&profile), "--xml".to_owned(), text(&workspace.out().join("coverage.xml"))]);
     let exists = |path: &PathBuf| path.exists() || !build.edited.is_empty();
@@ -162,8 +170,9 @@ async fn coverage(build: &Build<'_>) -> Result<Coverage> {
         job = job.args(["--classfiles".to_owned(), text(&classes)]);
     }
     workspace.build(job, "JaCoCo's report").await?;
-    let xml =
-        fs::read_to_string(workspace.left("coverage.xml").context("JaCoCo wrote no report")?)?;
+    let xml = fs::read_to_string(
+        workspace.output_file("coverage.xml").context("JaCoCo wrote no report")?,
+    )?;
     let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
     let document = roxmltree::Document::parse_with_options(&xml, options)?;
 
@@ -171,9 +180,8 @@ async fn coverage(build: &Build<'_>) -> Result<Coverage> {
     for source in document.descendants().filter(|node| node.has_tag_name("sourcefile")) {
         let package =
             source.parent().and_then(|package| package.attribute("name")).unwrap_or_default();
-        let name =
-            crate::lab::toolchain::join(package, source.attribute("name").unwrap_or_default());
-        let file = plan.files.get(&name).map(|file| target.source_dir().join(file));
+        let name = file_tree::join(package, source.attribute("name").unwrap_or_default());
+        let file = info.files.get(&name).map(|file| target.source_dir().join(file));
         let Some(file) = file.and_then(|file| target.source_file(&file, workspace.root())) else {
             continue;
         };
@@ -192,27 +200,27 @@ async fn coverage(build: &Build<'_>) -> Result<Coverage> {
 
 /// Each test is named `org.example.NodeTest#method`.
 pub async fn suite(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
-    let plan: Plan = harness::plan(workspace.target())?;
-    let build = build(&plan, workspace, "");
+    let info: JavaBuildInfo = build_info::load(workspace.target())?;
+    let build = build(&info, workspace, "");
     let compiled = workspace.run(strict(&build.refresh()?)).await?;
     let mut suite =
         Suite { built: compiled.succeeded(), output: compiled.output, ..Suite::default() };
     let whole = [workspace.target().workdir().to_owned()];
     let paths = if paths.is_empty() { &whole } else { paths };
-    for number in 0..plan.modules.len() {
+    for number in 0..info.modules.len() {
         let class = |file: &PathBuf| {
             let code = workspace.read(file.to_str()?).ok()?;
-            Some(plan::class_name(file, &String::from_utf8_lossy(&code)))
+            Some(modules::class_name(file, &file_tree::text_of(&code)))
                 .filter(|c| !c.ends_with("-info"))
         };
         let files = build.files(number, true);
         let chosen = files.iter().filter(|file| paths.iter().any(|path| file.starts_with(path)));
         let classes: Vec<String> = chosen.filter_map(class).collect();
         if suite.built && !classes.is_empty() {
-            let harness = Harness::new(workspace)?;
+            let session = RunnerSession::new(workspace)?;
             let script = java(&build, number, &build.classpath(number), &[], &classes);
-            suite.output += &workspace.run(harness.job(strict(&script))).await?.output;
-            harness.report().add_to(&mut suite);
+            suite.output += &workspace.run(session.job(strict(&script))).await?.output;
+            session.report().add_to(&mut suite);
         }
     }
     Ok(suite)

@@ -10,9 +10,9 @@ use anyhow::Result;
 
 use crate::domain::Failure;
 use crate::lab::host::{self, Host};
-use crate::lab::job::Job;
+use crate::lab::process::{Job, env_of};
 use crate::lab::sandbox::Policy;
-use crate::lab::toolchain::{Install, env_of};
+use crate::lab::target::Install;
 
 const INSTALL: &str = "Install a JDK and Maven (`apt install default-jdk-headless maven`)";
 

@@ -8,13 +8,14 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Install, Suite, Toolchain, env_of, join, report};
+use super::{Suite, Toolchain, suite_report};
 use crate::config::read_text;
 use crate::domain::{Language, Protocol};
+use crate::lab::file_tree::{self, join};
 use crate::lab::host::{self, Host};
-use crate::lab::job::Job;
-use crate::lab::target::Resolved;
-use crate::lab::{Workspace, tree};
+use crate::lab::process::{Job, env_of};
+use crate::lab::target::{Install, Resolved};
+use crate::lab::workspace::Workspace;
 
 /// Options of a project's own Mocha command that its tests depend on. Each takes a value.
 const MOCHA_OPTIONS: [&str; 7] = ["--require", "-r", "--ui", "-u", "--timeout", "-t", "--config"];
@@ -84,7 +85,8 @@ impl Toolchain for JavaScript {
                 .args((!files.is_empty()).then_some("--runTestsByPath")),
             _ => Job::new(["node", "--test", &format!("--test-reporter={reporter}")]),
         };
-        report::run(workspace, job.args(&target.protocol().build.build_flags).args(files)).await
+        suite_report::run(workspace, job.args(&target.protocol().build.build_flags).args(files))
+            .await
     }
 }
 
@@ -100,7 +102,7 @@ fn files(workspace: &Workspace, paths: &[String]) -> Result<Vec<String>> {
         let skip = |entry: &walkdir::DirEntry| {
             ["node_modules", "fixtures"].iter().any(|name| entry.file_name() == *name)
         };
-        let inside: Vec<PathBuf> = tree::list(&folder, skip)?;
+        let inside: Vec<PathBuf> = file_tree::list(&folder, skip)?;
         let inside = inside.iter().map(|file| join(path, &file.to_string_lossy()));
         files.extend(inside.filter(|file| Language::of_path(file) == Some(Language::JavaScript)));
     }

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{Install, Suite, Toolchain, env_of, report};
+use super::{Suite, Toolchain, suite_report};
 use crate::domain::{Protocol, text};
-use crate::lab::Workspace;
 use crate::lab::host::{self, Host};
-use crate::lab::job::{Env, Job};
-use crate::lab::target::Resolved;
+use crate::lab::process::{Env, Job, env_of};
+use crate::lab::target::{Install, Resolved};
+use crate::lab::workspace::Workspace;
 
 /// Beside the project in its cache entry, so that no test collects what is installed there.
 const PACKAGES: &str = "python-packages";
@@ -83,6 +83,7 @@ impl Toolchain for Python {
         std::fs::write(&runner, include_str!("runner.py"))?;
         let paths = paths.iter().map(|path| workspace.root().join(path).display().to_string());
         let job = Job::new(["python3", &runner.to_string_lossy()]).args(paths);
-        report::run(workspace, job.args(&workspace.target().protocol().build.build_flags)).await
+        suite_report::run(workspace, job.args(&workspace.target().protocol().build.build_flags))
+            .await
     }
 }

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use toml::{Table, Value};
 
 use crate::domain::digest;
+use crate::lab::file_tree;
+use crate::lab::host::cargo_files::{manifest, user_home, workspace_of};
 use crate::lab::host::{self, Host};
-use crate::lab::target::Resolved;
-use crate::lab::toolchain::{Install, env_of};
-use crate::lab::{Job, Target, tree};
+use crate::lab::process::{Job, env_of};
+use crate::lab::target::{Install, Resolved, Target};
 
 const HOST_TRIPLE: &str = "AGORA_HOST_TRIPLE";
 
@@ -44,27 +45,6 @@ impl Package {
     fn folder(&self) -> PathBuf {
         self.manifest_path.with_file_name("").components().collect()
     }
-}
-
-pub fn manifest(dir: &Path) -> Option<Table> {
-    fs::read_to_string(dir.join("Cargo.toml")).ok()?.trim_start_matches('\u{feff}').parse().ok()
-}
-
-/// The workspace above `dir` that lists it as a member, or that it inherits settings from.
-pub fn workspace_of(dir: &Path) -> Option<PathBuf> {
-    let workspace = |folder: &Path| manifest(folder)?.remove("workspace");
-    let (root, workspace) = dir.ancestors().find_map(|f| Some((f, workspace(f)?)))?;
-    let inside = dir.strip_prefix(root).ok()?;
-    let members = workspace.get("members").and_then(Value::as_array).into_iter().flatten();
-    let mut globs =
-        members.filter_map(|m| globset::Glob::new(m.as_str()?.trim_end_matches('/')).ok());
-    let inherits = manifest(dir)?.to_string().contains("workspace = true");
-    (inherits || globs.any(|glob| glob.compile_matcher().is_match(inside))).then(|| root.to_owned())
-}
-
-pub fn user_home() -> PathBuf {
-    let default = || std::env::home_dir().unwrap_or_default().join(".cargo");
-    std::env::var_os("CARGO_HOME").map_or_else(default, PathBuf::from)
 }
 
 pub async fn install(host: &Host) -> Result<Install> {
@@ -139,7 +119,7 @@ pub async fn fetch(host: &Host, root: &Path) -> Result<Vec<PathBuf>> {
         && manifest(root).is_some_and(|manifest| !manifest.contains_key("workspace"))
     {
         let manifest = fs::read_to_string(root.join("Cargo.toml"))?;
-        tree::write(root, "Cargo.toml", (manifest + "\n[workspace]\n").as_bytes())?;
+        file_tree::write(root, "Cargo.toml", (manifest + "\n[workspace]\n").as_bytes())?;
     }
     let packages = metadata(host).await?.packages;
     let outside = packages.iter().filter(|package| !package.folder().starts_with(root));
@@ -153,7 +133,7 @@ pub async fn fetch(host: &Host, root: &Path) -> Result<Vec<PathBuf>> {
 pub async fn depend_on(host: &Host, name: &str, version: Option<&str>) -> Result<Resolved> {
     let dir = host.dir();
     let is_target = |package: &Package| package.name.replace('_', "-") == name.replace('_', "-");
-    tree::write(dir, "src/lib.rs", b"")?;
+    file_tree::write(dir, "src/lib.rs", b"")?;
     if !dir.join("Cargo.toml").exists() {
         let wanted = version.map_or("*".to_owned(), |v| format!("={}", v.trim_start_matches('v')));
         let mut manifest = format!(

@@ -8,9 +8,9 @@ use serde::Deserialize;
 
 use super::panics::Panics;
 use crate::domain::{Outcome, TestCase};
-use crate::lab::Workspace;
-use crate::lab::toolchain::cases::Reading;
-use crate::lab::toolchain::{ENDED_EARLY, failed, not_run};
+use crate::lab::toolchain::cases::ParsedCases;
+use crate::lab::toolchain::outcome::{ENDED_EARLY, failed, not_run};
+use crate::lab::workspace::Workspace;
 
 #[derive(Deserialize)]
 struct Event {
@@ -30,7 +30,7 @@ struct Test {
 }
 
 #[derive(Debug, Default)]
-pub struct Transcript {
+pub struct TestLog {
     /// The build's and the test's own output.
     pub text: String,
     tests: Vec<Test>,
@@ -39,38 +39,36 @@ pub struct Transcript {
     should_panic: bool,
 }
 
-impl Transcript {
+impl TestLog {
     pub fn parse(output: &str, sentinel: &str) -> Self {
-        let mut transcript = Self::default();
+        let mut log = Self::default();
         for line in output.lines() {
             // An event follows directly on whatever the test printed without a line end.
             let (said, event) = line.split_at(line.rfind(r#"{ "type": ""#).unwrap_or(line.len()));
             let event = serde_json::from_str::<Event>(event).ok();
             let said = if event.is_some() { said } else { line };
             if event.is_none() || !said.is_empty() {
-                transcript.text.extend([said, "\n"]);
-                if let Some(test) = transcript.tests.last_mut() {
+                log.text.extend([said, "\n"]);
+                if let Some(test) = log.tests.last_mut() {
                     test.printed.extend([said, "\n"]);
                 }
             }
             let Some(Event { event, name, message }) = event else { continue };
             if name.ends_with(sentinel) {
-                transcript.survived = event == "ok";
+                log.survived = event == "ok";
             // `timeout` is only a notice that the test is slow.
             } else if !name.is_empty() && event != "timeout" {
-                transcript.text += &format!("test {name} ... {event}\n");
-                transcript.survived = false;
-                transcript.should_panic |= message.is_some();
-                match transcript.tests.last_mut().filter(|test| test.name == name) {
+                log.text += &format!("test {name} ... {event}\n");
+                log.survived = false;
+                log.should_panic |= message.is_some();
+                match log.tests.last_mut().filter(|test| test.name == name) {
                     Some(test) => test.events.push(event),
-                    None => {
-                        transcript.tests.push(Test { name, events: vec![event], ..Test::default() })
-                    }
+                    None => log.tests.push(Test { name, events: vec![event], ..Test::default() }),
                 }
             }
         }
-        transcript.text = without_runtime_frames(&transcript.text);
-        transcript
+        log.text = without_runtime_frames(&log.text);
+        log
     }
 
     /// What the test binary printed, without the build's part.
@@ -79,7 +77,7 @@ impl Transcript {
     }
 
     /// `folder` is where the test ran: a backtrace names files relative to it.
-    pub fn read(&self, workspace: &Workspace, folder: &Path, exited_zero: bool) -> Reading {
+    pub fn read(&self, workspace: &Workspace, folder: &Path, exited_zero: bool) -> ParsedCases {
         let case = |test: &Test| {
             let panics = || Panics::parse(workspace, folder, &test.name, &test.printed);
             let events: Vec<&str> = test.events.iter().map(String::as_str).collect();
@@ -97,13 +95,13 @@ impl Transcript {
             aborted || self.tests.iter().any(|it| it.events.contains(&"failed".into()));
         let consistent = self.survived != aborted && any_failed != exited_zero;
         let cases: Option<Vec<TestCase>> = self.tests.iter().map(case).collect();
-        Reading::whole(match cases.filter(|_| consistent) {
+        ParsedCases::whole(match cases.filter(|_| consistent) {
             // Such a test's control can pass by panicking, so its failure shows nothing.
             _ if self.should_panic => failed("the test is marked #[should_panic]: remove that"),
             Some(cases) if cases.is_empty() => {
                 not_run("no test matched that name: does it have #[test]?")
             }
-            Some(cases) => return Reading { cases, finished: self.survived },
+            Some(cases) => return ParsedCases { cases, finished: self.survived },
             _ if self.printed().contains("memory allocation of")
                 || self.text.contains("SIGKILL") =>
             {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use super::placement::Placement;
 use super::{cargo_test, instrumented};
 use crate::domain::TestFile;
-use crate::lab::Workspace;
 use crate::lab::toolchain::suite;
+use crate::lab::workspace::Workspace;
 
 /// `test` is written and registered already.
 pub async fn denied_lints(workspace: &Workspace, test: &TestFile) -> Result<BTreeSet<String>> {

@@ -15,19 +15,19 @@ use anyhow::Result;
 use async_trait::async_trait;
 use llvm_profparser::CoverageMapping;
 
-use super::cases::Reading;
-use super::{
-    BASELINE, Install, Ran, RunOptions, Suite, Toolchain, WarmStart, cut_short, env_of, join,
-    test_job, undefined, write_script,
-};
+use super::cases::ParsedCases;
+use super::outcome::cut_short;
+use super::test_job::test_job;
+use super::test_name::undefined;
+use super::{BASELINE, RawRun, RunOptions, Suite, Toolchain, WarmStart};
 use crate::domain::{Coverage, Language, Protocol, TestFile, paths};
-use crate::lab::host::Host;
-use crate::lab::job::{Env, Job};
-use crate::lab::target::Resolved;
-use crate::lab::{Target, Workspace, blocking};
+use crate::lab::file_tree::{blocking, join, write_script};
+use crate::lab::host::{Host, cargo_files};
+use crate::lab::process::{Env, Job, env_of};
+use crate::lab::target::{Install, Resolved, Target};
+use crate::lab::workspace::Workspace;
 use crate::syntax;
-pub use cargo::{manifest, user_home, workspace_of};
-use events::Transcript;
+use events::TestLog;
 pub use lints::denied_lints;
 pub use panics::frames;
 use placement::Placement;
@@ -73,13 +73,13 @@ async fn builds_without_broken_tests(workspace: &Workspace, job: Job) -> Result<
 #[async_trait]
 impl Toolchain for Rust {
     fn identify(&self, dir: &Path) -> Option<String> {
-        let manifest = cargo::manifest(dir)?;
+        let manifest = cargo_files::manifest(dir)?;
         let name = manifest.get("package").and_then(|package| package.get("name")?.as_str());
         Some(name.unwrap_or_default().to_owned())
     }
 
     fn enclosing(&self, dir: &Path) -> Option<PathBuf> {
-        cargo::workspace_of(dir)
+        cargo_files::workspace_of(dir)
     }
 
     async fn install(&self, host: &Host) -> Result<Install> {
@@ -142,19 +142,19 @@ impl Toolchain for Rust {
         join(target.workdir(), &format!("tests/{stem}.rs"))
     }
 
-    fn misplaced(&self, path: &str) -> Option<String> {
+    fn path_error(&self, path: &str) -> Option<String> {
         let (folder, name) = path.rsplit_once('/').unwrap_or_default();
         let is_source = name.strip_suffix(".rs").is_some_and(|stem| !stem.contains('.'));
         (folder.is_empty() || !is_source)
             .then(|| format!("{path} is no test file: use tests/NAME.rs in a package"))
     }
 
-    fn refuses(&self, target: &Target, test: &TestFile) -> Option<String> {
+    fn placement_error(&self, target: &Target, test: &TestFile) -> Option<String> {
         Placement::of(target, test).err()
     }
 
     /// The name may have modules before it, and a case after it: `tests::repeat::case_1`.
-    fn lacks(&self, test: &TestFile) -> Option<String> {
+    fn name_error(&self, test: &TestFile) -> Option<String> {
         let steps = || test.name.split("::");
         let is_word = |step: &str| step.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let generated =
@@ -176,7 +176,7 @@ impl Toolchain for Rust {
         workspace: &Workspace,
         test: &TestFile,
         options: RunOptions,
-    ) -> Result<Ran> {
+    ) -> Result<RawRun> {
         let (out, target) = (workspace.out(), workspace.target());
         let placement = Placement::of(target, test).map_err(anyhow::Error::msg)?;
         // It runs after the test. A test that forges the runner's lines and exits cannot name it.
@@ -197,25 +197,23 @@ impl Toolchain for Rust {
         let finished = workspace.run(instrumented(workspace, job)).await?;
 
         let folder = workspace.root().join(&placement.package);
-        let transcript = Transcript::parse(&finished.output, &sentinel);
-        let reading = cut_short(workspace, &finished.exit).map_or_else(
-            || transcript.read(workspace, &folder, finished.succeeded()),
-            Reading::whole,
-        );
-        let coverage = if options.coverage && reading.finished {
+        let log = TestLog::parse(&finished.output, &sentinel);
+        let parsed = cut_short(workspace, &finished.exit)
+            .map_or_else(|| log.read(workspace, &folder, finished.succeeded()), ParsedCases::whole);
+        let coverage = if options.coverage && parsed.finished {
             let workspace = workspace.clone();
             // The parser may panic on a profile that a test has damaged; that is no profile.
             blocking(move || coverage(&workspace)).await.ok()
         } else {
             None
         };
-        let printed = transcript.printed();
-        Ok(Ran { coverage, ..reading.ran(Language::Rust, test, &printed, transcript.text) })
+        let printed = log.printed();
+        Ok(RawRun { coverage, ..parsed.into_run(Language::Rust, test, &printed, log.text) })
     }
 }
 
 pub fn coverage(workspace: &Workspace) -> Result<Coverage> {
-    let left = |name: &str| workspace.left(name).ok_or_else(|| anyhow::anyhow!("no {name}"));
+    let left = |name: &str| workspace.output_file(name).ok_or_else(|| anyhow::anyhow!("no {name}"));
     let (profile, binaries) = (left("profile")?, [left("binary")?]);
     anyhow::ensure!(fs::metadata(&profile)?.len() < 64 << 20, "the profile is too large");
     let profile = llvm_profparser::parse(&profile)?;

@@ -6,9 +6,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::domain::{Language, Outcome};
-use crate::lab::Workspace;
-use crate::lab::toolchain::stack::{self, Frame, Owned};
-use crate::lab::toolchain::{failed, violation};
+use crate::lab::toolchain::outcome::{failed, violation};
+use crate::lab::toolchain::stack::{self, Frame, OwnFrame};
+use crate::lab::workspace::Workspace;
 use crate::syntax::{self, SymbolKind};
 
 /// A loop can panic without end, and each panic takes a reading of the source.
@@ -137,13 +137,13 @@ impl<'a> Panics<'a> {
         let mut outer = catch..panic.frames.len();
         let catcher = outer.find(|at| !catches(&panic.frames[*at]) && !is_std(&panic.frames[*at]));
         let expected = owned.iter().any(|frame| Some(frame.depth) == catcher);
-        let inside: Vec<&Owned> = owned.iter().filter(|frame| frame.depth < catch).collect();
+        let inside: Vec<&OwnFrame> = owned.iter().filter(|frame| frame.depth < catch).collect();
         (!expected).then(|| !inside.is_empty() && inside.iter().all(|frame| frame.in_target))
     }
 
     /// A backtrace places a macro's panic in the macro's definition, and the header at its use.
     /// The header alone would not do: it blames the caller of a `#[track_caller]` function.
-    fn owner(&self, panic: &Panic) -> Option<Owned> {
+    fn owner(&self, panic: &Panic) -> Option<OwnFrame> {
         let innermost = stack::owned(self.workspace, &panic.frames).into_iter().next()?;
         let source = innermost.source(self.workspace).unwrap_or_default();
         let in_macro = syntax::symbols(Language::Rust, &source).iter().any(|symbol| {

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use regex::Regex;
 use toml::{Table, Value};
 
-use super::cargo;
 use crate::domain::TestFile;
-use crate::lab::Target;
-use crate::lab::toolchain::{join, nearest_with};
+use crate::lab::file_tree::{join, nearest_with};
+use crate::lab::host::cargo_files;
+use crate::lab::target::Target;
 
 pub struct Placement {
     /// The package's folder in the workspace.
@@ -44,7 +44,7 @@ impl Placement {
         let project = target.project_dir();
         let dir = nearest_with(&project, &project.join(&test.path), "Cargo.toml")?;
         let folder_name = dir.strip_prefix(&project).ok()?.to_str()?.to_owned();
-        let package = Package { manifest: cargo::manifest(&dir)?, dir };
+        let package = Package { manifest: cargo_files::manifest(&dir)?, dir };
         let autotests = package.manifest.get("package")?.get("autotests");
         let autotests = autotests.and_then(Value::as_bool).unwrap_or(true);
         let file = Path::new(&test.path).strip_prefix(&folder_name).ok()?;

@@ -7,9 +7,10 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::{INSTRUMENT, cargo, cargo_test, instrumented};
+use crate::lab::file_tree::{nearest_with, write_script};
+use crate::lab::target::Target;
 use crate::lab::toolchain::suite::{self, Suite, SuiteStatus};
-use crate::lab::toolchain::{nearest_with, write_script};
-use crate::lab::{Target, Workspace};
+use crate::lab::workspace::Workspace;
 
 #[derive(Deserialize, Default)]
 #[serde(default)]

@@ -1,4 +1,4 @@
-//! A target as a value, so that a machine with another disk can build it.
+//! Packs a target's code into an archive, so that another machine can build it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,50 +8,53 @@ use std::path::Path;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::cache::Scratch;
-use super::checkout::{self, Checkout, Content, Record};
+use super::TargetSpec;
 use super::spec::Code;
-use super::{Lab, TargetSpec, git, tree};
 use crate::config::Catalog;
 use crate::domain::{Blob, Failure, Protocol, Revision};
+use crate::lab::Lab;
+use crate::lab::cache::Scratch;
+use crate::lab::checkout::{self, Checkout, CheckoutRecord, Content};
+use crate::lab::file_tree;
+use crate::lab::host::git;
 
 const MAX_BYTES: u64 = 64 << 20;
 
 /// It holds no credentials.
 #[derive(Serialize, Deserialize)]
-pub struct Parcel {
+pub struct TargetArchive {
     protocol: Protocol,
-    code: Contents,
-    adapter: Files,
+    code: ArchivedCode,
+    adapter: ArchivedFiles,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Contents {
+enum ArchivedCode {
     Package { name: String, version: Option<String> },
     Clone { url: String, rev: Option<String> },
-    Files(Files),
+    Files(ArchivedFiles),
 }
 
-type Files = BTreeMap<String, File>;
+type ArchivedFiles = BTreeMap<String, ArchivedFile>;
 
 #[derive(Serialize, Deserialize)]
-enum File {
+enum ArchivedFile {
     Plain(Blob),
     Program(Blob),
     Link(String),
 }
 
-/// What only the sender knows of a parcel's code.
-pub struct Sender {
+/// What only the sender knows of an archive's code.
+pub struct ArchiveOrigin {
     protocol: Protocol,
-    checkout: Option<Record>,
+    checkout: Option<CheckoutRecord>,
 }
 
-impl Sender {
+impl ArchiveOrigin {
     /// Makes the receiver's `revision` name the sender's checkout, so that it replays there.
     pub fn restore(&self, revision: &mut Revision) {
         revision.protocol = self.protocol.clone();
-        if let Some(Record { origin, files, layout, complete }) = self.checkout.clone() {
+        if let Some(CheckoutRecord { origin, files, layout, complete }) = self.checkout.clone() {
             let resolved = std::mem::replace(&mut revision.files, files).into_iter();
             revision
                 .files
@@ -62,57 +65,68 @@ impl Sender {
 }
 
 /// Its files last as long as it does.
-pub struct Unpacked {
+pub struct UnpackedTarget {
     pub spec: TargetSpec,
     _folder: Scratch,
 }
 
 impl Lab {
     /// Leaves out private files, what configures a tool, and each file with one of `secrets`.
-    pub async fn pack(&self, spec: &TargetSpec, secrets: &[String]) -> Result<(Parcel, Sender)> {
+    pub async fn pack(
+        &self,
+        spec: &TargetSpec,
+        secrets: &[String],
+    ) -> Result<(TargetArchive, ArchiveOrigin)> {
         let (mut checkout, language) = (None, spec.protocol.language);
         let code = match spec.code.clone() {
-            Code::Package { name, version } => Contents::Package { name, version },
+            Code::Package { name, version } => ArchivedCode::Package { name, version },
             Code::Clone { url, rev } => {
-                Contents::Clone { url: git::without_credentials(&url), rev }
+                ArchivedCode::Clone { url: git::without_credentials(&url), rev }
             }
             _ => {
                 let read = Checkout::read(self, spec.checkout_dir()?, language).await?;
-                let files = gather(&read, secrets)?;
+                let files = archive_files(&read, secrets)?;
                 checkout = Some(read.record(self).await);
-                Contents::Files(files)
+                ArchivedCode::Files(files)
             }
         };
         let adapter = match &spec.protocol.adapter {
             Some(adapter) => {
-                gather(&Checkout::read(self, &adapter.path, language).await?, secrets)?
+                archive_files(&Checkout::read(self, &adapter.path, language).await?, secrets)?
             }
-            None => Files::new(),
+            None => ArchivedFiles::new(),
         };
         let protocol = super::spec::without_secrets(&spec.protocol);
-        Ok((Parcel { protocol: protocol.clone(), code, adapter }, Sender { protocol, checkout }))
+        Ok((
+            TargetArchive { protocol: protocol.clone(), code, adapter },
+            ArchiveOrigin { protocol, checkout },
+        ))
     }
 
-    pub fn unpack(&self, parcel: Parcel, catalog: &Catalog) -> Result<Unpacked> {
-        let (Parcel { mut protocol, code, adapter }, folder) = (parcel, self.cache.scratch()?);
+    pub fn unpack(&self, archive: TargetArchive, catalog: &Catalog) -> Result<UnpackedTarget> {
+        let (TargetArchive { mut protocol, code, adapter }, folder) =
+            (archive, self.cache.scratch()?);
         if let Some(entry) = &mut protocol.adapter {
             entry.path = folder.path().join("adapter");
-            lay(&adapter, &entry.path)?;
+            extract(&adapter, &entry.path)?;
         }
         let code = match code {
-            Contents::Package { name, version } => Code::Package { name, version },
-            Contents::Clone { url, rev } => Code::Clone { url, rev },
-            Contents::Files(files) => {
-                lay(&files, &folder.path().join("src"))?;
+            ArchivedCode::Package { name, version } => Code::Package { name, version },
+            ArchivedCode::Clone { url, rev } => Code::Clone { url, rev },
+            ArchivedCode::Files(files) => {
+                extract(&files, &folder.path().join("src"))?;
                 Code::Checkout(folder.path().join("src"))
             }
         };
-        Ok(Unpacked { spec: TargetSpec::from_elsewhere(protocol, code, catalog), _folder: folder })
+        Ok(UnpackedTarget {
+            spec: TargetSpec::from_elsewhere(protocol, code, catalog),
+            _folder: folder,
+        })
     }
 }
 
-fn gather(checkout: &Checkout, secrets: &[String]) -> Result<Files> {
-    let (mut files, mut bytes) = (Files::new(), 0);
+fn archive_files(checkout: &Checkout, secrets: &[String]) -> Result<ArchivedFiles> {
+    let (mut files, mut bytes) = (ArchivedFiles::new(), 0);
     for (relative, content) in &checkout.files {
         let name = relative.to_string_lossy();
         if checkout::is_outside(relative) || checkout::configures_host(&name) {
@@ -127,7 +141,7 @@ fn gather(checkout: &Checkout, secrets: &[String]) -> Result<Files> {
                 MAX_BYTES >> 20
             )));
         }
-        match File::read(content)? {
+        match ArchivedFile::read(content)? {
             file if file.holds(secrets) => {
                 tracing::warn!("{name} holds a secret, so it is not sent")
             }
@@ -137,7 +151,7 @@ fn gather(checkout: &Checkout, secrets: &[String]) -> Result<Files> {
     Ok(files)
 }
 
-impl File {
+impl ArchivedFile {
     fn read(content: &Content) -> Result<Self> {
         if let Content::Link(to) = content {
             return Ok(Self::Link(to.to_string_lossy().into_owned()));
@@ -148,26 +162,27 @@ impl File {
 
     fn holds(&self, secrets: &[String]) -> bool {
         let (Self::Plain(Blob(bytes)) | Self::Program(Blob(bytes))) = self else { return false };
-        let text = crate::config::decode_text(bytes)
-            .unwrap_or_else(|| String::from_utf8_lossy(bytes).into());
+        let text = file_tree::text_of(bytes);
         secrets.iter().any(|secret| text.contains(secret))
     }
 }
 
-fn lay(files: &Files, into: &Path) -> Result<()> {
+fn extract(files: &ArchivedFiles, into: &Path) -> Result<()> {
     fs::create_dir_all(into)?;
     for (name, file) in files.iter().filter(|(name, _)| !checkout::configures_host(name)) {
         let bytes = match file {
-            File::Plain(blob) | File::Program(blob) => &blob.0[..],
-            File::Link(_) => &[],
+            ArchivedFile::Plain(blob) | ArchivedFile::Program(blob) => &blob.0[..],
+            ArchivedFile::Link(_) => &[],
         };
         // This refuses a name that leaves the folder, and follows no link.
-        tree::write(into, name, bytes)?;
+        file_tree::write(into, name, bytes)?;
         let path = into.join(crate::domain::paths::relative_path(name).unwrap_or_default());
         match file {
-            File::Plain(_) => {}
-            File::Program(_) => fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?,
-            File::Link(to) => {
+            ArchivedFile::Plain(_) => {}
+            ArchivedFile::Program(_) => {
+                fs::set_permissions(&path, fs::Permissions::from_mode(0o755))?
+            }
+            ArchivedFile::Link(to) => {
                 fs::remove_file(&path)?;
                 std::os::unix::fs::symlink(to, &path)?;
             }

@@ -1,4 +1,4 @@
-//! What a project's own build taught: how each file compiles, and what a program links.
+//! The compilation units of a project's own build: how each compiles, and what a program links.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -6,13 +6,13 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::lab::tree::normal;
+use crate::lab::file_tree::normalise;
 
 /// Added to every compilation. An old project's warnings are not its bugs.
 pub const FLAGS: [&str; 4] = ["-g1", "-O0", "-w", "--coverage"];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub enum Role {
+pub enum SourceKind {
     /// The target's code, or a helper of its tests.
     #[default]
     Library,
@@ -22,7 +22,7 @@ pub enum Role {
     Program,
 }
 
-impl Role {
+impl SourceKind {
     pub fn of(code: &str) -> Self {
         static TESTS: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?m)^(?:TYPED_)?TEST(?:_[FP])?\s*\(\s*\w+\s*,").expect("a valid pattern")
@@ -45,11 +45,12 @@ pub struct Unit {
     pub object: PathBuf,
     pub compiler: String,
     pub flags: Vec<String>,
-    pub role: Role,
+    #[serde(rename = "role")]
+    pub kind: SourceKind,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Plan {
+pub struct CppBuildInfo {
     pub units: Vec<Unit>,
     /// How a test compiles.
     pub flags: Vec<String>,
@@ -63,13 +64,13 @@ pub fn is_source(path: &Path) -> bool {
 /// The options that name a folder or a file, which is joined to them here.
 pub const PATH_OPTIONS: [&str; 6] = ["-I", "-isystem", "-iquote", "-idirafter", "-include", "-L"];
 
-impl Plan {
+impl CppBuildInfo {
     /// Learns from one command of the compiler, which ran in `folder`.
     pub fn note(&mut self, folder: &Path, compiler: &str, arguments: &[&str]) {
         if arguments.iter().any(|word| matches!(*word, "-E" | "-M" | "-MM" | "-S")) {
             return;
         }
-        let absolute = |path: &str| normal(&folder.join(path));
+        let absolute = |path: &str| normalise(&folder.join(path));
         let (mut sources, mut flags, mut output) = (Vec::new(), Vec::new(), None);
         let mut words = arguments.iter().copied();
         while let Some(word) = words.next() {
@@ -109,7 +110,13 @@ impl Plan {
                 if compiles_only { output.clone().unwrap_or_else(beside) } else { PathBuf::new() };
             if self.units.iter().all(|unit| unit.source != source) {
                 let (compiler, flags) = (compiler.to_owned(), flags.clone());
-                self.units.push(Unit { source, object, compiler, flags, role: Role::Library });
+                self.units.push(Unit {
+                    source,
+                    object,
+                    compiler,
+                    flags,
+                    kind: SourceKind::Library,
+                });
             }
         }
     }
@@ -122,8 +129,10 @@ impl Plan {
 
     /// A test compiles like the target's own tests, and sees every header that any file does.
     pub fn choose_flags(&mut self) {
-        let model =
-            self.units.iter().max_by_key(|unit| (unit.role == Role::Tests, unit.compiler == "g++"));
+        let model = self
+            .units
+            .iter()
+            .max_by_key(|unit| (unit.kind == SourceKind::Tests, unit.compiler == "g++"));
         let is_for_c = |flag: &String| flag.starts_with("-std=") && !flag.contains("++");
         self.flags = model.map(|unit| unit.flags.clone()).unwrap_or_default();
         self.flags.retain(|flag| !is_for_c(flag));
@@ -140,30 +149,30 @@ impl Plan {
 mod tests {
     use super::*;
 
-    fn noted(commands: &[&str]) -> Plan {
-        let mut plan = Plan::default();
+    fn noted(commands: &[&str]) -> CppBuildInfo {
+        let mut info = CppBuildInfo::default();
         for command in commands {
-            plan.note(Path::new("/p/build"), "g++", &command.split(' ').collect::<Vec<&str>>());
+            info.note(Path::new("/p/build"), "g++", &command.split(' ').collect::<Vec<&str>>());
         }
-        plan
+        info
     }
 
     #[test]
     fn a_command_gives_absolute_paths_and_drops_what_only_serves_the_build_tool() {
-        let plan = noted(&[
+        let info = noted(&[
             "-I ../inc -isystem/x -D A=1 -O3 -Werror -MD -MT a.cc -MF a.d -o o/a.o -c ../a.cc",
         ]);
-        assert_eq!(plan.units.len(), 1);
-        assert_eq!(plan.units[0].source, Path::new("/p/a.cc"));
-        assert_eq!(plan.units[0].object, Path::new("/p/build/o/a.o"));
-        assert_eq!(plan.units[0].flags, ["-I/p/inc", "-isystem/x", "-DA=1"]);
+        assert_eq!(info.units.len(), 1);
+        assert_eq!(info.units[0].source, Path::new("/p/a.cc"));
+        assert_eq!(info.units[0].object, Path::new("/p/build/o/a.o"));
+        assert_eq!(info.units[0].flags, ["-I/p/inc", "-isystem/x", "-DA=1"]);
     }
 
     #[test]
     fn a_link_gives_its_libraries_once_and_a_dependency_scan_gives_nothing() {
-        let plan = noted(&["-MM b.cc", "a.cc -o t -Llib -lz libq.a", "a.cc -lz"]);
-        assert_eq!(plan.libraries, ["-L/p/build/lib", "-lz", "/p/build/libq.a"]);
-        assert_eq!(plan.units.len(), 1);
-        assert_eq!(plan.units[0].object, PathBuf::new());
+        let info = noted(&["-MM b.cc", "a.cc -o t -Llib -lz libq.a", "a.cc -lz"]);
+        assert_eq!(info.libraries, ["-L/p/build/lib", "-lz", "/p/build/libq.a"]);
+        assert_eq!(info.units.len(), 1);
+        assert_eq!(info.units[0].object, PathBuf::new());
     }
 }

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::{Binary, Corpus, Crash, Purpose};
 
-/// What a start costs at the least, so that a fuzz target which fails at once still ends the sweep.
+/// What a start costs at the least, so that a fuzz target which fails at once still ends the search.
 const LEAST_TIME: Duration = Duration::from_millis(100);
 
-pub struct Sweep<'a> {
+pub struct ResumingSearch<'a> {
     binary: &'a Binary,
     corpus: Corpus,
     left: Duration,
@@ -18,7 +18,7 @@ pub struct Sweep<'a> {
     has_explored: bool,
 }
 
-impl<'a> Sweep<'a> {
+impl<'a> ResumingSearch<'a> {
     pub fn new(binary: &'a Binary, first_input: &[u8], time: Duration) -> Self {
         Self {
             binary,
@@ -42,12 +42,12 @@ impl<'a> Sweep<'a> {
         }
         let search = if std::mem::replace(&mut self.has_started, true) {
             // An input that fails would end every later start before it had tried anything new.
-            self.binary.sift(&mut self.corpus, Purpose::Search).await?;
+            self.binary.drop_failing(&mut self.corpus, Purpose::Search).await?;
             self.binary.resume(&self.corpus, self.left).await?
         } else {
             self.binary.search(&self.corpus, self.left).await?
         };
-        // libFuzzer begins each start with the empty input, which no sifting can take away.
+        // libFuzzer begins each start with the empty input, which cannot be dropped from the corpus.
         self.has_explored |= search.crash.is_none()
             || search.input.as_ref().is_some_and(|it| !it.is_empty() && !self.corpus.contains(it));
         self.corpus = search.corpus;

@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::toolchain::rust;
-use super::{Job, Lab, Target};
+use super::register;
 use crate::domain::{Language, TestFile, text};
+use crate::lab::Lab;
+use crate::lab::process::Job;
+use crate::lab::target::Target;
+use crate::lab::toolchain::rust;
 
 impl Lab {
     /// The code of `test` with the Rust lints allowed that would keep it from building. What
@@ -39,7 +42,7 @@ impl Lab {
             return Ok(BTreeSet::new());
         }
         let workspace = self.workspace(target).await?;
-        workspace.register(test)?;
+        register(&workspace, test)?;
         workspace.write(&test.path, &test.code)?;
         let (folder, file) = test.path.rsplit_once('/').unwrap_or(("", &test.path));
         if target.language() == Language::Rust {

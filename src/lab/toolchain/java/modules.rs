@@ -1,4 +1,4 @@
-//! What one run of the build tool taught: the modules, their sources and their class paths.
+//! A Java project's modules, as its build tool describes them: their sources and their class paths.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::lab::toolchain::harness::quoted;
-use crate::lab::{Workspace, tree};
+use crate::lab::file_tree;
+use crate::lab::toolchain::runner::quoted;
+use crate::lab::workspace::Workspace;
 use crate::syntax;
 
 /// Short runs are over before the optimising compiler pays for itself.
@@ -26,7 +27,7 @@ pub struct Module {
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub struct Plan {
+pub struct JavaBuildInfo {
     /// A module comes after those that it depends on.
     pub modules: Vec<Module>,
     pub junit: PathBuf,
@@ -50,7 +51,7 @@ impl Module {
 
 /// The files under `dir` whose names end in `.extension`.
 pub fn files_under(dir: &Path, extension: &str) -> Vec<PathBuf> {
-    let files = tree::list(dir, |_| false).unwrap_or_default().into_iter();
+    let files = file_tree::list(dir, |_| false).unwrap_or_default().into_iter();
     files
         .filter(|f| f.extension().is_some_and(|end| end == extension))
         .map(|f| dir.join(f))
@@ -59,9 +60,8 @@ pub fn files_under(dir: &Path, extension: &str) -> Vec<PathBuf> {
 
 /// `org/example/Node.java`, for a file called `Node.java` in the package `org.example`.
 pub fn binary_path(file: &Path, code: &str) -> String {
-    let clause = code.lines().find_map(|line| {
-        line.trim_start_matches('\u{feff}').trim().strip_prefix("package ")?.split_once(';')
-    });
+    let clause =
+        code.lines().find_map(|line| line.trim().strip_prefix("package ")?.split_once(';'));
     let folder = clause.map(|(package, _)| package.trim().replace('.', "/") + "/");
     folder.unwrap_or_default() + &file.file_name().unwrap_or_default().to_string_lossy()
 }
@@ -81,15 +81,15 @@ pub fn javac(into: &Path, classpath: &str) -> String {
     )
 }
 
-/// The plan in one workspace.
-pub struct Build<'a> {
-    pub plan: &'a Plan,
+/// The compilation of the modules in one workspace.
+pub struct WorkspaceBuild<'a> {
+    pub info: &'a JavaBuildInfo,
     pub workspace: &'a Workspace,
     /// The Java files that differ from the target's.
     pub edited: Vec<PathBuf>,
 }
 
-impl Plan {
+impl JavaBuildInfo {
     /// The number of the module that `path` belongs to.
     pub fn module_of(&self, path: &Path) -> Result<usize> {
         let modules = self.modules.iter().enumerate();
@@ -99,7 +99,7 @@ impl Plan {
     }
 }
 
-impl Build<'_> {
+impl WorkspaceBuild<'_> {
     fn compiled(&self, number: usize, part: &str) -> PathBuf {
         self.workspace.cache().join(format!("classes/{number}-{part}"))
     }
@@ -108,9 +108,9 @@ impl Build<'_> {
     pub fn classpath(&self, number: usize) -> String {
         let root = self.workspace.root();
         let ours = (0..=number).rev().map(|each| self.compiled(each, "main"));
-        let theirs = self.plan.modules[number].classpath.iter().map(|entry| root.join(entry));
+        let theirs = self.info.modules[number].classpath.iter().map(|entry| root.join(entry));
         let all = [self.compiled(number, "test")].into_iter().chain(ours).chain(theirs);
-        let all = all.chain([self.plan.junit.clone(), self.workspace.cache().join("runner")]);
+        let all = all.chain([self.info.junit.clone(), self.workspace.cache().join("runner")]);
         all.map(|entry| entry.display().to_string()).collect::<Vec<String>>().join(":")
     }
 
@@ -123,16 +123,16 @@ impl Build<'_> {
             }
             module.classes.iter().map(|dir| self.workspace.root().join(dir)).collect()
         };
-        self.plan.modules.iter().enumerate().flat_map(of).collect()
+        self.info.modules.iter().enumerate().flat_map(of).collect()
     }
 
     /// A module's sources or its tests, with those that an edit added.
     pub fn files(&self, number: usize, tests: bool) -> Vec<PathBuf> {
-        let module = &self.plan.modules[number];
+        let module = &self.info.modules[number];
         let known = |file: &PathBuf| module.sources.contains(file) || module.tests.contains(file);
         let added = self.edited.iter().filter(|file| {
             !known(file)
-                && self.plan.module_of(file).is_ok_and(|owner| owner == number)
+                && self.info.module_of(file).is_ok_and(|owner| owner == number)
                 && syntax::is_test_path(&file.to_string_lossy()) == tests
         });
         let listed = if tests { &module.tests } else { &module.sources };
@@ -147,7 +147,7 @@ impl Build<'_> {
     /// Constants are inlined and signatures change, so an edit may reach any class.
     pub fn compile(&self) -> Result<String> {
         let mut script = String::new();
-        for number in 0..self.plan.modules.len() {
+        for number in 0..self.info.modules.len() {
             for (part, tests) in [("main", false), ("test", true)] {
                 let root = self.workspace.root();
                 let files = self.files(number, tests);

@@ -9,35 +9,23 @@ use std::fs;
 use std::io::{BufRead, BufReader, Read};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use regex::Regex;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::cases::Reading;
-use super::{
-    ENDED_EARLY, RunOptions, STARTED, Suite, SuiteStatus, failed, not_run, test_job, violation,
-    write_script,
-};
+use super::cases::ParsedCases;
+use super::outcome::{ENDED_EARLY, failed, not_run, violation};
+use super::test_job::{STARTED, test_job};
+use super::{RunOptions, Suite, SuiteStatus};
 use crate::domain::paths::folder_of;
 use crate::domain::{Outcome, TestCase, TestFile};
-use crate::lab::{Finished, Job, Target, Workspace};
+use crate::lab::file_tree::write_script;
+use crate::lab::process::{Finished, Job};
+use crate::lab::workspace::Workspace;
 
 /// The command that builds and runs the submitted test.
 const COMMAND: &str = "agora-test";
 const REPORT: &str = "report";
-const PLAN: &str = "plan.json";
 const MAX_REPORT_BYTES: u64 = 64 << 20;
-
-/// Keeps what was learned about the build in the cache entry `dir`, where no test can write.
-pub fn save_plan(dir: &std::path::Path, plan: &impl Serialize) -> Result<()> {
-    Ok(fs::write(dir.join(PLAN), serde_json::to_vec(plan)?)?)
-}
-
-pub fn plan<T: DeserializeOwned>(target: &Target) -> Result<T> {
-    let bytes = fs::read(target.dir.join(PLAN)).context("the target's tests were not built")?;
-    Ok(serde_json::from_slice(&bytes)?)
-}
 
 /// `words` as they are written in a shell command.
 pub fn quoted<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> String {
@@ -46,12 +34,12 @@ pub fn quoted<T: AsRef<str>>(words: impl IntoIterator<Item = T>) -> String {
 }
 
 /// One start of a runner.
-pub struct Harness<'a> {
+pub struct RunnerSession<'a> {
     workspace: &'a Workspace,
     token: String,
 }
 
-impl<'a> Harness<'a> {
+impl<'a> RunnerSession<'a> {
     pub fn new(workspace: &'a Workspace) -> Result<Self> {
         let token = format!("{:032x}", fastrand::u128(..));
         for name in [REPORT, STARTED, "token"] {
@@ -87,15 +75,15 @@ impl<'a> Harness<'a> {
             };
             *command = RUNS_TESTS.replace_all(command, replace).into_owned();
             for tool in ["mvn", "mvnw", "gradle", "gradlew", "make", "cmake", "ninja", "ctest"] {
-                write_script(&out.join(tool), include_str!("stand_in.sh"))?;
+                write_script(&out.join(tool), include_str!("build_tool_shim.sh"))?;
             }
         }
         write_script(&out.join(COMMAND), &format!("#!/bin/sh\nset -e\n{script}\n"))?;
         self.workspace.run(self.job(job)).await
     }
 
-    pub fn report(&self) -> Report {
-        let file = self.workspace.left(REPORT).and_then(|path| fs::File::open(path).ok());
+    pub fn report(&self) -> RunnerReport {
+        let file = self.workspace.output_file(REPORT).and_then(|path| fs::File::open(path).ok());
         let lines = file.into_iter().flat_map(|file| {
             BufReader::new(file.take(MAX_REPORT_BYTES)).split(b'\n').map_while(Result::ok)
         });
@@ -104,15 +92,15 @@ impl<'a> Harness<'a> {
             let (kind, text) = line.strip_prefix(&self.token)?.trim_start().split_once(' ')?;
             Some((kind.to_owned(), text.to_owned()))
         };
-        Report(lines.filter_map(record).collect())
+        RunnerReport(lines.filter_map(record).collect())
     }
 }
 
 /// A runner's records, each a kind and a text: `start`, `pass`, `skip` and `fail` with a test's
 /// name, a failure's `message`, a `crash` with each `frame`, and `end`.
-pub struct Report(Vec<(String, String)>);
+pub struct RunnerReport(Vec<(String, String)>);
 
-impl Report {
+impl RunnerReport {
     /// The message and the frames of each crash, in order.
     pub fn crashes(&self) -> Vec<(&str, Vec<&str>)> {
         let mut crashes: Vec<(&str, Vec<&str>)> = Vec::new();
@@ -127,14 +115,14 @@ impl Report {
     }
 
     /// `crashes` holds the outcome of each of `Self::crashes`.
-    pub fn read(&self, crashes: Vec<Outcome>) -> Reading {
+    pub fn read(&self, crashes: Vec<Outcome>) -> ParsedCases {
         let finished = self.0.iter().any(|(kind, _)| kind == "end");
         if !finished && crashes.is_empty() {
-            return Reading::whole(failed(ENDED_EARLY));
+            return ParsedCases::whole(failed(ENDED_EARLY));
         }
         let (mut crashes, mut started) = (crashes.into_iter(), HashSet::new());
         let (mut name, mut cases) = ("", Vec::new());
-        // Of equally grave cases the first is shown, so those that say more come first.
+        // Of equally severe cases the first is shown, so those that say more come first.
         let (mut other_failures, mut bare_failures) = (Vec::new(), Vec::new());
         for (kind, text) in &self.0 {
             if kind == "start" {
@@ -159,7 +147,7 @@ impl Report {
             }
         }
         cases.extend(other_failures.into_iter().chain(bare_failures));
-        Reading { cases, finished }
+        ParsedCases { cases, finished }
     }
 
     pub fn add_to(&self, suite: &mut Suite) {
@@ -186,9 +174,10 @@ mod tests {
     use crate::domain::Language;
 
     fn outcome(records: &[(&str, &str)]) -> Outcome {
-        let report = Report(records.iter().map(|(a, b)| ((*a).into(), (*b).into())).collect());
+        let report =
+            RunnerReport(records.iter().map(|(a, b)| ((*a).into(), (*b).into())).collect());
         let test = TestFile { path: String::new(), name: String::new(), code: String::new() };
-        report.read(Vec::new()).ran(Language::Java, &test, "", String::new()).outcome
+        report.read(Vec::new()).into_run(Language::Java, &test, "", String::new()).outcome
     }
 
     #[test]

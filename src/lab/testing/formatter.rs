@@ -1,9 +1,12 @@
-//! Lays a test out as the target's own formatter would.
+//! Formats a test with the target's own formatter.
 
 use anyhow::Result;
 
-use super::{Job, Lab, Target};
+use super::register;
 use crate::domain::{Language, TestFile};
+use crate::lab::Lab;
+use crate::lab::process::Job;
+use crate::lab::target::Target;
 
 impl Lab {
     /// The code of `test`, formatted in the sandbox; unchanged where no formatter is installed.
@@ -17,7 +20,7 @@ impl Lab {
             _ => return Ok(test.code.clone()),
         };
         let workspace = self.workspace(target).await?;
-        workspace.register(test)?;
+        register(&workspace, test)?;
         workspace.write(&test.path, &test.code)?;
         match workspace.run(job.folder(folder)).await {
             Ok(finished) if finished.succeeded() => {}

@@ -4,6 +4,10 @@
 //! A child's death signal follows the thread that spawned it, so these functions run on the
 //! runtime's long-lived threads and never under `spawn_blocking`.
 
+pub mod capture;
+pub mod descendants;
+mod job;
+
 use std::io::{PipeReader, PipeWriter, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
@@ -17,9 +21,9 @@ use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
-use super::capture::Capture;
-use super::job::{Exit, Finished};
-use super::{family, tree};
+use crate::lab::file_tree;
+use capture::Capture;
+pub use job::{Env, Exit, Finished, Job, env_of};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
@@ -59,7 +63,7 @@ impl Child {
 
     fn end(&self) {
         if let Some(pid) = self.pid() {
-            family::kill_descendants(pid);
+            descendants::kill_all(pid);
             // The top process is bubblewrap or the supervisor, which sweeps up any late fork.
             let _ = kill(pid, Signal::SIGTERM);
         }
@@ -141,7 +145,8 @@ async fn watch(pid: Option<Pid>, mut limits: Limits) -> Exit {
         }
         if measured.elapsed() > DISK_INTERVAL {
             measured = Instant::now();
-            if limits.writes.iter().map(|dir| tree::size(dir)).sum::<u64>() > MAX_WRITTEN_BYTES {
+            if limits.writes.iter().map(|dir| file_tree::size(dir)).sum::<u64>() > MAX_WRITTEN_BYTES
+            {
                 return Exit::Killed("it wrote more than 8 GB".to_owned());
             }
         }
@@ -149,12 +154,12 @@ async fn watch(pid: Option<Pid>, mut limits: Limits) -> Exit {
 }
 
 fn overgrown(pid: Pid, memory_mb: u64) -> Option<String> {
-    let members = family::descendants(pid);
-    if members.iter().map(|member| member.resident_bytes).sum::<u64>() >> 20 > memory_mb {
+    let processes = descendants::of(pid);
+    if processes.iter().map(|process| process.resident_bytes).sum::<u64>() >> 20 > memory_mb {
         Some(format!("it used more than {memory_mb} MB of memory (TEST_MEMORY_MB)"))
-    } else if members.len() > MAX_PROCESSES {
+    } else if processes.len() > MAX_PROCESSES {
         Some(format!("it ran more than {MAX_PROCESSES} processes"))
-    } else if members.iter().map(|member| member.threads).sum::<u64>() > MAX_THREADS {
+    } else if processes.iter().map(|process| process.threads).sum::<u64>() > MAX_THREADS {
         Some(format!("it ran more than {MAX_THREADS} threads"))
     } else {
         None
@@ -220,4 +225,10 @@ pub fn serve(mut command: Command, memory_mb: u64, keep: impl Send + 'static) ->
         }
     });
     Ok(Server { stdin, stdout, handle })
+}
+
+/// Where `program` is on the `PATH`.
+pub fn which(program: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
 }

@@ -1,4 +1,4 @@
-//! Tells which lines of a target's own files are test code all the same.
+//! Finds test code inside a target's source files, such as Rust's `#[cfg(test)]` modules.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};

@@ -1,13 +1,17 @@
-//! Shows that a target can be hunted: one of its own tests runs, and so does an added one.
+//! Smoke tests for `agora doctor`: one of the target's own tests runs, and so does an added one.
 
 use std::fs;
 
 use anyhow::Result;
 use regex::Regex;
 
-use super::{RunOptions, SuiteStatus, go, join};
+use super::placement::default_test_path;
+use super::run_suite;
 use crate::domain::{Failure, Language, Outcome, TestFile, text};
-use crate::lab::{Lab, Target, tree};
+use crate::lab::Lab;
+use crate::lab::file_tree::{self, join};
+use crate::lab::target::Target;
+use crate::lab::toolchain::{RunOptions, SuiteStatus, go};
 
 /// A file's tests may all be skipped or left out by build tags, so a few files get a turn.
 const FILES_TRIED: usize = 3;
@@ -18,7 +22,7 @@ impl Lab {
         let mut failure = None;
         for file in own_test_files(target)?.into_iter().take(FILES_TRIED) {
             let suite =
-                self.workspace(target).await?.run_suite(std::slice::from_ref(&file)).await?;
+                run_suite(&self.workspace(target).await?, std::slice::from_ref(&file)).await?;
             let with = |wanted| suite.tests.iter().find(|(_, status)| **status == wanted);
             if let Some((name, _)) = with(SuiteStatus::Passed) {
                 return Ok(Some(name.clone()));
@@ -42,7 +46,10 @@ impl Lab {
             Language::Go => (
                 "agora_smoke",
                 "TestAgoraSmoke",
-                "package smoke\n\nimport \"testing\"\n\nfunc TestAgoraSmoke(t *testing.T) {}\n",
+                &*format!(
+                    "package {}\n\nimport \"testing\"\n\nfunc TestAgoraSmoke(t *testing.T) {{}}\n",
+                    go_package(target)?
+                ),
             ),
             Language::Rust => ("agora_smoke", "smoke", "#[test]\nfn smoke() {}\n"),
             Language::Java => (
@@ -55,8 +62,7 @@ impl Lab {
             }
             other => return Err(Failure::usage(format!("Agora does not hunt in {other}"))),
         };
-        let code = &code.replace("package smoke", &format!("package {}", go_package(target)?));
-        let path = target.default_test_path(file, code);
+        let path = default_test_path(target, file, code);
         let test = TestFile { path, name: name.to_owned(), code: code.to_owned() };
         let run = self.run_test(target, &test, RunOptions::default()).await?;
         if run.outcome == Outcome::Passed {
@@ -72,10 +78,9 @@ impl Lab {
     }
 }
 
-/// That of the topmost Go test, since a `test_command` may expect to run beside the target's own.
+/// The package of the topmost Go test, since a `test_command` may expect to run beside that test.
 fn go_package(target: &Target) -> Result<String> {
-    let files = own_test_files(target)?.into_iter().filter(|file| file.ends_with(".go"));
-    let topmost = files.min_by_key(|file| file.matches('/').count());
+    let topmost = own_test_files(target)?.into_iter().min_by_key(|file| file.matches('/').count());
     let source = topmost.and_then(|file| fs::read_to_string(target.project_dir().join(file)).ok());
     Ok(source.as_deref().and_then(go::package_clause).unwrap_or("smoke").to_owned())
 }
@@ -90,7 +95,8 @@ fn own_test_files(target: &Target) -> Result<Vec<String>> {
     })?;
     let dir = target.project_dir().join(target.workdir());
     let foreign = ["vendor", "third_party", "testdata", "examples", "target", "build"];
-    let files = tree::list(&dir, |entry| foreign.iter().any(|name| entry.file_name() == *name))?;
+    let files =
+        file_tree::list(&dir, |entry| foreign.iter().any(|name| entry.file_name() == *name))?;
     let mut found: Vec<(usize, String)> = files
         .iter()
         .filter_map(|file| file.to_str())

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::job::Env;
-use super::{flags, toolchain};
 use crate::config::Catalog;
 use crate::domain::{Failure, Language, Protocol, ProtocolType, Revision, paths};
+use crate::lab::host::{flags, git};
+use crate::lab::process::Env;
+use crate::lab::toolchain;
 
 #[derive(Debug, Clone)]
 pub struct TargetSpec {
@@ -61,7 +62,7 @@ impl TargetSpec {
     /// A checkout that is a part of a larger project becomes that project's `workdir`.
     fn new(mut protocol: Protocol, mut code: Code) -> Self {
         if let Code::Checkout(dir) = &mut code
-            && let Some(root) = toolchain::of(protocol.language).ok().and_then(|t| t.enclosing(dir))
+            && let Some(root) = toolchain::of(protocol.language).enclosing(dir)
             && let Some(inside) = dir.strip_prefix(&root).ok().filter(|_| root != *dir)
         {
             let workdir = inside.join(protocol.build.workdir.as_deref().unwrap_or(""));
@@ -247,7 +248,7 @@ impl TargetSpec {
             Code::Package { name, version } => {
                 format!("package {name}@{}", version.as_deref().unwrap_or("latest"))
             }
-            Code::Clone { url, .. } => format!("clone of {}", super::git::without_credentials(url)),
+            Code::Clone { url, .. } => format!("clone of {}", git::without_credentials(url)),
             Code::Commit { commit, .. } => format!("commit {commit:.12}"),
             Code::Recorded(revision) => revision.origin.to_string(),
         }
@@ -258,7 +259,7 @@ impl TargetSpec {
 pub(super) fn without_secrets(protocol: &Protocol) -> Protocol {
     Protocol {
         build: protocol.build.without_secrets(),
-        url: protocol.url.as_deref().map(super::git::without_credentials),
+        url: protocol.url.as_deref().map(git::without_credentials),
         ..protocol.clone()
     }
 }

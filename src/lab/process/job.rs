@@ -6,14 +6,18 @@ use std::time::Duration;
 
 pub type Env = BTreeMap<String, String>;
 
+pub fn env_of<const N: usize>(pairs: [(&str, &str); N]) -> Env {
+    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).into()
+}
+
 /// The arguments never pass through a shell unless the caller names one.
 #[derive(Debug, Clone, Default)]
 pub struct Job {
-    pub(super) argv: Vec<String>,
-    pub(super) folder: String,
-    pub(super) env: Env,
-    pub(super) timeout: Option<Duration>,
-    pub(super) clock_file: Option<PathBuf>,
+    pub(in crate::lab) argv: Vec<String>,
+    pub(in crate::lab) folder: String,
+    pub(in crate::lab) env: Env,
+    pub(in crate::lab) timeout: Option<Duration>,
+    pub(in crate::lab) clock_file: Option<PathBuf>,
 }
 
 impl Job {

@@ -10,9 +10,10 @@ use regex::Regex;
 use strum::IntoEnumIterator;
 use toml::{Table, Value};
 
-use super::job::Env;
-use super::toolchain::rust;
+use super::cargo_files;
 use crate::domain::{Language, Protocol, names_secret};
+use crate::lab::file_tree;
+use crate::lab::process::Env;
 
 const C: &str = "CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LDLIBS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
     LIBRARY_PATH PKG_CONFIG_PATH CMAKE_PREFIX_PATH";
@@ -142,7 +143,7 @@ fn go_settings() -> Env {
 fn cargo_settings(dir: &Path) -> Env {
     let above = dir.ancestors().skip(1).map(|folder| folder.join(".cargo"));
     let mut folders: Vec<PathBuf> = above.collect();
-    folders.extend(Some(rust::user_home()).filter(|home| !folders.contains(home)));
+    folders.extend(Some(cargo_files::user_home()).filter(|home| !folders.contains(home)));
     let mut env = Env::new();
     let arch = std::env::consts::ARCH;
     let triple = format!("{arch}-unknown-linux-gnu");
@@ -205,7 +206,7 @@ pub fn folders(language: Language) -> Vec<PathBuf> {
     let mut folders = Vec::new();
     for (name, value) in shell().filter(|(name, _)| is_flag_variable(language, name)) {
         for (_, [path]) in FOLDER.captures_iter(&value).map(|found| found.extract()) {
-            let path = &super::tree::normal(Path::new(path));
+            let path = &file_tree::normalise(Path::new(path));
             let prefix = match name.as_str() {
                 "CMAKE_PREFIX_PATH" => Some(path.as_path()),
                 "PKG_CONFIG_PATH" => path.ancestors().nth(2),

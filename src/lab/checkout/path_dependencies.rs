@@ -10,9 +10,11 @@ use regex::{Captures, Regex};
 
 use super::{Checkout, Content, insert, is_outside};
 use crate::domain::Language;
-use crate::lab::{Lab, tree};
+use crate::lab::Lab;
+use crate::lab::file_tree;
+use crate::lab::host::cargo_files;
 
-/// Beside the project's copy. Below it each neighbour has its original path, so that it finds
+/// Beside the project's copy. Below it each dependency has its original path, so that it finds
 /// the workspace above it.
 const FOLDER: &str = "outside";
 
@@ -44,7 +46,7 @@ fn unquoted(path: &str) -> &str {
 impl Checkout {
     /// The path of the file `name` on the user's disk.
     fn original(&self, name: &Path) -> PathBuf {
-        tree::normal(&self.origin.join(name))
+        file_tree::normalise(&self.origin.join(name))
     }
 
     /// Where the file `name` goes, for a copy at `root`.
@@ -57,7 +59,11 @@ impl Checkout {
     }
 
     /// Adds each path dependency that a bundle has not brought already.
-    pub(super) async fn add_neighbours(&mut self, lab: &Lab, language: Language) -> Result<()> {
+    pub(super) async fn add_path_dependencies(
+        &mut self,
+        lab: &Lab,
+        language: Language,
+    ) -> Result<()> {
         let wanted = match language {
             Language::Go => "go.mod",
             Language::Rust => "Cargo.toml",
@@ -75,7 +81,7 @@ impl Checkout {
             let (text, mut added) = (content.text(), Vec::new());
             for found in pattern.captures_iter(&text) {
                 let dir = self.original(&base.join(unquoted(&found[2])));
-                let name = tree::relative(&self.origin, &dir.join(wanted));
+                let name = file_tree::relative(&self.origin, &dir.join(wanted));
                 if !is_outside(&name)
                     || self.files.contains_key(&name)
                     || !dir.join(wanted).is_file()
@@ -84,18 +90,18 @@ impl Checkout {
                 }
                 let files = Self::list(lab, &dir, language).await?.files;
                 let files = files.into_iter().map(|(name, content)| (dir.join(name), content));
-                let workspace = crate::lab::toolchain::rust::workspace_of(&dir);
+                let workspace = cargo_files::workspace_of(&dir);
                 let workspace = workspace.map(|top| top.join("Cargo.toml"));
                 for (path, content) in
                     files.chain(workspace.map(|at| (at.clone(), Content::File(at))))
                 {
-                    let name = tree::relative(&self.origin, &path);
+                    let name = file_tree::relative(&self.origin, &path);
                     if is_outside(&name) && !self.files.contains_key(&name) {
                         added.extend(manifest(&name).map(|_| name.clone()));
                         insert(&mut self.files, name, content);
                     }
                 }
-                self.neighbours.insert(dir);
+                self.path_dependencies.insert(dir);
             }
             unread.extend(added);
         }
@@ -104,16 +110,16 @@ impl Checkout {
 
     /// Makes each path that leaves the checkout, in the manifests of the copy at `root`, lead to
     /// the copy of what it meant.
-    pub(super) fn anchor(&self, root: &Path) -> Result<()> {
+    pub(super) fn redirect_paths(&self, root: &Path) -> Result<()> {
         for (file, content) in &self.files {
             let Some((base, pattern)) = manifest(file) else { continue };
             let text = content.text();
             let anchored = pattern.replace_all(&text, |found: &Captures| {
                 let written = unquoted(&found[2]);
                 // A path may leave the checkout only to come back by the checkout's own name.
-                let name = tree::relative(&self.origin, &self.original(&base.join(written)));
-                let meant = tree::normal(&self.place(root, &name));
-                if meant == tree::normal(&self.place(root, base).join(written)) {
+                let name = file_tree::relative(&self.origin, &self.original(&base.join(written)));
+                let meant = file_tree::normalise(&self.place(root, &name));
+                if meant == file_tree::normalise(&self.place(root, base).join(written)) {
                     found[0].to_owned()
                 } else if meant.exists() {
                     format!("{}{:?}", &found[1], meant.to_string_lossy())

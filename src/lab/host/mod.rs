@@ -2,6 +2,10 @@
 //!
 //! Only Agora's own commands run here, and only before any generated code exists.
 
+pub mod cargo_files;
+pub mod flags;
+pub mod git;
+
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,10 +13,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::job::{Env, Job};
-use super::process::{self, Limits};
-use super::sandbox::{Policy, Sandbox};
 use crate::domain::{Failure, text};
+use crate::lab::process::{self, Env, Job, Limits};
+use crate::lab::sandbox::{Policy, Sandbox};
 
 const MAX_STDOUT_BYTES: u64 = 64 << 20;
 /// A git hook has these set, and they would turn every git command to the hook's repository.
@@ -21,16 +24,16 @@ const REPOSITORY_VARIABLES: [&str; 5] =
 
 #[derive(Debug, Clone)]
 pub struct Host {
-    pub(super) dir: PathBuf,
+    pub dir: PathBuf,
     /// The cache's top folder.
-    pub(super) cache: PathBuf,
-    pub(super) env: Env,
-    pub(super) timeout: Duration,
-    pub(super) sandbox: Sandbox,
+    pub cache: PathBuf,
+    pub env: Env,
+    pub timeout: Duration,
+    pub sandbox: Sandbox,
     /// Whether the project came out of a bundle, which anyone may have written.
-    pub(super) foreign: bool,
+    pub foreign: bool,
     /// The catalog's, which may name further dependencies.
-    pub(super) build_flags: Vec<String>,
+    pub build_flags: Vec<String>,
 }
 
 impl Host {
@@ -95,14 +98,8 @@ impl Host {
     }
 }
 
-/// Where `program` is on the `PATH`.
-pub fn which(program: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH")?;
-    std::env::split_paths(&path).map(|dir| dir.join(program)).find(|file| file.is_file())
-}
-
-/// Like `which`, but a missing program is an error that says how to `install` it.
+/// Like `process::which`, but a missing program is an error that says how to `install` it.
 pub fn require(program: &str, install: &str) -> Result<PathBuf> {
-    which(program)
+    process::which(program)
         .ok_or_else(|| Failure::environment(format!("`{program}` is not on the PATH. {install}")))
 }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::host::{self, Host};
-use super::{Job, Lab, TargetSpec};
 use crate::domain::{Failure, GitCommit, GitHead};
+use crate::lab::host::{self, Host};
+use crate::lab::process::Job;
 
-fn git<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
+pub fn git<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
     Job::new(["git", "-c", "core.quotePath=false", "-c", "protocol.ext.allow=never"])
         .args(arguments)
         .env("GIT_TERMINAL_PROMPT", "0")
@@ -17,7 +17,7 @@ fn git<'a>(arguments: impl IntoIterator<Item = &'a str>) -> Job {
 }
 
 /// How a checkout stands to its repository.
-pub struct State {
+pub struct GitState {
     pub commit: GitCommit,
     /// The repositories inside it, by their folders.
     pub submodules: BTreeMap<String, GitCommit>,
@@ -26,9 +26,9 @@ pub struct State {
 }
 
 /// `None` outside git.
-pub async fn state(host: &Host) -> Option<State> {
+pub async fn state(host: &Host) -> Option<GitState> {
     let (commit, changed) = own_state(host).await?;
-    let mut state = State { commit, submodules: BTreeMap::new(), changed };
+    let mut state = GitState { commit, submodules: BTreeMap::new(), changed };
     let mut unread = nested(host).await;
     while let Some(name) = unread.pop() {
         let inner = host.at(&host.dir().join(&name));
@@ -176,7 +176,7 @@ pub async fn clone(host: &Host, url: &str, rev: Option<&str>) -> Result<()> {
     Ok(())
 }
 
-async fn commit_named(host: &Host, reference: &str) -> Result<String> {
+pub async fn commit_named(host: &Host, reference: &str) -> Result<String> {
     let name = format!("{reference}^{{commit}}");
     let found = host.run(git(["rev-parse", "--verify", "--end-of-options", &name])).await;
     let found = found.map_err(|_| {
@@ -188,59 +188,9 @@ async fn commit_named(host: &Host, reference: &str) -> Result<String> {
     Ok(found.trim().to_owned())
 }
 
-/// What a checkout changes against a base commit.
-#[derive(Debug, Clone)]
-pub struct Changes {
-    /// The commit where the checkout left the reference's history.
-    pub base: String,
-    pub diff: String,
-    /// The added and altered lines of each file, and the line beside each deletion.
-    pub lines: BTreeMap<String, BTreeSet<u32>>,
-}
-
-impl Lab {
-    pub async fn changes_since(&self, spec: &TargetSpec, reference: &str) -> Result<Changes> {
-        let host = self.host().at(spec.checkout_dir()?);
-        let named = commit_named(&host, reference).await?;
-        let fork = host.run(git(["merge-base", &named, "HEAD"])).await;
-        let base = fork.map_or(named, |commit| commit.trim().to_owned());
-        let diff = |context: &'static str| {
-            let plain = ["--no-color", "--no-ext-diff", "--no-prefix", "--relative"];
-            host.run(git(["diff", context]).args(plain).args([base.as_str(), "--"]))
-        };
-        let (diff, lines) = (diff("-U3").await?, changed_lines(&diff("-U0").await?));
-        Ok(Changes { base, diff, lines })
-    }
-}
-
-fn changed_lines(diff: &str) -> BTreeMap<String, BTreeSet<u32>> {
-    let mut files: BTreeMap<String, BTreeSet<u32>> = BTreeMap::new();
-    let (mut file, mut in_header) = ("", false);
-    for line in diff.lines() {
-        if line.starts_with("diff --git ") {
-            in_header = true;
-        } else if let Some(name) = line.strip_prefix("+++ ").filter(|_| in_header) {
-            (file, in_header) = (name.trim_end(), false);
-        } else if let Some(range) = line.strip_prefix("@@ ").and_then(|r| r.split(' ').nth(1)) {
-            let (first, count) = range.split_once(',').unwrap_or((range, "1"));
-            if let (Ok(first @ 1..), Ok(count)) = (first.parse::<u32>(), count.parse::<u32>()) {
-                files.entry(file.to_owned()).or_default().extend(first..first + count.max(1));
-            }
-        }
-    }
-    files
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn changed_lines_cover_additions_and_the_line_beside_a_deletion() {
-        let diff =
-            "diff --git a.go a.go\n--- a.go\n+++ a.go\n@@ -3 +3,2 @@\n+++ x\n+y\n@@ -9,2 +9,0 @@\n";
-        assert_eq!(changed_lines(diff), [("a.go".to_owned(), [3, 4, 9].into())].into());
-    }
 
     #[test]
     fn a_remote_loses_its_token() {

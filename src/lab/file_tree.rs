@@ -1,4 +1,5 @@
-//! Lists, copies, measures and removes folders. Symbolic links are never followed.
+//! Lists, copies, writes, measures and removes folders, and works out paths within them. A walk
+//! never follows a symbolic link.
 
 use std::fs;
 use std::io::{self, Read};
@@ -8,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
+use crate::config::decode_text;
 use crate::domain::{digest, paths};
 
 /// The files and links under `root`, relative and sorted, without the entries that `skip` names.
@@ -54,7 +56,7 @@ pub fn digest_bytes(mut file: impl Read) -> io::Result<String> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Copying {
+pub enum CopyMode {
     /// The copies are newer than any build made before, so a build tool looks at them again.
     Fresh,
     /// The copies keep their times, so a warm build stays warm.
@@ -64,7 +66,7 @@ pub enum Copying {
 }
 
 /// Links stay links, and hard links become files of their own.
-pub fn copy_all(from: &Path, to: &Path, how: Copying) -> Result<()> {
+pub fn copy_all(from: &Path, to: &Path, how: CopyMode) -> Result<()> {
     for entry in WalkDir::new(from) {
         let entry = entry.with_context(|| format!("cannot read all of {}", from.display()))?;
         let (name, kind) = (entry.path().strip_prefix(from)?, entry.file_type());
@@ -80,19 +82,19 @@ pub fn copy_all(from: &Path, to: &Path, how: Copying) -> Result<()> {
     Ok(())
 }
 
-pub fn copy_file(from: &Path, to: &Path, how: Copying) -> io::Result<()> {
+pub fn copy_file(from: &Path, to: &Path, how: CopyMode) -> io::Result<()> {
     let metadata = fs::symlink_metadata(from)?;
     if metadata.is_symlink() {
         return std::os::unix::fs::symlink(fs::read_link(from)?, to);
     }
-    if how == Copying::Link && fs::hard_link(from, to).is_ok() {
+    if how == CopyMode::Link && fs::hard_link(from, to).is_ok() {
         return Ok(());
     }
     fs::copy(from, to)?;
     if metadata.mode() & 0o200 == 0 {
         fs::set_permissions(to, fs::Permissions::from_mode(metadata.mode() | 0o200))?;
     }
-    if how != Copying::Fresh {
+    if how != CopyMode::Fresh {
         fs::File::open(to)?.set_modified(metadata.modified()?)?;
     }
     Ok(())
@@ -114,7 +116,7 @@ pub fn write(root: &Path, path: &str, bytes: &[u8]) -> Result<()> {
 }
 
 /// `path` without `.` and `..`, whether or not it exists.
-pub fn normal(path: &Path) -> PathBuf {
+pub fn normalise(path: &Path) -> PathBuf {
     path.components().fold(PathBuf::new(), |mut so_far, part| {
         match part {
             Component::ParentDir => drop(so_far.pop()),
@@ -158,4 +160,32 @@ fn unlock(folder: &Path) {
             unlock(&entry.path());
         }
     }
+}
+
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// The nearest of `start` and the folders above it, up to `root`, that holds `file`.
+pub fn nearest_with(root: &Path, start: &Path, file: &str) -> Option<PathBuf> {
+    let mut folders = start.ancestors().take_while(|folder| folder.starts_with(root));
+    folders.find(|folder| folder.join(file).is_file()).map(Path::to_owned)
+}
+
+/// Writes a shell script that a build tool will start in the place of another program.
+pub fn write_script(path: &Path, script: &str) -> Result<()> {
+    std::fs::write(path, script)?;
+    Ok(std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))?)
+}
+
+/// The text of a source file in any encoding, without a byte order mark.
+pub fn text_of(bytes: &[u8]) -> String {
+    decode_text(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
+/// Runs slow file work off the runtime's own threads.
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?
 }

@@ -8,7 +8,8 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::suite::{self, Suite, SuiteStatus};
-use crate::lab::{Job, Workspace};
+use crate::lab::process::Job;
+use crate::lab::workspace::Workspace;
 
 const REPORT: &str = "report.jsonl";
 const MAX_REPORT_BYTES: u64 = 256 << 20;
@@ -16,7 +17,7 @@ const MAX_REPORT_BYTES: u64 = 256 << 20;
 /// A test's latest line counts, so a reporter calls it failed when it starts.
 #[derive(Deserialize)]
 #[serde(untagged)]
-enum Line {
+enum ReportLine {
     Test { test: String, status: SuiteStatus },
     Unloadable { unloadable: String },
 }
@@ -31,12 +32,12 @@ pub async fn run(workspace: &Workspace, job: Job) -> Result<Suite> {
     let job = job.folder(workspace.target().workdir()).timeout(workspace.test_timeout());
     let (_, output) = suite::stream(workspace, job, str::to_owned).await?;
     let mut suite = Suite { output, ..Suite::default() };
-    let Some(report) = workspace.left(REPORT) else { return Ok(suite) };
+    let Some(report) = workspace.output_file(REPORT) else { return Ok(suite) };
     suite.built = true;
     for line in BufReader::new(File::open(&report)?.take(MAX_REPORT_BYTES)).lines() {
         match serde_json::from_str(&line.unwrap_or_default()) {
-            Ok(Line::Test { test, status }) => drop(suite.tests.insert(test, status)),
-            Ok(Line::Unloadable { unloadable }) => {
+            Ok(ReportLine::Test { test, status }) => drop(suite.tests.insert(test, status)),
+            Ok(ReportLine::Unloadable { unloadable }) => {
                 suite.built = false;
                 suite.output += &format!("\n{unloadable} could not be loaded");
             }

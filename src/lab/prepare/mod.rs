@@ -1,22 +1,32 @@
 //! Makes a target ready, once for each revision: freezes its code, resolves its dependencies with
 //! the network, then builds it in the sandbox.
 
+#[cfg(feature = "fleet")]
+pub mod archive;
+mod changes;
+mod source_copy;
+mod spec;
+mod workspaces;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-use super::cache::Entry;
-use super::checkout::{self, Checkout, KeptFiles, Record};
-use super::host::Host;
-use super::job::{Env, Job};
-use super::spec::Code;
-use super::target::Resolved;
-use super::toolchain::{self, PACKAGE_FOLDER, WarmStart};
-use super::tree::{self, Copying};
-use super::{Lab, Target, TargetSpec, blocking, flags, git};
-use crate::domain::{Failure, Layout, Origin, Protocol, Revision, digest};
+use crate::domain::{Language, Layout, Origin, Protocol, Revision, digest};
+use crate::lab::Lab;
+use crate::lab::cache::CacheEntry;
+use crate::lab::checkout::{self, Checkout, CheckoutRecord, KeptFiles, today};
+use crate::lab::file_tree::{self, CopyMode, blocking};
+use crate::lab::host::{Host, flags};
+use crate::lab::process::{Env, Job};
+use crate::lab::target::{PACKAGE_FOLDER, Resolved, Target};
+use crate::lab::toolchain::{self, WarmStart};
+pub use changes::Changes;
+pub use source_copy::SourceCopy;
+use spec::Code;
+pub use spec::TargetSpec;
 
 /// Changes when a cache entry that an earlier release built can no longer be used.
 const LAYOUT: &str = "2";
@@ -36,12 +46,18 @@ pub struct Program {
     pub env: Env,
 }
 
-enum Material<'a> {
+enum SourceInput<'a> {
     Files(Box<Checkout>),
     Package { name: &'a str, version: Option<&'a str>, pinned: Option<&'a KeptFiles> },
 }
 
 impl Lab {
+    /// The compiler's version line, or how to install it.
+    pub async fn toolchain_version(&self, language: Language) -> Result<String> {
+        let install = toolchain::of(language).install(&self.host()).await?;
+        Ok(install.version)
+    }
+
     /// Also the gate's `baseline`: it fails unless the target and its own tests build.
     pub async fn prepare(&self, spec: &TargetSpec) -> Result<Target> {
         self.prepare_as(spec, true).await
@@ -55,11 +71,11 @@ impl Lab {
     async fn prepare_as(&self, spec: &TargetSpec, warm: bool) -> Result<Target> {
         let (scratch, clone);
         let language = spec.protocol.language;
-        let files = |checkout: Checkout| Material::Files(Box::new(checkout));
-        let material = match &spec.code {
+        let files = |checkout: Checkout| SourceInput::Files(Box::new(checkout));
+        let input = match &spec.code {
             Code::Checkout(dir) => files(Checkout::read(self, dir, language).await?),
             Code::Package { name, version } => {
-                Material::Package { name, version: version.as_deref(), pinned: None }
+                SourceInput::Package { name, version: version.as_deref(), pinned: None }
             }
             Code::Clone { url, rev } => {
                 clone = self.clone_of(url, rev.as_deref()).await?;
@@ -70,7 +86,7 @@ impl Lab {
                 files(Checkout::at_commit(self, checkout, commit, language, scratch.path()).await?)
             }
             Code::Recorded(revision) => match &revision.origin {
-                Origin::Package { name, version } => Material::Package {
+                Origin::Package { name, version } => SourceInput::Package {
                     name,
                     version: Some(version),
                     pinned: Some(&revision.files),
@@ -81,9 +97,11 @@ impl Lab {
                 }
             },
         };
-        let prepared = self.build(spec, &material, warm).await.map_err(|error| match &material {
-            Material::Files(checkout) => checkout.explain(error, &spec.protocol, self.cache.root()),
-            Material::Package { .. } => error,
+        let prepared = self.build(spec, &input, warm).await.map_err(|error| match &input {
+            SourceInput::Files(checkout) => {
+                checkout.explain(error, &spec.protocol, self.cache.root())
+            }
+            SourceInput::Package { .. } => error,
         });
         let mut target = prepared.with_context(|| format!("cannot prepare {}", spec.describe()))?;
         if let Code::Recorded(recorded) = &spec.code {
@@ -101,24 +119,24 @@ impl Lab {
     async fn build(
         &self,
         spec: &TargetSpec,
-        material: &Material<'_>,
+        input: &SourceInput<'_>,
         warm: bool,
     ) -> Result<Target> {
         let protocol = &spec.protocol;
-        let toolchain = toolchain::of(protocol.language)?;
+        let toolchain = toolchain::of(protocol.language);
         let workdir = protocol.build.workdir.as_deref().unwrap_or("");
         let mut host = Host { env: spec.host_env.clone(), ..self.host() };
         host.build_flags.clone_from(&protocol.build.build_flags);
         host.foreign = spec.is_recorded() && !spec.is_package();
         let (mut originals, mut withheld) = (Vec::new(), Vec::new());
-        let identity = match material {
-            Material::Files(checkout) => {
+        let identity = match input {
+            SourceInput::Files(checkout) => {
                 host = host.at(checkout.project(workdir)?.as_path());
                 (originals, withheld) =
                     (checkout.originals(), checkout.withheld().cloned().collect());
                 checkout.build_digest.clone()
             }
-            Material::Package { name, version, pinned } => {
+            SourceInput::Package { name, version, pinned } => {
                 format!("{name} {} {pinned:?}", version.map_or_else(today, str::to_owned))
             }
         };
@@ -137,18 +155,15 @@ impl Lab {
             Some(resolved) => resolved,
             None => {
                 tracing::info!("{}: preparing {} (once)", protocol.name, spec.describe());
-                resolve(self, protocol, material, &host.at(&project.join(workdir)), &project)
-                    .await?
+                resolve(self, protocol, input, &host.at(&project.join(workdir)), &project).await?
             }
         };
-        let revision =
-            self.revision(protocol, material, &resolved, &project, &install.version).await;
+        let revision = self.revision(protocol, input, &resolved, &project, &install.version).await;
         let mut target = Target {
             protocol: Arc::new(protocol.clone()),
             revision: Arc::new(revision),
             source: resolved.published.as_ref().map_or(project, |(_, source)| source.clone()),
             resolved: Arc::new(resolved),
-            toolchain,
             install,
             dir,
             entries: Vec::new(),
@@ -171,40 +186,45 @@ impl Lab {
     async fn revision(
         &self,
         protocol: &Protocol,
-        material: &Material<'_>,
+        input: &SourceInput<'_>,
         resolved: &Resolved,
         project: &Path,
         toolchain: &str,
     ) -> Revision {
-        let Record { origin, mut files, layout, complete } = match material {
-            Material::Files(checkout) => checkout.record(self).await,
-            Material::Package { name, .. } => {
+        let CheckoutRecord { origin, mut files, layout, complete } = match input {
+            SourceInput::Files(checkout) => checkout.record(self).await,
+            SourceInput::Package { name, .. } => {
                 let version = resolved.published.clone().unwrap_or_default().0;
                 let manifests =
                     checkout::kept(project, ["go.mod", "Cargo.toml"].map(PathBuf::from));
                 let origin = Origin::Package { name: (*name).to_owned(), version };
-                Record { origin, files: manifests, layout: Layout::default(), complete: true }
+                CheckoutRecord {
+                    origin,
+                    files: manifests,
+                    layout: Layout::default(),
+                    complete: true,
+                }
             }
         };
         files.extend(checkout::lockfiles(project, protocol.build.workdir.as_deref().unwrap_or("")));
-        let protocol = super::spec::without_secrets(protocol);
+        let protocol = spec::without_secrets(protocol);
         Revision { protocol, origin, files, layout, complete, toolchain: toolchain.to_owned() }
     }
 
     /// Fills a new target's cache with what an earlier build has already compiled.
-    async fn start_warm(&self, target: &Target, sibling: Option<Entry>) -> Result<()> {
-        self.start_from(target, target.toolchain.warm_start(), sibling).await
+    async fn start_warm(&self, target: &Target, sibling: Option<CacheEntry>) -> Result<()> {
+        self.start_from(target, toolchain::of(target.language()).warm_start(), sibling).await
     }
 
-    pub(super) async fn start_from(
+    pub(in crate::lab) async fn start_from(
         &self,
         target: &Target,
         start: WarmStart,
-        sibling: Option<Entry>,
+        sibling: Option<CacheEntry>,
     ) -> Result<()> {
         let (from, how) = match start {
             WarmStart::Cold => return Ok(()),
-            WarmStart::Sibling => (sibling, Copying::KeepTimes),
+            WarmStart::Sibling => (sibling, CopyMode::KeepTimes),
             WarmStart::StandardLibrary(job) => {
                 let key = digest([format!("{LIBRARY_LAYOUT} {:?} {job:?}", target.install)]);
                 let mut entry = self.cache.entry(&target.language().to_string(), &key).await?;
@@ -215,11 +235,11 @@ impl Lab {
                     self.pristine_workspace(&bare)?.build(job, "the standard library").await?;
                     entry.finish(&())?;
                 }
-                (Some(entry), Copying::Link)
+                (Some(entry), CopyMode::Link)
             }
         };
         let (Some(from), to) = (from, target.cache_dir()) else { return Ok(()) };
-        blocking(move || tree::copy_all(&from.dir().join("cache"), &to, how)).await
+        blocking(move || file_tree::copy_all(&from.dir().join("cache"), &to, how)).await
     }
 
     /// Builds `program` once. Its workspaces hold its files, and can read `target`'s.
@@ -236,7 +256,7 @@ impl Lab {
             tracing::info!("{}: building the {} (once)", target.name(), program.name);
             self.start_warm(&built, entry.sibling()).await?;
             for (path, bytes) in &program.files {
-                tree::write(&built.project_dir(), path, bytes)?;
+                file_tree::write(&built.project_dir(), path, bytes)?;
             }
             let env = Env::clone(&target.host_env);
             let host = Host { dir: built.project_dir(), env, ..self.host() };
@@ -250,54 +270,28 @@ impl Lab {
         built.entries.push(Arc::new(entry));
         Ok(built)
     }
-
-    /// A cache entry with a checkout of `url` in its `src`.
-    pub(super) async fn clone_of(&self, url: &str, rev: Option<&str>) -> Result<Entry> {
-        let key = digest([url, &rev.map_or_else(today, str::to_owned)]);
-        let mut entry = self.cache.entry("clone", &key).await?;
-        if entry.reuse(|(): &()| true)?.is_none() {
-            let dir = entry.dir().join("src");
-            std::fs::create_dir(&dir)?;
-            let shown = git::without_credentials(url);
-            tracing::info!("cloning {shown}");
-            git::clone(&self.host().at(&dir), url, rev).await.map_err(|error| {
-                let cause = format!("{error:#}").replace(url, &shown);
-                Failure::environment(format!(
-                    "cannot clone {shown}: {cause}\nPut a checkout at the catalog entry's `path`, \
-                     or give one with --repo"
-                ))
-            })?;
-            entry.finish(&())?;
-        }
-        Ok(entry)
-    }
-}
-
-/// Stands for "the newest" in a cache key, so that it is looked up again each day.
-fn today() -> String {
-    jiff::Timestamp::now().strftime("%F").to_string()
 }
 
 /// Lays out the project in `project` and fetches all that its build needs.
 async fn resolve(
     lab: &Lab,
     protocol: &Protocol,
-    material: &Material<'_>,
+    input: &SourceInput<'_>,
     host: &Host,
     project: &Path,
 ) -> Result<Resolved> {
-    let toolchain = toolchain::of(protocol.language)?;
-    match material {
-        Material::Files(checkout) => {
+    let toolchain = toolchain::of(protocol.language);
+    match input {
+        SourceInput::Files(checkout) => {
             checkout.copy_to(lab, project, &protocol.build.exclude_tests).await?;
             let resolved = toolchain.fetch(host, project, protocol).await?;
             checkout.finish_copy(project)?;
             Ok(resolved)
         }
-        Material::Package { name, version, pinned } => {
+        SourceInput::Package { name, version, pinned } => {
             std::fs::create_dir_all(project)?;
             if let Some(files) = pinned {
-                checkout::lay(files, project)?;
+                checkout::write_kept(files, project)?;
             }
             let resolved = toolchain.depend_on(host, name, *version).await?;
             if let Some((_, source)) = &resolved.published {
