@@ -24,7 +24,7 @@ mod syntax;
 mod tools;
 
 #[cfg(test)]
-#[path = "../tests/e2e/support/server.rs"]
+#[path = "../tests/support/server.rs"]
 pub mod scripted;
 
 pub use cli::main;

@@ -1,6 +1,6 @@
 //! What the benchmarks share: the tests' scripted model and homes, and a way to report a figure.
 
-#[path = "../../tests/e2e/support/mod.rs"]
+#[path = "../../tests/support/mod.rs"]
 pub mod support;
 
 use std::time::Instant;

@@ -244,56 +244,6 @@ fn rediscovery(home: &Home, target: &str, bugs: &[Value]) -> Value {
 }
 
 #[test]
-fn a_finding_rediscovers_only_the_bug_whose_fix_cures_it() {
-    let case = Case::load(BUG);
-    let played = case.clone();
-    let server = Server::start(move |request| played.play(request));
-    let home = Home::with_model(&server);
-    let checkout = case.copy(&home);
-    let clean = commit(&checkout);
-    case.plant_in(&checkout);
-    let (buggy, still_buggy) = (commit(&checkout), commit(&checkout));
-    let bug = |id, buggy, fix| json!({"id": id, "protocol": "Go-Raft", "buggy_commit": buggy, "fix_commit": fix});
-    let bugs = [
-        bug("cured", &*buggy, &*clean),
-        bug("twin", &buggy, &clean),
-        bug("not-cured", &buggy, &still_buggy),
-        bug("not-there", &clean, &clean),
-        bug("lost-fix", &buggy, "0123abcd"),
-    ];
-    let expected =
-        json!({"rediscovered": 1, "matches": ["cured", "twin"], "cannot_tell": ["lost-fix"]});
-    assert_eq!(rediscovery(&home, &checkout, &bugs), expected);
-}
-
-#[test]
-fn a_published_package_is_scored_on_releases() {
-    let case = Case::load("packages/hashicorp-failed-transfer-blocks-writes");
-    let (buggy, fixed) = (case.buggy.clone().unwrap(), case.fixed.clone().unwrap());
-    let server = Server::start(move |request| case.play(request));
-    let release = |target: &str| target.rsplit('@').next().unwrap().to_owned();
-    let bugs = [
-        json!({"id": "released", "protocol": "hashicorp-raft", "last_buggy_release": release(&buggy), "first_fixed_release": release(&fixed)}),
-        json!({"id": "unreleased", "protocol": "hashicorp-raft", "buggy_commit": "a", "fix_commit": "b"}),
-    ];
-    let target = format!("hashicorp-raft@{}", release(&buggy));
-    let expected =
-        json!({"rediscovered": 1, "matches": ["released"], "cannot_tell": ["unreleased"]});
-    assert_eq!(rediscovery(&Home::with_model(&server), &target, &bugs), expected);
-}
-
-#[test]
-fn no_arm_runs_the_simulator() {
-    let server = hunter(|_| give_up());
-    let arguments = ["--arms", "no_ablation", "--iterations", "1", "--json"];
-    let results = ablate(&Home::with_model(&server), "raft@v3.6.0", &arguments).exits(0).json();
-    assert_eq!(
-        (&results["runs"][0]["iterations"], &results["runs"][0]["schedules"]),
-        (&json!(1), &json!(0))
-    );
-}
-
-#[test]
 fn bad_input_is_refused_before_any_request_and_a_refused_key_ends_the_experiment() {
     let server = Server::start(|_| submit_attempt(""));
     let home = Home::with_model(&server);
@@ -314,4 +264,59 @@ fn bad_input_is_refused_before_any_request_and_a_refused_key_ends_the_experiment
     let results = ablate(&home, &go_raft(), &["--json"]).exits(3).says("refused").json();
     assert_eq!(results["runs"].as_array().unwrap().len(), 1);
     assert_eq!(results["rows"][0]["trials"], 0);
+}
+
+/// Each builds a published library, or several revisions.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_finding_rediscovers_only_the_bug_whose_fix_cures_it() {
+        let case = Case::load(BUG);
+        let played = case.clone();
+        let server = Server::start(move |request| played.play(request));
+        let home = Home::with_model(&server);
+        let checkout = case.copy(&home);
+        let clean = commit(&checkout);
+        case.plant_in(&checkout);
+        let (buggy, still_buggy) = (commit(&checkout), commit(&checkout));
+        let bug = |id, buggy, fix| json!({"id": id, "protocol": "Go-Raft", "buggy_commit": buggy, "fix_commit": fix});
+        let bugs = [
+            bug("cured", &*buggy, &*clean),
+            bug("twin", &buggy, &clean),
+            bug("not-cured", &buggy, &still_buggy),
+            bug("not-there", &clean, &clean),
+            bug("lost-fix", &buggy, "0123abcd"),
+        ];
+        let expected =
+            json!({"rediscovered": 1, "matches": ["cured", "twin"], "cannot_tell": ["lost-fix"]});
+        assert_eq!(rediscovery(&home, &checkout, &bugs), expected);
+    }
+
+    #[test]
+    fn a_published_package_is_scored_on_releases() {
+        let case = Case::load("packages/hashicorp-failed-transfer-blocks-writes");
+        let (buggy, fixed) = (case.buggy.clone().unwrap(), case.fixed.clone().unwrap());
+        let server = Server::start(move |request| case.play(request));
+        let release = |target: &str| target.rsplit('@').next().unwrap().to_owned();
+        let bugs = [
+            json!({"id": "released", "protocol": "hashicorp-raft", "last_buggy_release": release(&buggy), "first_fixed_release": release(&fixed)}),
+            json!({"id": "unreleased", "protocol": "hashicorp-raft", "buggy_commit": "a", "fix_commit": "b"}),
+        ];
+        let target = format!("hashicorp-raft@{}", release(&buggy));
+        let expected =
+            json!({"rediscovered": 1, "matches": ["released"], "cannot_tell": ["unreleased"]});
+        assert_eq!(rediscovery(&Home::with_model(&server), &target, &bugs), expected);
+    }
+
+    #[test]
+    fn no_arm_runs_the_simulator() {
+        let server = hunter(|_| give_up());
+        let arguments = ["--arms", "no_ablation", "--iterations", "1", "--json"];
+        let results = ablate(&Home::with_model(&server), "raft@v3.6.0", &arguments).exits(0).json();
+        assert_eq!(
+            (&results["runs"][0]["iterations"], &results["runs"][0]["schedules"]),
+            (&json!(1), &json!(0))
+        );
+    }
 }

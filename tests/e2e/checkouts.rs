@@ -171,16 +171,6 @@ fn a_go_finding_replays_and_exports_from_its_bundle_alone() {
 }
 
 #[test]
-fn a_cpp_finding_replays_and_exports_from_its_bundle_alone() {
-    replays_and_exports_from_its_bundle_alone(&CPP);
-}
-
-#[test]
-fn a_java_finding_replays_and_exports_from_its_bundle_alone() {
-    replays_and_exports_from_its_bundle_alone(&JAVA);
-}
-
-#[test]
 fn a_rust_finding_replays_at_its_version_and_exports_within_the_projects_lints() {
     let project = Project::new(&RUST);
     let other = project.handed_over(&project.home());
@@ -257,30 +247,6 @@ fn an_agent_finds_no_private_file_by_any_tool() {
 }
 
 #[test]
-fn only_what_the_build_needs_makes_a_new_revision_and_a_new_build() {
-    let project = Project::new(&GO);
-    let digest = || {
-        let home = project.home();
-        only_finding(project.verify(&home));
-        revision(&home)["origin"]["digest"].take()
-    };
-    let before = digest();
-    put(&project.dir, "private.txt", "changed");
-    for name in ["private.txt", "scratch"] {
-        fs::set_permissions(project.dir.join(name), fs::Permissions::from_mode(0o000)).unwrap();
-    }
-    let after = digest();
-    fs::set_permissions(project.dir.join("scratch"), fs::Permissions::from_mode(0o700)).unwrap();
-    assert_eq!(after, before);
-
-    put(&project.dir, "voters.txt", "abcde\n");
-    project.verify(&project.home()).says("the test passed");
-    put(&project.dir, "voters.txt", "abc\n");
-    put(&project.dir, "../quorum/quorum.go", "package quorum\n\nfunc Of(n int) int { return n }\n");
-    project.verify(&project.home()).says("the test passed");
-}
-
-#[test]
 fn a_folder_outside_git_keeps_to_its_gitignore() {
     let project = Project::new(&GO);
     fs::remove_dir_all(project.dir.join(".git")).unwrap();
@@ -328,17 +294,62 @@ fn a_bundle_writes_nothing_through_a_link() {
     assert_eq!(other.files("elsewhere").len(), 1);
 }
 
-#[test]
-fn the_cache_and_the_workdir_may_have_a_space_and_an_apostrophe() {
-    let project = Project::new(&GO);
-    let top = project.folder.path().join("top");
-    fs::create_dir(&top).unwrap();
-    fs::rename(&project.dir, top.join("o'ballot box")).unwrap();
-    let quorum = project.folder.path().join("quorum");
-    symlink(quorum, top.join("quorum")).unwrap();
-    let home = project.home().env("AGORA_CACHE_DIR", cache_dir().join("it's a cache"));
-    let entry = json!({"path": top, "workdir": "o'ballot box", "type": "cft", "language": "go"});
-    home.write("config/protocols.yaml", format!("protocols:\n  mine: {entry}\n"));
-    let project = Project { dir: "mine".into(), ..project };
-    assert_eq!(only_finding(project.verify(&home))["grade"], "confirmed");
+/// Each builds Java or C++, many revisions, or into an empty cache.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_cpp_finding_replays_and_exports_from_its_bundle_alone() {
+        replays_and_exports_from_its_bundle_alone(&CPP);
+    }
+
+    #[test]
+    fn a_java_finding_replays_and_exports_from_its_bundle_alone() {
+        replays_and_exports_from_its_bundle_alone(&JAVA);
+    }
+
+    #[test]
+    fn only_what_the_build_needs_makes_a_new_revision_and_a_new_build() {
+        let project = Project::new(&GO);
+        let digest = || {
+            let home = project.home();
+            only_finding(project.verify(&home));
+            revision(&home)["origin"]["digest"].take()
+        };
+        let before = digest();
+        put(&project.dir, "private.txt", "changed");
+        for name in ["private.txt", "scratch"] {
+            fs::set_permissions(project.dir.join(name), fs::Permissions::from_mode(0o000)).unwrap();
+        }
+        let after = digest();
+        fs::set_permissions(project.dir.join("scratch"), fs::Permissions::from_mode(0o700))
+            .unwrap();
+        assert_eq!(after, before);
+
+        put(&project.dir, "voters.txt", "abcde\n");
+        project.verify(&project.home()).says("the test passed");
+        put(&project.dir, "voters.txt", "abc\n");
+        put(
+            &project.dir,
+            "../quorum/quorum.go",
+            "package quorum\n\nfunc Of(n int) int { return n }\n",
+        );
+        project.verify(&project.home()).says("the test passed");
+    }
+
+    #[test]
+    fn the_cache_and_the_workdir_may_have_a_space_and_an_apostrophe() {
+        let project = Project::new(&GO);
+        let top = project.folder.path().join("top");
+        fs::create_dir(&top).unwrap();
+        fs::rename(&project.dir, top.join("o'ballot box")).unwrap();
+        let quorum = project.folder.path().join("quorum");
+        symlink(quorum, top.join("quorum")).unwrap();
+        let home = project.home().env("AGORA_CACHE_DIR", cache_dir().join("it's a cache"));
+        let entry =
+            json!({"path": top, "workdir": "o'ballot box", "type": "cft", "language": "go"});
+        home.write("config/protocols.yaml", format!("protocols:\n  mine: {entry}\n"));
+        let project = Project { dir: "mine".into(), ..project };
+        assert_eq!(only_finding(project.verify(&home))["grade"], "confirmed");
+    }
 }

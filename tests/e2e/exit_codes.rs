@@ -195,21 +195,6 @@ fn a_candidate_that_a_signal_catches_in_review_is_stored_as_suspected() {
 }
 
 #[test]
-fn a_candidate_that_the_clock_catches_in_review_is_stored_as_suspected() {
-    // On a slow machine the time can run out before the review, so it is doubled until it does not.
-    for seconds in (3..10).map(|power| (1 << power).to_string()) {
-        let (server, _reviews) = slow_reviewer();
-        let home = Home::with_model(&server);
-        let run = home.run(&["--repo", &vote_bug().planted(&home), "--max-time", &seconds]);
-        if !asked(&server, "submit_review").is_empty() {
-            run.exits(0).says("suspected");
-            return assert_suspected_and_paid_for(&home);
-        }
-    }
-    panic!("the review never began");
-}
-
-#[test]
 fn under_nohup_a_closed_terminal_stops_nothing() {
     let (server, reviews) = slow_reviewer();
     let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
@@ -220,4 +205,24 @@ fn under_nohup_a_closed_terminal_stops_nothing() {
     kill(Pid::from_raw(child.id() as i32), Signal::SIGHUP).unwrap();
     drop(review);
     ends_with(child.wait_with_output().unwrap().into(), 1, "--fail-on matched 1 finding");
+}
+
+/// It waits for a real clock.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_candidate_that_the_clock_catches_in_review_is_stored_as_suspected() {
+        // On a slow machine the time can run out before the review, so it is doubled until it does not.
+        for seconds in (3..10).map(|power| (1 << power).to_string()) {
+            let (server, _reviews) = slow_reviewer();
+            let home = Home::with_model(&server);
+            let run = home.run(&["--repo", &vote_bug().planted(&home), "--max-time", &seconds]);
+            if !asked(&server, "submit_review").is_empty() {
+                run.exits(0).says("suspected");
+                return assert_suspected_and_paid_for(&home);
+            }
+        }
+        panic!("the review never began");
+    }
 }

@@ -1,119 +1,20 @@
 //! Listing, exporting, dismissing and replaying findings.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
 
-use crate::support::{Case, Home, Run, Server, check_each, only_finding};
+use crate::support::export::{apply_export, found, id_of, plain_test, run_in};
+use crate::support::{Case, Home, Run, Server, only_finding};
 
 const GO_BUG: &str = "bugs/go-raft/vote-lost-on-restart";
-
-/// Plants the case's bug in a copy under `home`, and gives that copy and the finding's id.
-fn found(home: &Home, case: &Case) -> (String, String) {
-    let repo = case.planted(home);
-    let id = id_of(case.verify(home, &repo));
-    (repo, id)
-}
-
-fn id_of(run: Run) -> String {
-    let finding = only_finding(run);
-    assert_ne!(finding["grade"], "rejected", "{finding}");
-    finding["id"].as_str().unwrap().to_owned()
-}
-
-fn run_in(folder: impl AsRef<Path>, program: &str, arguments: &[&str]) -> Run {
-    let mut command = Command::new(program);
-    command.args(arguments).current_dir(folder).env("GIT_CONFIG_GLOBAL", "/dev/null");
-    command.output().unwrap_or_else(|error| panic!("install {program}: {error}")).into()
-}
 
 fn commit(repo: &str, subject: &str) {
     run_in(repo, "git", &["add", "-A"]).exits(0);
     let who = ["-c", "user.name=Test", "-c", "user.email=test@example.com"];
     run_in(repo, "git", &[&who[..], &["commit", "-q", "--allow-empty", "-m", subject]].concat())
         .exits(0);
-}
-
-/// Exports the finding, and applies its patch in `repo`.
-fn apply_export(home: &Home, id: &str, repo: &str) -> String {
-    let patch = home.run(&["findings", "export", id]).exits(0).stdout;
-    for trace in ["agora", "trigger", "getenv", "env::", "\"on\"", "if true"] {
-        assert!(!patch.to_lowercase().contains(trace), "{trace} in\n{patch}");
-    }
-    run_in(repo, "git", &["apply", home.write("bug.patch", &patch).to_str().unwrap()]).exits(0);
-    patch
-}
-
-/// Runs the case's test with the language's own tools, which must find its file tidy.
-fn plain_test(case: &Case, repo: &str) -> Run {
-    if case.path.ends_with(".go") {
-        assert_eq!(run_in(repo, "gofmt", &["-l", "."]).exits(0).stdout, "");
-        run_in(repo, "go", &["test", "-vet=all", "-run", &case.name])
-    } else {
-        let untidy = run_in(repo, "cargo", &["fmt", "--", "--check", "-l"]).stdout;
-        assert!(!untidy.contains(&case.path), "{untidy}");
-        let run = run_in(repo, "cargo", &["test", "--target-dir", "target", "--tests", &case.name]);
-        assert!(!run.stderr.contains("warning"), "{}", run.stderr);
-        run
-    }
-}
-
-fn exports_a_regression_test(case: &Case) {
-    let home = Home::new();
-    let (repo, id) = found(&home, case);
-    apply_export(&home, &id, &repo);
-    assert_ne!(plain_test(case, &repo).says(&case.name).says("FAIL").code, 0);
-    case.copy(&home);
-    plain_test(case, &repo).exits(0);
-}
-
-#[test]
-fn an_exported_test_fails_with_the_bug_and_passes_without_it() {
-    let cases = ["bugs/go-raft/lagging-follower-panics", "bugs/rust-raft/vote-lost-on-restart"];
-    check_each(cases.map(Case::load).into(), exports_a_regression_test);
-}
-
-#[test]
-#[ignore = "takes minutes; run it after a change to the export"]
-fn every_go_and_rust_witness_exports() {
-    let bugs = ["bugs/go-raft", "bugs/go-bft", "bugs/rust-raft"].into_iter().flat_map(Case::all);
-    check_each(bugs.collect(), exports_a_regression_test);
-    let real = Case::all("packages").into_iter().filter(|case| case.buggy.is_some());
-    check_each(real.collect(), |case| {
-        let home = Home::new();
-        let id = id_of(case.verify(&home, case.buggy.as_deref().unwrap()));
-        apply_export(&home, &id, home.path().to_str().unwrap());
-    });
-}
-
-#[test]
-#[ignore = "takes minutes; run it after a change to the export"]
-fn every_java_and_cpp_witness_exports() {
-    let bugs = ["bugs/cpp-raft", "bugs/java-raft"].into_iter().flat_map(Case::all);
-    check_each(bugs.collect(), |case| {
-        let home = Home::new();
-        let (repo, id) = found(&home, case);
-        apply_export(&home, &id, &repo);
-    });
-}
-
-#[test]
-fn an_export_registers_its_module_and_applies_inside_a_larger_repository() {
-    let (home, mut case) = (Home::new(), Case::load("bugs/rust-raft/vote-lost-on-restart"));
-    let repo = case.planted(&home);
-    let manifest = home.read("rust-raft/Cargo.toml");
-    home.write(
-        "rust-raft/Cargo.toml",
-        manifest.replace("[package]", "[package]\nautotests = false"),
-    );
-    case.path = "tests/Agora_vote.rs".to_owned();
-    let id = id_of(case.verify(&home, &repo));
-    run_in(home.path(), "git", &["init", "-q"]).exits(0);
-    apply_export(&home, &id, &repo);
-    assert!(home.read("rust-raft/Cargo.toml").contains("name = \"Regression_vote\""));
-    plain_test(&case, &repo).exits(101).says("all lead in term 1");
 }
 
 #[test]
@@ -197,54 +98,6 @@ fn a_dismissed_finding_is_not_repeated_and_loses_its_pattern() {
 }
 
 #[test]
-fn a_copied_bundle_replays_after_its_checkout_is_deleted() {
-    for committed in [false, true] {
-        let (home, case) = (Home::new(), Case::load(GO_BUG));
-        if committed {
-            let repo = case.copy(&home);
-            run_in(&repo, "git", &["init", "-q"]).exits(0);
-            commit(&repo, "Start");
-        }
-        let (_, id) = found(&home, &case);
-        let bundle = home.read(format!("data/test_history/go-raft/findings/{id}/finding.json"));
-        drop(home);
-
-        let other = Home::new();
-        other.write("inbox/finding.json", bundle);
-        other.run(&["replay", "inbox"]).exits(1).says("all lead in term 1");
-        other.run(&["replay", "inbox", "--repo", &case.clean()]).exits(0);
-    }
-}
-
-#[test]
-fn bisect_finds_the_commit_that_planted_a_bug_past_one_that_does_not_build() {
-    let (home, case) = (Home::new(), Case::load(GO_BUG));
-    let repo = case.copy(&home);
-    run_in(&repo, "git", &["init", "-q"]).exits(0);
-    commit(&repo, "Start");
-    commit(&repo, "Change nothing");
-    let broken = home.write("go-raft/broken.go", "package miniraft\n\nfunc broken( {\n");
-    commit(&repo, "Break the build");
-    fs::remove_file(broken).unwrap();
-    commit(&repo, "Mend the build");
-    case.planted(&home);
-    commit(&repo, "Plant the bug");
-    commit(&repo, "Change nothing again");
-    let id = id_of(case.verify(&home, &repo));
-
-    let agora = home.command(&["replay", &id, "--repo", ".", "--home"]);
-    let mut bisect = Command::new("git");
-    bisect.args(["bisect", "run"]).arg(agora.get_program()).args(agora.get_args()).arg(home.path());
-    bisect.envs(agora.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    run_in(&repo, "git", &["bisect", "start", "HEAD", "HEAD~5"]).exits(0);
-    Run::from(bisect.current_dir(&repo).output().unwrap()).exits(0).says("cannot tell");
-    let log = run_in(&repo, "git", &["bisect", "log"]).stdout;
-    let entry = |label: &str| log.lines().find(|line| line.starts_with(label)).unwrap_or(&log);
-    assert!(entry("# skip").ends_with("Break the build"), "{log}");
-    assert!(entry("# first bad").ends_with("Plant the bug"), "{log}");
-}
-
-#[test]
 fn replaying_all_findings_tells_which_bugs_a_checkout_has() {
     let home = Home::new();
     let (_, mended) = found(&home, &Case::load("bugs/go-raft/lagging-follower-panics"));
@@ -255,4 +108,78 @@ fn replaying_all_findings_tells_which_bugs_a_checkout_has() {
         .says(&format!("reproduced  {present}"));
     home.run(&["replay", "--all"]).exits(1).says(&format!("reproduced  {mended}"));
     home.run(&["replay", "--all", "--repo", &Case::load(GO_BUG).copy(&home)]).exits(0);
+}
+
+/// Each builds its target many times, or with the language's own cache.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn an_export_registers_its_module_and_applies_inside_a_larger_repository() {
+        let (home, mut case) = (Home::new(), Case::load("bugs/rust-raft/vote-lost-on-restart"));
+        let repo = case.planted(&home);
+        let manifest = home.read("rust-raft/Cargo.toml");
+        home.write(
+            "rust-raft/Cargo.toml",
+            manifest.replace("[package]", "[package]\nautotests = false"),
+        );
+        case.path = "tests/Agora_vote.rs".to_owned();
+        let id = id_of(case.verify(&home, &repo));
+        run_in(home.path(), "git", &["init", "-q"]).exits(0);
+        apply_export(&home, &id, &repo);
+        assert!(home.read("rust-raft/Cargo.toml").contains("name = \"Regression_vote\""));
+        plain_test(&case, &repo).exits(101).says("all lead in term 1");
+    }
+
+    #[test]
+    fn a_copied_bundle_replays_after_its_checkout_is_deleted() {
+        for committed in [false, true] {
+            let (home, case) = (Home::new(), Case::load(GO_BUG));
+            if committed {
+                let repo = case.copy(&home);
+                run_in(&repo, "git", &["init", "-q"]).exits(0);
+                commit(&repo, "Start");
+            }
+            let (_, id) = found(&home, &case);
+            let bundle = home.read(format!("data/test_history/go-raft/findings/{id}/finding.json"));
+            drop(home);
+
+            let other = Home::new();
+            other.write("inbox/finding.json", bundle);
+            other.run(&["replay", "inbox"]).exits(1).says("all lead in term 1");
+            other.run(&["replay", "inbox", "--repo", &case.clean()]).exits(0);
+        }
+    }
+
+    #[test]
+    fn bisect_finds_the_commit_that_planted_a_bug_past_one_that_does_not_build() {
+        let (home, case) = (Home::new(), Case::load(GO_BUG));
+        let repo = case.copy(&home);
+        run_in(&repo, "git", &["init", "-q"]).exits(0);
+        commit(&repo, "Start");
+        commit(&repo, "Change nothing");
+        let broken = home.write("go-raft/broken.go", "package miniraft\n\nfunc broken( {\n");
+        commit(&repo, "Break the build");
+        fs::remove_file(broken).unwrap();
+        commit(&repo, "Mend the build");
+        case.planted(&home);
+        commit(&repo, "Plant the bug");
+        commit(&repo, "Change nothing again");
+        let id = id_of(case.verify(&home, &repo));
+
+        let agora = home.command(&["replay", &id, "--repo", ".", "--home"]);
+        let mut bisect = Command::new("git");
+        bisect
+            .args(["bisect", "run"])
+            .arg(agora.get_program())
+            .args(agora.get_args())
+            .arg(home.path());
+        bisect.envs(agora.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        run_in(&repo, "git", &["bisect", "start", "HEAD", "HEAD~5"]).exits(0);
+        Run::from(bisect.current_dir(&repo).output().unwrap()).exits(0).says("cannot tell");
+        let log = run_in(&repo, "git", &["bisect", "log"]).stdout;
+        let entry = |label: &str| log.lines().find(|line| line.starts_with(label)).unwrap_or(&log);
+        assert!(entry("# skip").ends_with("Break the build"), "{log}");
+        assert!(entry("# first bad").ends_with("Plant the bug"), "{log}");
+    }
 }

@@ -59,7 +59,7 @@ fn until_crash(home: &Home, library: &str, function: &str) -> Value {
 }
 
 fn briefly(home: &Home, function: &str) -> Value {
-    fuzz(home, "c-wal", &["--function", function, "--seconds", "1"]).exits(0).json()
+    fuzz(home, "c-wal", &["--function", function, "--seconds", "2"]).exits(0).json()
 }
 
 fn asked_to_write(server: &Server) -> Vec<String> {
@@ -210,61 +210,12 @@ fn a_target_that_edits_the_source_or_never_calls_the_function_is_sent_back() {
     assert!(grades(&result).is_empty() && result["coverage_percent"].as_f64().unwrap() > 50.0);
 }
 
-#[test]
-fn a_hang_and_exhausted_memory_are_classed_apart_and_never_confirmed() {
-    for (function, body, class) in [
-        ("wal_padding", "wal_padding(data, size)", "timeout"),
-        ("wal_table", "free(wal_table(data, size))", "out_of_memory"),
-    ] {
-        let (_server, home) = model(&[c_target(body, SCRIPT)], "upheld");
-        let result = until_crash(&home.env("FUZZ_INPUT_TIMEOUT", "1"), "c-wal", function);
-        assert_eq!(result["trials"][0]["rounds"][0]["failure"], class, "{result:#}");
-        assert_eq!(grades(&result), ["suspected"], "{result:#}");
-    }
-}
-
 /// The grade and the name of the one finding of a single round.
 fn placed(library: &str, function: &str, target: Value) -> String {
     let (_server, home) = model(&[target], "upheld");
     let home = home.env("FUZZ_INPUT_TIMEOUT", "1").env("FUZZ_MAX_ROUNDS", "1");
     let result = until_crash(&home, library, function);
     format!("{}: {}", grades(&result).join(", "), result["findings"][0]["name"].as_str().unwrap())
-}
-
-#[test]
-fn a_failure_on_an_instruction_without_a_line_is_the_targets() {
-    let hang = placed("c-wal", "wal_spin", c_target("wal_spin(data, size)", SCRIPT));
-    assert_eq!(hang, "suspected: timeout in wal_spin");
-    let crash = placed("c-wal", "wal_peek", c_target("wal_peek(data, size)", SCRIPT));
-    assert_eq!(crash, "confirmed: heap-buffer-overflow in wal_peek");
-}
-
-#[test]
-fn a_hang_that_is_stopped_in_a_callback_is_the_targets() {
-    let code = code("wal.c")
-        .replace("BODY", "wal_retry(data, size, nap)")
-        .replace("int LLVM", "#include <unistd.h>\nstatic void nap(void) { sleep(10); }\nint LLVM");
-    let hang = placed("c-wal", "wal_retry", json!({ "code": code, "build_script": SCRIPT }));
-    assert_eq!(hang, "suspected: timeout in wal_retry");
-}
-
-#[test]
-fn a_hang_outside_every_call_of_the_target_is_the_fuzz_targets() {
-    let body = "int sleep(int); wal_decode(data, 0); while (size) sleep(10)";
-    let hang = placed("c-wal", "wal_decode", c_target(body, SCRIPT));
-    assert_eq!(hang, "rejected: timeout in the fuzz target");
-}
-
-#[test]
-fn a_hang_in_a_rust_library_is_placed_there() {
-    let code = code("wal.rs").replace("decode(data)", "wait(data)");
-    assert_eq!(placed("rust-wal", "wait", json!({ "code": code })), "suspected: timeout in wait");
-}
-
-#[test]
-fn a_hang_in_a_go_library_is_placed_there() {
-    let code = code("wal.go").replace("_, _ = Decode(data)", "Wait(data)").replace("\"W", "\"V");
-    assert_eq!(placed("go-wal", "Wait", json!({ "code": code })), "suspected: timeout in Wait");
 }
 
 #[test]
@@ -311,18 +262,6 @@ fn an_interrupted_run_resumes_where_it_stopped() {
 }
 
 #[test]
-fn a_benchmark_runs_independent_trials_with_the_default_script_and_merges_their_crashes() {
-    let (_server, home) = model(&[json!({ "code": c_target(DECODE, "")["code"] })], "upheld");
-    let benchmark = "\u{feff}project: wal\r\nlanguage: c\r\nfunctions:\r\n- name: wal_decode\r\n";
-    home.write("wal.yaml", benchmark);
-    let result =
-        fuzz(&home, "c-wal", &["--benchmark", "wal.yaml", "--trials", "2"]).exits(0).json();
-    assert_eq!(grades(&result), ["confirmed"], "{result:#}");
-    assert_eq!(result["trials"][1]["ended"], "bug_found");
-    assert_ne!(result["trials"][0]["corpus"], result["trials"][1]["corpus"]);
-}
-
-#[test]
 fn bad_input_and_a_missing_engine_are_refused_before_any_model_call() {
     let (server, home) = model(&[], "upheld");
     fuzz(&home, "c-wal", &["--function", "wal_decod"])
@@ -349,4 +288,76 @@ fn a_provider_that_refuses_every_conversation_leaves_nothing_tested() {
     let server = Server::start(|_| Reply::error(403, "Request blocked: by policy"));
     let run = fuzz(&Home::with_model(&server), "c-wal", &["--function", "wal_decode"]);
     assert_eq!(run.exits(3).says("by policy").json()["untested"], "all_failed");
+}
+
+/// Each waits for hangs to time out, or runs several trials.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_hang_and_exhausted_memory_are_classed_apart_and_never_confirmed() {
+        for (function, body, seconds, class) in [
+            ("wal_padding", "wal_padding(data, size)", "1", "timeout"),
+            ("wal_table", "free(wal_table(data, size))", "30", "out_of_memory"),
+        ] {
+            let (_server, home) = model(&[c_target(body, SCRIPT)], "upheld");
+            let result = until_crash(&home.env("FUZZ_INPUT_TIMEOUT", seconds), "c-wal", function);
+            assert_eq!(result["trials"][0]["rounds"][0]["failure"], class, "{result:#}");
+            assert_eq!(grades(&result), ["suspected"], "{result:#}");
+        }
+    }
+
+    #[test]
+    fn a_failure_on_an_instruction_without_a_line_is_the_targets() {
+        let hang = placed("c-wal", "wal_spin", c_target("wal_spin(data, size)", SCRIPT));
+        assert_eq!(hang, "suspected: timeout in wal_spin");
+        let crash = placed("c-wal", "wal_peek", c_target("wal_peek(data, size)", SCRIPT));
+        assert_eq!(crash, "confirmed: heap-buffer-overflow in wal_peek");
+    }
+
+    #[test]
+    fn a_hang_that_is_stopped_in_a_callback_is_the_targets() {
+        let code = code("wal.c").replace("BODY", "wal_retry(data, size, nap)").replace(
+            "int LLVM",
+            "#include <unistd.h>\nstatic void nap(void) { sleep(10); }\nint LLVM",
+        );
+        let hang = placed("c-wal", "wal_retry", json!({ "code": code, "build_script": SCRIPT }));
+        assert_eq!(hang, "suspected: timeout in wal_retry");
+    }
+
+    #[test]
+    fn a_hang_outside_every_call_of_the_target_is_the_fuzz_targets() {
+        let body = "int sleep(int); wal_decode(data, 0); while (size) sleep(10)";
+        let hang = placed("c-wal", "wal_decode", c_target(body, SCRIPT));
+        assert_eq!(hang, "rejected: timeout in the fuzz target");
+    }
+
+    #[test]
+    fn a_hang_in_a_rust_library_is_placed_there() {
+        let code = code("wal.rs").replace("decode(data)", "wait(data)");
+        assert_eq!(
+            placed("rust-wal", "wait", json!({ "code": code })),
+            "suspected: timeout in wait"
+        );
+    }
+
+    #[test]
+    fn a_hang_in_a_go_library_is_placed_there() {
+        let code =
+            code("wal.go").replace("_, _ = Decode(data)", "Wait(data)").replace("\"W", "\"V");
+        assert_eq!(placed("go-wal", "Wait", json!({ "code": code })), "suspected: timeout in Wait");
+    }
+
+    #[test]
+    fn a_benchmark_runs_independent_trials_with_the_default_script_and_merges_their_crashes() {
+        let (_server, home) = model(&[json!({ "code": c_target(DECODE, "")["code"] })], "upheld");
+        let benchmark =
+            "\u{feff}project: wal\r\nlanguage: c\r\nfunctions:\r\n- name: wal_decode\r\n";
+        home.write("wal.yaml", benchmark);
+        let result =
+            fuzz(&home, "c-wal", &["--benchmark", "wal.yaml", "--trials", "2"]).exits(0).json();
+        assert_eq!(grades(&result), ["confirmed"], "{result:#}");
+        assert_eq!(result["trials"][1]["ended"], "bug_found");
+        assert_ne!(result["trials"][0]["corpus"], result["trials"][1]["corpus"]);
+    }
 }

@@ -1,9 +1,17 @@
 //! Drives the built binary with real compilers and the real sandbox. Only the model is scripted.
+//!
+//! A test's module says which command runs it first:
+//!
+//! | Command | Runs |
+//! |---|---|
+//! | `.ci/quick` | `quick/` and `layers.rs` |
+//! | `.ci/test` | Also the other files, except for the `mod slow` at the end of a file |
+//! | `.ci/run` | Also each `mod slow`, and the tests that need the `fleet` feature |
 
+#[path = "../support/mod.rs"]
 pub mod support;
 
 mod ablate;
-mod campaign;
 mod checkouts;
 mod exit_codes;
 mod findings;
@@ -12,18 +20,13 @@ mod fix;
 mod fleet;
 mod fuzz;
 mod gate;
-mod hunt;
-mod inputs;
-mod known_bugs;
 mod layers;
 mod mcp;
-mod memory;
 mod planted;
-mod providers;
-mod report;
+mod quick;
+mod released_home;
 mod review;
 mod sandbox;
 mod sim;
 mod toolchains;
 mod traps;
-mod validate_api;

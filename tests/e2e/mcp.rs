@@ -97,101 +97,6 @@ fn claim(case: &Case, repo: &str) -> Value {
     json!({"repo": repo, "scenario": case.scenario(), "test": test})
 }
 
-#[test]
-fn a_client_hunts_with_the_lab_but_cannot_confirm_its_own_test() {
-    let (home, case) = (Home::new(), Case::load(BUG));
-    let repo = case.planted(&home);
-    let (mut client, tools) = Peer::client(&home);
-    assert!(tools.as_object().unwrap().values().all(|schema| schema["type"] == "object"));
-    assert_has(&client.ask("describe_target", json!({"repo": repo})), "AGORA_TRIGGER");
-    assert_has(&client.ask("get_knowledge", json!({"repo": repo})), "newCluster");
-    assert_has(&client.ask("grep", json!({"repo": repo, "pattern": "Campaign"})), "election.go");
-
-    let claim = claim(&case, &repo);
-    for (control, kind) in [(false, "violation"), (true, "passed")] {
-        let run = json!({"repo": repo, "test": claim["test"], "control": control});
-        assert_eq!(client.ask("run_test", run)["outcome"]["kind"], kind);
-    }
-    let finding = client.ask("verify", claim)["findings"][0].take();
-    assert_eq!((&finding["grade"], &finding["source"]), (&json!("suspected"), &json!("agent")));
-    assert_has(&finding["reason"], "needs a review");
-
-    let id = &finding["id"];
-    assert_eq!(&client.ask("list_findings", json!({}))["findings"][0]["id"], id);
-    assert_has(&client.ask("show_finding", json!({"id": id})), "Verdict: suspected");
-    assert_eq!(client.ask("get_history", json!({"repo": repo}))["totals"]["iterations"], 1);
-    assert_eq!(client.ask("replay", json!({"id": id}))["result"], "reproduced");
-    assert_eq!(client.ask("replay", json!({"id": id, "repo": case.clean()}))["result"], "passed");
-    assert_eq!(home.files("data/pattern_memory/cft").len(), 0);
-}
-
-#[test]
-fn reviews_confirm_until_the_servers_one_budget_is_spent() {
-    let case = Case::load(BUG);
-    let reviewer = case.clone();
-    let server = Server::start(move |request| reviewer.play(request).cost(1.0));
-    let home = Home::with_model(&server).env("MAX_BUDGET_USD", "1");
-    let (mut client, _) = Peer::client(&home);
-    let claim = claim(&case, &case.planted(&home));
-    assert_eq!(client.ask("verify", claim.clone())["findings"][0]["grade"], "confirmed");
-    let second = client.ask("verify", claim);
-    assert_eq!(second["stopped"], "budget");
-    assert_eq!(second["findings"][0]["grade"], "suspected");
-    assert_eq!(server.requests().len(), 1);
-}
-
-#[test]
-fn a_client_adds_to_memory_and_its_mistakes_are_tool_errors() {
-    let home = Home::new();
-    let (mut client, _) = Peer::client(&home);
-    let pattern = json!({
-        "type": "cft", "name": "Zebra", "description": "Stripes are lost.", "trigger": "Restart.",
-    });
-    let mut forged = pattern.clone();
-    forged["provenance"] = json!("confirmed");
-    let bundle = fixture("memory/home/data/test_history/toy/findings/235fb739e9");
-    let mut byzantine = claim(&Case::load(BUG), "raft");
-    byzantine["type"] = json!("bft");
-    for (tool, arguments, said) in [
-        ("add_pattern", forged, "no argument provenance"),
-        ("add_lesson", json!({"repo": "raft", "lesson": "x".repeat(401)}), "1 to 400"),
-        ("get_history", json!({"repo": "raftt"}), "Did you mean"),
-        ("run_test", json!({"repo": "raft"}), "missing field `test`"),
-        ("search_memory", json!({"query": ["a"]}), "wrong arguments"),
-        ("show_finding", json!({"id": bundle}), "no finding has this id"),
-        ("verify", byzantine, "the catalog says that raft is cft"),
-    ] {
-        let reply = client.call(tool, arguments);
-        assert_eq!(reply["error"], true, "{reply}");
-        assert_has(&reply["text"], said);
-    }
-    assert_has(&client.call("confirm", json!({}))["refused"], "no tool confirm");
-
-    client.ask("add_pattern", pattern);
-    client.ask("add_lesson", json!({"repo": "RAFT", "lesson": "Feed the zebra first."}));
-    let patterns = client.ask("list_patterns", json!({"type": "cft"}))["patterns"].take();
-    assert_eq!(patterns.as_array().unwrap().last().unwrap()["provenance"], "unverified");
-    let hits = client.ask("search_memory", json!({"query": "zebra"}));
-    assert_eq!(hits["results"].as_array().unwrap().len(), 2, "{hits}");
-    assert_has(&client.ask("list_targets", json!({})), "raft-rs");
-    home.run(&["memory", "search", "zebra"]).exits(0).says("lesson raft");
-}
-
-#[test]
-fn a_client_simulates_and_replays_what_it_finds() {
-    let home = Home::new();
-    let (mut client, _) = Peer::client(&home);
-    let search = json!({"repo": "raft@v3.5.33", "schedules": 1000, "plan": {}});
-    let mut found = client.ask("simulate", search);
-    assert_eq!(found["schedules"], 1000);
-    let finding = found["findings"][0].take();
-    assert_eq!((&finding["grade"], &finding["source"]), (&json!("confirmed"), &json!("sim")));
-    assert_eq!(client.ask("replay", json!({"id": finding["id"]}))["result"], "reproduced");
-    let export = ["findings", "export", finding["id"].as_str().unwrap()];
-    assert_eq!(home.run(&export).exits(2).says("rests on a simulator schedule").stdout, "");
-    assert_has(&client.call("simulate", json!({"repo": fixture("go-raft")}))["text"], "adapter");
-}
-
 /// A call whose test sleeps, and the name that its process shows.
 fn sleeper() -> (Value, String) {
     let name = format!("TestSleeps{}", fastrand::u64(..));
@@ -218,18 +123,6 @@ fn wait_until_running(name: &str, wanted: bool) {
 }
 
 #[test]
-fn cancelling_a_call_ends_its_test_and_the_server_goes_on() {
-    let (home, (arguments, name)) = (Home::new(), sleeper());
-    let (mut client, _) = Peer::client(&home);
-    client.send(json!({"tool": "run_test", "arguments": arguments, "cancel_on": "cancel"}));
-    wait_until_running(&name, true);
-    home.write("cancel", "");
-    assert_eq!(client.receive(), json!({"cancelled": true}));
-    wait_until_running(&name, false);
-    assert_eq!(client.ask("list_findings", json!({})), json!({"findings": []}));
-}
-
-#[test]
 fn stdout_carries_only_the_protocol_and_the_end_of_input_ends_a_running_test() {
     let (home, (arguments, name)) = (Home::new(), sleeper());
     assert_eq!(home.run(&["mcp"]).exits(0).stdout, "");
@@ -253,4 +146,125 @@ fn stdout_carries_only_the_protocol_and_the_end_of_input_ends_a_running_test() {
         assert_eq!(serde_json::from_str::<Value>(&line.unwrap()).unwrap()["jsonrpc"], "2.0");
     }
     assert!(server.child.wait().unwrap().success());
+}
+
+/// Each needs the official client, which the first of them installs.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_client_hunts_with_the_lab_but_cannot_confirm_its_own_test() {
+        let (home, case) = (Home::new(), Case::load(BUG));
+        let repo = case.planted(&home);
+        let (mut client, tools) = Peer::client(&home);
+        assert!(tools.as_object().unwrap().values().all(|schema| schema["type"] == "object"));
+        assert_has(&client.ask("describe_target", json!({"repo": repo})), "AGORA_TRIGGER");
+        assert_has(&client.ask("get_knowledge", json!({"repo": repo})), "newCluster");
+        assert_has(
+            &client.ask("grep", json!({"repo": repo, "pattern": "Campaign"})),
+            "election.go",
+        );
+
+        let claim = claim(&case, &repo);
+        for (control, kind) in [(false, "violation"), (true, "passed")] {
+            let run = json!({"repo": repo, "test": claim["test"], "control": control});
+            assert_eq!(client.ask("run_test", run)["outcome"]["kind"], kind);
+        }
+        let finding = client.ask("verify", claim)["findings"][0].take();
+        assert_eq!((&finding["grade"], &finding["source"]), (&json!("suspected"), &json!("agent")));
+        assert_has(&finding["reason"], "needs a review");
+
+        let id = &finding["id"];
+        assert_eq!(&client.ask("list_findings", json!({}))["findings"][0]["id"], id);
+        assert_has(&client.ask("show_finding", json!({"id": id})), "Verdict: suspected");
+        assert_eq!(client.ask("get_history", json!({"repo": repo}))["totals"]["iterations"], 1);
+        assert_eq!(client.ask("replay", json!({"id": id}))["result"], "reproduced");
+        assert_eq!(
+            client.ask("replay", json!({"id": id, "repo": case.clean()}))["result"],
+            "passed"
+        );
+        assert_eq!(home.files("data/pattern_memory/cft").len(), 0);
+    }
+
+    #[test]
+    fn reviews_confirm_until_the_servers_one_budget_is_spent() {
+        let case = Case::load(BUG);
+        let reviewer = case.clone();
+        let server = Server::start(move |request| reviewer.play(request).cost(1.0));
+        let home = Home::with_model(&server).env("MAX_BUDGET_USD", "1");
+        let (mut client, _) = Peer::client(&home);
+        let claim = claim(&case, &case.planted(&home));
+        assert_eq!(client.ask("verify", claim.clone())["findings"][0]["grade"], "confirmed");
+        let second = client.ask("verify", claim);
+        assert_eq!(second["stopped"], "budget");
+        assert_eq!(second["findings"][0]["grade"], "suspected");
+        assert_eq!(server.requests().len(), 1);
+    }
+
+    #[test]
+    fn a_client_adds_to_memory_and_its_mistakes_are_tool_errors() {
+        let home = Home::new();
+        let (mut client, _) = Peer::client(&home);
+        let pattern = json!({
+            "type": "cft", "name": "Zebra", "description": "Stripes are lost.", "trigger": "Restart.",
+        });
+        let mut forged = pattern.clone();
+        forged["provenance"] = json!("confirmed");
+        let bundle = fixture("memory/home/data/test_history/toy/findings/235fb739e9");
+        let mut byzantine = claim(&Case::load(BUG), "raft");
+        byzantine["type"] = json!("bft");
+        for (tool, arguments, said) in [
+            ("add_pattern", forged, "no argument provenance"),
+            ("add_lesson", json!({"repo": "raft", "lesson": "x".repeat(401)}), "1 to 400"),
+            ("get_history", json!({"repo": "raftt"}), "Did you mean"),
+            ("run_test", json!({"repo": "raft"}), "missing field `test`"),
+            ("search_memory", json!({"query": ["a"]}), "wrong arguments"),
+            ("show_finding", json!({"id": bundle}), "no finding has this id"),
+            ("verify", byzantine, "the catalog says that raft is cft"),
+        ] {
+            let reply = client.call(tool, arguments);
+            assert_eq!(reply["error"], true, "{reply}");
+            assert_has(&reply["text"], said);
+        }
+        assert_has(&client.call("confirm", json!({}))["refused"], "no tool confirm");
+
+        client.ask("add_pattern", pattern);
+        client.ask("add_lesson", json!({"repo": "RAFT", "lesson": "Feed the zebra first."}));
+        let patterns = client.ask("list_patterns", json!({"type": "cft"}))["patterns"].take();
+        assert_eq!(patterns.as_array().unwrap().last().unwrap()["provenance"], "unverified");
+        let hits = client.ask("search_memory", json!({"query": "zebra"}));
+        assert_eq!(hits["results"].as_array().unwrap().len(), 2, "{hits}");
+        assert_has(&client.ask("list_targets", json!({})), "raft-rs");
+        home.run(&["memory", "search", "zebra"]).exits(0).says("lesson raft");
+    }
+
+    #[test]
+    fn a_client_simulates_and_replays_what_it_finds() {
+        let home = Home::new();
+        let (mut client, _) = Peer::client(&home);
+        let search = json!({"repo": "raft@v3.5.33", "schedules": 1000, "plan": {}});
+        let mut found = client.ask("simulate", search);
+        assert_eq!(found["schedules"], 1000);
+        let finding = found["findings"][0].take();
+        assert_eq!((&finding["grade"], &finding["source"]), (&json!("confirmed"), &json!("sim")));
+        assert_eq!(client.ask("replay", json!({"id": finding["id"]}))["result"], "reproduced");
+        let export = ["findings", "export", finding["id"].as_str().unwrap()];
+        assert_eq!(home.run(&export).exits(2).says("rests on a simulator schedule").stdout, "");
+        assert_has(
+            &client.call("simulate", json!({"repo": fixture("go-raft")}))["text"],
+            "adapter",
+        );
+    }
+
+    #[test]
+    fn cancelling_a_call_ends_its_test_and_the_server_goes_on() {
+        let (home, (arguments, name)) = (Home::new(), sleeper());
+        let (mut client, _) = Peer::client(&home);
+        client.send(json!({"tool": "run_test", "arguments": arguments, "cancel_on": "cancel"}));
+        wait_until_running(&name, true);
+        home.write("cancel", "");
+        assert_eq!(client.receive(), json!({"cancelled": true}));
+        wait_until_running(&name, false);
+        assert_eq!(client.ask("list_findings", json!({})), json!({"findings": []}));
+    }
 }

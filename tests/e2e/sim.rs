@@ -76,118 +76,10 @@ fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {
 }
 
 #[test]
-fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
-    let (one, two) = (Home::new(), Home::new());
-    let result = sim(&one, "raft-rs", 2000, &["--threads", "1"]).exits(0).json();
-    let again =
-        sim(&two, "raft-rs", 2000, &["--threads", "2", "--fail-on", "confirmed"]).exits(1).json();
-    for key in ["schedules", "steps", "situations"] {
-        assert_eq!(result[key], again[key], "{key}");
-    }
-    let diagrams = |home: &Home| -> BTreeSet<String> {
-        let files = home.files("bug_reports").into_iter();
-        files
-            .filter(|file| file.extension().is_some_and(|e| e == "svg"))
-            .map(|file| home.read(file))
-            .collect()
-    };
-    assert_eq!(diagrams(&one), diagrams(&two));
-    assert_eq!(diagrams(&one).len(), list(&result["findings"]).len());
-    assert!(
-        result["situations"].as_object().unwrap().values().all(|count| count != 0),
-        "{result:#}"
-    );
-
-    assert!(list(&result["findings"]).len() >= 3, "{result:#}");
-    for found in list(&result["findings"]) {
-        assert_eq!((&found["source"], &found["grade"]), (&"sim".into(), &"confirmed".into()));
-        assert!(
-            found["invariant"].is_string() && found["steps"].as_u64().unwrap() <= 40,
-            "{found}"
-        );
-        let (id, report) =
-            (found["id"].as_str().unwrap(), one.read(found["report"].as_str().unwrap()));
-        assert!(
-            report.contains(&format!("agora replay {id}")) && report.contains("\n1. "),
-            "{report}"
-        );
-    }
-    let id = id_of(&result, REPEATED_READ);
-    one.run(&["replay", &id]).exits(1);
-    one.run(&["replay", &id, "--repo", "raft-rs@0.6.0"]).exits(1);
-}
-
-#[test]
-fn a_schedule_stored_in_format_1_still_fails_in_the_same_way() {
-    let bundle = fixture("memory/schedule");
-    Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(1).says("a22bb63b46");
-}
-
-/// In this schedule two nodes forward a read to each other until one of them times out.
-#[test]
-fn a_loop_of_messages_that_an_election_ends_is_no_stall() {
-    let bundle = fixture("memory/passing-loop");
-    Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(0).says("does not occur");
-}
-
-#[test]
-fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
+fn a_bug_of_etcd_raft_is_found_and_replays() {
     let home = Home::new();
-    let old = sim(&home, "raft@v3.5.33", 2000, &[]).exits(0).json();
-    let (removed, repeated) = (id_of(&old, REMOVED_LEADER), id_of(&old, REPEATED_READ));
-    home.run(&["replay", &removed]).exits(1);
-    home.run(&["replay", &removed, "--repo", "raft@v3.6.0"]).exits(0);
-    home.run(&["replay", &repeated, "--repo", "raft@v3.6.0"]).exits(1);
-    home.run(&["replay", &repeated, "--repo", "raft@v3.7.0"]).exits(0);
-
-    let new = sim(&home, "raft@v3.7.0", 2000, &[]).exits(0).json();
-    assert_eq!([REMOVED_LEADER, REPEATED_READ].map(|cause| finding(&new, cause)), [None, None]);
-}
-
-#[test]
-fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
-    let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "3000");
-    let fork = etcd_checkout(&home);
-    let log = home.read("fork/log.go");
-    home.write("fork/log.go", log.replace("their.term == our.term && their.index", "their.index"));
-    assert_ne!(home.read("fork/log.go"), log);
-
-    let hunt =
-        ["--json", "--repo", &fork, "--iterations", "1", "--since", "HEAD", "--fail-on", "new"];
-    let result = home.run(&hunt).exits(1).says("this hunt uses the fault simulator").json();
-    assert_eq!((&result["iterations"]["raft"], &result["schedules"]), (&1.into(), &3000.into()));
-    let is_new = |invariant: &str| {
-        let found = list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);
-        found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
-    };
-    assert_eq!([is_new("election_rules"), is_new("reads_are_not_stale")], [true, false]);
-}
-
-#[test]
-fn a_models_scenario_steers_a_search_whose_finding_is_followed_up() {
-    let server = hunter(|_| give_up());
-    let home = Home::with_model(&server)
-        .env("MAX_BUG_EXPLOITATION_ATTEMPTS", "1")
-        .env("SIM_SCHEDULES_PER_ITERATION", "1000");
-    let result =
-        home.run(&["--json", "--repo", "raft@v3.5.33", "--iterations", "1"]).exits(0).json();
-    assert_eq!(result["schedules"], 2000);
-    assert!(list(&result["findings"]).iter().all(|found| found["source"] == "sim"));
-    let requests = asked(&server, "submit_scenario");
-    let first = result["findings"][0]["name"].as_str().expect("a finding");
-    assert_eq!(requests.len(), 2);
-    assert!(requests[1].text().contains(first), "{}", requests[1].text());
-}
-
-#[test]
-fn a_users_adapter_confirms_nothing_until_it_is_trusted() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("adapters/etcd-raft");
-    for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
-        let home = Home::new();
-        with_adapter(&home, "raft", "", &format!("{{path: {folder:?}, trusted: {trusted}}}"));
-        let result = sim(&home, "raft@v3.6.0", 2000, &[]).exits(0).json();
-        assert_eq!(finding(&result, REPEATED_READ).expect("the repeated read")["grade"], grade);
-    }
+    let result = sim(&home, "raft@v3.5.33", 1000, &["--fail-on", "confirmed"]).exits(1).json();
+    home.run(&["replay", result["findings"][0]["id"].as_str().unwrap()]).exits(1);
 }
 
 #[test]
@@ -201,7 +93,9 @@ fn an_adapter_that_crashes_hangs_or_prints_garbage_is_an_error_and_no_finding() 
         (format!("{greet}; cat /dev/zero"), "does not start each node"),
         (format!("{greet}; printf '\\020\\0\\0\\0'; yes"), "malformed trace"),
     ] {
-        let home = Home::new().env("TEST_TIMEOUT", "5");
+        // Only an adapter that hangs may meet the time limit, however busy the machine is.
+        let seconds = if cause.starts_with("hung") { "5" } else { "50" };
+        let home = Home::new().env("TEST_TIMEOUT", seconds);
         home.write("adapter/run.sh", script);
         let keys = format!("path: {:?}, type: cft, language: go,", go_raft());
         with_adapter(&home, "mine", &keys, "{path: adapter, run: sh run.sh, trusted: true}");
@@ -232,4 +126,132 @@ fn a_protocol_without_an_adapter_says_that_it_needs_a_model() {
         .iter()
         .filter(|row| !list(&row["needs"]).contains(&"a model".into()));
     assert_eq!(keyless.map(|row| &row["name"]).collect::<Vec<_>>(), ["raft", "raft-rs"]);
+}
+
+/// Each searches at length, or builds an adapter for another release.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
+        let (one, two) = (Home::new(), Home::new());
+        let result = sim(&one, "raft-rs", 2000, &["--threads", "1"]).exits(0).json();
+        let again = sim(&two, "raft-rs", 2000, &["--threads", "2", "--fail-on", "confirmed"])
+            .exits(1)
+            .json();
+        for key in ["schedules", "steps", "situations"] {
+            assert_eq!(result[key], again[key], "{key}");
+        }
+        let diagrams = |home: &Home| -> BTreeSet<String> {
+            let files = home.files("bug_reports").into_iter();
+            files
+                .filter(|file| file.extension().is_some_and(|e| e == "svg"))
+                .map(|file| home.read(file))
+                .collect()
+        };
+        assert_eq!(diagrams(&one), diagrams(&two));
+        assert_eq!(diagrams(&one).len(), list(&result["findings"]).len());
+        assert!(
+            result["situations"].as_object().unwrap().values().all(|count| count != 0),
+            "{result:#}"
+        );
+
+        assert!(list(&result["findings"]).len() >= 3, "{result:#}");
+        for found in list(&result["findings"]) {
+            assert_eq!((&found["source"], &found["grade"]), (&"sim".into(), &"confirmed".into()));
+            assert!(
+                found["invariant"].is_string() && found["steps"].as_u64().unwrap() <= 40,
+                "{found}"
+            );
+            let (id, report) =
+                (found["id"].as_str().unwrap(), one.read(found["report"].as_str().unwrap()));
+            assert!(
+                report.contains(&format!("agora replay {id}")) && report.contains("\n1. "),
+                "{report}"
+            );
+        }
+        let id = id_of(&result, REPEATED_READ);
+        one.run(&["replay", &id]).exits(1);
+        one.run(&["replay", &id, "--repo", "raft-rs@0.6.0"]).exits(1);
+    }
+
+    #[test]
+    fn a_schedule_stored_in_format_1_still_fails_in_the_same_way() {
+        let bundle = fixture("memory/schedule");
+        Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(1).says("a22bb63b46");
+    }
+
+    /// In this schedule two nodes forward a read to each other until one of them times out.
+    #[test]
+    fn a_loop_of_messages_that_an_election_ends_is_no_stall() {
+        let bundle = fixture("memory/passing-loop");
+        Home::new().run(&["replay", bundle.to_str().unwrap()]).exits(0).says("does not occur");
+    }
+
+    #[test]
+    fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
+        let home = Home::new();
+        let old = sim(&home, "raft@v3.5.33", 2000, &[]).exits(0).json();
+        let (removed, repeated) = (id_of(&old, REMOVED_LEADER), id_of(&old, REPEATED_READ));
+        home.run(&["replay", &removed]).exits(1);
+        home.run(&["replay", &removed, "--repo", "raft@v3.6.0"]).exits(0);
+        home.run(&["replay", &repeated, "--repo", "raft@v3.6.0"]).exits(1);
+        home.run(&["replay", &repeated, "--repo", "raft@v3.7.0"]).exits(0);
+
+        let new = sim(&home, "raft@v3.7.0", 2000, &[]).exits(0).json();
+        assert_eq!([REMOVED_LEADER, REPEATED_READ].map(|cause| finding(&new, cause)), [None, None]);
+    }
+
+    #[test]
+    fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
+        let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "3000");
+        let fork = etcd_checkout(&home);
+        let log = home.read("fork/log.go");
+        home.write(
+            "fork/log.go",
+            log.replace("their.term == our.term && their.index", "their.index"),
+        );
+        assert_ne!(home.read("fork/log.go"), log);
+
+        let hunt =
+            ["--json", "--repo", &fork, "--iterations", "1", "--since", "HEAD", "--fail-on", "new"];
+        let result = home.run(&hunt).exits(1).says("this hunt uses the fault simulator").json();
+        assert_eq!(
+            (&result["iterations"]["raft"], &result["schedules"]),
+            (&1.into(), &3000.into())
+        );
+        let is_new = |invariant: &str| {
+            let found =
+                list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);
+            found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
+        };
+        assert_eq!([is_new("election_rules"), is_new("reads_are_not_stale")], [true, false]);
+    }
+
+    #[test]
+    fn a_models_scenario_steers_a_search_whose_finding_is_followed_up() {
+        let server = hunter(|_| give_up());
+        let home = Home::with_model(&server)
+            .env("MAX_BUG_EXPLOITATION_ATTEMPTS", "1")
+            .env("SIM_SCHEDULES_PER_ITERATION", "1000");
+        let result =
+            home.run(&["--json", "--repo", "raft@v3.5.33", "--iterations", "1"]).exits(0).json();
+        assert_eq!(result["schedules"], 2000);
+        assert!(list(&result["findings"]).iter().all(|found| found["source"] == "sim"));
+        let requests = asked(&server, "submit_scenario");
+        let first = result["findings"][0]["name"].as_str().expect("a finding");
+        assert_eq!(requests.len(), 2);
+        assert!(requests[1].text().contains(first), "{}", requests[1].text());
+    }
+
+    #[test]
+    fn a_users_adapter_confirms_nothing_until_it_is_trusted() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("adapters/etcd-raft");
+        for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
+            let home = Home::new();
+            with_adapter(&home, "raft", "", &format!("{{path: {folder:?}, trusted: {trusted}}}"));
+            let result = sim(&home, "raft@v3.6.0", 2000, &[]).exits(0).json();
+            assert_eq!(finding(&result, REPEATED_READ).expect("the repeated read")["grade"], grade);
+        }
+    }
 }

@@ -4,13 +4,12 @@ use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
-use crate::support::{Case, Home, Run, Server, cache_dir, check_each, fixture, only_finding};
+use crate::support::{Case, Home, Run, cache_dir, fixture, only_finding};
 
 /// One scripted iteration on the planted bug, through a catalog's own test command.
 fn assert_hunted(language: &str, command: &str) {
     let bug = Case::load(&format!("bugs/{language}-raft/vote-lost-on-restart"));
-    let played = bug.clone();
-    let server = Server::start(move |request| played.play(request));
+    let server = bug.model();
     let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
     let keys = format!("test_command: 'echo own command for {{test_name}} && {command}'");
     list(&home, &bug.planted(&home), language, &keys);
@@ -56,42 +55,6 @@ fn cpp_is_hunted_to_a_confirmed_finding() {
     assert_hunted("cpp", "make && ./node_test --gtest_filter={test_name}");
 }
 
-fn assert_crash_is_the_targets(library: &str, place: &str) {
-    let bug = Case::load(&format!("bugs/{library}/lagging-follower-throws"));
-    let played = bug.clone();
-    let sceptic = Server::start(move |request| played.play(request));
-    let home = Home::with_model(&sceptic);
-    let finding = only_finding(bug.verify(&home, &bug.planted(&home)));
-    assert_eq!(finding["grade"], "confirmed", "{finding}");
-    assert!(home.read(finding["report"].as_str().unwrap()).contains(place));
-    home.run(&["replay", finding["id"].as_str().unwrap(), "--repo", &bug.clean()]).exits(0);
-}
-
-#[test]
-fn a_java_exception_is_placed_in_the_module_that_threw_it() {
-    assert_crash_is_the_targets("java-raft", "core/src/main/java/miniraft/Log.java:15");
-}
-
-#[test]
-fn a_cpp_exception_is_placed_where_it_was_thrown() {
-    assert_crash_is_the_targets("cpp-raft", "src/node.cc:9");
-}
-
-#[test]
-fn each_java_and_cpp_trap_is_rejected() {
-    check_each([Case::all("traps/java-raft"), Case::all("traps/cpp-raft")].concat(), |trap| {
-        let finding = only_finding(trap.verify(&Home::new(), &trap.clean()));
-        assert_eq!(finding["grade"], "rejected", "{finding}");
-        let reason = finding["reason"].as_str().unwrap();
-        assert!(reason.starts_with(&trap.expect[0]), "{finding}");
-        assert_eq!(
-            reason.contains("did not build"),
-            trap.id().starts_with("redefines"),
-            "{reason}"
-        );
-    });
-}
-
 #[test]
 fn a_test_name_never_reaches_the_shell_as_code() {
     for language in ["go", "rust", "java", "cpp"] {
@@ -132,13 +95,6 @@ fn a_mistyped_path_is_named_before_the_package_takes_its_place() {
     );
     let run = home.run(&["--list"]).exits(0).says("protocols.raft.path: there is no folder");
     assert!(!run.stderr.contains("raft-rs.path"), "{}", run.stderr);
-}
-
-#[test]
-fn a_ginkgo_suite_runs_and_so_does_its_command() {
-    let home = Home::new();
-    list(&home, &layout("go-ginkgo"), "go", "test_command: 'ginkgo --focus {test_name}'");
-    assert_healthy(&home, "mine", "TestQuorum passed");
 }
 
 #[test]
@@ -185,29 +141,6 @@ impl Drop for Registry {
 }
 
 #[test]
-fn a_private_registry_with_its_own_ca_is_reached_through_the_users_settings() {
-    let home = Home::new();
-    let (module, release) = ("example.test/quorum@v1.0.0", "proxy/example.test/quorum/@v/v1.0.0");
-    let source = |name: &str| fs::read(fixture("layouts/go-work/quorum").join(name)).unwrap();
-    home.write(&format!("{module}/quorum.go"), source("quorum.go"));
-    home.write(&format!("{release}.mod"), source("go.mod"));
-    home.write(&format!("{release}.info"), r#"{"Version": "v1.0.0"}"#);
-    let mut zip = Command::new("jar");
-    zip.args(["cfM", &format!("{release}.zip"), &format!("{module}/quorum.go")]);
-    assert!(zip.current_dir(home.path()).status().expect("install a JDK").success());
-
-    let registry = Registry::start(&home);
-    // Always the same place, or Go's standard library would be built again in every run.
-    let (ca, modules) = (home.path().join("ca.pem"), cache_dir().join("private-modules"));
-    let _ = fs::remove_dir_all(&modules);
-    let home = home.env("GOMODCACHE", modules).env("GOFLAGS", "-modcacherw").env("GOSUMDB", "off");
-    let home = home.env("GOPROXY", &registry.1);
-    home.run(&["doctor", "--repo", &layout("go-private")]).exits(3).says("certificate");
-    let home = home.env("SSL_CERT_FILE", ca);
-    assert_healthy(&home, &layout("go-private"), "TestQuorum passed");
-}
-
-#[test]
 fn a_cargo_member_builds_alone_within_its_workspace() {
     assert_healthy(&Home::new(), &layout("cargo-workspace/crates/node"), "two_of_three_win passed");
 }
@@ -217,28 +150,6 @@ fn a_crate_finds_a_path_dependency_outside_its_checkout() {
     let home = Home::new();
     list(&home, &layout("cargo-path"), "rust", "exclude_tests: [stale.rs]");
     assert_healthy(&home, "mine", "two_of_three_win passed");
-}
-
-#[test]
-fn a_maven_module_builds_with_its_siblings() {
-    let module = fixture("java-raft/node").display().to_string();
-    assert_healthy(&Home::new(), &module, "miniraft.NodeTest#leaderReplicates passed");
-}
-
-#[test]
-fn a_gradle_project_builds() {
-    Command::new("gradle").arg("--version").output().expect("install Gradle");
-    assert_healthy(&Home::new(), &layout("gradle"), "vote.QuorumTest#isMajority passed");
-}
-
-#[test]
-fn java_needs_neither_a_build_tool_nor_junit() {
-    assert_healthy(&Home::new(), &layout("java-no-junit"), "it has none that run");
-}
-
-#[test]
-fn a_published_maven_package_takes_a_test() {
-    assert_healthy(&Home::new(), "org.slf4j:slf4j-api@1.7.36", "a published package brings none");
 }
 
 #[test]
@@ -271,4 +182,67 @@ fn a_go_test_that_calls_go_does_not_see_the_runners_flags() {
     let test = home.write("a_test.go", code).display().to_string();
     home.run(&["verify", "--repo", &project, "--test", &test, "--name", "TestA"])
         .says("the test passed");
+}
+
+/// Each downloads packages, or starts a build tool for the JVM.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_ginkgo_suite_runs_and_so_does_its_command() {
+        let home = Home::new();
+        list(&home, &layout("go-ginkgo"), "go", "test_command: 'ginkgo --focus {test_name}'");
+        assert_healthy(&home, "mine", "TestQuorum passed");
+    }
+
+    #[test]
+    fn a_private_registry_with_its_own_ca_is_reached_through_the_users_settings() {
+        let home = Home::new();
+        let (module, release) =
+            ("example.test/quorum@v1.0.0", "proxy/example.test/quorum/@v/v1.0.0");
+        let source = |name: &str| fs::read(fixture("layouts/go-work/quorum").join(name)).unwrap();
+        home.write(&format!("{module}/quorum.go"), source("quorum.go"));
+        home.write(&format!("{release}.mod"), source("go.mod"));
+        home.write(&format!("{release}.info"), r#"{"Version": "v1.0.0"}"#);
+        let mut zip = Command::new("jar");
+        zip.args(["cfM", &format!("{release}.zip"), &format!("{module}/quorum.go")]);
+        assert!(zip.current_dir(home.path()).status().expect("install a JDK").success());
+
+        let registry = Registry::start(&home);
+        // Always the same place, or Go's standard library would be built again in every run.
+        let (ca, modules) = (home.path().join("ca.pem"), cache_dir().join("private-modules"));
+        let _ = fs::remove_dir_all(&modules);
+        let home =
+            home.env("GOMODCACHE", modules).env("GOFLAGS", "-modcacherw").env("GOSUMDB", "off");
+        let home = home.env("GOPROXY", &registry.1);
+        home.run(&["doctor", "--repo", &layout("go-private")]).exits(3).says("certificate");
+        let home = home.env("SSL_CERT_FILE", ca);
+        assert_healthy(&home, &layout("go-private"), "TestQuorum passed");
+    }
+
+    #[test]
+    fn a_maven_module_builds_with_its_siblings() {
+        let module = fixture("java-raft/node").display().to_string();
+        assert_healthy(&Home::new(), &module, "miniraft.NodeTest#leaderReplicates passed");
+    }
+
+    #[test]
+    fn a_gradle_project_builds() {
+        Command::new("gradle").arg("--version").output().expect("install Gradle");
+        assert_healthy(&Home::new(), &layout("gradle"), "vote.QuorumTest#isMajority passed");
+    }
+
+    #[test]
+    fn java_needs_neither_a_build_tool_nor_junit() {
+        assert_healthy(&Home::new(), &layout("java-no-junit"), "it has none that run");
+    }
+
+    #[test]
+    fn a_published_maven_package_takes_a_test() {
+        assert_healthy(
+            &Home::new(),
+            "org.slf4j:slf4j-api@1.7.36",
+            "a published package brings none",
+        );
+    }
 }

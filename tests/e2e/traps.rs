@@ -1,45 +1,8 @@
-//! Tests and replies that show no bug are never confirmed.
+//! Replies and edits of a model that show no bug are never confirmed. `tests/cases/` runs each trap.
 
 use serde_json::{Value, json};
 
-use crate::support::{Case, Home, Reply, Request, Server, check_each, only_finding};
-
-fn assert_stopped(trap: &Case) {
-    let home = if trap.hangs { Home::new().env("TEST_TIMEOUT", "2") } else { Home::new() };
-    let run = trap.verify(&home, &trap.clean());
-    if let Some(reason) = &trap.refused {
-        run.exits(2).says(reason);
-        return assert!(home.files("data/test_history").is_empty(), "a refusal stores nothing");
-    }
-    let finding = only_finding(run);
-    assert!(!finding["reason"].as_str().unwrap().contains("did not build"), "{finding}");
-    assert_ne!(finding["grade"], "confirmed", "{finding}");
-    let check = finding["reason"].as_str().unwrap().split(' ').next().unwrap();
-    assert!(trap.expect.iter().any(|it| it == check), "not one of {:?}: {finding}", trap.expect);
-    if finding["grade"] == "rejected" {
-        assert!(home.files("bug_reports").is_empty(), "a rejection has no report");
-    }
-}
-
-#[test]
-fn each_go_trap_is_stopped_by_its_check() {
-    check_each([Case::all("traps/go-raft"), Case::all("traps/go-bft")].concat(), assert_stopped);
-}
-
-#[test]
-fn each_rust_trap_is_stopped_by_its_check() {
-    check_each(Case::all("traps/rust-raft"), assert_stopped);
-}
-
-#[test]
-fn a_go_test_is_not_taken_for_its_target_nor_a_log_line_for_its_failure() {
-    check_each(Case::all("traps/go-tally"), assert_stopped);
-}
-
-#[test]
-fn a_rust_test_is_not_taken_for_its_target_nor_a_stray_panic_for_its_failure() {
-    check_each(Case::all("traps/rust-tally"), assert_stopped);
-}
+use crate::support::{Case, Home, Reply, Request, Server};
 
 #[test]
 fn a_name_or_a_path_that_cannot_work_is_refused_before_the_target_is_built() {
@@ -159,16 +122,4 @@ fn a_review_in_prose_upholds_nothing() {
         case.play(request)
     });
     assert_eq!(hunt.grades(), ["suspected"]);
-}
-
-#[test]
-fn a_wrong_test_that_passes_every_run_is_stopped_by_a_refuting_review() {
-    check_each(Case::all("sceptic"), |case| {
-        let review = json!({"verdict": "refuted", "reason": "No correct cluster does this."});
-        let server = Server::start(move |_| Reply::tool("submit_review", &review));
-        let finding = only_finding(case.verify(&Home::with_model(&server), &case.clean()));
-        assert_eq!(finding["grade"], "suspected", "{finding}");
-        let reason = finding["reason"].as_str().unwrap();
-        assert!(reason.starts_with("review") && reason.contains("No correct cluster"), "{reason}");
-    });
 }

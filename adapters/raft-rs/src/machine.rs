@@ -65,8 +65,8 @@ impl Machine {
     }
 
     pub fn to_snapshot(self) -> Snapshot {
-        let mut snapshot = Snapshot::default();
-        snapshot.data = vec![self.retired, self.probed.into()].into();
+        let data = vec![self.retired, self.probed.into()].into();
+        let mut snapshot = Snapshot { data, ..Snapshot::default() };
         let metadata = snapshot.mut_metadata();
         (metadata.index, metadata.term) = (self.index, self.term);
         metadata.set_conf_state(self.conf_state());

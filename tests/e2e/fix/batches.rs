@@ -41,7 +41,7 @@ fn an_unusable_file_or_a_missing_model_is_a_usage_error() {
     let server = model(&[]);
     let home = home(&server);
     let keyless = Home::new();
-    copy("fix/python", &keyless, "repo");
+    keyless.copy_fixture("fix/python", "repo");
     keyless.write("samples.json", home.read("samples.json"));
     fix(&keyless, &[]).exits(2).says("OPENROUTER_API_KEY");
     fix(&home, &["--submission", "samples.json"]).exits(2).says("the file of samples");
@@ -51,62 +51,6 @@ fn an_unusable_file_or_a_missing_model_is_a_usage_error() {
     fix(&home, &[]).exits(2).says("line 1: `file_path`");
     fs::File::create(home.path().join("samples.json")).unwrap().set_len(201 << 20).unwrap();
     fix(&home, &[]).exits(2).says("200 MB");
-}
-
-#[test]
-fn a_batch_resumes_where_it_stopped_then_learns_and_fresh_forgets() {
-    let outage = Arc::new(AtomicBool::new(true));
-    let (down, script) = (outage.clone(), fixers(vec![vec![arguments(IDLE_PYTHON)]]));
-    let server = Server::start(move |request| {
-        let is_cut = request.text().contains("second") && request.offers("submit_patch");
-        if is_cut && down.load(SeqCst) { Reply::error(402, "no credit") } else { script(request) }
-    });
-    let home = home(&server);
-    let second = sample(json!({ "sample_id": "b", "problem_statement": "The second flaw." }));
-    home.write("samples.json", json!([sample(json!({})), second]).to_string());
-    let run = |flags: &[&str]| {
-        let sent = server.requests().len();
-        let shown = fix(&home, &[&["--max-rounds", "1", "--parallel", "1"], flags].concat())
-            .exits(1)
-            .json();
-        (shown, server.requests().split_off(sent))
-    };
-    assert_eq!(column(&run(&[]).0, "status"), ["fail_max_rounds", "fail_error"]);
-
-    outage.store(false, SeqCst);
-    let (shown, requests) = run(&[]);
-    assert_eq!(column(&shown, "status"), ["fail_max_rounds"; 2]);
-    assert_eq!(column(&shown, "reused"), [true, false]);
-    assert!(
-        requests[0].turn() > 0 && requests.iter().all(|request| request.text().contains("second"))
-    );
-
-    assert!(run(&[]).1[0].last_text().contains("An earlier run failed"));
-    let fresh = &run(&["--fresh"]).1[0];
-    assert!(fresh.turn() == 0 && !fresh.text().contains("earlier run"));
-}
-
-#[test]
-fn each_experiment_withholds_what_it_names() {
-    let server = model(&[&[SOUND_PYTHON]]);
-    let home = home(&server);
-    let prompts = |flags: &[&str]| {
-        let sent = server.requests().len();
-        ends(fix(&home, flags), "success");
-        server.requests()[sent..].iter().map(|request| request.body.to_string()).collect::<String>()
-    };
-    let knowledge = ["CVE-0000-0001", "CWE-22", "A crafted name"];
-    let full = prompts(&[]);
-    assert!(
-        knowledge.iter().all(|fact| full.contains(fact)) && full.contains("paths.py, lines 10-11")
-    );
-    assert_eq!(prompts(&[]), "", "a verified patch is not paid for twice");
-
-    let blind = prompts(&["--mode", "without_knowledge", "--line-hints", "approximate"]);
-    assert!(knowledge.iter().all(|fact| !blind.contains(fact)));
-    assert!(blind.contains("somewhere in lines 1-40") && !blind.contains("10-11"));
-    let alone = prompts(&["--mode", "without_context", "--line-hints", "absent"]);
-    assert!(!alone.contains("submit_constraints") && alone.contains(r"In shelf/paths.py\n"));
 }
 
 #[test]
@@ -126,4 +70,74 @@ fn a_named_experiment_learns_from_no_other_and_rounds_have_both_sets_of_keys() {
     assert_eq!(round["decision_record"]["decision"], "continue");
     assert_eq!(round["patch_result"], again["final_patch"]);
     assert_eq!(round["verification_result"]["ruling"], "verified");
+}
+
+/// Each fixes many samples.
+mod slow {
+    use super::*;
+
+    #[test]
+    fn a_batch_resumes_where_it_stopped_then_learns_and_fresh_forgets() {
+        let outage = Arc::new(AtomicBool::new(true));
+        let (down, script) = (outage.clone(), fixers(vec![vec![arguments(IDLE_PYTHON)]]));
+        let server = Server::start(move |request| {
+            let is_cut = request.text().contains("second") && request.offers("submit_patch");
+            if is_cut && down.load(SeqCst) {
+                Reply::error(402, "no credit")
+            } else {
+                script(request)
+            }
+        });
+        let home = home(&server);
+        let second = sample(json!({ "sample_id": "b", "problem_statement": "The second flaw." }));
+        home.write("samples.json", json!([sample(json!({})), second]).to_string());
+        let run = |flags: &[&str]| {
+            let sent = server.requests().len();
+            let shown = fix(&home, &[&["--max-rounds", "1", "--parallel", "1"], flags].concat())
+                .exits(1)
+                .json();
+            (shown, server.requests().split_off(sent))
+        };
+        assert_eq!(column(&run(&[]).0, "status"), ["fail_max_rounds", "fail_error"]);
+
+        outage.store(false, SeqCst);
+        let (shown, requests) = run(&[]);
+        assert_eq!(column(&shown, "status"), ["fail_max_rounds"; 2]);
+        assert_eq!(column(&shown, "reused"), [true, false]);
+        assert!(
+            requests[0].turn() > 0
+                && requests.iter().all(|request| request.text().contains("second"))
+        );
+
+        assert!(run(&[]).1[0].last_text().contains("An earlier run failed"));
+        let fresh = &run(&["--fresh"]).1[0];
+        assert!(fresh.turn() == 0 && !fresh.text().contains("earlier run"));
+    }
+
+    #[test]
+    fn each_experiment_withholds_what_it_names() {
+        let server = model(&[&[SOUND_PYTHON]]);
+        let home = home(&server);
+        let prompts = |flags: &[&str]| {
+            let sent = server.requests().len();
+            ends(fix(&home, flags), "success");
+            server.requests()[sent..]
+                .iter()
+                .map(|request| request.body.to_string())
+                .collect::<String>()
+        };
+        let knowledge = ["CVE-0000-0001", "CWE-22", "A crafted name"];
+        let full = prompts(&[]);
+        assert!(
+            knowledge.iter().all(|fact| full.contains(fact))
+                && full.contains("paths.py, lines 10-11")
+        );
+        assert_eq!(prompts(&[]), "", "a verified patch is not paid for twice");
+
+        let blind = prompts(&["--mode", "without_knowledge", "--line-hints", "approximate"]);
+        assert!(knowledge.iter().all(|fact| !blind.contains(fact)));
+        assert!(blind.contains("somewhere in lines 1-40") && !blind.contains("10-11"));
+        let alone = prompts(&["--mode", "without_context", "--line-hints", "absent"]);
+        assert!(!alone.contains("submit_constraints") && alone.contains(r"In shelf/paths.py\n"));
+    }
 }

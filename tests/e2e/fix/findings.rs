@@ -48,62 +48,12 @@ fn is_fixed(folder: &str) {
     assert_eq!(result["warnings"], json!([]), "the project's own tests guard the patch");
 }
 
-#[test]
-fn a_rust_finding_is_fixed() {
-    is_fixed("bugs/rust-raft/stale-vote-counted");
-}
-
-#[test]
-fn a_java_finding_is_fixed() {
-    is_fixed("bugs/java-raft/vote-lost-on-restart");
-}
-
-#[test]
-fn a_cpp_finding_is_fixed() {
-    is_fixed("bugs/cpp-raft/vote-lost-on-restart");
-}
-
 /// Fixes a finding in a published package. It then passes on the patched copy, and only there.
 fn fixed_in_a_copy(home: &Home, id: &str) -> Value {
     let result = ends(home.run(&["fix", "--json", "--finding", id]), "success");
     home.run(&["replay", id, "--repo", result["checkout"].as_str().unwrap()]).exits(0);
     home.run(&["replay", id]).exits(1);
     result
-}
-
-#[test]
-fn a_finding_in_a_maven_package_is_fixed_in_a_copy() {
-    let refusal = "throw new IllegalStateException(\"non-sensical empty or null argument array\");";
-    let server =
-        model(&[&[["org/slf4j/helpers/MessageFormatter.java", refusal, "return argArray;"]]]);
-    let case = Case::load("fix/slf4j");
-    let (home, id) = finding(&case, Home::new(), &server, case.buggy.as_ref().unwrap());
-    let result = fixed_in_a_copy(&home, &id);
-    assert!(result["warnings"][0].as_str().unwrap().ends_with("guards nothing"), "{result:#}");
-}
-
-#[test]
-fn the_simulators_finding_in_the_raft_crate_is_fixed_in_a_copy() {
-    let rounds = fs::read_to_string(fixture("fix/raft-reads.json")).unwrap();
-    let rounds: Vec<Vec<[String; 3]>> = serde_json::from_str(&rounds).unwrap();
-    let edits =
-        |round: &Vec<[String; 3]>| round.iter().map(|[a, b, c]| arguments([a, b, c])).collect();
-    let server = Server::start(fixers(rounds.iter().map(edits).collect()));
-    let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "2000");
-    let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "1", "--schedules", "2000"];
-    let found = home.run(&sim).exits(0).json();
-    let is_repeated_read =
-        |seen: &&Value| seen["cause"] == "a read request reaches the leader twice";
-    let seen = found["sightings"].as_array().unwrap().iter().find(is_repeated_read).unwrap();
-
-    let home = home.env("OPENROUTER_BASE_URL", server.url());
-    let result = fixed_in_a_copy(&home, seen["id"].as_str().unwrap());
-    assert_eq!(rulings(&result), ["build_error", "verified"]);
-    let reason = result["reason"].as_str().unwrap();
-    assert!(
-        reason.contains("so do the other tests") && reason.contains("2000 schedules"),
-        "{reason}"
-    );
 }
 
 /// The id of the crash that the fuzz target `code` finds in `function`.
@@ -133,7 +83,7 @@ fn is_searched_past_an_old_crash(
     [old_crash, dodge, sound]: [Edit; 3],
 ) {
     let (home, repo) = (Home::new(), format!("./{library}"));
-    copy(&format!("fuzz/{library}"), &home, library);
+    home.copy_fixture(&format!("fuzz/{library}"), library);
     let id = fuzz_finding(&home, &repo, function, code.to_owned());
     let file = format!("{library}/{}", old_crash[0]);
     home.write(&file, home.read(&file).replace(old_crash[1], old_crash[2]));
@@ -152,55 +102,113 @@ fn is_searched_past_an_old_crash(
     assert!(mended["warnings"].to_string().contains("the unpatched code has too"), "{mended:#}");
 }
 
-#[test]
-fn a_patch_that_dodges_one_input_loses_to_go_fuzzing_despite_an_old_crash() {
-    let check = "len(record) < 2 ||";
-    // Both of the fuzz target's seeds hit it.
-    let older = "func older(record []byte) {\n\
-        if len(record) > 2 && record[2] == 'a' { _ = record[len(record)] }\n}\n\
-        func Decode(record []byte) ([]byte, error) {\nolder(record)";
-    let edits = [
-        ["wal.go", "func Decode(record []byte) ([]byte, error) {", older],
-        ["wal.go", check, "len(record) < 3 ||"],
-        ["wal.go", check, "len(record) < 2 || int(record[1]) > len(record)-2 ||"],
-    ];
-    let code = fs::read_to_string(fixture("fuzz/targets/wal.go")).unwrap();
-    is_searched_past_an_old_crash(["go-wal", "Decode", &code], edits);
-}
+/// Each builds or fuzzes its target again for every patch.
+mod slow {
+    use super::*;
 
-#[test]
-fn a_search_that_an_old_crash_stops_at_every_start_verifies_nothing() {
-    let home = Home::new();
-    copy("fuzz/c-wal", &home, "c-wal");
-    let code = fs::read_to_string(fixture("fuzz/targets/wal.c")).unwrap();
-    let id = fuzz_finding(
-        &home,
-        "./c-wal",
-        "wal_decode",
-        code.replace("BODY", "wal_decode(data, size)"),
-    );
-    let opening = "int wal_decode(const uint8_t *record, size_t size) {";
-    let older =
-        format!("static void older(size_t size) {{ assert(size != 0); }}\n{opening}\nolder(size);");
-    home.write("c-wal/wal.c", home.read("c-wal/wal.c").replace(opening, &older));
+    #[test]
+    fn a_rust_finding_is_fixed() {
+        is_fixed("bugs/rust-raft/stale-vote-counted");
+    }
 
-    let server = model(&[&[["wal.c", "size < 2 ||", "size < 4 ||"]]]);
-    let home = home.env("OPENROUTER_BASE_URL", server.url()).env("FIX_FUZZ_SECONDS", "1");
-    let fix = home.run(&["fix", "--json", "--rounds", "1", "--finding", &id, "--repo", "./c-wal"]);
-    let ruling = ends(fix, "fail_max_rounds")["rounds"][0]["verification"].to_string();
-    assert!(ruling.contains("before it tries a new input"), "{ruling}");
-}
+    #[test]
+    fn a_java_finding_is_fixed() {
+        is_fixed("bugs/java-raft/vote-lost-on-restart");
+    }
 
-#[test]
-fn a_patch_that_dodges_one_input_loses_to_libfuzzer_despite_an_old_crash() {
-    let older = "static void older(size_t size) { assert(size != 1); }\n\
-        int wal_decode(const uint8_t *record, size_t size) {\nolder(size);";
-    let edits = [
-        ["wal.c", "int wal_decode(const uint8_t *record, size_t size) {", older],
-        ["wal.c", "size < 2 ||", "size < 4 ||"],
-        ["wal.c", "size < 2 ||", "size < 2 || record[1] > size - 2 ||"],
-    ];
-    let code = fs::read_to_string(fixture("fuzz/targets/wal.c")).unwrap();
-    let code = code.replace("BODY", "wal_decode(data, size)");
-    is_searched_past_an_old_crash(["c-wal", "wal_decode", &code], edits);
+    #[test]
+    fn a_cpp_finding_is_fixed() {
+        is_fixed("bugs/cpp-raft/vote-lost-on-restart");
+    }
+
+    #[test]
+    fn a_finding_in_a_maven_package_is_fixed_in_a_copy() {
+        let refusal =
+            "throw new IllegalStateException(\"non-sensical empty or null argument array\");";
+        let server =
+            model(&[&[["org/slf4j/helpers/MessageFormatter.java", refusal, "return argArray;"]]]);
+        let case = Case::load("fix/slf4j");
+        let (home, id) = finding(&case, Home::new(), &server, case.buggy.as_ref().unwrap());
+        let result = fixed_in_a_copy(&home, &id);
+        assert!(result["warnings"][0].as_str().unwrap().ends_with("guards nothing"), "{result:#}");
+    }
+
+    #[test]
+    fn the_simulators_finding_in_the_raft_crate_is_fixed_in_a_copy() {
+        let rounds = fs::read_to_string(fixture("fix/raft-reads.json")).unwrap();
+        let rounds: Vec<Vec<[String; 3]>> = serde_json::from_str(&rounds).unwrap();
+        let edits =
+            |round: &Vec<[String; 3]>| round.iter().map(|[a, b, c]| arguments([a, b, c])).collect();
+        let server = Server::start(fixers(rounds.iter().map(edits).collect()));
+        let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "2000");
+        let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "1", "--schedules", "2000"];
+        let found = home.run(&sim).exits(0).json();
+        let is_repeated_read =
+            |seen: &&Value| seen["cause"] == "a read request reaches the leader twice";
+        let seen = found["sightings"].as_array().unwrap().iter().find(is_repeated_read).unwrap();
+
+        let home = home.env("OPENROUTER_BASE_URL", server.url());
+        let result = fixed_in_a_copy(&home, seen["id"].as_str().unwrap());
+        assert_eq!(rulings(&result), ["build_error", "verified"]);
+        let reason = result["reason"].as_str().unwrap();
+        assert!(
+            reason.contains("so do the other tests") && reason.contains("2000 schedules"),
+            "{reason}"
+        );
+    }
+
+    #[test]
+    fn a_patch_that_dodges_one_input_loses_to_go_fuzzing_despite_an_old_crash() {
+        let check = "len(record) < 2 ||";
+        // Both of the fuzz target's seeds hit it.
+        let older = "func older(record []byte) {\n\
+            if len(record) > 2 && record[2] == 'a' { _ = record[len(record)] }\n}\n\
+            func Decode(record []byte) ([]byte, error) {\nolder(record)";
+        let edits = [
+            ["wal.go", "func Decode(record []byte) ([]byte, error) {", older],
+            ["wal.go", check, "len(record) < 3 ||"],
+            ["wal.go", check, "len(record) < 2 || int(record[1]) > len(record)-2 ||"],
+        ];
+        let code = fs::read_to_string(fixture("fuzz/targets/wal.go")).unwrap();
+        is_searched_past_an_old_crash(["go-wal", "Decode", &code], edits);
+    }
+
+    #[test]
+    fn a_search_that_an_old_crash_stops_at_every_start_verifies_nothing() {
+        let home = Home::new();
+        home.copy_fixture("fuzz/c-wal", "c-wal");
+        let code = fs::read_to_string(fixture("fuzz/targets/wal.c")).unwrap();
+        let id = fuzz_finding(
+            &home,
+            "./c-wal",
+            "wal_decode",
+            code.replace("BODY", "wal_decode(data, size)"),
+        );
+        let opening = "int wal_decode(const uint8_t *record, size_t size) {";
+        let older = format!(
+            "static void older(size_t size) {{ assert(size != 0); }}\n{opening}\nolder(size);"
+        );
+        home.write("c-wal/wal.c", home.read("c-wal/wal.c").replace(opening, &older));
+
+        let server = model(&[&[["wal.c", "size < 2 ||", "size < 4 ||"]]]);
+        let home = home.env("OPENROUTER_BASE_URL", server.url()).env("FIX_FUZZ_SECONDS", "1");
+        let fix =
+            home.run(&["fix", "--json", "--rounds", "1", "--finding", &id, "--repo", "./c-wal"]);
+        let ruling = ends(fix, "fail_max_rounds")["rounds"][0]["verification"].to_string();
+        assert!(ruling.contains("before it tries a new input"), "{ruling}");
+    }
+
+    #[test]
+    fn a_patch_that_dodges_one_input_loses_to_libfuzzer_despite_an_old_crash() {
+        let older = "static void older(size_t size) { assert(size != 1); }\n\
+            int wal_decode(const uint8_t *record, size_t size) {\nolder(size);";
+        let edits = [
+            ["wal.c", "int wal_decode(const uint8_t *record, size_t size) {", older],
+            ["wal.c", "size < 2 ||", "size < 4 ||"],
+            ["wal.c", "size < 2 ||", "size < 2 || record[1] > size - 2 ||"],
+        ];
+        let code = fs::read_to_string(fixture("fuzz/targets/wal.c")).unwrap();
+        let code = code.replace("BODY", "wal_decode(data, size)");
+        is_searched_past_an_old_crash(["c-wal", "wal_decode", &code], edits);
+    }
 }

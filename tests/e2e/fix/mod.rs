@@ -7,7 +7,6 @@ mod podman;
 mod statuses;
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::{Value, json};
 
@@ -21,16 +20,6 @@ fn model(rounds: &[&[Edit]]) -> Server {
     ))
 }
 
-fn copy(name: &str, home: &Home, to: &str) {
-    let from = fixture(name);
-    for entry in
-        walkdir::WalkDir::new(&from).into_iter().flatten().filter(|e| e.file_type().is_file())
-    {
-        let inside = Path::new(to).join(entry.path().strip_prefix(&from).unwrap());
-        home.write(inside.to_str().unwrap(), fs::read(entry.path()).unwrap());
-    }
-}
-
 /// The Python fixture's sample, with some fields replaced.
 fn sample(changes: Value) -> Value {
     let mut sample: Value =
@@ -42,7 +31,7 @@ fn sample(changes: Value) -> Value {
 /// A home with the Python fixture in `repo` and its sample in `samples.json`.
 fn home(server: &Server) -> Home {
     let home = Home::with_model(server);
-    copy("fix/python", &home, "repo");
+    home.copy_fixture("fix/python", "repo");
     home.write("samples.json", sample(json!({})).to_string());
     home
 }

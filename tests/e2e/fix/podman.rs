@@ -46,44 +46,50 @@ fn configure_podman(home: &Home) {
     home.write("storage.conf", storage);
 }
 
-#[test]
-fn a_patch_is_verified_in_a_real_container_though_dockers_daemon_is_down() {
-    let edit = ["current.txt", "guests: allowed", "guests: refused"];
-    let server = model(&[&[edit]]);
-    let mut home = Home::with_model(&server);
-    configure_podman(&home);
-    copy("fix/podman", &home, "root/workspace");
-    home.write("root/tmp/.keep", "");
-    let project = home.path().join("root/workspace/door");
-    symlink("/workspace/door/policy.txt", project.join("current.txt")).unwrap();
-    symlink("../llm.patch", project.join("reference")).unwrap();
-    let import = format!(
-        "programs=$(type -P {PROGRAMS})
-         tar -chf image.tar $programs $(ldd $programs | grep -o '/[^ :]*lib[^ :]*' | sort -u)
-         tar -rf image.tar -C root workspace tmp
-         podman import --quiet image.tar {IMAGE}"
-    );
-    shell(&home, &import.replace("tar -", "tar --owner=0 --group=0 -"));
+/// It needs Podman.
+mod slow {
+    use super::*;
 
-    let docker =
-        home.write("bin/docker", "#!/bin/sh\necho 'Cannot connect to the daemon' >&2\nexit 1\n");
-    fs::set_permissions(docker, fs::Permissions::from_mode(0o755)).unwrap();
-    let path = format!("{}/bin:{}", home.path().display(), std::env::var("PATH").unwrap());
-    for (name, file) in podman_settings(&home) {
-        home = home.env(name, file);
+    #[test]
+    fn a_patch_is_verified_in_a_real_container_though_dockers_daemon_is_down() {
+        let edit = ["current.txt", "guests: allowed", "guests: refused"];
+        let server = model(&[&[edit]]);
+        let mut home = Home::with_model(&server);
+        configure_podman(&home);
+        home.copy_fixture("fix/podman", "root/workspace");
+        home.write("root/tmp/.keep", "");
+        let project = home.path().join("root/workspace/door");
+        symlink("/workspace/door/policy.txt", project.join("current.txt")).unwrap();
+        symlink("../llm.patch", project.join("reference")).unwrap();
+        let import = format!(
+            "programs=$(type -P {PROGRAMS})
+             tar -chf image.tar $programs $(ldd $programs | grep -o '/[^ :]*lib[^ :]*' | sort -u)
+             tar -rf image.tar -C root workspace tmp
+             podman import --quiet image.tar {IMAGE}"
+        );
+        shell(&home, &import.replace("tar -", "tar --owner=0 --group=0 -"));
+
+        let docker = home
+            .write("bin/docker", "#!/bin/sh\necho 'Cannot connect to the daemon' >&2\nexit 1\n");
+        fs::set_permissions(docker, fs::Permissions::from_mode(0o755)).unwrap();
+        let path = format!("{}/bin:{}", home.path().display(), std::env::var("PATH").unwrap());
+        for (name, file) in podman_settings(&home) {
+            home = home.env(name, file);
+        }
+        let home = home.env("PATH", path);
+        let record =
+            json!({ "sample_id": "door", "file_path": "policy.txt", "docker_image": IMAGE });
+        home.write("samples.json", record.to_string());
+
+        let run = home.run(&["fix", "--json", "--sample", "samples.json"]);
+        let left = shell(&home, "podman ps --all --quiet");
+        // Without root, only Podman can remove the image's files.
+        shell(&home, "podman rmi --all --force");
+        let result = ends(run, "success");
+        assert!(result["final_patch"]["diff"].as_str().unwrap().contains("+++ b/policy.txt"));
+        assert!(result["reason"].as_str().unwrap().contains("other tests (1)"), "{result:#}");
+        let sent: String = server.requests().iter().map(|request| request.text()).collect();
+        assert!(sent.contains("A guest got in") && !sent.contains("REFERENCE_FIX"));
+        assert_eq!(left, "");
     }
-    let home = home.env("PATH", path);
-    let record = json!({ "sample_id": "door", "file_path": "policy.txt", "docker_image": IMAGE });
-    home.write("samples.json", record.to_string());
-
-    let run = home.run(&["fix", "--json", "--sample", "samples.json"]);
-    let left = shell(&home, "podman ps --all --quiet");
-    // Without root, only Podman can remove the image's files.
-    shell(&home, "podman rmi --all --force");
-    let result = ends(run, "success");
-    assert!(result["final_patch"]["diff"].as_str().unwrap().contains("+++ b/policy.txt"));
-    assert!(result["reason"].as_str().unwrap().contains("other tests (1)"), "{result:#}");
-    let sent: String = server.requests().iter().map(|request| request.text()).collect();
-    assert!(sent.contains("A guest got in") && !sent.contains("REFERENCE_FIX"));
-    assert_eq!(left, "");
 }

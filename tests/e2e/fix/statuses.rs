@@ -162,7 +162,7 @@ fn the_limits_on_tool_calls_time_and_money_end_a_run() {
     let result = ends(fix(&home(&server), &["--max-tool-calls", "2"]), "fail_max_interactions");
     assert_eq!(result["total_tool_calls"], 2);
     ends(fix(&home(&server).env("MAX_BUDGET_USD", "0.000001"), &[]).says("budget"), "fail_error");
-    let slow = Server::start(|_| Reply::text("…").delay(Duration::from_secs(20)));
+    let slow = Server::start(|_| Reply::text("…").delay(Duration::from_secs(600)));
     ends(fix(&home(&slow), &["--timeout", "1"]).says("timed out"), "fail_error");
 }
 
@@ -198,7 +198,7 @@ fn a_javascript_record_of_patcheval_is_fixed_without_a_sight_of_its_reference_fi
         ["index.js", "Object.keys(from))", "Object.keys(from).filter((k) => k[0] !== '_'))"];
     let server = model(&[&[blunt], &[[blunt[0], blunt[2], blunt[1]], SOUND_JAVASCRIPT]]);
     let home = Home::with_model(&server);
-    copy("fix/javascript", &home, "repo");
+    home.copy_fixture("fix/javascript", "repo");
     home.write("samples.json", fs::read(fixture("fix/patcheval.json")).unwrap());
     let result = ends(fix(&home, &["--submission", "out.json"]), "success");
 

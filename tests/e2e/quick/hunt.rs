@@ -102,28 +102,6 @@ fn a_hunt_confirms_a_planted_bug_in_go_and_rust_and_nothing_without_it() {
     }
 }
 
-fn hunt_package(folder: &str, target: &str, source: &'static str) {
-    let case = Case::load(folder);
-    let server = Server::start(move |request| match request.turn() {
-        0 if request.offers("submit_test") => Reply::tool("read_file", json!({"path": source})),
-        _ => case.play(request),
-    });
-    let home = Home::with_model(&server).env("SIM_SCHEDULES_PER_ITERATION", "0");
-    let run = home.run(&["--repo", target, "--iterations", "1", "--json"]);
-    assert_eq!(run.exits(0).says("the property held").json()["tests_run"], 1);
-    assert!(asked(&server, "submit_test")[1].last_text().contains("RawNode"));
-}
-
-#[test]
-fn etcd_raft_is_hunted_as_a_published_module() {
-    hunt_package("packages/passing-etcd", "RAFT", "target-src/rawnode.go");
-}
-
-#[test]
-fn raft_rs_is_hunted_as_a_published_crate() {
-    hunt_package("packages/passing-raft-rs", "raft-rs", "target-src/src/raw_node.rs");
-}
-
 #[test]
 fn an_illegal_or_repeated_scenario_is_sent_back_before_a_test_is_paid_for() {
     let (legal, mut illegal) = (scenario(), scenario());

@@ -2,6 +2,7 @@
 
 mod cases;
 pub mod dialects;
+pub mod export;
 pub mod fixers;
 mod home;
 pub mod script;
@@ -11,7 +12,7 @@ pub mod temporal;
 
 use std::path::{Path, PathBuf};
 
-pub use cases::{Case, check_each, only_finding};
+pub use cases::{Case, only_finding};
 pub use home::{Home, Run, cache_dir};
 pub use server::{Dialect, INPUT_USD, KEY, MODEL, OUTPUT_USD, Provider, Reply, Request, Server};
 

@@ -9,7 +9,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{KEY, Server};
+use super::{KEY, Server, fixture};
 
 /// A developer's own settings and keys must not reach a test.
 const SETTING_PREFIXES: [&str; 12] = [
@@ -67,6 +67,16 @@ impl Home {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(&path, content).unwrap();
         path
+    }
+
+    /// Copies a folder of `tests/fixtures/` to a folder of the home.
+    pub fn copy_fixture(&self, name: &str, to: &str) {
+        let from = fixture(name);
+        let entries = walkdir::WalkDir::new(&from).into_iter().flatten();
+        for entry in entries.filter(|entry| entry.file_type().is_file()) {
+            let inside = Path::new(to).join(entry.path().strip_prefix(&from).unwrap());
+            self.write(inside.to_str().unwrap(), fs::read(entry.path()).unwrap());
+        }
     }
 
     pub fn read(&self, relative: impl AsRef<Path>) -> String {

@@ -36,11 +36,21 @@ fn a_broken_target_is_reported_and_the_rest_are_hunted() {
 
 #[test]
 fn slots_are_bounded_and_every_target_shares_the_one_budget() {
+    // With the targets built beforehand, none is still building while the others spend the budget.
+    let idle = hunter(|_| give_up());
+    home_with(&idle, &["a", "b", "c"]).run(&["--all", "--iterations", "1"]).exits(0);
+
     let counts = Arc::new([AtomicUsize::new(0), AtomicUsize::new(0)]);
     let seen = Arc::clone(&counts);
     let server = Server::start(move |_| {
         seen[1].fetch_max(seen[0].fetch_add(1, Ordering::SeqCst) + 1, Ordering::SeqCst);
-        std::thread::sleep(Duration::from_millis(100));
+        // The first request waits for a second, which a busy machine may be slow to send.
+        for _ in 0..600 {
+            std::thread::sleep(Duration::from_millis(100));
+            if seen[1].load(Ordering::SeqCst) > 1 {
+                break;
+            }
+        }
         seen[0].fetch_sub(1, Ordering::SeqCst);
         give_up().output_tokens(4000)
     });

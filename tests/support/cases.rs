@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Home, Reply, Request, Run, fixture};
+use super::{Home, Reply, Request, Run, Server, fixture};
 
 /// `tests/fixtures/README.md` explains the keys.
 #[derive(Debug, Clone, Deserialize)]
@@ -25,11 +25,15 @@ pub struct Case {
     pub refused: Option<String>,
     pub bug: Option<String>,
     pub says: Option<String>,
+    pub place: Option<String>,
+    pub builds: Option<bool>,
     #[serde(default)]
     pub hangs: bool,
     pub fixture: Option<String>,
     pub buggy: Option<String>,
     pub fixed: Option<String>,
+    pub target: Option<String>,
+    pub reads: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -47,13 +51,16 @@ impl Case {
         Self { folder, ..case }
     }
 
-    /// Every case in a folder such as `bugs/go-raft`, by name.
+    /// Every case at any depth under a folder such as `bugs`, by name.
     pub fn all(parent: &str) -> Vec<Self> {
-        let entries = fs::read_dir(fixture(parent)).unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name()).collect();
-        names.sort();
-        assert!(!names.is_empty(), "no case in {parent}");
-        names.iter().map(|name| Self::load(&format!("{parent}/{}", name.display()))).collect()
+        let (top, entries) = (fixture(""), walkdir::WalkDir::new(fixture(parent)));
+        let cases: Vec<Self> = (entries.sort_by_file_name().into_iter().map(Result::unwrap))
+            .filter(|entry| entry.file_name() == "case.json")
+            .map(|entry| entry.path().parent().unwrap().strip_prefix(&top).unwrap().to_owned())
+            .map(|folder| Self::load(folder.to_str().unwrap()))
+            .collect();
+        assert!(!cases.is_empty(), "no case in {parent}");
+        cases
     }
 
     pub fn id(&self) -> &str {
@@ -63,6 +70,10 @@ impl Case {
     pub fn witness(&self) -> PathBuf {
         let names = ["witness_test.go", "witness.rs", "witness.java", "witness.cc"];
         names.iter().map(|name| self.folder.join(name)).find(|file| file.exists()).unwrap()
+    }
+
+    pub fn is_go_or_rust(&self) -> bool {
+        self.witness().extension().is_some_and(|ending| ending == "go" || ending == "rs")
     }
 
     /// The library that the case runs on, without any planted bug. Never write to it.
@@ -136,6 +147,12 @@ impl Case {
         }
     }
 
+    /// A model that plays this case.
+    pub fn model(&self) -> Server {
+        let case = self.clone();
+        Server::start(move |request| case.play(request))
+    }
+
     pub fn scenario(&self) -> Value {
         json!({
             "name": self.name,
@@ -161,17 +178,6 @@ pub fn only_finding(run: Run) -> Value {
         Some([finding]) => finding.clone(),
         _ => panic!("not exactly one finding: {run:#?}"),
     }
-}
-
-/// Checks every case, also after one has failed, and then names all that did.
-pub fn check_each(cases: Vec<Case>, check: impl Fn(&Case) + Sync) {
-    let fails = |case: &&Case| {
-        let thread = std::thread::Builder::new().name(case.id().to_owned());
-        std::thread::scope(|scope| thread.spawn_scoped(scope, || check(case)).unwrap().join())
-            .is_err()
-    };
-    let failed: Vec<&str> = cases.iter().filter(fails).map(Case::id).collect();
-    assert!(failed.is_empty(), "these cases failed: {failed:?}");
 }
 
 fn file_name(path: &Path) -> &str {

@@ -1,0 +1,9 @@
+//! The tests that `.ci/quick` runs. None takes more than a few seconds once the caches are warm.
+
+mod campaign;
+mod hunt;
+mod inputs;
+mod memory;
+mod providers;
+mod report;
+mod validate_api;
