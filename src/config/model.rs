@@ -9,7 +9,7 @@ use serde::Deserialize;
 use strum::{Display, EnumString};
 use url::Url;
 
-use super::variables::{Parsed, Variables, decimal, dollars, duration, switch, whole, word};
+use super::variables::{SettingValue, Variables, decimal, dollars, duration, switch, whole, word};
 use crate::domain::Failure;
 
 /// Every variable that may hold a model's key. No child process gets them.
@@ -256,7 +256,7 @@ impl Secret {
         &self.0
     }
 
-    fn parse(text: &str) -> Parsed<Self> {
+    fn parse(text: &str) -> SettingValue<Self> {
         let fits_a_header = text.bytes().all(|byte| byte.is_ascii_graphic());
         let expected = || "the key alone, in ASCII and with no spaces; copy it again".to_owned();
         fits_a_header.then(|| Self(text.to_owned())).ok_or_else(expected)
@@ -270,15 +270,15 @@ impl fmt::Debug for Secret {
 }
 
 /// A local server may name a model by its file's path, spaces included.
-fn model_name(text: &str) -> Parsed<String> {
+fn model_name(text: &str) -> SettingValue<String> {
     Ok(text.to_owned())
 }
 
-fn provider(text: &str) -> Parsed<Provider> {
+fn provider(text: &str) -> SettingValue<Provider> {
     text.parse().map_err(|_| "openrouter, anthropic, openai, gemini or compatible".to_owned())
 }
 
-fn base_url(text: &str) -> Parsed<Url> {
+fn base_url(text: &str) -> SettingValue<Url> {
     let mut url = Url::parse(&word(text)?)
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https"))

@@ -9,7 +9,7 @@ use strum::{Display, EnumString};
 
 use super::FuzzSettings;
 use super::model::{ModelSettings, unused_key_hint};
-use super::variables::{Parsed, Variables, dollars, duration, switch, whole};
+use super::variables::{SettingValue, Variables, dollars, duration, switch, whole};
 use crate::domain::Failure;
 
 const MOST_TOKENS: u64 = 1_000_000_000_000;
@@ -94,7 +94,7 @@ impl Settings {
     }
 }
 
-fn sandbox(text: &str) -> Parsed<SandboxChoice> {
+fn sandbox(text: &str) -> SettingValue<SandboxChoice> {
     text.parse().map_err(|_| "auto, bubblewrap or landlock".to_owned())
 }
 

@@ -16,7 +16,7 @@ use super::misplaced;
 use crate::domain::Failure;
 
 /// A value, or what was expected. It never repeats the text, which may be a misplaced key.
-pub type Parsed<T> = Result<T, String>;
+pub type SettingValue<T> = Result<T, String>;
 
 /// What other tools call our settings.
 const ELSEWHERE: [(&str, &[&str]); 5] = [
@@ -62,7 +62,7 @@ impl Variables {
     }
 
     /// The setting, or `None` where it is unset or empty.
-    pub fn get<T>(&self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>> {
+    pub fn get<T>(&self, name: &str, parse: impl Fn(&str) -> SettingValue<T>) -> Result<Option<T>> {
         self.known.borrow_mut().insert(name.to_owned());
         let (place, value) = match (self.inherited(name), self.assignments.get(name)) {
             (Some(value), _) => ("in the environment".to_owned(), Ok(value.to_owned())),
@@ -151,12 +151,12 @@ fn is_invisible(c: char) -> bool {
         || matches!(c, '\u{ad}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
-pub fn word(text: &str) -> Parsed<String> {
+pub fn word(text: &str) -> SettingValue<String> {
     let single = !text.contains(char::is_whitespace);
     single.then(|| text.to_owned()).ok_or_else(|| "one word, with no spaces".to_owned())
 }
 
-pub fn switch(text: &str) -> Parsed<bool> {
+pub fn switch(text: &str) -> SettingValue<bool> {
     match text.to_lowercase().as_str() {
         "true" | "yes" | "on" | "1" => Ok(true),
         "false" | "no" | "off" | "0" => Ok(false),
@@ -165,7 +165,7 @@ pub fn switch(text: &str) -> Parsed<bool> {
 }
 
 /// A whole number, whose thousands may be grouped.
-pub fn whole<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> Parsed<T>
+pub fn whole<T>(range: RangeInclusive<T>) -> impl Fn(&str) -> SettingValue<T>
 where
     T: std::str::FromStr + PartialOrd + Display,
 {
@@ -183,19 +183,19 @@ where
 }
 
 /// A number from zero to `max`. A comma is refused: `1,500` has two readings.
-pub fn decimal(max: f64) -> impl Fn(&str) -> Parsed<f64> {
+pub fn decimal(max: f64) -> impl Fn(&str) -> SettingValue<f64> {
     move |text| {
         let number = text.parse::<f64>().ok().filter(|number| (0.0..=max).contains(number));
         number.map(f64::abs).ok_or_else(|| format!("a number from 0 to {max}, written like 1.5"))
     }
 }
 
-pub fn dollars(text: &str) -> Parsed<f64> {
+pub fn dollars(text: &str) -> SettingValue<f64> {
     decimal(1e9)(text.strip_prefix('$').unwrap_or(text))
 }
 
 /// Seconds, or a time with its unit. Bounded, so that adding it to a clock cannot overflow.
-pub fn duration(text: &str) -> Parsed<Duration> {
+pub fn duration(text: &str) -> SettingValue<Duration> {
     const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
     let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     seconds

@@ -51,10 +51,10 @@ impl ImageRunner {
                 text::one_line(&found.output, 300)
             ))
         })?;
-        let draft = container.copy_source(folder).await?;
+        let copy = container.copy_source(folder).await?;
         let (lab, name, folder) = (lab.clone(), name.to_owned(), folder.to_owned());
         let scripts = values_of("script ").map(str::to_owned).collect();
-        Ok((Self { lab, engine, name, language: sample.language, folder, scripts }, draft))
+        Ok((Self { lab, engine, name, language: sample.language, folder, scripts }, copy))
     }
 
     /// The proof of concept and the regression tests, if the image brings its own.

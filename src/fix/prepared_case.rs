@@ -23,7 +23,7 @@ pub struct PreparedCase {
     pub editor: Editor,
     pub verifier: Verifier,
     pub task: TaskDescription,
-    _draft: SourceCopy,
+    _copy: SourceCopy,
 }
 
 impl PreparedCase {
@@ -39,13 +39,13 @@ impl PreparedCase {
                 of_finding(services, finding, code, options).await
             }
             (Case::Sample(sample, _), Some(code)) => {
-                let draft = lab.copy_source(&code.runner.target).await?;
-                of_sample(sample, TestRunner::Sandbox(code.runner.clone()), draft, options).await
+                let copy = lab.copy_source(&code.runner.target).await?;
+                of_sample(sample, TestRunner::Sandbox(code.runner.clone()), copy, options).await
             }
             (Case::Sample(sample, _), None) if sample.image.is_some() => {
                 let name = sample.image.as_deref().unwrap_or_default();
-                let (image, draft) = ImageRunner::open(lab, name, sample).await?;
-                of_sample(sample, TestRunner::Image(image), draft, options).await
+                let (image, copy) = ImageRunner::open(lab, name, sample).await?;
+                of_sample(sample, TestRunner::Image(image), copy, options).await
             }
             (_, None) => Err(Failure::usage("there is nowhere to run it: give --repo")),
         }
@@ -55,23 +55,23 @@ impl PreparedCase {
         verifier: Verifier,
         guard: PatchGuard,
         mut task: TaskDescription,
-        draft: SourceCopy,
+        copy: SourceCopy,
     ) -> Self {
         task.failure = condensed(&task.failure);
         let names = guard.names.clone();
-        let editor = Editor::new(draft.dir(), move |path, change| guard.refusal(path, change));
+        let editor = Editor::new(copy.dir(), move |path, change| guard.refusal(path, change));
         task.quote_proof(editor.view(), &names);
-        Self { editor, verifier, task, _draft: draft }
+        Self { editor, verifier, task, _copy: copy }
     }
 }
 
 async fn of_sample(
     sample: &Sample,
     runner: TestRunner,
-    draft: SourceCopy,
+    copy: SourceCopy,
     options: &FixOptions,
 ) -> Result<PreparedCase> {
-    let view = CodeView::new(vec![(String::new(), draft.dir().to_owned())]);
+    let view = CodeView::new(vec![(String::new(), copy.dir().to_owned())]);
     if let Some(location) = sample.locations.first() {
         view.read(&location.file).map_err(|_| {
             let file = text::one_line(&location.file, 200);
@@ -99,17 +99,13 @@ async fn of_sample(
     let proof = Baseline::of_proof(&runner, proof).await?;
     let regression = Baseline::of_regression(&runner, regression).await?;
     task.failure = proof.output();
-    let guard = PatchGuard {
-        root: draft.dir().to_owned(),
-        tests,
-        names: proof.failing_names(),
-        vulnerable,
-    };
+    let guard =
+        PatchGuard { root: copy.dir().to_owned(), tests, names: proof.failing_names(), vulnerable };
     Ok(PreparedCase::new(
         Verifier::new(runner, guard.clone(), ProofOfConcept::Tests(proof), regression),
         guard,
         task,
-        draft,
+        copy,
     ))
 }
 
@@ -150,12 +146,12 @@ async fn of_finding(
         WitnessCheck::reproduce(services, &code.runner, &code.spec, finding).await?;
     let runner = TestRunner::Sandbox(code.runner.clone());
     let regression = Baseline::of_regression(&runner, vec![TestSelector::ALL]).await?;
-    let draft = services.lab.copy_source(&code.runner.target).await?;
-    let mut guard = PatchGuard { root: draft.dir().to_owned(), ..PatchGuard::default() };
+    let copy = services.lab.copy_source(&code.runner.target).await?;
+    let mut guard = PatchGuard { root: copy.dir().to_owned(), ..PatchGuard::default() };
     let mut task = TaskDescription::of_finding(finding, options);
     task.failure.clone_from(&witness_check.output);
     if let Some(test) = witness_check.test() {
-        draft.add(&test.path, test.code.as_bytes())?;
+        copy.add(&test.path, test.code.as_bytes())?;
         task.proof.push(test.path.clone());
         (guard.tests, guard.names) = (vec![test.path], vec![test.name]);
     }
@@ -165,5 +161,5 @@ async fn of_finding(
         ProofOfConcept::Witness(Box::new(witness_check)),
         regression,
     );
-    Ok(PreparedCase::new(verifier, guard, task, draft))
+    Ok(PreparedCase::new(verifier, guard, task, copy))
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::domain::text;
-use crate::lab::{Exit, Finished, Suite, SuiteStatus};
+use crate::lab::{Finished, ProcessExit, Suite, SuiteStatus};
 
 /// The name under which the command's exit code is listed among its tests.
 const COMMAND: &str = "the command";
@@ -37,7 +37,7 @@ static RESULTS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 
 /// For a command whose exit code alone is its result.
 pub fn of_exit(finished: &Finished) -> Suite {
-    let built = !matches!(finished.exit, Exit::Code(126 | 127));
+    let built = !matches!(finished.exit, ProcessExit::Code(126 | 127));
     let status = if finished.succeeded() { SuiteStatus::Passed } else { SuiteStatus::Failed };
     let mut suite = Suite { built, ..Suite::default() };
     suite.tests.extend(built.then(|| (COMMAND.to_owned(), status)));

@@ -10,7 +10,7 @@ use super::sample::{RunsIn, parse};
 use super::test_results;
 use super::test_selector::TestSelector;
 use crate::domain::Blob;
-use crate::lab::{Exit, Finished, Suite};
+use crate::lab::{ProcessExit, Finished, Suite};
 use crate::tools::{Change, CodeView};
 
 fn record(id: &str) -> String {
@@ -126,7 +126,7 @@ fn a_test_may_be_named_in_any_usual_way() {
 
 fn run(code: i32, output: &str) -> Suite {
     test_results::of_command(&Finished {
-        exit: Exit::Code(code),
+        exit: ProcessExit::Code(code),
         output: output.into(),
         seconds: 0.0,
     })

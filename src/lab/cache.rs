@@ -35,7 +35,7 @@ impl Cache {
                 root.display()
             ))
         })?;
-        Scratch::sweep(&root.join("work"));
+        Scratch::remove_abandoned(&root.join("work"));
         Ok(Self { root })
     }
 
@@ -203,11 +203,11 @@ impl Scratch {
         let _ = fs::DirBuilder::new().mode(0o700).create(&parent);
         let found = parent.symlink_metadata().ok()?;
         (found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0).then_some(())?;
-        Self::sweep(&parent);
+        Self::remove_abandoned(&parent);
         Some(parent)
     }
 
-    fn sweep(parent: &Path) {
+    fn remove_abandoned(parent: &Path) {
         for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
             // A folder exists for a moment before its owner locks it.
             let age =

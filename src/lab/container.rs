@@ -13,7 +13,7 @@ use crate::domain::{Failure, text};
 use crate::lab::Lab;
 use crate::lab::file_tree::{self, blocking};
 use crate::lab::prepare::SourceCopy;
-use crate::lab::process::{self, Exit, Finished, Limits};
+use crate::lab::process::{self, Finished, Limits, ProcessExit};
 
 const ENGINES: [ContainerEngine; 2] = [ContainerEngine("docker"), ContainerEngine("podman")];
 /// For what an engine does without an image to pull or a project to copy.
@@ -113,7 +113,7 @@ impl Container {
     ) -> Result<Finished> {
         let exec = [&["exec", &self.name, "sh", "-c", script, "sh"], arguments].concat();
         let finished = self.engine.watch(&exec, timeout, None).await?;
-        if finished.exit == Exit::Code(125) {
+        if finished.exit == ProcessExit::Code(125) {
             return Err(self.engine.failure("exec", &finished));
         }
         Ok(finished)

@@ -156,23 +156,26 @@ fn pattern_of(finding: &Finding) -> Pattern {
 fn starter(kind: ProtocolType, yaml: &str) -> impl Iterator<Item = Pattern> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
-    struct Entry {
+    struct StarterPattern {
         name: String,
         category: Category,
         faults: Vec<Fault>,
         description: String,
         trigger: String,
     }
-    let entries: Vec<Entry> = serde_yaml::from_str(yaml).expect("the starter set is valid");
-    entries.into_iter().map(move |Entry { name, category, faults, description, trigger }| Pattern {
-        id: format!("{kind}-{}", paths::slug(&name).to_lowercase().replace('_', "-")),
-        kind,
-        provenance: Provenance::Starter,
-        name,
-        category: Some(category),
-        faults,
-        description,
-        trigger,
-        repo: None,
-    })
+    let entries: Vec<StarterPattern> =
+        serde_yaml::from_str(yaml).expect("the starter set is valid");
+    entries.into_iter().map(
+        move |StarterPattern { name, category, faults, description, trigger }| Pattern {
+            id: format!("{kind}-{}", paths::slug(&name).to_lowercase().replace('_', "-")),
+            kind,
+            provenance: Provenance::Starter,
+            name,
+            category: Some(category),
+            faults,
+            description,
+            trigger,
+            repo: None,
+        },
+    )
 }

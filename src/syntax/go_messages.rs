@@ -24,7 +24,7 @@ enum Effect {
 
 /// Where a line of a test's output came from.
 #[derive(Clone, Copy)]
-pub enum Written<'a> {
+pub enum MessageOrigin<'a> {
     /// Through `testing`, at this line of this source.
     At(&'a str, usize),
     /// Through `testing`, in a file that is not the project's.
@@ -35,12 +35,12 @@ pub enum Written<'a> {
 
 /// Whether the call that wrote `said` also failed the test. `helpers` are the project's files
 /// that use `testing`.
-pub fn is_failure(test: &str, helpers: &[&str], said: &str, written: Written) -> bool {
+pub fn is_failure(test: &str, helpers: &[&str], said: &str, written: MessageOrigin) -> bool {
     let project = Project { sources: [&[test], helpers].concat() };
     let at_place = match written {
-        Written::At(source, line) => project.effect_at(source, line),
-        Written::Elsewhere => Effect::Unknown,
-        Written::Printed => Effect::Logs,
+        MessageOrigin::At(source, line) => project.effect_at(source, line),
+        MessageOrigin::Elsewhere => Effect::Unknown,
+        MessageOrigin::Printed => Effect::Logs,
     };
     let uses = project.uses_of_message(test, said);
     let all = |effect: Effect| !uses.is_empty() && uses.iter().all(|each| *each == effect);

@@ -8,7 +8,7 @@ use super::tree::{Parsed, descendants, field, line, parts};
 use crate::domain::Language;
 
 #[derive(Debug, Default)]
-pub struct Line {
+pub struct ParameterUse {
     /// The bare name of the function that it stands in.
     pub function: String,
     /// A Go method's receiver comes first.
@@ -30,7 +30,7 @@ pub struct Parameter {
     pub called: bool,
 }
 
-impl Line {
+impl ParameterUse {
     pub fn of(language: Language, source: &str, number: usize) -> Option<Self> {
         let parsed = Parsed::new(language, source);
         let text = |node: Node| parsed.text(node).to_owned();

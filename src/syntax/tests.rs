@@ -206,7 +206,7 @@ fn a_go_message_counts_only_where_it_fails_the_test() {
     ] {
         let body = body.replace('M', "\"AGORA_VIOLATION: x\"");
         let source = format!("package p\nfunc TestA(t *testing.T) {{\n{body}\n}}\n");
-        assert_eq!(is_failure(&source, &[helpers], "x", Written::At(&source, 3)), counts, "{body}");
+        assert_eq!(is_failure(&source, &[helpers], "x", MessageOrigin::At(&source, 3)), counts, "{body}");
     }
 }
 
@@ -243,7 +243,7 @@ proptest! {
             test_names(language, &source);
             TestCode::of(language, &source);
             Assertions::of(language, &source).say_both("a", "b");
-            Line::of(language, &source, cut);
+            ParameterUse::of(language, &source, cut);
             convention_breach(language, &source, None);
             for symbol in symbols(language, &source) {
                 prop_assert!(1 <= symbol.first_line && symbol.first_line <= symbol.last_line);

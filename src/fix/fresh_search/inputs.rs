@@ -25,9 +25,9 @@ impl FreshSearch<'_> {
         let own = &self.finding.signature;
         let own_frames: Vec<&str> = own.place.split(" < ").collect();
 
-        let mut sweep = ResumingSearch::new(&patched, &fuzz.input.0, time);
+        let mut search = ResumingSearch::new(&patched, &fuzz.input.0, time);
         let (mut old, mut restarts, mut unpatched) = (Vec::<Crash>::new(), 0, None);
-        while let Some((crash, input)) = sweep.next_crash().await? {
+        while let Some((crash, input)) = search.next_crash().await? {
             restarts += 1;
             let frames = crash.functions();
             let is_of_its_kind = gate::crash_signature(&target, &crash).property == own.property;
@@ -52,7 +52,7 @@ impl FreshSearch<'_> {
             }
             old.push(crash);
         }
-        if let Some(crash) = old.last().filter(|_| !sweep.has_explored()) {
+        if let Some(crash) = old.last().filter(|_| !search.has_explored()) {
             let detail = format!(
                 "nothing shows that the bug is gone, since an older crash ends every search before \
                  it tries a new input: {}",
@@ -84,8 +84,8 @@ async fn has_crash(
     if unpatched.run(input).await?.is_some_and(|other| other.is_like(crash)) {
         return Ok(true);
     }
-    let mut sweep = ResumingSearch::new(unpatched, input, time);
-    while let Some((other, _)) = sweep.next_crash().await? {
+    let mut search = ResumingSearch::new(unpatched, input, time);
+    while let Some((other, _)) = search.next_crash().await? {
         if other.is_like(crash) {
             return Ok(true);
         }

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::domain::{Language, Outcome, text};
-use crate::lab::process::{Exit, Finished};
+use crate::lab::process::{Finished, ProcessExit};
 use crate::lab::toolchain::stack::{Frame, only_raises};
 use crate::lab::workspace::Workspace;
 use crate::syntax::{self, Symbol, SymbolKind};
@@ -64,8 +64,8 @@ impl Crash {
     ) -> Self {
         let CrashReport { class, kind, frames } = report.unwrap_or_else(|| {
             let class = match &finished.exit {
-                Exit::Timeout => CrashClass::Timeout,
-                Exit::Killed(reason) if reason.contains("memory") => CrashClass::OutOfMemory,
+                ProcessExit::Timeout => CrashClass::Timeout,
+                ProcessExit::Killed(reason) if reason.contains("memory") => CrashClass::OutOfMemory,
                 _ => CrashClass::Crash,
             };
             CrashReport::new(

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::{Coverage, Failure, Language, paths};
 use crate::lab::Lab;
 use crate::lab::host::Host;
-use crate::lab::process::{Exit, Finished, Job};
+use crate::lab::process::{Finished, Job, ProcessExit};
 use crate::lab::target::{Install, Target};
 use crate::lab::workspace::Workspace;
 use crate::syntax;
@@ -197,7 +197,7 @@ impl Fuzzer {
                 "the build changed {path}, which is the target's own source. Compile the sources \
                  where they are, and write generated files to $WORK"
             ))
-        } else if exit != Exit::Code(0) || workspace.output_file(BINARY).is_none() {
+        } else if exit != ProcessExit::Code(0) || workspace.output_file(BINARY).is_none() {
             Err(format!("{}\nThe build failed ({exit}).", workspace.readable(&output).trim()))
         } else {
             let settings = &self.lab.settings;

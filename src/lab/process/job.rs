@@ -60,7 +60,7 @@ impl Job {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Exit {
+pub enum ProcessExit {
     /// A signal shows as 128 plus its number.
     Code(i32),
     Timeout,
@@ -68,7 +68,7 @@ pub enum Exit {
     Killed(String),
 }
 
-impl std::fmt::Display for Exit {
+impl std::fmt::Display for ProcessExit {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Code(code) => write!(f, "exit code {code}"),
@@ -80,7 +80,7 @@ impl std::fmt::Display for Exit {
 
 #[derive(Debug, Clone)]
 pub struct Finished {
-    pub exit: Exit,
+    pub exit: ProcessExit,
     /// Standard output and error in their true order, bounded as `Capture` describes.
     pub output: String,
     pub seconds: f64,
@@ -88,6 +88,6 @@ pub struct Finished {
 
 impl Finished {
     pub fn succeeded(&self) -> bool {
-        self.exit == Exit::Code(0)
+        self.exit == ProcessExit::Code(0)
     }
 }

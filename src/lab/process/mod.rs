@@ -23,7 +23,7 @@ use tokio::net::unix::pipe::Receiver;
 
 use crate::lab::file_tree;
 use capture::Capture;
-pub use job::{Env, Exit, Finished, Job, env_of};
+pub use job::{Env, Finished, Job, ProcessExit, env_of};
 
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
@@ -94,13 +94,13 @@ pub async fn run(mut command: Command, limits: Limits, stdout: Option<Stdio>) ->
         tokio::select! {
             status = child.0.wait() => {
                 let status = status?;
-                break Exit::Code(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
+                break ProcessExit::Code(status.code().unwrap_or(128 + status.signal().unwrap_or(0)));
             }
             exit = &mut breach => break exit,
             flooded = &mut drain, if !drained => {
                 drained = true;
                 if flooded {
-                    break Exit::Killed("it printed more than 1 GB".to_owned());
+                    break ProcessExit::Killed("it printed more than 1 GB".to_owned());
                 }
             }
         }
@@ -129,7 +129,7 @@ async fn drain(pipe: &mut Receiver, capture: &mut Capture) -> bool {
 }
 
 /// Returns when the tree under `pid` crosses a limit.
-async fn watch(pid: Option<Pid>, mut limits: Limits) -> Exit {
+async fn watch(pid: Option<Pid>, mut limits: Limits) -> ProcessExit {
     let (mut clock, mut measured) = (Instant::now(), Instant::now());
     loop {
         tokio::time::sleep(WATCH_INTERVAL).await;
@@ -138,16 +138,16 @@ async fn watch(pid: Option<Pid>, mut limits: Limits) -> Exit {
         }
         let allowed = limits.clock.as_ref().map(|(_, wait)| *wait).or(limits.timeout);
         if allowed.is_some_and(|allowed| clock.elapsed() > allowed) {
-            return Exit::Timeout;
+            return ProcessExit::Timeout;
         }
         if let Some(reason) = pid.zip(limits.memory_mb).and_then(|(pid, mb)| overgrown(pid, mb)) {
-            return Exit::Killed(reason);
+            return ProcessExit::Killed(reason);
         }
         if measured.elapsed() > DISK_INTERVAL {
             measured = Instant::now();
             if limits.writes.iter().map(|dir| file_tree::size(dir)).sum::<u64>() > MAX_WRITTEN_BYTES
             {
-                return Exit::Killed("it wrote more than 8 GB".to_owned());
+                return ProcessExit::Killed("it wrote more than 8 GB".to_owned());
             }
         }
     }

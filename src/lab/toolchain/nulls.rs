@@ -7,7 +7,7 @@ use regex::Regex;
 use super::stack::{self, Frame, OwnFrame};
 use crate::domain::{Language, Outcome};
 use crate::lab::workspace::Workspace;
-use crate::syntax::{Line, Parameter};
+use crate::syntax::{Parameter, ParameterUse};
 
 /// A crash belongs to its innermost frame that is the target's or the test's, unless the test
 /// handed the target the null value. `arguments` has those of each frame, where a stack shows them.
@@ -24,7 +24,7 @@ pub fn crash(
         return outcome;
     };
     let language = workspace.target().language();
-    let read = |at: &OwnFrame| Line::of(language, &at.source(workspace)?, at.line as usize);
+    let read = |at: &OwnFrame| ParameterUse::of(language, &at.source(workspace)?, at.line as usize);
     let is_the_tests = if language == Language::Go {
         let call = |at: &OwnFrame| {
             Some((read(at)?, &frames[at.depth], arguments.get(at.depth)?.as_slice()))
@@ -32,7 +32,7 @@ pub fn crash(
         call(&owned[caller - 1]).is_some_and(|entry| entered_with_nil(&entry, call(&owned[0])))
     } else {
         let callee = owned[0].depth.checked_sub(1).map(|depth| frames[depth].function.as_str());
-        let lines: Option<Vec<Line>> = owned[..caller].iter().map(read).collect();
+        let lines: Option<Vec<ParameterUse>> = owned[..caller].iter().map(read).collect();
         let test = read(&owned[caller]).unwrap_or_default();
         lines.is_some_and(|lines| passed_null(language, message, callee, &lines, &test))
     };
@@ -43,7 +43,7 @@ pub fn crash(
 }
 
 /// The line that a Go frame stands at, the frame, and its arguments.
-type GoCall<'a> = (Line, &'a Frame, &'a [&'a str]);
+type GoCall<'a> = (ParameterUse, &'a Frame, &'a [&'a str]);
 
 /// Whether the test's call into the target had a nil receiver, or a nil argument like the one
 /// that the `crashed` call went through. Go marks a value that may be stale with `?`.
@@ -68,8 +68,8 @@ fn passed_null(
     language: Language,
     message: &str,
     callee: Option<&str>,
-    lines: &[Line],
-    test: &Line,
+    lines: &[ParameterUse],
+    test: &ParameterUse,
 ) -> bool {
     static NAMED: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r#"because "(\w+)" is null"#).expect("a valid pattern"));

@@ -2,7 +2,7 @@
 
 use super::test_job::STARTED;
 use crate::domain::{Coverage, Outcome, TestCase, VIOLATION_MARKER, text};
-use crate::lab::process::Exit;
+use crate::lab::process::ProcessExit;
 use crate::lab::workspace::Workspace;
 
 pub const ENDED_EARLY: &str =
@@ -25,13 +25,15 @@ impl RawRun {
 }
 
 /// The outcome of a run that a limit ended, or that never reached its test.
-pub fn cut_short(workspace: &Workspace, exit: &Exit) -> Option<Outcome> {
+pub fn cut_short(workspace: &Workspace, exit: &ProcessExit) -> Option<Outcome> {
     let started = workspace.output_file(STARTED).is_some();
     match exit {
-        Exit::Timeout => Some(Outcome::Timeout),
-        Exit::Killed(reason) => Some(Outcome::Killed { reason: reason.clone() }),
-        Exit::Code(0) if !started => Some(not_run("no test matched: the file was not compiled")),
-        Exit::Code(_) => (!started).then_some(Outcome::BuildError),
+        ProcessExit::Timeout => Some(Outcome::Timeout),
+        ProcessExit::Killed(reason) => Some(Outcome::Killed { reason: reason.clone() }),
+        ProcessExit::Code(0) if !started => {
+            Some(not_run("no test matched: the file was not compiled"))
+        }
+        ProcessExit::Code(_) => (!started).then_some(Outcome::BuildError),
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::lab::process::capture::Capture;
-use crate::lab::process::{Exit, Job};
+use crate::lab::process::{Job, ProcessExit};
 use crate::lab::workspace::Workspace;
 
 /// The file in `out` that takes a suite's output, of which a captured stream keeps only a part.
@@ -41,7 +41,7 @@ pub async fn stream(
     workspace: &Workspace,
     mut job: Job,
     mut read: impl FnMut(&str) -> String,
-) -> Result<(Exit, String)> {
+) -> Result<(ProcessExit, String)> {
     let events = workspace.out().join(EVENTS).display().to_string();
     let redirect = ["sh", "-c", r#"rm -f "$0"; exec "$@" >"$0" 2>&1"#, &events];
     job.argv.splice(..0, redirect.map(str::to_owned));
@@ -55,7 +55,7 @@ pub async fn stream(
         }
     }
     shown.push(finished.output.as_bytes());
-    if !matches!(finished.exit, Exit::Code(_)) {
+    if !matches!(finished.exit, ProcessExit::Code(_)) {
         shown.push(format!("\nThe run {}\n", finished.exit).as_bytes());
     }
     Ok((finished.exit, shown.finish()))

@@ -17,7 +17,7 @@ static ETCD_RAFT: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/etcd-raft");
 const ETCD_MODULE: &str = "go.etcd.io/raft/v3";
 const MAX_USER_BYTES: u64 = 16 << 20;
 
-type Files = BTreeMap<String, Vec<u8>>;
+type AdapterFiles = BTreeMap<String, Vec<u8>>;
 
 pub struct Adapter {
     pub program: Program,
@@ -74,7 +74,7 @@ impl Adapter {
         }
         let folder = built_in(target.protocol(), target.package_name())
             .ok_or_else(|| no_adapter(target.name()))?;
-        let mut files = Files::new();
+        let mut files = AdapterFiles::new();
         collect(folder, &mut files);
         if target.language() == Language::Go {
             for bytes in files.values_mut() {
@@ -111,9 +111,9 @@ impl Adapter {
         Ok(adapter)
     }
 
-    fn from_files(target: &Target, files: Files, trust: Trust) -> Self {
+    fn from_files(target: &Target, files: AdapterFiles, trust: Trust) -> Self {
         let features = features(target);
-        let files: Files =
+        let files: AdapterFiles =
             files.into_iter().map(|file| expand_manifest(file, target, &features)).collect();
         let tags = features.join(",");
         let (fetch, build, start) = if files.contains_key("Cargo.toml") {
@@ -150,16 +150,16 @@ fn to_strings(argv: &[&str]) -> Vec<String> {
     argv.iter().map(|&word| word.to_owned()).collect()
 }
 
-fn collect(folder: &Dir, files: &mut Files) {
+fn collect(folder: &Dir, files: &mut AdapterFiles) {
     files.extend(
         folder.files().map(|file| (file.path().display().to_string(), file.contents().to_vec())),
     );
     folder.dirs().for_each(|inner| collect(inner, files));
 }
 
-fn read_folder(root: &Path) -> Result<Files> {
+fn read_folder(root: &Path) -> Result<AdapterFiles> {
     anyhow::ensure!(root.is_dir(), "it is not a folder");
-    let (mut files, mut total) = (Files::new(), 0);
+    let (mut files, mut total) = (AdapterFiles::new(), 0);
     let is_source = |entry: &walkdir::DirEntry| {
         entry.depth() != 1 || !matches!(entry.file_name().to_str(), Some(".git" | "target"))
     };

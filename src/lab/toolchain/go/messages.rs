@@ -12,7 +12,7 @@ use crate::domain::{Outcome, TestFile, VIOLATION_MARKER};
 use crate::lab::file_tree;
 use crate::lab::toolchain::outcome::violation;
 use crate::lab::workspace::Workspace;
-use crate::syntax::{self, Written};
+use crate::syntax::{self, MessageOrigin};
 
 /// Each takes a reading of the source, and a loop can repeat a message without end.
 const MAX_MESSAGES: usize = 64;
@@ -73,8 +73,9 @@ impl<'a> Reader<'a> {
     }
 
     fn is_failure(&self, said: &str, place: Option<(&str, usize)>) -> bool {
-        let written = place.map_or(Written::Printed, |(name, line)| {
-            self.source(name).map_or(Written::Elsewhere, |source| Written::At(source, line))
+        let written = place.map_or(MessageOrigin::Printed, |(name, line)| {
+            self.source(name)
+                .map_or(MessageOrigin::Elsewhere, |source| MessageOrigin::At(source, line))
         });
         let sources: Vec<&str> = self.helpers().iter().map(|(_, source)| source.as_str()).collect();
         syntax::is_failure(&self.test.code, &sources, said, written)
