@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::sample::{Location, Sample};
+use super::sample_file::{Location, Sample};
 use super::test_runner::SandboxRunner;
 use crate::domain::{Finding, Origin, Witness, digest};
 use crate::lab::TargetSpec;

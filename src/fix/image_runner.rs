@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::sample::Sample;
+use super::sample_file::Sample;
 use super::test_results;
-use super::test_selector::TestSelector;
+use super::test_spec::TestSpec;
 use crate::domain::{Failure, Language, text};
-use crate::lab::{ContainerEngine, Lab, SourceCopy, Suite};
+use crate::lab::{ContainerEngine, Lab, Suite, WorkingCopy};
 use crate::tools::Patch;
 
 /// PatchEval's own limit for one script.
@@ -36,7 +36,7 @@ pub struct ImageRunner {
 
 impl ImageRunner {
     /// Finds the project in the image, and copies it out.
-    pub async fn open(lab: &Lab, name: &str, sample: &Sample) -> Result<(Self, SourceCopy)> {
+    pub async fn open(lab: &Lab, name: &str, sample: &Sample) -> Result<(Self, WorkingCopy)> {
         let engine = ContainerEngine::choose(name).await?;
         let container = lab.container(engine, name, SCRIPT_TIMEOUT).await?;
         let known_file = sample.locations.first().map_or(".git", |location| &location.file);
@@ -58,25 +58,25 @@ impl ImageRunner {
     }
 
     /// The proof of concept and the regression tests, if the image brings its own.
-    pub fn own_selectors(&self) -> Option<(Vec<TestSelector>, Vec<TestSelector>)> {
-        let selectors = |script: &'static str| -> Vec<TestSelector> {
+    pub fn own_selectors(&self) -> Option<(Vec<TestSpec>, Vec<TestSpec>)> {
+        let selectors = |script: &'static str| -> Vec<TestSpec> {
             self.scripts
                 .iter()
                 .filter(|own| *own == script)
-                .map(|_| TestSelector::Script(script))
+                .map(|_| TestSpec::Script(script))
                 .collect()
         };
         Some((selectors(PROOF_SCRIPT), selectors(REGRESSION_SCRIPT)))
             .filter(|(proof, _)| !proof.is_empty())
     }
 
-    pub async fn run(&self, selector: &TestSelector, patch: &Patch) -> Result<Suite> {
+    pub async fn run(&self, selector: &TestSpec, patch: &Patch) -> Result<Suite> {
         let command = selector.command(self.language).ok_or_else(|| {
             Failure::usage(
                 "in an image, this sample's `poc_test` and `test_paths` must be commands",
             )
         })?;
-        let is_script = matches!(selector, TestSelector::Script(_));
+        let is_script = matches!(selector, TestSpec::Script(_));
         let step = if is_script { "script" } else { "command" };
         let diff = if patch.is_empty() { NO_OP_PATCH.to_owned() } else { patch.diff() };
         let container = self.lab.container(self.engine, &self.name, SCRIPT_TIMEOUT).await?;

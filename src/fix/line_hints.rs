@@ -7,7 +7,7 @@ use regex::{Captures, Regex};
 use serde_json::{Deserializer, Value};
 use strum::{Display, EnumString, VariantNames};
 
-use super::sample::Location;
+use super::sample_file::Location;
 use crate::domain::Language;
 
 /// An approximate hint gives whole blocks of this many lines, with a margin of half of one.

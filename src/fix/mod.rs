@@ -14,12 +14,12 @@ mod patch_guard;
 mod prepared_case;
 mod regression_check;
 mod result;
-mod sample;
+mod sample_file;
 mod supervisor;
 mod task_description;
 mod test_results;
 mod test_runner;
-mod test_selector;
+mod test_spec;
 #[cfg(test)]
 mod tests;
 mod verifier;
@@ -39,7 +39,7 @@ use case_run::CaseRun;
 use case_store::CaseStore;
 pub use line_hints::LineHints;
 pub use result::{FixResult, FixStatus};
-pub use sample::{BadRecord, RunsIn, read_samples};
+pub use sample_file::{BadRecord, RunsIn, read_samples};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]

@@ -8,14 +8,14 @@ use super::case::{Case, CaseCode};
 use super::condensed_output::condensed;
 use super::image_runner::ImageRunner;
 use super::patch_guard::PatchGuard;
-use super::sample::Sample;
+use super::sample_file::Sample;
 use super::task_description::TaskDescription;
 use super::test_runner::TestRunner;
-use super::test_selector::TestSelector;
+use super::test_spec::TestSpec;
 use super::verifier::{ProofOfConcept, Verifier};
 use super::witness_check::WitnessCheck;
 use crate::domain::{Failure, Finding, text};
-use crate::lab::SourceCopy;
+use crate::lab::WorkingCopy;
 use crate::services::Services;
 use crate::tools::{CodeView, Editor};
 
@@ -23,7 +23,7 @@ pub struct PreparedCase {
     pub editor: Editor,
     pub verifier: Verifier,
     pub task: TaskDescription,
-    _copy: SourceCopy,
+    _copy: WorkingCopy,
 }
 
 impl PreparedCase {
@@ -55,7 +55,7 @@ impl PreparedCase {
         verifier: Verifier,
         guard: PatchGuard,
         mut task: TaskDescription,
-        copy: SourceCopy,
+        copy: WorkingCopy,
     ) -> Self {
         task.failure = condensed(&task.failure);
         let names = guard.names.clone();
@@ -68,7 +68,7 @@ impl PreparedCase {
 async fn of_sample(
     sample: &Sample,
     runner: TestRunner,
-    copy: SourceCopy,
+    copy: WorkingCopy,
     options: &FixOptions,
 ) -> Result<PreparedCase> {
     let view = CodeView::new(vec![(String::new(), copy.dir().to_owned())]);
@@ -85,7 +85,7 @@ async fn of_sample(
         TestRunner::Sandbox(_) => None,
     };
     let (proof, regression) = own.map_or_else(|| selectors(sample, &view), Ok)?;
-    let files = |selectors: &[TestSelector]| {
+    let files = |selectors: &[TestSpec]| {
         selectors.iter().flat_map(|selector| selector.files(&view)).collect::<Vec<String>>()
     };
     let mut task = TaskDescription::of_sample(sample, &view, options);
@@ -114,11 +114,11 @@ fn holds_inline_tests(file: &str) -> bool {
 }
 
 /// The proof of concept and the regression tests that a sample names.
-fn selectors(sample: &Sample, view: &CodeView) -> Result<(Vec<TestSelector>, Vec<TestSelector>)> {
-    let read = |field: &str, written: &[String]| -> Result<Vec<TestSelector>> {
-        let selectors = written.iter().map(|written| TestSelector::read(written, view));
-        let selectors: Result<Vec<TestSelector>, String> = selectors.collect();
-        Ok(TestSelector::merged(
+fn selectors(sample: &Sample, view: &CodeView) -> Result<(Vec<TestSpec>, Vec<TestSpec>)> {
+    let read = |field: &str, written: &[String]| -> Result<Vec<TestSpec>> {
+        let selectors = written.iter().map(|written| TestSpec::read(written, view));
+        let selectors: Result<Vec<TestSpec>, String> = selectors.collect();
+        Ok(TestSpec::merged(
             selectors.map_err(|problem| UnusableTests(format!("`{field}`: {problem}")))?,
         ))
     };
@@ -129,7 +129,7 @@ fn selectors(sample: &Sample, view: &CodeView) -> Result<(Vec<TestSelector>, Vec
         ));
     }
     let regression = if sample.tests.is_empty() {
-        vec![TestSelector::ALL]
+        vec![TestSpec::ALL]
     } else {
         read("test_paths", &sample.tests)?
     };
@@ -145,7 +145,7 @@ async fn of_finding(
     let witness_check =
         WitnessCheck::reproduce(services, &code.runner, &code.spec, finding).await?;
     let runner = TestRunner::Sandbox(code.runner.clone());
-    let regression = Baseline::of_regression(&runner, vec![TestSelector::ALL]).await?;
+    let regression = Baseline::of_regression(&runner, vec![TestSpec::ALL]).await?;
     let copy = services.lab.copy_source(&code.runner.target).await?;
     let mut guard = PatchGuard { root: copy.dir().to_owned(), ..PatchGuard::default() };
     let mut task = TaskDescription::of_finding(finding, options);

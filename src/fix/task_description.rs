@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::sample::{Location, Sample};
+use super::sample_file::{Location, Sample};
 use super::{FixMode, FixOptions, line_hints};
 use crate::domain::{Finding, Witness, text};
 use crate::tools::CodeView;

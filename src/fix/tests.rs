@@ -6,11 +6,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::patch_guard::PatchGuard;
-use super::sample::{RunsIn, parse};
+use super::sample_file::{RunsIn, parse};
 use super::test_results;
-use super::test_selector::TestSelector;
+use super::test_spec::TestSpec;
 use crate::domain::Blob;
-use crate::lab::{ProcessExit, Finished, Suite};
+use crate::lab::{Finished, ProcessExit, Suite};
 use crate::tools::{Change, CodeView};
 
 fn record(id: &str) -> String {
@@ -83,7 +83,7 @@ fn view(name: &str) -> CodeView {
 fn a_test_may_be_named_in_any_usual_way() {
     let (python, name) = (view("fix/python"), "test_a_name_cannot_leave_the_root");
     let tests = |path: &str, name: Option<&str>| {
-        Ok(TestSelector::Tests { paths: vec![path.into()], name: name.map(Into::into) })
+        Ok(TestSpec::Tests { paths: vec![path.into()], name: name.map(Into::into) })
     };
     for form in [
         "tests/test_escape.py",
@@ -93,11 +93,7 @@ fn a_test_may_be_named_in_any_usual_way() {
         "tests/*escape.py",
         "pytest -q tests/test_escape.py",
     ] {
-        assert_eq!(
-            TestSelector::read(form, &python),
-            tests("tests/test_escape.py", None),
-            "{form}"
-        );
+        assert_eq!(TestSpec::read(form, &python), tests("tests/test_escape.py", None), "{form}");
     }
     for form in [
         "NAME",
@@ -106,20 +102,20 @@ fn a_test_may_be_named_in_any_usual_way() {
         "python -m pytest tests -k NAME",
     ] {
         assert_eq!(
-            TestSelector::read(&form.replace("NAME", name), &python),
+            TestSpec::read(&form.replace("NAME", name), &python),
             tests("tests/test_escape.py", Some(name)),
             "{form}"
         );
     }
-    assert_eq!(TestSelector::read("tests/", &python), tests("tests", None));
-    assert_eq!(TestSelector::read("go test ./...", &view("go-raft")), Ok(TestSelector::ALL));
+    assert_eq!(TestSpec::read("tests/", &python), tests("tests", None));
+    assert_eq!(TestSpec::read("go test ./...", &view("go-raft")), Ok(TestSpec::ALL));
     for command in ["pytest -k 'a or b' tests", "make check", "cd tests && pytest"] {
-        assert_eq!(TestSelector::read(command, &python), Ok(TestSelector::Command(command.into())));
+        assert_eq!(TestSpec::read(command, &python), Ok(TestSpec::Command(command.into())));
     }
-    assert!(TestSelector::read("test_absent", &python).is_err());
+    assert!(TestSpec::read("test_absent", &python).is_err());
     let title = "leaves the prototype alone";
     assert_eq!(
-        TestSelector::read(title, &view("fix/javascript")),
+        TestSpec::read(title, &view("fix/javascript")),
         tests("test/prototype.test.js", Some(title))
     );
 }

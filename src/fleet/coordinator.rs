@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use temporalio_sdk::WorkerOptions;
 
-use super::call_workflow::{AgoraCall, CoordinatorActivities};
+use super::coordinator_call_workflow::{AgoraCall, CoordinatorActivities};
 use super::coordinator_state::CoordinatorState;
 use super::dispatcher::Dispatcher;
 use super::iteration_workflow::AgoraIteration;

@@ -10,10 +10,10 @@ use serde::de::DeserializeOwned;
 use temporalio_client::errors::WorkflowGetResultError;
 use temporalio_client::{Client, WorkflowStartOptions};
 
-use super::call_workflow::AgoraCall;
-use super::lock::locked;
+use super::coordinator_call_workflow::AgoraCall;
 use super::messages::{CallReply, CallRequest, CoordinatorCall, JobRef};
-use super::{chunks, discovery};
+use super::mutex::locked;
+use super::{chunks, worker_discovery};
 use crate::model::{Amount, Charge, ModelError, RemoteLedger};
 
 /// A coordinator that takes longer to answer is taken to be gone.
@@ -58,7 +58,7 @@ impl CoordinatorClient {
             let call = CoordinatorCall {
                 job: job.clone(),
                 attempt: self.attempt,
-                worker: discovery::own_name(),
+                worker: worker_discovery::own_name(),
                 settled: locked(&self.settled).clone(),
                 request: request.clone(),
             };

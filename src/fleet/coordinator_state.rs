@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use temporalio_client::Client;
 
-use super::discovery::{self, Capability, WorkerInfo};
 use super::job_table::JobTable;
-use super::lock::locked;
+use super::mutex::locked;
+use super::worker_discovery::{self, Capability, WorkerInfo};
 use crate::domain::{Failure, Language};
 
 /// Workers that were started with the coordinator have this long to appear.
@@ -41,7 +41,7 @@ impl CoordinatorState {
 
     /// The workers of this version. Each worker is announced, or refused, once.
     pub async fn workers(&self) -> Result<Vec<WorkerInfo>> {
-        let mut workers = discovery::list_workers(&self.client).await?;
+        let mut workers = worker_discovery::list_workers(&self.client).await?;
         for worker in workers.iter().filter(|it| locked(&self.announced).insert(it.name.clone())) {
             match worker.version_mismatch() {
                 Some(version_mismatch) => {
@@ -61,7 +61,7 @@ impl CoordinatorState {
         loop {
             let workers = self.workers().await?;
             let is_served = |capability: &Capability| {
-                discovery::serves(&workers, &discovery::queue(language, *capability))
+                worker_discovery::serves(&workers, &worker_discovery::queue(language, *capability))
             };
             if let Some(capability) =
                 [Capability::Agents, Capability::Simulator].into_iter().find(is_served)
@@ -79,6 +79,6 @@ pub fn no_worker(language: Language) -> anyhow::Error {
     Failure::environment(format!(
         "no worker of agora {} can hunt {language}. Start `agora worker --temporal URL` on a \
          machine with that toolchain",
-        discovery::VERSION
+        worker_discovery::VERSION
     ))
 }

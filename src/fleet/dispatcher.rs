@@ -12,10 +12,10 @@ use tokio::time::{sleep, timeout};
 
 use super::chunks::{self, Chunk};
 use super::coordinator_state::{CoordinatorState, no_worker};
-use super::discovery::{self, Capability};
 use super::iteration_workflow::{AgoraIteration, HEARTBEAT_TIMEOUT, ITERATION_TIMEOUT};
 use super::job_table::JobOutcome;
 use super::messages::{JobRef, JobSpec};
+use super::worker_discovery::{self, Capability};
 use crate::domain::{Ending, Failure, Language, Source, digest, text};
 use crate::hunt::{FollowUp, HuntOptions, IterationResult, IterationRunner};
 use crate::lab::{ArchiveOrigin, TargetSpec};
@@ -83,7 +83,7 @@ impl Dispatcher {
     /// `None` if the campaign stopped, and no worker had anything to deliver.
     async fn run(&self, job: &str, job_spec: JobSpec) -> Option<JobOutcome> {
         let CoordinatorState { client, jobs, queue: own_queue, .. } = &self.coordinator;
-        let queue = discovery::queue(self.language, job_spec.capability);
+        let queue = worker_discovery::queue(self.language, job_spec.capability);
         let mut delivered = jobs.open(job, job_spec, self.archive.clone());
         let job_ref = JobRef {
             job: job.to_owned(),
@@ -146,7 +146,11 @@ impl Dispatcher {
                 jobs.advance_to(job, activity.attempt.unsigned_abs());
             }
             if !jobs.is_queued(job)
-                || self.coordinator.workers().await.is_ok_and(|all| discovery::serves(&all, queue))
+                || self
+                    .coordinator
+                    .workers()
+                    .await
+                    .is_ok_and(|all| worker_discovery::serves(&all, queue))
             {
                 served = Instant::now();
             } else if served.elapsed() > MAX_OUTAGE {

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use tokio::sync::oneshot;
 
 use super::chunks::{self, Chunk};
-use super::lock::locked;
 use super::messages::{CallReply, CallRequest, CoordinatorCall, JobResult, JobSpec};
+use super::mutex::locked;
 use crate::domain::{Failure, Scenario, Usage, text};
 use crate::memory::Memory;
 use crate::model::{Ledger, RemoteAccount};
@@ -234,7 +234,7 @@ impl JobTable {
 mod tests {
     use super::*;
     use crate::domain::Source;
-    use crate::fleet::discovery::Capability;
+    use crate::fleet::worker_discovery::Capability;
     use crate::hunt::IterationResult;
     use crate::model::Charge;
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::chunks::Chunk;
-use super::discovery::Capability;
+use super::worker_discovery::Capability;
 use crate::domain::{Failure, Finding, Scenario};
 use crate::hunt::{FollowUpKind, IterationResult};
 use crate::memory::Snapshot;

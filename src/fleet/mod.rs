@@ -4,21 +4,21 @@
 //! an activity that a worker runs. The worker calls the coordinator to fetch the job's spec, to
 //! reserve budget for each request, and to deliver the result. Those calls also go through Temporal.
 
-mod call_workflow;
 mod chunks;
 mod coordinator;
+mod coordinator_call_workflow;
 mod coordinator_client;
 mod coordinator_state;
-mod discovery;
 mod dispatcher;
 mod iteration_workflow;
 mod job_table;
-mod lock;
 mod messages;
+mod mutex;
 mod temporal;
 mod worker;
 mod worker_activities;
 mod worker_attempt;
+mod worker_discovery;
 mod worker_state;
 
 pub use coordinator::coordinate;

@@ -8,7 +8,7 @@ use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use url::Url;
 
-use super::discovery;
+use super::worker_discovery;
 use crate::domain::{Failure, text};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
@@ -25,11 +25,11 @@ impl Temporal {
         let (url, namespace) = parse(address)?;
         let connect = async {
             let options = ConnectionOptions::new(url.clone())
-                .identity(discovery::own_name())
+                .identity(worker_discovery::own_name())
                 .maybe_tls_options((url.scheme() == "https").then(TlsOptions::default));
             let connection = Connection::connect(options.build()).await?;
             let client = Client::new(connection, ClientOptions::new(&namespace).build())?;
-            discovery::list_workers(&client).await.map(|_| client)
+            worker_discovery::list_workers(&client).await.map(|_| client)
         };
         let why = match tokio::time::timeout(CONNECT_TIMEOUT, connect).await {
             Ok(Ok(client)) => {
@@ -56,7 +56,7 @@ impl Temporal {
 
 /// Without this, the SDK hashes the whole executable to name the build.
 pub fn deployment() -> WorkerDeploymentOptions {
-    WorkerDeploymentOptions::from_build_id(discovery::VERSION.to_owned())
+    WorkerDeploymentOptions::from_build_id(worker_discovery::VERSION.to_owned())
 }
 
 fn parse(address: &str) -> Result<(Url, String)> {

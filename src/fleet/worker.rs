@@ -10,11 +10,11 @@ use temporalio_sdk::{Worker, WorkerOptions};
 use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
-use super::discovery::{self, Capability, WorkerInfo};
 use super::iteration_workflow::HEARTBEAT_TIMEOUT;
-use super::lock::locked;
+use super::mutex::locked;
 use super::temporal::{self, Temporal};
 use super::worker_activities::{HEARTBEAT_INTERVAL, WorkerActivities};
+use super::worker_discovery::{self, Capability, WorkerInfo};
 use super::worker_state::WorkerState;
 use crate::config::Catalog;
 use crate::domain::{Failure, Language};
@@ -29,8 +29,8 @@ pub async fn work(
 ) -> Result<()> {
     let queues = queues(services).await?;
     let worker = WorkerInfo {
-        agora: discovery::VERSION.to_owned(),
-        name: discovery::own_name(),
+        agora: worker_discovery::VERSION.to_owned(),
+        name: worker_discovery::own_name(),
         slots,
         queues,
     };
@@ -48,7 +48,7 @@ pub async fn work(
         threads,
     });
 
-    let polled = worker.queues.iter().map(String::as_str).chain([discovery::PRESENCE_QUEUE]);
+    let polled = worker.queues.iter().map(String::as_str).chain([worker_discovery::PRESENCE_QUEUE]);
     let pollers = polled.map(|queue| poller(temporal, &state, &worker, queue));
     let mut pollers = pollers.collect::<Result<Vec<Worker>>>()?;
     let shutdowns: Vec<_> = pollers.iter().map(Worker::shutdown_handle).collect();
@@ -76,9 +76,9 @@ async fn queues(services: &Services) -> Result<Vec<String>> {
                     services
                         .model
                         .is_some()
-                        .then(|| discovery::queue(language, Capability::Agents)),
+                        .then(|| worker_discovery::queue(language, Capability::Agents)),
                 );
-                queues.push(discovery::queue(language, Capability::Simulator));
+                queues.push(worker_discovery::queue(language, Capability::Simulator));
             }
             Err(error) => tracing::debug!("leaving {language} to others: {error:#}"),
         }

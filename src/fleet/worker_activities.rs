@@ -8,9 +8,9 @@ use temporalio_sdk::ApplicationFailure;
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 
 use super::coordinator_client::{CoordinatorClient, CoordinatorTimeout, JobClosed};
-use super::discovery;
 use super::messages::JobRef;
 use super::worker_attempt::{AttemptEnd, WorkerAttempt};
+use super::worker_discovery;
 use super::worker_state::WorkerState;
 
 pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
@@ -65,6 +65,6 @@ impl WorkerActivities {
 fn retry(why: impl std::fmt::Display) -> ActivityError {
     ActivityError::Application(Box::new(ApplicationFailure::new(format!(
         "{}: {why}",
-        discovery::own_name()
+        worker_discovery::own_name()
     ))))
 }

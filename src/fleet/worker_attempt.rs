@@ -10,9 +10,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::chunks;
 use super::coordinator_client::CoordinatorClient;
-use super::discovery::Capability;
-use super::lock::locked;
 use super::messages::{CallRequest, JobResult, JobSpec, RemoteError};
+use super::mutex::locked;
+use super::worker_discovery::Capability;
 use super::worker_state::WorkerState;
 use crate::domain::{Ending, Scenario, Source};
 use crate::hunt::{FollowUp, Hunt, HuntOptions, IterationResult, IterationRunner};

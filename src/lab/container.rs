@@ -12,7 +12,7 @@ use anyhow::{Context, Result};
 use crate::domain::{Failure, text};
 use crate::lab::Lab;
 use crate::lab::file_tree::{self, blocking};
-use crate::lab::prepare::SourceCopy;
+use crate::lab::prepare::WorkingCopy;
 use crate::lab::process::{self, Finished, Limits, ProcessExit};
 
 const ENGINES: [ContainerEngine; 2] = [ContainerEngine("docker"), ContainerEngine("podman")];
@@ -129,12 +129,12 @@ impl Container {
     }
 
     /// A copy of what the container's `folder` holds.
-    pub async fn copy_source(&self, folder: &str) -> Result<SourceCopy> {
+    pub async fn copy_source(&self, folder: &str) -> Result<WorkingCopy> {
         let from = format!("{}:{folder}/.", self.name);
-        let mut copy = SourceCopy(self.lab.cache.scratch()?);
+        let mut copy = WorkingCopy(self.lab.cache.scratch()?);
         // Docker does not unpack a link that leads out of the folder, but it does pack one.
         if self.copy(&from, &copy.dir().to_string_lossy(), None).await.is_err() {
-            copy = SourceCopy(self.lab.cache.scratch()?);
+            copy = WorkingCopy(self.lab.cache.scratch()?);
             let mut archive = tempfile::tempfile_in(copy.dir())?;
             self.copy(&from, "-", Some(archive.try_clone()?.into())).await?;
             archive.rewind()?;

@@ -39,8 +39,8 @@ use sandbox::Sandbox;
 
 pub use container::ContainerEngine;
 #[cfg(feature = "fleet")]
-pub use prepare::archive::{ArchiveOrigin, UnpackedTarget};
-pub use prepare::{Changes, Program, SourceCopy, TargetSpec};
+pub use prepare::fleet_archive::{ArchiveOrigin, UnpackedTarget};
+pub use prepare::{Changes, Program, TargetSpec, WorkingCopy};
 pub use process::{Finished, Job, ProcessExit, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use target::{PACKAGE_FOLDER, Target};

@@ -206,7 +206,11 @@ fn a_go_message_counts_only_where_it_fails_the_test() {
     ] {
         let body = body.replace('M', "\"AGORA_VIOLATION: x\"");
         let source = format!("package p\nfunc TestA(t *testing.T) {{\n{body}\n}}\n");
-        assert_eq!(is_failure(&source, &[helpers], "x", MessageOrigin::At(&source, 3)), counts, "{body}");
+        assert_eq!(
+            is_failure(&source, &[helpers], "x", MessageOrigin::At(&source, 3)),
+            counts,
+            "{body}"
+        );
     }
 }
 

@@ -1,16 +1,16 @@
 //! Reads a checkout without writing to it, and decides which of its files a build may see.
 
-mod bundle;
+mod build_failure_hints;
 mod clone;
-mod content;
 mod copy;
-mod differences;
-mod head;
-mod listing;
-mod needs;
+mod file_content;
+mod file_includes;
+mod file_visibility;
+mod ignored_build_inputs;
 mod path_dependencies;
-mod references;
-mod tool_settings;
+mod snapshot;
+mod stub_git_repo;
+mod untrusted_config;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,13 +21,13 @@ use crate::domain::{Failure, Language, digest, paths};
 use crate::lab::Lab;
 use crate::lab::file_tree::blocking;
 use crate::lab::host::git;
-pub use bundle::{CheckoutRecord, KeptFiles, kept, lockfiles, restore, write_kept};
 pub use clone::today;
-pub use content::{Content, Files};
-use content::{insert, stays_inside};
-use head::Head;
-use listing::Listing;
-pub use tool_settings::{configures_host, remove_tool_settings};
+pub use file_content::{Content, Files};
+use file_content::{insert, stays_inside};
+use file_visibility::Listing;
+pub use snapshot::{CheckoutRecord, KeptFiles, kept, lockfiles, restore, write_kept};
+use stub_git_repo::Head;
+pub use untrusted_config::{configures_host, remove_tool_settings};
 
 const LOCKFILES: [&str; 3] = ["Cargo.lock", "go.sum", "package-lock.json"];
 
@@ -100,7 +100,7 @@ impl Checkout {
         blocking(move || {
             let Listing { mut shown, mut optional, linked } = listing;
             let mut beyond_git = linked;
-            for name in needs::find(&shown, &optional, language) {
+            for name in ignored_build_inputs::find(&shown, &optional, language) {
                 let Some((name, content)) = optional.remove(&name) else { continue };
                 beyond_git.insert(name.clone());
                 insert(&mut shown, name, content);

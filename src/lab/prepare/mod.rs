@@ -1,11 +1,11 @@
 //! Makes a target ready, once for each revision: freezes its code, resolves its dependencies with
 //! the network, then builds it in the sandbox.
 
+mod changed_lines;
 #[cfg(feature = "fleet")]
-pub mod archive;
-mod changes;
-mod source_copy;
-mod spec;
+pub mod fleet_archive;
+mod target_spec;
+mod working_copy;
 mod workspaces;
 
 use std::collections::BTreeMap;
@@ -23,10 +23,10 @@ use crate::lab::host::{Host, flags};
 use crate::lab::process::{Env, Job};
 use crate::lab::target::{PACKAGE_FOLDER, Resolved, Target};
 use crate::lab::toolchain::{self, WarmStart};
-pub use changes::Changes;
-pub use source_copy::SourceCopy;
-use spec::Code;
-pub use spec::TargetSpec;
+pub use changed_lines::Changes;
+use target_spec::Code;
+pub use target_spec::TargetSpec;
+pub use working_copy::WorkingCopy;
 
 /// Changes when a cache entry that an earlier release built can no longer be used.
 const LAYOUT: &str = "2";
@@ -207,7 +207,7 @@ impl Lab {
             }
         };
         files.extend(checkout::lockfiles(project, protocol.build.workdir.as_deref().unwrap_or("")));
-        let protocol = spec::without_secrets(protocol);
+        let protocol = target_spec::without_secrets(protocol);
         Revision { protocol, origin, files, layout, complete, toolchain: toolchain.to_owned() }
     }
 

@@ -1,7 +1,7 @@
 //! Runs an added test, or the target's own tests, through the target's toolchain.
 
 mod formatter;
-mod lints;
+mod lint_suppression;
 pub mod placement;
 mod smoke;
 

@@ -1,20 +1,20 @@
 //! The interface through which each language resolves dependencies, builds and runs tests.
 
-mod build_info;
-mod cases;
+mod build_info_store;
 mod cpp;
 mod detect;
 pub(super) mod go;
 mod java;
 mod javascript;
-mod nulls;
+mod null_origin;
 mod outcome;
 mod python;
-mod runner;
+mod runner_protocol;
 pub(super) mod rust;
 pub(super) mod stack;
+mod subtests;
 mod suite;
-mod suite_report;
+mod suite_report_parser;
 mod test_job;
 mod test_name;
 

@@ -11,8 +11,8 @@ use crate::domain::Failure;
 use crate::lab::file_tree::{self, nearest_with, write_script};
 use crate::lab::host;
 use crate::lab::process::Job;
-use crate::lab::toolchain::runner::quoted;
-use crate::lab::toolchain::{BASELINE, build_info};
+use crate::lab::toolchain::runner_protocol::quoted;
+use crate::lab::toolchain::{BASELINE, build_info_store};
 use crate::lab::workspace::Workspace;
 use crate::syntax;
 
@@ -92,7 +92,7 @@ pub async fn warm(workspace: &Workspace) -> Result<()> {
     for (number, unit) in info.units.iter_mut().enumerate().filter(|(_, u)| !u.object.is_file()) {
         unit.object = cache.join(format!("objects/{number}.o"));
     }
-    build_info::save(&target.dir, &info)?;
+    build_info_store::save(&target.dir, &info)?;
 
     let mut commands: Vec<String> =
         info.units.iter().filter(|u| !u.object.is_file()).map(compile).collect();

@@ -1,4 +1,4 @@
-// GoogleTest's main, which reports as harness.rs expects. After a crash it reports the stack.
+// GoogleTest's main, which reports as runner_protocol.rs expects. After a crash it reports the stack.
 #include <execinfo.h>
 #include <fcntl.h>
 #include <gtest/gtest.h>

@@ -2,7 +2,7 @@
 //! test takes one compilation and one link.
 
 mod build;
-mod null_checks;
+mod null_sanitizer;
 mod run;
 mod units;
 
@@ -12,7 +12,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::test_name::undefined;
-use super::{RawRun, RunOptions, Suite, Toolchain, build_info};
+use super::{RawRun, RunOptions, Suite, Toolchain, build_info_store};
 use crate::domain::{Failure, Language, Protocol, TestFile, paths};
 use crate::lab::file_tree::join;
 use crate::lab::host::{self, Host};
@@ -63,7 +63,7 @@ impl Toolchain for Cpp {
 
     fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
         let stem = paths::slug(file_name.split('.').next().unwrap_or_default());
-        let info: CppBuildInfo = build_info::load(target).unwrap_or_default();
+        let info: CppBuildInfo = build_info_store::load(target).unwrap_or_default();
         let mut tests = info.units.iter().filter(|unit| unit.kind == SourceKind::Tests);
         let beside =
             tests.find_map(|unit| unit.source.parent()?.strip_prefix(target.project_dir()).ok());

@@ -10,17 +10,17 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::build::{self, ARCHIVE};
-use super::null_checks;
+use super::null_sanitizer;
 use super::units::{CppBuildInfo, SourceKind, Unit, is_source};
 use crate::domain::{Coverage, Language, Outcome, TestFile};
 use crate::lab::file_tree::normalise;
 use crate::lab::process::Job;
-use crate::lab::toolchain::cases::ParsedCases;
 use crate::lab::toolchain::outcome::{cut_short, violation};
-use crate::lab::toolchain::runner::{RunnerReport, RunnerSession, quoted};
+use crate::lab::toolchain::runner_protocol::{RunnerReport, RunnerSession, quoted};
 use crate::lab::toolchain::stack::Frame;
+use crate::lab::toolchain::subtests::ParsedCases;
 use crate::lab::toolchain::test_job::STARTED;
-use crate::lab::toolchain::{RawRun, RunOptions, Suite, build_info, nulls};
+use crate::lab::toolchain::{RawRun, RunOptions, Suite, build_info_store, null_origin};
 use crate::lab::workspace::Workspace;
 
 /// The linker would take a test's own definition of a function in the place of the target's.
@@ -38,7 +38,7 @@ fn current(workspace: &Workspace, except: &str) -> Result<(CppBuildInfo, String)
     let is_code = |file: &String| file != except && Language::of_path(file) == Some(Language::Cpp);
     let edited = workspace.edited().into_iter().filter(is_code);
     let edited: Vec<PathBuf> = edited.map(|file| workspace.root().join(file)).collect();
-    let mut info: CppBuildInfo = build_info::load(target)?;
+    let mut info: CppBuildInfo = build_info_store::load(target)?;
     if edited.is_empty() {
         return Ok((info, String::new()));
     }
@@ -104,8 +104,8 @@ pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -
     unit.flags.insert(0, format!("-include{}", cache.join("googletest.h").display()));
     let mut objects = vec![object];
     if options.trace_nulls {
-        unit = null_checks::with_null_checks(workspace, &unit, test.code.as_bytes(), "test")?;
-        script += &null_checks::helpers(workspace, &info)?;
+        unit = null_sanitizer::with_null_checks(workspace, &unit, test.code.as_bytes(), "test")?;
+        script += &null_sanitizer::helpers(workspace, &info)?;
         objects.push(workspace.out().join(ARCHIVE));
     }
     script += &format!(
@@ -182,11 +182,11 @@ async fn crash(
     let said = SAID.find_iter(output).last().filter(|_| signal.starts_with("Abort"));
     let message = match said {
         Some(said) => said.as_str(),
-        None if options.trace_nulls && signal == null_checks::SIGNAL => "Segmentation fault",
+        None if options.trace_nulls && signal == null_sanitizer::SIGNAL => "Segmentation fault",
         None => signal,
     };
     let frames: Vec<Frame> = frames.collect();
-    Ok(violation(message).or_else(|| Some(nulls::crash(workspace, message, &frames, &[]))))
+    Ok(violation(message).or_else(|| Some(null_origin::crash(workspace, message, &frames, &[]))))
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::domain::Outcome;
-use crate::lab::toolchain::nulls;
+use crate::lab::toolchain::null_origin;
 use crate::lab::toolchain::outcome::violation;
 use crate::lab::toolchain::stack::Frame;
 use crate::lab::workspace::Workspace;
@@ -33,7 +33,7 @@ pub fn outcome(workspace: &Workspace, output: &str) -> Option<Outcome> {
     // Whoever started the goroutine called its outermost function.
     let stack = CREATOR.replace(stack, "$1()");
     let (frames, arguments): (Vec<Frame>, Vec<Vec<&str>>) = calls(&stack).into_iter().unzip();
-    Some(nulls::crash(workspace, message, &frames, &arguments))
+    Some(null_origin::crash(workspace, message, &frames, &arguments))
 }
 
 /// The frames of one goroutine's stack, the innermost first.

@@ -15,8 +15,8 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde::Deserialize;
 
-use super::cases::ParsedCases;
 use super::outcome::cut_short;
+use super::subtests::ParsedCases;
 use super::test_job::test_job;
 use super::test_name::undefined;
 use super::{BASELINE, RawRun, RunOptions, Suite, Toolchain, WarmStart};

@@ -15,7 +15,7 @@ import org.junit.platform.launcher.core.LauncherDiscoveryRequestBuilder;
 import org.junit.platform.launcher.core.LauncherFactory;
 import org.opentest4j.MultipleFailuresError;
 
-/** Runs each `Class` or `Class#method` of its arguments, and reports as harness.rs expects. */
+/** Runs each `Class` or `Class#method` of its arguments, and reports as runner_protocol.rs expects. */
 public final class AgoraRunner implements TestExecutionListener {
   private final String token;
   private final PrintStream report;

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use regex::Regex;
 
 use super::test_name::undefined;
-use super::{RawRun, RunOptions, Suite, Toolchain, build_info};
+use super::{RawRun, RunOptions, Suite, Toolchain, build_info_store};
 use crate::domain::paths::folder_of;
 use crate::domain::{Language, Origin, Protocol, TestFile};
 use crate::lab::file_tree;
@@ -104,7 +104,7 @@ impl Toolchain for Java {
         let class = declared.and_then(|pattern| Some(pattern.captures(code)?.get(1)?.as_str()));
         let class = class.unwrap_or_else(|| file_name.split('.').next().unwrap_or_default());
         let name = modules::binary_path(Path::new(&format!("{class}.java")), code);
-        let info: JavaBuildInfo = build_info::load(target).unwrap_or_default();
+        let info: JavaBuildInfo = build_info_store::load(target).unwrap_or_default();
         let package = folder_of(&name);
         let beside = info.files.iter().find(|(other, file)| {
             folder_of(other) == package && file.starts_with(target.workdir())
@@ -121,7 +121,7 @@ impl Toolchain for Java {
 
     fn placement_error(&self, target: &Target, test: &TestFile) -> Option<String> {
         let name = modules::binary_path(Path::new(&test.path), &test.code);
-        let taken = build_info::load::<JavaBuildInfo>(target).ok()?.files.contains_key(&name);
+        let taken = build_info_store::load::<JavaBuildInfo>(target).ok()?.files.contains_key(&name);
         taken.then(|| format!("the target already has {name}: give the test's class another name"))
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::lab::file_tree;
-use crate::lab::toolchain::runner::quoted;
+use crate::lab::toolchain::runner_protocol::quoted;
 use crate::lab::workspace::Workspace;
 use crate::syntax;
 

@@ -15,7 +15,7 @@ use crate::lab::file_tree::{self, nearest_with};
 use crate::lab::host::Host;
 use crate::lab::process;
 use crate::lab::target::Resolved;
-use crate::lab::toolchain::build_info;
+use crate::lab::toolchain::build_info_store;
 use crate::syntax;
 
 const LIST_CLASSPATH: [&str; 2] = [
@@ -257,7 +257,7 @@ pub async fn finish(
         files: files_under(source, "java").into_iter().filter_map(name).collect(),
         modules,
     };
-    build_info::save(root.parent().unwrap_or(root), &info)?;
+    build_info_store::save(root.parent().unwrap_or(root), &info)?;
     let used = info.modules.into_iter().flat_map(|module| module.classpath).chain(jars);
     // A build script wrote this list, so it may show the sandbox nothing but jars.
     let is_jar = |path: &PathBuf| {

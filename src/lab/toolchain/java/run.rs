@@ -10,11 +10,11 @@ use super::modules::{self, JavaBuildInfo, QUICK, WorkspaceBuild, javac};
 use crate::domain::{Coverage, Language, Outcome, TestFile};
 use crate::lab::file_tree;
 use crate::lab::process::Job;
-use crate::lab::toolchain::cases::ParsedCases;
 use crate::lab::toolchain::outcome::{cut_short, failed};
-use crate::lab::toolchain::runner::{RunnerSession, quoted};
+use crate::lab::toolchain::runner_protocol::{RunnerSession, quoted};
 use crate::lab::toolchain::stack::Frame;
-use crate::lab::toolchain::{BASELINE, RawRun, RunOptions, Suite, build_info, nulls};
+use crate::lab::toolchain::subtests::ParsedCases;
+use crate::lab::toolchain::{BASELINE, RawRun, RunOptions, Suite, build_info_store, null_origin};
 use crate::lab::workspace::Workspace;
 
 pub const RUNNER: &str = include_str!("AgoraRunner.java");
@@ -38,7 +38,7 @@ fn strict(script: &str) -> Job {
 }
 
 pub async fn warm(workspace: &Workspace) -> Result<()> {
-    let info: JavaBuildInfo = build_info::load(workspace.target())?;
+    let info: JavaBuildInfo = build_info_store::load(workspace.target())?;
     let runner = workspace.out().join("AgoraRunner.java");
     fs::write(&runner, RUNNER)?;
     let compile = javac(&workspace.cache().join("runner"), &info.junit.to_string_lossy());
@@ -72,7 +72,7 @@ fn java(
 }
 
 pub async fn test(workspace: &Workspace, test: &TestFile, options: RunOptions) -> Result<RawRun> {
-    let info: JavaBuildInfo = build_info::load(workspace.target())?;
+    let info: JavaBuildInfo = build_info_store::load(workspace.target())?;
     workspace.write(&test.path, &test.code)?;
     let (build, out, path) =
         (build(&info, workspace, &test.path), workspace.out(), Path::new(&test.path));
@@ -130,7 +130,7 @@ fn crash(
         Some(Frame { function: function.to_owned(), file, line: line.parse().unwrap_or_default() })
     };
     let frames: Vec<Frame> = frames.iter().filter_map(frame).collect();
-    match nulls::crash(workspace, message, &frames, &[]) {
+    match null_origin::crash(workspace, message, &frames, &[]) {
         Outcome::Panicked { message, .. } if message.starts_with("java.lang.OutOfMemoryError") => {
             Outcome::Killed { reason: "it ran out of memory".to_owned() }
         }
@@ -200,7 +200,7 @@ async fn coverage(build: &WorkspaceBuild<'_>) -> Result<Coverage> {
 
 /// Each test is named `org.example.NodeTest#method`.
 pub async fn suite(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
-    let info: JavaBuildInfo = build_info::load(workspace.target())?;
+    let info: JavaBuildInfo = build_info_store::load(workspace.target())?;
     let build = build(&info, workspace, "");
     let compiled = workspace.run(strict(&build.refresh()?)).await?;
     let mut suite =

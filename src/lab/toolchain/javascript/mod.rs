@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Suite, Toolchain, suite_report};
+use super::{Suite, Toolchain, suite_report_parser};
 use crate::config::read_text;
 use crate::domain::{Language, Protocol};
 use crate::lab::file_tree::{self, join};
@@ -85,8 +85,11 @@ impl Toolchain for JavaScript {
                 .args((!files.is_empty()).then_some("--runTestsByPath")),
             _ => Job::new(["node", "--test", &format!("--test-reporter={reporter}")]),
         };
-        suite_report::run(workspace, job.args(&target.protocol().build.build_flags).args(files))
-            .await
+        suite_report_parser::run(
+            workspace,
+            job.args(&target.protocol().build.build_flags).args(files),
+        )
+        .await
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 
-use super::{Suite, Toolchain, suite_report};
+use super::{Suite, Toolchain, suite_report_parser};
 use crate::domain::{Protocol, text};
 use crate::lab::host::{self, Host};
 use crate::lab::process::{Env, Job, env_of};
@@ -83,7 +83,10 @@ impl Toolchain for Python {
         std::fs::write(&runner, include_str!("runner.py"))?;
         let paths = paths.iter().map(|path| workspace.root().join(path).display().to_string());
         let job = Job::new(["python3", &runner.to_string_lossy()]).args(paths);
-        suite_report::run(workspace, job.args(&workspace.target().protocol().build.build_flags))
-            .await
+        suite_report_parser::run(
+            workspace,
+            job.args(&workspace.target().protocol().build.build_flags),
+        )
+        .await
     }
 }

@@ -8,8 +8,8 @@ use serde::Deserialize;
 
 use super::panics::Panics;
 use crate::domain::{Outcome, TestCase};
-use crate::lab::toolchain::cases::ParsedCases;
 use crate::lab::toolchain::outcome::{ENDED_EARLY, failed, not_run};
+use crate::lab::toolchain::subtests::ParsedCases;
 use crate::lab::workspace::Workspace;
 
 #[derive(Deserialize)]

@@ -1,8 +1,8 @@
 //! Cargo packages, through libtest's JSON events.
 
 mod cargo;
+mod denied_lints;
 mod events;
-mod lints;
 mod panics;
 mod placement;
 mod suite;
@@ -15,8 +15,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use llvm_profparser::CoverageMapping;
 
-use super::cases::ParsedCases;
 use super::outcome::cut_short;
+use super::subtests::ParsedCases;
 use super::test_job::test_job;
 use super::test_name::undefined;
 use super::{BASELINE, RawRun, RunOptions, Suite, Toolchain, WarmStart};
@@ -27,8 +27,8 @@ use crate::lab::process::{Env, Job, env_of};
 use crate::lab::target::{Install, Resolved, Target};
 use crate::lab::workspace::Workspace;
 use crate::syntax;
+pub use denied_lints::denied_lints;
 use events::TestLog;
-pub use lints::denied_lints;
 pub use panics::frames;
 use placement::Placement;
 

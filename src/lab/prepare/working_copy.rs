@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::TargetSpec;
-use super::spec::Code;
+use super::target_spec::Code;
 use crate::domain::{digest, paths};
 use crate::lab::Lab;
 use crate::lab::cache::Scratch;
@@ -16,9 +16,9 @@ use crate::lab::toolchain;
 
 /// A private folder that is removed when dropped. Its files may be hard links to the target's:
 /// replace them, and never write into them.
-pub struct SourceCopy(pub(in crate::lab) Scratch);
+pub struct WorkingCopy(pub(in crate::lab) Scratch);
 
-impl SourceCopy {
+impl WorkingCopy {
     pub fn dir(&self) -> &Path {
         self.0.path()
     }
@@ -33,8 +33,8 @@ impl SourceCopy {
 }
 
 impl Lab {
-    pub async fn copy_source(&self, target: &Target) -> Result<SourceCopy> {
-        let copy = SourceCopy(self.cache.scratch()?);
+    pub async fn copy_source(&self, target: &Target) -> Result<WorkingCopy> {
+        let copy = WorkingCopy(self.cache.scratch()?);
         let (from, to) = (target.source_dir().to_owned(), copy.dir().to_owned());
         blocking(move || file_tree::copy_all(&from, &to, CopyMode::Link)).await?;
         Ok(copy)

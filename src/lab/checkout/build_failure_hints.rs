@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::references::is_source;
+use super::file_includes::is_source;
 use super::{Checkout, Content};
 use crate::domain::{Failure, Protocol, text};
 use crate::lab::host::flags;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::needs::ReferenceSearch;
+use super::ignored_build_inputs::ReferenceSearch;
 use crate::domain::Language;
 
 const C_SOURCES: [&str; 6] = ["c", "cc", "cpp", "cxx", "s", "S"];

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
-use super::listing::OptionalFiles;
-use super::{Content, Files, references};
+use super::file_visibility::OptionalFiles;
+use super::{Content, Files, file_includes};
 use crate::domain::Language;
 use crate::lab::file_tree;
 
@@ -33,7 +33,7 @@ pub fn find(shown: &Files, optional: &OptionalFiles, language: Language) -> Vec<
         taken: BTreeSet::new(),
         unread: shown.keys().map(PathBuf::as_path).collect(),
     };
-    let mut rules = references::ReferenceRules::start(&mut search, language);
+    let mut rules = file_includes::ReferenceRules::start(&mut search, language);
     while let Some(file) = search.unread.pop() {
         rules.follow(&mut search, file);
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use super::references::is_source;
+use super::file_includes::is_source;
 use super::{Content, Files, insert, stays_inside};
 use crate::domain::Language;
 use crate::lab::Lab;

@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::head::Head;
-use super::listing::Excluded;
+use super::file_visibility::Excluded;
+use super::stub_git_repo::Head;
 use super::{Checkout, Content, Files, LOCKFILES, configures_host, insert, is_outside};
 use crate::domain::{Blob, Failure, GitCommit, Layout, Origin, Revision, paths, text};
 use crate::lab::Lab;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::TargetSpec;
-use super::spec::Code;
+use super::target_spec::Code;
 use crate::config::Catalog;
 use crate::domain::{Blob, Failure, Protocol, Revision};
 use crate::lab::Lab;
@@ -96,7 +96,7 @@ impl Lab {
             }
             None => ArchivedFiles::new(),
         };
-        let protocol = super::spec::without_secrets(&spec.protocol);
+        let protocol = super::target_spec::without_secrets(&spec.protocol);
         Ok((
             TargetArchive { protocol: protocol.clone(), code, adapter },
             ArchiveOrigin { protocol, checkout },

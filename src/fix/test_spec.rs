@@ -20,7 +20,7 @@ const RUNNERS: [&str; 8] = [
 const COSMETIC_FLAGS: &str = "-v -vv -q -x -s -rA -count=1 --verbose --quiet --tb=short --tb=long";
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum TestSelector {
+pub enum TestSpec {
     /// The tests under `paths`, or all where it is empty; with a `name`, only those of that name.
     Tests {
         paths: Vec<String>,
@@ -31,7 +31,7 @@ pub enum TestSelector {
     Script(&'static str),
 }
 
-impl std::fmt::Display for TestSelector {
+impl std::fmt::Display for TestSpec {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let written = match self {
             Self::Command(written) | Self::Tests { name: Some(written), .. } => written.clone(),
@@ -45,7 +45,7 @@ impl std::fmt::Display for TestSelector {
     }
 }
 
-impl TestSelector {
+impl TestSpec {
     pub const ALL: Self = Self::Tests { paths: Vec::new(), name: None };
 
     /// The error says what is wrong with `written`.
@@ -161,14 +161,14 @@ fn matching_paths(written: &str, view: &CodeView) -> Option<Vec<String>> {
     (!found.is_empty()).then_some(found)
 }
 
-fn by_path(written: &str, view: &CodeView) -> Option<TestSelector> {
+fn by_path(written: &str, view: &CodeView) -> Option<TestSpec> {
     if let Some(paths) = matching_paths(written, view) {
-        return Some(script(&paths, view).unwrap_or(TestSelector::Tests { paths, name: None }));
+        return Some(script(&paths, view).unwrap_or(TestSpec::Tests { paths, name: None }));
     } else if let Some((file, name)) = written.split_once([':', '#'])
         && Language::of_path(file).is_some()
         && let Some(paths) = matching_paths(file, view)
     {
-        return Some(TestSelector::Tests {
+        return Some(TestSpec::Tests {
             paths,
             name: Some(name.trim_start_matches(':').to_owned()),
         });
@@ -177,11 +177,11 @@ fn by_path(written: &str, view: &CodeView) -> Option<TestSelector> {
     let lists = parts.map(|part| {
         matching_paths(part, view).filter(|_| part.contains(['/', '.']) || written.contains(','))
     });
-    Some(TestSelector::Tests { paths: lists.collect::<Option<Vec<_>>>()?.concat(), name: None })
+    Some(TestSpec::Tests { paths: lists.collect::<Option<Vec<_>>>()?.concat(), name: None })
 }
 
 /// A file that declares no tests is a program, and its exit code is its result.
-fn script(paths: &[String], view: &CodeView) -> Option<TestSelector> {
+fn script(paths: &[String], view: &CodeView) -> Option<TestSpec> {
     let [path] = paths else { return None };
     let code = view.read(path).ok()?;
     let lacks = |marks: &[&str]| !marks.iter().any(|mark| code.contains(mark));
@@ -191,14 +191,11 @@ fn script(paths: &[String], view: &CodeView) -> Option<TestSelector> {
         None if path.ends_with(".sh") => "bash",
         _ => return None,
     };
-    Some(TestSelector::Command(format!(
-        "{program} {}",
-        shlex::try_quote(&format!("./{path}")).ok()?
-    )))
+    Some(TestSpec::Command(format!("{program} {}", shlex::try_quote(&format!("./{path}")).ok()?)))
 }
 
 /// A test by its name alone, which may be qualified, have parameters or be a subtest.
-fn by_name(written: &str, view: &CodeView) -> Option<TestSelector> {
+fn by_name(written: &str, view: &CodeView) -> Option<TestSpec> {
     let dotted = !written.contains([' ', '[', '/']);
     let name = if dotted { written.rsplit(['.', '#']).next()? } else { written };
     let word = name.split(['[', '/']).next()?.rsplit("::").next()?;
@@ -212,11 +209,11 @@ fn by_name(written: &str, view: &CodeView) -> Option<TestSelector> {
         holds_tests && (by_title || view.symbols(file).iter().any(|symbol| symbol.name == word))
     };
     let paths: Vec<String> = view.files().iter().filter(defines).cloned().collect();
-    (!paths.is_empty()).then(|| TestSelector::Tests { paths, name: Some(name.to_owned()) })
+    (!paths.is_empty()).then(|| TestSpec::Tests { paths, name: Some(name.to_owned()) })
 }
 
 /// A runner's command, where every word of it is understood.
-fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSelector> {
+fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSpec> {
     let arguments = RUNNERS.iter().find_map(|by_runner_command| {
         written
             .strip_prefix(by_runner_command)
@@ -232,13 +229,13 @@ fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSelector> {
             _ => by_path(&word, view).or_else(|| by_name(&word, view))?,
         };
         match (chosen, &name) {
-            (TestSelector::Tests { paths: files, name: Some(one) }, None) => {
+            (TestSpec::Tests { paths: files, name: Some(one) }, None) => {
                 (paths, name) = (files, Some(one))
             }
-            (TestSelector::Tests { paths: more, name: None }, None) => paths.extend(more),
-            (TestSelector::Tests { name: None, .. }, Some(_)) => {}
+            (TestSpec::Tests { paths: more, name: None }, None) => paths.extend(more),
+            (TestSpec::Tests { name: None, .. }, Some(_)) => {}
             _ => return None,
         }
     }
-    Some(TestSelector::Tests { paths, name })
+    Some(TestSpec::Tests { paths, name })
 }

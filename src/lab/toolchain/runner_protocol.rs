@@ -12,8 +12,8 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use super::cases::ParsedCases;
 use super::outcome::{ENDED_EARLY, failed, not_run, violation};
+use super::subtests::ParsedCases;
 use super::test_job::{STARTED, test_job};
 use super::{RunOptions, Suite, SuiteStatus};
 use crate::domain::paths::folder_of;
