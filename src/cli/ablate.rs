@@ -133,7 +133,7 @@ fn targets(arguments: &Arguments, catalog: &Catalog) -> Result<Vec<TargetSpec>> 
 
 /// Each with its model's name. Connecting shows a missing price before any arm has spent.
 async fn models(invocation: &Invocation, names: &[String]) -> Result<Vec<(String, ModelSettings)>> {
-    let configured = invocation.model_settings().ok_or_else(|| {
+    let configured = invocation.model_settings()?.ok_or_else(|| {
         Failure::usage(format!(
             "an ablation compares agents, so it needs a model. {HOW_TO_SET_A_MODEL}"
         ))

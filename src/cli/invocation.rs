@@ -74,16 +74,19 @@ impl Invocation {
     }
 
     /// For a command that would use a model.
-    pub fn model_settings(&self) -> Option<&ModelSettings> {
+    pub fn model_settings(&self) -> Result<Option<&ModelSettings>> {
+        if let Some(error) = &self.settings.provider_error {
+            return Err(crate::domain::Failure::usage(error));
+        }
         if let Some(hint) = &self.settings.unused_key_hint {
             tracing::info!("{hint}");
         }
-        self.settings.model.as_ref()
+        Ok(self.settings.model.as_ref())
     }
 
     /// The configured model on a fresh budget. Connecting costs nothing.
     pub async fn model(&self) -> Result<Option<Model>> {
-        let Some(settings) = self.model_settings() else { return Ok(None) };
+        let Some(settings) = self.model_settings()? else { return Ok(None) };
         let ledger = Ledger::new(self.settings.max_budget_usd, self.settings.max_total_tokens);
         let connect = self.stop.run_until_cancelled(Model::connect(settings, ledger));
         connect.await.transpose()

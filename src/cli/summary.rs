@@ -66,7 +66,9 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
         Exit::Environment.because(&failed.or(untested).unwrap_or_default())
     } else {
         let lost = summary.lost_targets.first().map(|name| format!("{name} was skipped"));
-        match untested.or(failed).or(lost).filter(|_| fail_on.is_some()) {
+        let unreviewed = summary.findings.iter().find(|line| line.awaits_review);
+        let unreviewed = unreviewed.map(|line| format!("the review of {} did not end", line.id));
+        match untested.or(failed).or(lost).or(unreviewed).filter(|_| fail_on.is_some()) {
             Some(why) => Exit::Environment.because(&format!("--fail-on cannot pass, since {why}")),
             None => Exit::Done,
         }

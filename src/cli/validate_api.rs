@@ -54,7 +54,7 @@ fn check(name: &'static str, status: ApiStatus, detail: impl ToString) -> ApiChe
 pub async fn run(invocation: &Invocation) -> Result<()> {
     let (settings, json) = (&invocation.settings, invocation.globals.json);
     let model_settings = invocation
-        .model_settings()
+        .model_settings()?
         .ok_or_else(|| Failure::usage(format!("no model is configured. {HOW_TO_SET_A_MODEL}")))?;
     let ledger = Ledger::new(MAX_USD.min(settings.max_budget_usd), settings.max_total_tokens);
     let (model, checks) = match Model::connect(model_settings, ledger.clone()).await {
@@ -85,6 +85,17 @@ async fn examine(model: &Model, settings: &ModelSettings) -> Result<Vec<ApiCheck
     let mut probe = CodeWordPrompt::new(0)?;
     let completion = match probe.send(model, &REPLY_TOKENS).await {
         Ok(completion) => completion,
+        Err(ModelError::Budget) => {
+            let why = "a request with a tool could cost more than $0.01";
+            return Ok(match greet(model, ROLE).await {
+                Ok(_) => vec![
+                    check("key", ApiStatus::Ok, "accepted"),
+                    check("model", ApiStatus::Ok, format!("{} answers", model.name(ROLE))),
+                    check("tool_calling", ApiStatus::Unknown, format!("not tried: {why}")),
+                ],
+                Err(error) => vec![unanswered(model, error)],
+            });
+        }
         Err(error) => return Ok(vec![unanswered(model, error)]),
     };
     let key = match (&settings.api_key, key["limit_remaining"].as_f64()) {
@@ -116,7 +127,7 @@ fn unanswered(model: &Model, error: ModelError) -> ApiCheck {
         ModelError::Refused(_) => check("key", ApiStatus::Failed, error),
         ModelError::Budget => {
             let why = "a request could cost more than $0.01, MAX_BUDGET_USD or MAX_TOTAL_TOKENS";
-            check("model", ApiStatus::Unknown, format!("{name} was not called: {why}"))
+            check("model", ApiStatus::Failed, format!("{name} was not called: {why}"))
         }
         ModelError::Failed(_) if model.availability(ROLE) == Availability::NotOffered => {
             let offer = model.describe_offer(ROLE);

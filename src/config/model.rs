@@ -151,13 +151,17 @@ impl ModelSettings {
     }
 
     /// Checks every model setting, even where no model turns out to be configured.
-    pub(super) fn read(vars: &Variables) -> Result<Option<Self>> {
-        let provider = vars.get("LLM_PROVIDER", provider)?.unwrap_or_default();
+    pub(super) fn read(vars: &Variables, named: Option<Provider>) -> Result<Option<Self>> {
+        let provider = named.unwrap_or_default();
         // An address that was set for OpenRouter's key must not get another provider's.
         let router_url = vars.get("OPENROUTER_BASE_URL", base_url)?;
         let router_url = router_url.filter(|_| !provider.is_direct());
         let (url_variable, url) = match (vars.get("LLM_BASE_URL", base_url)?, router_url) {
             (None, Some(url)) => ("OPENROUTER_BASE_URL", Some(url)),
+            (Some(url), Some(other)) if url != other => {
+                tracing::warn!("LLM_BASE_URL and OPENROUTER_BASE_URL differ; using the first");
+                ("LLM_BASE_URL", Some(url))
+            }
             (url, _) => ("LLM_BASE_URL", url),
         };
         let own_url = url.filter(|url| Some(url) != provider.address().as_ref());
@@ -173,7 +177,12 @@ impl ModelSettings {
         let set: Vec<&str> = KEY_VARIABLES.into_iter().filter(|name| vars.is_set(name)).collect();
         let key_variable = key_variables.into_iter().find(|name| set.contains(name));
         let key_variable = key_variable.unwrap_or(provider.key_variable());
-        let api_key = vars.get(key_variable, Secret::parse)?;
+        // That pair belongs to some other server, which must not get OpenRouter's key.
+        let is_for_another_server = named.is_none()
+            && url_variable == "LLM_BASE_URL"
+            && own_url.is_some()
+            && vars.is_set(Provider::Compatible.key_variable());
+        let api_key = vars.get(key_variable, Secret::parse)?.filter(|_| !is_for_another_server);
         let configured = api_key.is_some() || own_url.is_some() || provider.is_direct();
 
         let base_url = own_url.map(|url| provider.versioned(url)).or_else(|| provider.address());
@@ -204,6 +213,10 @@ impl ModelSettings {
         };
         Ok(configured.then_some(settings))
     }
+}
+
+pub(super) fn named_provider(vars: &Variables) -> Result<Option<Provider>> {
+    vars.get("LLM_PROVIDER", provider)
 }
 
 /// One line on a key that is set, for a user whose settings use none.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use strum::{Display, EnumString};
 
 use super::FuzzSettings;
-use super::model::{ModelSettings, unused_key_hint};
+use super::model::{ModelSettings, named_provider, unused_key_hint};
 use super::variables::{SettingValue, Variables, dollars, duration, switch, whole};
 use crate::domain::Failure;
 
@@ -22,6 +22,8 @@ pub struct Settings {
     pub cache_dir: PathBuf,
     /// `None` with no key, no address of the user's own and no direct provider.
     pub model: Option<ModelSettings>,
+    /// Other tools read `LLM_PROVIDER` too, so a wrong one stops only a command that uses a model.
+    pub provider_error: Option<String>,
     /// How to use a provider's key that lies unused in the environment.
     pub unused_key_hint: Option<String>,
     pub max_reflection_retries: u32,
@@ -62,12 +64,16 @@ impl Settings {
             .map_err(|error| Failure::usage(format!("--home {}: {error}", home.display())))?;
         let vars = Variables::load(&home.join(".env"), environment)?;
         let seconds = Duration::from_secs;
-        let model = ModelSettings::read(&vars)?;
+        let (model, provider_error) = match named_provider(&vars) {
+            Ok(provider) => (ModelSettings::read(&vars, provider)?, None),
+            Err(error) => (None, Some(format!("{error:#}"))),
+        };
         let settings = Self {
             cache_dir: cache_dir(&vars, &home)?,
             home,
             unused_key_hint: unused_key_hint(&vars, model.as_ref()),
             model,
+            provider_error,
             max_reflection_retries: vars
                 .get("MAX_REFLECTION_RETRIES", whole(0..=1000))?
                 .unwrap_or(5),

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{FindingLine, Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, digest};
+use super::{
+    CheckStatus, FindingLine, Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, digest,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -110,17 +112,17 @@ impl Finding {
         self.evidence.verdict.grade()
     }
 
-    /// Running a refuted witness again does not answer its refutation. A person's stands until a
-    /// person changes it, and a model's until there is another review.
-    pub fn apply_refutation_to(&self, evidence: &mut Evidence) {
+    /// Running a witness again answers neither a refutation nor a review's conditions. A person's
+    /// objection stands until a person changes it, and a model's until there is another review.
+    pub fn apply_objection_to(&self, evidence: &mut Evidence) {
         let own = evidence.verdict.review();
-        let same = self.all_evidence().filter(|known| known.witness == evidence.witness);
+        let same = self.all_evidence().filter(|known| known.witness.is_same(&evidence.witness));
         let standing = same.filter_map(|known| known.verdict.review()).find(|review| {
-            review.refutes()
+            review.status == CheckStatus::Failed
                 && own.is_none_or(|own| review.is_by_a_person() && !own.is_by_a_person())
         });
-        if let Some(refutation) = standing {
-            evidence.verdict = evidence.verdict.with_review(refutation.clone());
+        if let Some(objection) = standing {
+            evidence.verdict = evidence.verdict.with_review(objection.clone());
         }
     }
 }

@@ -86,6 +86,9 @@ pub struct FindingLine {
     /// Whether a model or a person gave a review.
     #[serde(default)]
     pub reviewed: bool,
+    /// Whether it lacks only the verdict of a review that was cut short.
+    #[serde(skip)]
+    pub awaits_review: bool,
     /// What the grade alone would hide, such as a missing review.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caveat: Option<String>,
@@ -118,6 +121,7 @@ impl FindingLine {
             grade: evidence.verdict.grade(),
             reason: evidence.verdict.reason(),
             reviewed: evidence.verdict.review().is_some(),
+            awaits_review: evidence.verdict.obstacle().is_some_and(|check| check.unfinished),
             caveat: evidence.verdict.caveat(),
             report: None,
             parent: None,

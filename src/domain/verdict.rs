@@ -52,6 +52,9 @@ pub struct Check {
     /// What nobody has shown, and a review needs in order to uphold the witness.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conditions: Option<String>,
+    /// A reviewer was there to be asked, but gave no verdict.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -73,7 +76,8 @@ impl std::fmt::Display for Reviewer {
 
 impl Check {
     fn new(kind: CheckKind, status: CheckStatus, detail: impl Into<String>, allows: Grade) -> Self {
-        Self { kind, status, detail: detail.into(), allows, reviewer: None, conditions: None }
+        let detail = detail.into();
+        Self { kind, status, detail, allows, reviewer: None, conditions: None, unfinished: false }
     }
 
     pub fn passed(kind: CheckKind, detail: impl Into<String>) -> Self {
@@ -91,6 +95,10 @@ impl Check {
     /// A check that did not run, and that a confirmation needs.
     pub fn missing(kind: CheckKind, detail: impl Into<String>) -> Self {
         Self::new(kind, CheckStatus::NotRun, detail, Grade::Suspected)
+    }
+
+    pub fn unfinished_review(detail: impl Into<String>) -> Self {
+        Self { unfinished: true, ..Self::missing(CheckKind::Review, detail) }
     }
 
     /// A check that did not run, and that this witness can do without.

@@ -56,3 +56,15 @@ pub struct FuzzInput {
     /// The target's own frames, innermost first.
     pub stack: Vec<String>,
 }
+
+impl Witness {
+    /// A test stays the same in another file.
+    pub fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Test(ours), Self::Test(theirs)) => {
+                ours.code == theirs.code && ours.name == theirs.name
+            }
+            _ => self == other,
+        }
+    }
+}

@@ -18,7 +18,7 @@ pub fn settle(memory: &Memory, signature: Signature, evidence: &Evidence) -> Res
         if is_older && repeats(&signature, evidence, &known) {
             oldest = Some((known.evidence.found, known.signature));
         } else if known.signature == signature {
-            exact = namesake(&signature.place, evidence, &known.evidence);
+            exact = exact_place(&signature.place, evidence, &known.evidence);
         }
     })?;
     Ok(match (oldest, exact) {
@@ -32,23 +32,14 @@ pub fn settle(memory: &Memory, signature: Signature, evidence: &Evidence) -> Res
 /// is only named less exactly.
 fn repeats(signature: &Signature, evidence: &Evidence, known: &Finding) -> bool {
     let words = evidence.outcome.gist();
-    let is_alike = |earlier: &Evidence| match (&earlier.witness, &evidence.witness) {
-        (Witness::Test(old), Witness::Test(new))
-            if old.code == new.code && old.name == new.name =>
-        {
-            true
-        }
-        _ => {
-            matches!(earlier.outcome, Outcome::Violation { .. })
+    let is_alike = |earlier: &Evidence| {
+        let (ours, theirs) = (&signature.place, &known.signature.place);
+        earlier.witness.is_same(&evidence.witness)
+            || (matches!(earlier.outcome, Outcome::Violation { .. })
                 && earlier.outcome.gist() == words
                 && words.split(' ').count() >= 4
-                && (lies_in(&signature.place, &evidence.scenario.component, &known.signature.place)
-                    || lies_in(
-                        &known.signature.place,
-                        &earlier.scenario.component,
-                        &signature.place,
-                    ))
-        }
+                && (lies_in(ours, &evidence.scenario.component, theirs)
+                    || lies_in(theirs, &earlier.scenario.component, ours)))
     };
     known.signature.property == signature.property && known.all_evidence().any(is_alike)
 }
@@ -59,14 +50,22 @@ fn lies_in(function: &str, component: &str, file: &str) -> bool {
         && files(component).iter().any(|it| is_same_file(it, file))
 }
 
-/// A signature has a function's bare name, which two types or two files can share. Where `new` blames
-/// another function of that name than `old` does, this names it exactly.
-fn namesake(function: &str, new: &Evidence, old: &Evidence) -> Option<String> {
-    // A panic's place comes from its stack, and a file is exact already.
-    if !matches!(new.outcome, Outcome::Violation { .. }) || Language::of_path(function).is_some() {
+/// A signature's place is a file, or a function's bare name, which two types or two files can
+/// share. Where `new` blames another function in that place than `old` does, this names it exactly.
+fn exact_place(place: &str, new: &Evidence, old: &Evidence) -> Option<String> {
+    // A panic's place comes from its stack.
+    if !matches!(new.outcome, Outcome::Violation { .. }) {
         return None;
     }
-    distinguish(function, &new.scenario.component, &old.scenario.component)
+    let (new, old) = (&new.scenario.component, &old.scenario.component);
+    if Language::of_path(place).is_none() {
+        return distinguish(place, new, old);
+    }
+    // These are the components that the gate measured, for tests whose authors named none.
+    let prefix = format!("{place}: ");
+    let (ours, theirs) = new.strip_prefix(&prefix).zip(old.strip_prefix(&prefix))?;
+    (ours != theirs && !ours.contains(' ') && !theirs.contains(' '))
+        .then(|| format!("{place}:{ours}"))
 }
 
 fn distinguish(function: &str, new: &str, old: &str) -> Option<String> {

@@ -165,7 +165,7 @@ pub async fn review_input(
     let mut analyzer =
         Conversation::start(model.clone(), CONTEXT_ANALYZER, about, view.tools(), max_turns)?;
     let case = prompt("fuzz/crash", describe_input(view, evidence))?;
-    let answer = Answer::unless_declined(analyzer.ask(case, |_: &Review| Ok(())).await)?;
+    let answer = Answer::unless_declined(analyzer.ask(case, Review::validate).await)?;
     let reviewer = Reviewer::Model { name: model.name(CONTEXT_ANALYZER.name) };
     let review = Review::check(&Ok(answer)).by(reviewer);
 

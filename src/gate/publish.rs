@@ -67,7 +67,7 @@ fn store(
     let signature = duplicate::settle(memory, signature, &evidence)?;
     let findings = memory.findings();
     if let Some(known) = findings.stored(&signature)? {
-        known.apply_refutation_to(&mut evidence);
+        known.apply_objection_to(&mut evidence);
     }
     let mut line = FindingLine::of(&signature, &evidence);
     let obstacle = evidence.verdict.obstacle().map(|check| check.kind);
@@ -78,7 +78,7 @@ fn store(
         let recorded = findings.record(signature, evidence, parent)?;
         if let Some(why) = recorded.dismissed {
             (line.grade, line.reason) = (Grade::Rejected, format!("dismissed: {why}"));
-            line.caveat = None;
+            (line.caveat, line.awaits_review) = (None, false);
         } else {
             memory.patterns().learn(&recorded.finding)?;
             line.report = Some(recorded.finding.report.clone());

@@ -38,6 +38,17 @@ enum Decision {
 }
 
 impl Review {
+    /// Conditions beside an `upheld` would be lost, and the finding confirmed without them.
+    pub fn validate(&self) -> Result<(), String> {
+        let has_conditions = self.conditions.as_ref().is_some_and(|it| !it.trim().is_empty());
+        if has_conditions && matches!(self.verdict, Decision::Upheld) {
+            return Err(
+                "`upheld` takes no `conditions`: leave them out, or answer `conditional`".into()
+            );
+        }
+        Ok(())
+    }
+
     /// Only an explicit `upheld` passes.
     pub fn check(answer: &Result<Answer<Self>>) -> Check {
         match answer {
@@ -51,11 +62,9 @@ impl Review {
                     Decision::Refuted => Check::failed(CheckKind::Review, reason),
                 }
             }
-            Ok(Answer::GaveUp(reason)) => Check::missing(CheckKind::Review, reason),
-            Ok(Answer::NoAnswer) => {
-                Check::missing(CheckKind::Review, "the reviewer gave no verdict")
-            }
-            Err(error) => Check::missing(CheckKind::Review, format!("{error:#}")),
+            Ok(Answer::GaveUp(reason)) => Check::unfinished_review(reason),
+            Ok(Answer::NoAnswer) => Check::unfinished_review("the reviewer gave no verdict"),
+            Err(error) => Check::unfinished_review(format!("{error:#}")),
         }
     }
 }
@@ -93,7 +102,7 @@ impl PendingReview {
                 "no_new_code": self.no_new_code,
                 "output": evidence.runs.first().map(|run| text::clip(&run.output, 4000)),
             });
-            let answer = sceptic.ask(prompt("sceptic_case", case)?, |_: &Review| Ok(())).await;
+            let answer = sceptic.ask(prompt("sceptic_case", case)?, Review::validate).await;
             transcript = sceptic.transcript();
             answer
         }

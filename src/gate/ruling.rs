@@ -37,7 +37,7 @@ pub fn rule(memory: &Memory, reference: &str, ruling: &Ruling<'_>) -> Result<Fin
         }
         let shown = finding.evidence.witness.clone();
         for evidence in std::iter::once(&mut finding.evidence).chain(&mut finding.further) {
-            if !ruling.upholds || evidence.witness == shown {
+            if !ruling.upholds || evidence.witness.is_same(&shown) {
                 replace_review(evidence, &review);
             }
         }

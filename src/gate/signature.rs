@@ -1,5 +1,7 @@
 //! Names the bug that a test shows, so that two witnesses of it become one finding.
 
+use std::collections::BTreeMap;
+
 use super::Claim;
 use crate::domain::{Coverage, Outcome, Signature};
 use crate::syntax;
@@ -47,4 +49,24 @@ fn busiest_file(failing: &Coverage, control: &Coverage) -> Option<String> {
         (new, lines.len(), file)
     });
     files.max().map(|(.., file)| file.to_owned())
+}
+
+/// `FILE: FUNCTION`, for the function in `file` where the trigger ran the most new lines.
+pub fn triggered_function(
+    claim: &Claim<'_>,
+    file: &str,
+    failing: &Coverage,
+    control: &Coverage,
+) -> Option<String> {
+    let source = std::fs::read_to_string(claim.target.source_dir().join(file)).ok()?;
+    let symbols = syntax::symbols(claim.target.language(), &source);
+    let before = control.lines(true).remove(file).unwrap_or_default();
+    let mut new_lines: BTreeMap<String, usize> = BTreeMap::new();
+    for line in failing.lines(true).remove(file)?.difference(&before) {
+        if let Some(function) = syntax::function_at(&symbols, *line as usize) {
+            *new_lines.entry(function.qualified_name()).or_default() += 1;
+        }
+    }
+    let (function, _) = new_lines.into_iter().max_by_key(|(_, lines)| *lines)?;
+    Some(format!("{file}: {function}"))
 }

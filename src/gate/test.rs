@@ -76,7 +76,7 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
         let new_code = checker.new_blocks().is_some_and(|count| count > 0);
         let check = if services.model.is_some() {
             review = Some(PendingReview { no_new_code: checker.failing.is_some() && !new_code });
-            Check::missing(CheckKind::Review, "the run was stopped before the review ended")
+            Check::unfinished_review("the run was stopped before the review ended")
         } else if claim.source != Source::User {
             Check::missing(
                 CheckKind::Review,
@@ -103,10 +103,18 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
     let Checker { mut checks, runs, failing, control, .. } = checker;
     let unreached = ORDER.iter().skip(checks.len());
     checks.extend(unreached.map(|kind| Check::missing(*kind, "an earlier check failed")));
+    let signature = signature::of(claim, failing.as_ref(), control.as_ref());
+    let mut scenario = claim.scenario.clone();
+    if let Some((failing, control)) = failing.as_ref().zip(control.as_ref())
+        && scenario.component.is_empty()
+    {
+        let measured = signature::triggered_function(claim, &signature.place, failing, control);
+        scenario.component = measured.unwrap_or_default();
+    }
     let evidence = Evidence {
         source: claim.source,
         found: jiff::Timestamp::now(),
-        scenario: claim.scenario.clone(),
+        scenario,
         witness: Witness::Test(claim.test.clone()),
         outcome: claim.first.outcome.clone(),
         revision: claim.target.revision().clone(),
@@ -115,7 +123,6 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
         usage: Usage::default(),
         notes: Vec::new(),
     };
-    let signature = signature::of(claim, failing.as_ref(), control.as_ref());
     Ok(Judgement { signature, evidence, coverage: failing, review })
 }
 

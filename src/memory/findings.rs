@@ -83,6 +83,9 @@ impl Findings {
         self.write_views(&finding, None)?;
         let confirmed = |finding: &Finding| finding.grade() == Grade::Confirmed;
         let newly_confirmed = confirmed(&finding) && !earlier.as_ref().is_some_and(confirmed);
+        if !confirmed(&finding) && earlier.as_ref().is_some_and(confirmed) {
+            Patterns { store: self.store.clone() }.retire(&finding, &self.bundle(&finding))?;
+        }
         let new = earlier.is_none();
         Ok((Recorded { finding, newly_confirmed, new, dismissed: None }, changed))
     }

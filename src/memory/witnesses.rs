@@ -9,7 +9,10 @@ pub(super) const MAX_FURTHER: usize = 8;
 /// `earlier` with the witnesses of `incoming`. Among equals, the one seen first stays in front.
 pub(super) fn combine(mut earlier: Finding, mut incoming: Finding) -> Finding {
     for evidence in std::iter::once(&mut incoming.evidence).chain(&mut incoming.further) {
-        earlier.apply_refutation_to(evidence);
+        earlier.apply_objection_to(evidence);
+    }
+    for evidence in std::iter::once(&mut earlier.evidence).chain(&mut earlier.further) {
+        incoming.apply_objection_to(evidence);
     }
     let mut all = vec![earlier.evidence];
     all.extend(earlier.further.into_iter().chain([incoming.evidence]).chain(incoming.further));

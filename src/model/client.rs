@@ -148,6 +148,8 @@ impl Model {
     ) -> Result<Completion, ModelError> {
         let connection = &self.connection;
         let mut backoff = Backoff::default();
+        // If paid retries use the budget up, the provider's failure is still why no reply came.
+        let mut out_of_budget = ModelError::Budget;
         loop {
             let profile = self.profile(request.role);
             let (body, reply_tokens) = request_body(&profile, request, limit);
@@ -160,7 +162,7 @@ impl Model {
             };
             match (&failure.error, &failure.server_error) {
                 (ModelError::Budget, _) => {
-                    limit = limit.with_less_thinking().ok_or(ModelError::Budget)?;
+                    limit = limit.with_less_thinking().ok_or_else(|| out_of_budget.clone())?;
                     continue;
                 }
                 (ModelError::Failed(_), Some(server_error)) if !failure.retry => {
@@ -171,6 +173,9 @@ impl Model {
                     }
                 }
                 _ => {}
+            }
+            if failure.billable {
+                out_of_budget = failure.error.clone();
             }
             let rate_limited_for = connection.rate_limit.age(&failure);
             backoff.after(failure, rate_limited_for).await?;

@@ -101,12 +101,15 @@ impl ServerConnection {
         Ok(model.to_owned())
     }
 
-    /// A direct provider bills every request and reports no cost, so only a price can bound a run.
+    /// A hosted provider other than OpenRouter reports no cost, so only a price can bound a run.
     fn require_prices(&self) -> Result<()> {
         let own = self.settings.role_models();
         let mut models = [("llm", self.default_model.as_str())].into_iter().chain(own);
         let unpriced = models.find(|(_, model)| self.rates(model).is_none());
-        let Some((role, model)) = unpriced.filter(|_| self.settings.provider.is_direct()) else {
+        let provider = self.settings.provider;
+        let is_paid = provider.is_direct()
+            || (provider == Provider::Compatible && !self.endpoint.is_self_hosted());
+        let Some((role, model)) = unpriced.filter(|_| is_paid) else {
             return Ok(());
         };
         let variable = self.settings.model_variable(role);
@@ -118,8 +121,8 @@ impl ServerConnection {
         };
         Err(Failure::usage(format!(
             "Agora's prices of {} have none for {model}, so MAX_BUDGET_USD could not hold. Set \
-             LLM_INPUT_PRICE and LLM_OUTPUT_PRICE (dollars a million tokens), or another \
-             {variable}{unlisted}",
+             LLM_INPUT_PRICE and LLM_OUTPUT_PRICE (dollars a million tokens; 0 if it is free), or \
+             another {variable}{unlisted}",
             BUILTIN_MODELS.as_of
         )))
     }

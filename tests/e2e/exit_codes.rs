@@ -110,6 +110,25 @@ fn a_run_in_which_no_reply_ever_came_exits_3() {
 }
 
 #[test]
+fn retries_that_use_the_budget_up_are_the_providers_failure() {
+    let server = Server::start(|_| Reply::error(504, "the gateway timed out"));
+    let home = Home::with_model(&server).env("MAX_BUDGET_USD", "0.5");
+    ends_with(home.run(&["--repo", &go_raft(), "--iterations", "3"]), 3, "the gateway timed out");
+}
+
+#[test]
+fn a_review_that_gives_no_verdict_keeps_fail_on_from_passing() {
+    let server = Server::start(|request| match request.offers("submit_review") {
+        true => Reply::text("It looks right to me."),
+        false => vote_bug().play(request),
+    });
+    let home = Home::with_model(&server);
+    let target = vote_bug().planted(&home);
+    let run = home.run(&["--repo", &target, "--iterations", "1", "--fail-on", "confirmed"]);
+    ends_with(run, 3, "did not end").says("suspected");
+}
+
+#[test]
 fn a_model_that_writes_no_working_test_is_said_to_have_tested_nothing() {
     for reply in [give_up(), submit_attempt("package raft\nfunc TestAttempt(")] {
         let server = hunter(move |_| reply.clone());

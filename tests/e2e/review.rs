@@ -83,6 +83,50 @@ fn a_conditional_review_leaves_a_finding_suspected_with_its_conditions_in_the_he
 }
 
 #[test]
+fn an_objection_reaches_the_same_test_whenever_and_wherever_it_ran_unreviewed() {
+    let server = Server::start(|request| {
+        let verdict = if request.turn() == 0 { "upheld" } else { "conditional" };
+        let review = json!({"verdict": verdict, "reason": "Lost.", "conditions": "it restarts"});
+        Reply::tool("submit_review", review)
+    });
+    let home = Home::new();
+    let target = vote_bug().planted(&home);
+    assert_eq!(only_finding(vote_bug().verify(&home, &target))["grade"], "confirmed");
+
+    let home = home.env("LLM_BASE_URL", server.url());
+    vote_bug().verify(&home, &target).exits(0);
+    let home = home.env("LLM_BASE_URL", "");
+    assert_eq!(only_finding(home.run(&["findings", "--json"]))["caveat"], "only if: it restarts");
+    assert!(home.files("data/pattern_memory").is_empty());
+
+    let moved = Case { path: "other_test.go".into(), ..vote_bug() };
+    assert_eq!(only_finding(moved.verify(&home, &target))["grade"], "suspected");
+    assert_eq!(only_finding(home.run(&["findings", "--json"]))["grade"], "suspected");
+}
+
+#[test]
+fn two_tests_by_a_person_are_two_findings_where_they_trigger_two_functions_of_a_file() {
+    let home = Home::new();
+    let rule = |name: &str| {
+        format!("func {name}(n int) int {{\n\tif n < 0 {{\n\t\treturn 2\n\t}}\n\treturn 1\n}}\n")
+    };
+    home.write("rules/go.mod", "module rules\n");
+    home.write("rules/rules.go", format!("package rules\n{}{}", rule("Fast"), rule("Chained")));
+    let id = |function: &str, input: i32| {
+        let code =
+            std::fs::read_to_string(crate::support::fixture("attempts/one_rule.go.txt")).unwrap();
+        let code = code.replace("RULE", function).replace("INPUT", &input.to_string());
+        home.write("a_test.go", code);
+        let verify =
+            ["verify", "--json", "--repo", "./rules", "--test", "a_test.go", "--name", "TestRule"];
+        only_finding(home.run(&verify))["id"].clone()
+    };
+    let (fast, chained) = (id("Fast", -1), id("Chained", -1));
+    assert_ne!(fast, chained);
+    assert_eq!((id("Chained", -2), id("Fast", -2)), (chained, fast));
+}
+
+#[test]
 fn no_person_outweighs_a_failed_check() {
     let (home, case) = (Home::new(), vote_bug());
     // A fresh workspace has no such file, so only a repeat finds it.

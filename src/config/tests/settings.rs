@@ -108,7 +108,8 @@ fn a_direct_providers_key_is_read_only_when_it_is_named_and_goes_only_to_its_add
         );
     }
     assert!(usage_error(load("LLM_PROVIDER=compatible", &[])).contains("LLM_BASE_URL"));
-    assert!(usage_error(load("LLM_PROVIDER=azure", &[])).contains("or compatible"));
+    let other = "LLM_BASE_URL=https://llm.example/v1\nLLM_API_KEY=theirs";
+    assert_eq!(key(other, &[("OPENROUTER_API_KEY", "ours")]), None);
 }
 
 #[test]

@@ -86,3 +86,21 @@ fn a_server_that_refuses_the_tools_result_fails_the_tool_check() {
     let run = validate(&Home::with_model(&server)).exits(3).says("no place for a result");
     assert_eq!(statuses(&run), ["ok", "ok", "failed", "ok"]);
 }
+
+#[test]
+fn a_model_too_dear_for_the_tool_check_is_still_called_or_else_nothing_passes() {
+    let server = Server::start(|_| Reply::text("Hello"));
+    let priced = |output| {
+        Home::with_model(&server).env("LLM_INPUT_PRICE", "10").env("LLM_OUTPUT_PRICE", output)
+    };
+    assert_eq!(statuses(&validate(&priced("100")).exits(0)), ["ok", "ok", "unknown"]);
+    validate(&priced("1000")).exits(3).says("was not called");
+    assert_eq!(server.requests().len(), 1);
+}
+
+#[test]
+fn another_tools_provider_stops_only_a_command_that_uses_a_model() {
+    let home = Home::new().env("LLM_PROVIDER", "ollama");
+    home.run(&["findings"]).exits(0);
+    home.run(&["validate-api"]).exits(2).says("or compatible");
+}
