@@ -52,7 +52,7 @@ pub struct Check {
     /// What nobody has shown, and a review needs in order to uphold the witness.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conditions: Option<String>,
-    /// A reviewer was there to be asked, but gave no verdict.
+    /// The run was stopped while the review was under way.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
 }
@@ -97,7 +97,9 @@ impl Check {
         Self::new(kind, CheckStatus::NotRun, detail, Grade::Suspected)
     }
 
-    pub fn unfinished_review(detail: impl Into<String>) -> Self {
+    /// Stands in a review's place until the reviewer has answered.
+    pub fn unfinished_review() -> Self {
+        let detail = "the run was stopped before the review ended";
         Self { unfinished: true, ..Self::missing(CheckKind::Review, detail) }
     }
 

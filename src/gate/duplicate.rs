@@ -38,6 +38,7 @@ fn repeats(signature: &Signature, evidence: &Evidence, known: &Finding) -> bool 
             || (matches!(earlier.outcome, Outcome::Violation { .. })
                 && earlier.outcome.gist() == words
                 && words.split(' ').count() >= 4
+                && exact_place(ours, evidence, earlier).is_none()
                 && (lies_in(ours, &evidence.scenario.component, theirs)
                     || lies_in(theirs, &earlier.scenario.component, ours)))
     };

@@ -62,9 +62,11 @@ impl Review {
                     Decision::Refuted => Check::failed(CheckKind::Review, reason),
                 }
             }
-            Ok(Answer::GaveUp(reason)) => Check::unfinished_review(reason),
-            Ok(Answer::NoAnswer) => Check::unfinished_review("the reviewer gave no verdict"),
-            Err(error) => Check::unfinished_review(format!("{error:#}")),
+            Ok(Answer::GaveUp(reason)) => Check::missing(CheckKind::Review, reason),
+            Ok(Answer::NoAnswer) => {
+                Check::missing(CheckKind::Review, "the reviewer gave no verdict")
+            }
+            Err(error) => Check::missing(CheckKind::Review, format!("{error:#}")),
         }
     }
 }

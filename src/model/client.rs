@@ -9,7 +9,7 @@ use super::connection::ServerConnection;
 use super::error::{FailedTry, ServerError};
 use super::http::Exchange;
 use super::ledger::{Charge, Meter};
-use super::pricing::{Pricing, token_upper_bound};
+use super::pricing::{Pricing, TOOL_TEMPLATE_TOKENS, token_upper_bound};
 use super::profile::{ReplyLimit, RoleProfile};
 use super::retry::Backoff;
 use super::workaround::Workaround;
@@ -154,7 +154,8 @@ impl Model {
             let profile = self.profile(request.role);
             let (body, reply_tokens) = request_body(&profile, request, limit);
             let text = body.to_string();
-            let tokens = (token_upper_bound(&text), reply_tokens);
+            let for_tools = if request.tools.is_empty() { 0 } else { TOOL_TEMPLATE_TOKENS };
+            let tokens = (token_upper_bound(&text) + for_tools, reply_tokens);
             let exchange = connection.endpoint.chat(profile.model, text, profile.role.timeout);
             let failure = match self.charged(profile.model, tokens, exchange).await {
                 Ok(completion) => return Ok(completion),

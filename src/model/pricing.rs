@@ -11,8 +11,9 @@ const CACHE_WRITE_FACTOR: f64 = 1.25;
 const CACHE_READ_FACTOR: f64 = 0.1;
 /// Where prices are inferred, output is taken to cost at most this many times the input.
 const OUTPUT_FACTOR: f64 = 8.0;
-/// For the instructions that a server adds to a prompt with tools.
-const TEMPLATE_TOKENS: u64 = 512;
+/// For the text that a server adds to any prompt, and what it adds to one with tools.
+const TEMPLATE_TOKENS: u64 = 128;
+pub(super) const TOOL_TEMPLATE_TOKENS: u64 = 384;
 /// No request costs more or has more tokens, so a larger figure is ignored.
 const MAX_PLAUSIBLE_USD: f64 = 100_000.0;
 const MAX_PLAUSIBLE_TOKENS: u64 = 1_000_000_000;

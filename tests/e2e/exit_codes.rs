@@ -117,18 +117,6 @@ fn retries_that_use_the_budget_up_are_the_providers_failure() {
 }
 
 #[test]
-fn a_review_that_gives_no_verdict_keeps_fail_on_from_passing() {
-    let server = Server::start(|request| match request.offers("submit_review") {
-        true => Reply::text("It looks right to me."),
-        false => vote_bug().play(request),
-    });
-    let home = Home::with_model(&server);
-    let target = vote_bug().planted(&home);
-    let run = home.run(&["--repo", &target, "--iterations", "1", "--fail-on", "confirmed"]);
-    ends_with(run, 3, "did not end").says("suspected");
-}
-
-#[test]
 fn a_model_that_writes_no_working_test_is_said_to_have_tested_nothing() {
     for reply in [give_up(), submit_attempt("package raft\nfunc TestAttempt(")] {
         let server = hunter(move |_| reply.clone());
@@ -236,9 +224,11 @@ mod slow {
         for seconds in (3..10).map(|power| (1 << power).to_string()) {
             let (server, _reviews) = slow_reviewer();
             let home = Home::with_model(&server);
-            let run = home.run(&["--repo", &vote_bug().planted(&home), "--max-time", &seconds]);
+            let target = vote_bug().planted(&home);
+            let run =
+                home.run(&["--repo", &target, "--max-time", &seconds, "--fail-on", "confirmed"]);
             if !asked(&server, "submit_review").is_empty() {
-                run.exits(0).says("suspected");
+                ends_with(run, 3, "did not end").says("suspected");
                 return assert_suspected_and_paid_for(&home);
             }
         }

@@ -93,7 +93,7 @@ fn a_model_too_dear_for_the_tool_check_is_still_called_or_else_nothing_passes() 
     let priced = |output| {
         Home::with_model(&server).env("LLM_INPUT_PRICE", "10").env("LLM_OUTPUT_PRICE", output)
     };
-    assert_eq!(statuses(&validate(&priced("100")).exits(0)), ["ok", "ok", "unknown"]);
+    assert_eq!(statuses(&validate(&priced("50")).exits(0)), ["ok", "ok", "unknown"]);
     validate(&priced("1000")).exits(3).says("was not called");
     assert_eq!(server.requests().len(), 1);
 }
