@@ -130,7 +130,7 @@ impl<'a> Testgen<'a> {
         };
         prompt(
             if scenario.is_some() { "testgen_task" } else { "react_task" },
-            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "harness": example }),
+            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "example": example }),
         )
     }
 
