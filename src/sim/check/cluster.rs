@@ -185,6 +185,7 @@ impl Cluster {
         }
     }
 
+    #[inline]
     fn record_state(&mut self, id: u8, state: NodeState) {
         if state.role == RaftRole::Leader && self.leader_of(state.term).is_none() {
             self.leaders.push((state.term, id));
@@ -202,6 +203,7 @@ impl Cluster {
         node.earlier_members.clear();
     }
 
+    #[inline]
     fn record_send(&mut self, message: RaftMessage) {
         let node = &mut self.nodes[message.from as usize];
         let mut last_position = None;
@@ -232,6 +234,7 @@ impl Cluster {
         self.sent.push(SentMessage { message, deliveries: 0, last_position });
     }
 
+    #[inline]
     fn record_receipt(&mut self, number: usize) {
         let sent = &mut self.sent[number];
         sent.deliveries += 1;

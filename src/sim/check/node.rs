@@ -20,6 +20,7 @@ impl RaftLog {
     }
 
     /// `index` is after the base, and at most one past the end.
+    #[inline]
     pub fn put(&mut self, index: u32, entry: LogEntry) {
         self.entries.truncate((index - self.base - 1) as usize);
         self.entries.push(entry);

@@ -41,6 +41,7 @@ impl Cluster {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn check_commit_index(&self, id: u8, new: NodeState) -> RuleResult {
         let node = self.node(id);
         let (old, index) = (node.state, new.commit);
@@ -131,6 +132,7 @@ impl Cluster {
 
     /// A follower must keep what it has acknowledged, since the leader counts that towards its
     /// quorum for the rest of the term.
+    #[inline]
     pub(super) fn check_acked_entries_kept(&self, id: u8, term: u32) -> RuleResult {
         let node = self.node(id);
         let (acked_term, index) = node.acked;

@@ -9,6 +9,7 @@ use crate::sim::check::violation::RuleResult;
 use crate::sim::explain::describe;
 
 impl Cluster {
+    #[inline]
     pub(super) fn check_term_and_role(&self, id: u8, new: NodeState) -> RuleResult {
         let node = self.node(id);
         let (old, (vote_term, voted_for)) = (node.state, node.last_vote);
@@ -75,6 +76,7 @@ impl Cluster {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn check_vote(&self, vote: RaftMessage) -> RuleResult {
         let RaftMessage { from: id, to: candidate, term, .. } = vote;
         let node = self.node(id);

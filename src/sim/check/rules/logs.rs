@@ -7,6 +7,7 @@ use crate::sim::check::violation::RuleResult;
 use crate::sim::explain::describe;
 
 impl Cluster {
+    #[inline]
     pub(super) fn check_append(&self, id: u8, index: u32, entry: LogEntry) -> RuleResult {
         let node = self.node(id);
         let before = index.checked_sub(1).and_then(|previous| node.log.term(previous));
@@ -74,6 +75,7 @@ impl Cluster {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn check_apply(&self, id: u8, index: u32, entry: LogEntry) -> RuleResult {
         let applied = self.node(id).applied;
         if index != applied + 1 {
@@ -123,6 +125,7 @@ impl Cluster {
         Ok(())
     }
 
+    #[inline]
     pub(super) fn check_ack(&self, ack: RaftMessage) -> RuleResult {
         let RaftMessage { from: id, to, term, index, .. } = ack;
         let (node, leader) = (self.node(id), self.node(to));
