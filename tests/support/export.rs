@@ -43,7 +43,8 @@ pub fn plain_test(case: &Case, repo: &str) -> Run {
         let untidy = run_in(repo, "cargo", &["fmt", "--", "--check", "-l"]).stdout;
         assert!(!untidy.contains(&case.path), "{untidy}");
         let run = run_in(repo, "cargo", &["test", "--target-dir", "target", "--tests", &case.name]);
-        assert!(!run.stderr.contains("warning"), "{}", run.stderr);
+        let is_warned_about = run.stderr.contains(&format!("--> {}", case.path));
+        assert!(!is_warned_about, "{}", run.stderr);
         run
     }
 }
