@@ -2,72 +2,78 @@
 
 package main
 
-import pb "go.etcd.io/raft/v3/raftpb"
+import (
+	"encoding/binary"
 
-// Each set of nodes has bit `id` set for each member.
+	"agora/sdk"
+	pb "go.etcd.io/raft/v3/raftpb"
+)
+
+var le = binary.LittleEndian
+
 type machine struct {
-	index, term uint64
-	// Voters, outgoing voters, learners and next learners.
-	members   [4]uint8
-	autoLeave bool
+	sdk.Checkpoint
 	// An id is never used again once it has been removed.
-	retired uint8
-	probed  uint8
+	retired sdk.Set
 }
 
-func ids(set uint8) (list []uint64) {
-	for id := uint64(1); id < 8; id++ {
-		if set&(1<<id) != 0 {
-			list = append(list, id)
+func ids(set sdk.Set) (list []uint64) {
+	for id := sdk.ID(1); id < 8; id++ {
+		if set.Has(id) {
+			list = append(list, uint64(id))
 		}
 	}
 	return list
 }
 
-func (m *machine) everyone() uint8 {
-	return m.members[0] | m.members[1] | m.members[2] | m.members[3]
+func setOf(ids []uint64) (set sdk.Set) {
+	for _, id := range ids {
+		set |= 1 << id
+	}
+	return set
 }
 
-func (m *machine) packedMembers() uint32 { return le.Uint32(m.members[:]) }
-
 // accepts rests on replicated state alone, so every node makes the same decision.
-func (m *machine) accepts(change uint32) bool {
-	add, demote, remove := uint8(change), uint8(change>>8), uint8(change>>16)
-	return (m.members[0]|add)&^demote&^remove != 0 && (add|demote)&m.retired == 0
+func (m *machine) accepts(c sdk.Change) bool {
+	return (m.Members.Voters|c.Voters())&^c.Learners()&^c.Removed() != 0 && (c.Voters()|c.Learners())&m.retired == 0
 }
 
 func (m *machine) adopt(state confState) {
-	before := m.everyone()
-	for i, list := range [][]uint64{state.Voters, state.VotersOutgoing, state.Learners, state.LearnersNext} {
-		m.members[i] = 0
-		for _, id := range list {
-			m.members[i] |= 1 << id
-		}
+	before := m.Members.All()
+	m.Members = sdk.Members{
+		Voters:       setOf(state.Voters),
+		Outgoing:     setOf(state.VotersOutgoing),
+		Learners:     setOf(state.Learners),
+		NextLearners: setOf(state.LearnersNext),
+		LeavesJoint:  get(state.AutoLeave),
 	}
-	m.autoLeave = get(state.AutoLeave)
-	m.retired |= before &^ m.everyone()
+	m.retired |= before &^ m.Members.All()
 }
 
 func (m *machine) confState() confState {
 	return held(&pb.ConfState{
-		Voters:         ids(m.members[0]),
-		VotersOutgoing: ids(m.members[1]),
-		Learners:       ids(m.members[2]),
-		LearnersNext:   ids(m.members[3]),
-		AutoLeave:      field(m.autoLeave),
+		Voters:         ids(m.Members.Voters),
+		VotersOutgoing: ids(m.Members.Outgoing),
+		Learners:       ids(m.Members.Learners),
+		LearnersNext:   ids(m.Members.NextLearners),
+		AutoLeave:      field(m.Members.LeavesJoint),
 	})
 }
 
 func (m *machine) snapshot() snapshot {
-	metadata := &pb.SnapshotMetadata{Index: field(m.index), Term: field(m.term), ConfState: m.confState()}
-	return held(&pb.Snapshot{Data: []byte{m.retired, m.probed}, Metadata: held(metadata)})
+	metadata := &pb.SnapshotMetadata{Index: field(m.Position), Term: field(m.Round), ConfState: m.confState()}
+	return held(&pb.Snapshot{Data: []byte{byte(m.retired)}, Metadata: held(metadata)})
+}
+
+func machineAt(index, term uint64) *machine {
+	return &machine{Checkpoint: sdk.Checkpoint{Position: index, Round: term}}
 }
 
 func machineIn(s snapshot) *machine {
-	m := &machine{index: get(s.Metadata.Index), term: get(s.Metadata.Term)}
+	m := machineAt(get(s.Metadata.Index), get(s.Metadata.Term))
 	m.adopt(s.Metadata.ConfState)
-	if len(s.Data) == 2 {
-		m.retired, m.probed = s.Data[0], s.Data[1]
+	if len(s.Data) == 1 {
+		m.retired = sdk.Set(s.Data[0])
 	}
 	return m
 }
@@ -86,25 +92,25 @@ func decode(e entry) (uint32, pb.ConfChangeI) {
 	case pb.EntryConfChange:
 		change := &pb.ConfChange{}
 		must(unmarshal(e.Data, change))
-		return changeValue | number(change.Context), change
+		return sdk.Change(number(change.Context)).Value(), change
 	case pb.EntryConfChangeV2:
 		change := &pb.ConfChangeV2{}
 		must(unmarshal(e.Data, change))
-		return changeValue | number(change.Context), change
+		return sdk.Change(number(change.Context)).Value(), change
 	}
 	return number(e.Data), nil
 }
 
-func encodeChange(change uint32) pb.ConfChangeI {
+func encodeChange(change sdk.Change) pb.ConfChangeI {
 	var singles []single
 	kinds := []pb.ConfChangeType{pb.ConfChangeAddNode, pb.ConfChangeAddLearnerNode, pb.ConfChangeRemoveNode}
-	for i, kind := range kinds {
-		for _, id := range ids(uint8(change >> (8 * i))) {
-			singles = append(singles, newSingle(kind, id))
+	for i, set := range []sdk.Set{change.Voters(), change.Learners(), change.Removed()} {
+		for _, id := range ids(set) {
+			singles = append(singles, newSingle(kinds[i], id))
 		}
 	}
-	context, transition := le.AppendUint32(nil, change), pb.ConfChangeTransitionAuto
-	switch style := change >> 24; {
+	context, transition := le.AppendUint32(nil, uint32(change)), pb.ConfChangeTransitionAuto
+	switch style := change.Style(); {
 	case len(singles) == 0:
 		return &pb.ConfChangeV2{}
 	case style == 0 && len(singles) == 1:

@@ -6,17 +6,14 @@ import (
 	"math"
 	"reflect"
 
+	"agora/sdk"
+	family "agora/sdk/raft"
 	raft "go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
-const (
-	electionTicks = 4
-	// Bounds the work after one input, should the library never run out of it.
-	maxWork = 1000
-	// Two entries in a message, or six writes.
-	quotaBytes = 24
-)
+// Two entries in a message, or six writes.
+const quotaBytes = 24
 
 // A batch is committed entries, and the messages that wait for them to be applied.
 type batch struct {
@@ -25,15 +22,12 @@ type batch struct {
 }
 
 type node struct {
-	id                  uint8
+	*sdk.Node
 	raw                 *raft.RawNode
-	net                 *network
 	store               *store
 	disk                *disk
 	timeout             *int
 	threads, earlyApply bool
-	stalled             uint8
-	probeAnswered       bool
 	role                raft.StateType
 	state               votes
 	writes, unsynced    []write
@@ -43,27 +37,27 @@ type node struct {
 	ready   raft.Ready
 }
 
-func startNode(id uint8, options uint32, d *disk, net *network) *node {
-	n := &node{id: id, net: net, store: load(d), disk: d, state: d.state}
-	limit := func(option uint32, small, large uint64) uint64 {
-		if options&option != 0 {
+func startNode(on *sdk.Node, d *disk) sdk.Replica {
+	n := &node{Node: on, store: load(d), disk: d, state: d.state}
+	limit := func(option uint8, small, large uint64) uint64 {
+		if on.Setup.Has(option) {
 			return small
 		}
 		return large
 	}
-	quota := limit(optionSmallQuotas, quotaBytes, math.MaxUint64)
+	quota := limit(family.SmallQuotas, quotaBytes, math.MaxUint64)
 	config := &raft.Config{
-		ID:                        uint64(id),
-		ElectionTick:              electionTicks,
+		ID:                        uint64(on.ID),
+		ElectionTick:              sdk.ElectionTicks,
 		HeartbeatTick:             1,
 		Storage:                   n.store,
-		Applied:                   d.machine.index,
-		PreVote:                   options&optionPreVote != 0,
-		CheckQuorum:               options&optionCheckQuorum != 0,
-		MaxSizePerMsg:             limit(optionSmallMessages, 0, quota),
+		Applied:                   d.machine.Position,
+		PreVote:                   on.Setup.Has(family.PreVote),
+		CheckQuorum:               on.Setup.Has(family.CheckQuorum),
+		MaxSizePerMsg:             limit(family.SmallMessages, 0, quota),
 		MaxUncommittedEntriesSize: quota,
-		MaxCommittedSizePerReady:  limit(optionSmallApplies, 1, math.MaxUint64),
-		MaxInflightMsgs:           int(limit(optionNarrowWindow, 2, 32)),
+		MaxCommittedSizePerReady:  limit(family.SmallApplies, 1, math.MaxUint64),
+		MaxInflightMsgs:           int(limit(family.NarrowWindow, 2, 32)),
 		Logger:                    quietLogger{},
 	}
 	// A safeguard that the library offers is always on: what happens without it is documented.
@@ -73,10 +67,9 @@ func startNode(id uint8, options uint32, d *disk, net *network) *node {
 	if window := reflect.ValueOf(config).Elem().FieldByName("MaxInflightBytes"); window.IsValid() {
 		window.SetUint(quota)
 	}
-	n.threads = options&optionAsyncWrites != 0 && enableStorageThreads(config)
-	n.earlyApply = options&optionEarlyApply != 0
-	net.note(eventStart, id, d.machine.index, d.machine.term, d.machine.packedMembers())
-	n.reportEntries(d.entries[min(int(d.machine.index-d.baseIndex), len(d.entries)):])
+	n.threads = on.Setup.Has(family.AsyncWrites) && enableStorageThreads(config)
+	n.earlyApply = on.Setup.Has(family.EarlyApply)
+	n.reportEntries(d.entries[min(int(d.machine.Position-d.baseIndex), len(d.entries)):])
 	raw, err := raft.NewRawNode(config)
 	must(err)
 	n.raw, n.timeout = raw, electionTimeout(raw)
@@ -97,15 +90,46 @@ func electionTimeout(raw *raft.RawNode) *int {
 	panic("this revision has no RawNode.raft.randomizedElectionTimeout, so its runs cannot be repeated")
 }
 
-func (n *node) tick(timeout int) {
-	*n.timeout = timeout
+func (n *node) Tick(hurried bool) {
+	*n.timeout = 2*sdk.ElectionTicks - 1
+	if hurried {
+		*n.timeout = sdk.ElectionTicks
+	}
 	n.raw.Tick()
 }
 
-func (n *node) receive(m message) {
+func (n *node) Submit(r sdk.Request) {
+	switch r.Kind {
+	case sdk.Write:
+		_ = n.raw.Propose(le.AppendUint32(nil, r.Number))
+	case sdk.Read:
+		n.raw.ReadIndex(le.AppendUint32(nil, r.Number))
+	case sdk.ChangeMembers:
+		_ = n.raw.ProposeConfChange(encodeChange(r.Change))
+	case sdk.Transfer:
+		n.raw.TransferLeader(uint64(r.Peer))
+	case sdk.Unreachable:
+		n.raw.ReportUnreachable(uint64(r.Peer))
+	case sdk.Compact:
+		n.compact(uint64(r.Keep))
+	case sdk.ForgetLeader:
+		_ = any(n.raw).(forgetter).ForgetLeader()
+	}
+}
+
+func (n *node) Receipt(to sdk.ID, _ any, arrived bool) {
+	status := raft.SnapshotFailure
+	if arrived {
+		status = raft.SnapshotFinish
+	}
+	n.raw.ReportSnapshot(uint64(to), status)
+}
+
+func (n *node) Receive(_ sdk.ID, body any) {
+	m := body.(message)
 	if get(m.Type) == pb.MsgSnap {
 		// A snapshot replaces the membership at once, so no older change may be applied after it.
-		for len(n.batches) > 0 && n.work(stageDisk|stageApply) {
+		for len(n.batches) > 0 && n.Work(sdk.StageDisk|sdk.StageApply) {
 		}
 	}
 	_ = n.raw.Step(m)
@@ -113,31 +137,25 @@ func (n *node) receive(m message) {
 
 // compact saves the application's state, and drops all but `keep` of the entries that it covers.
 func (n *node) compact(keep uint64) {
-	for n.work(stageDisk | stageApply) {
+	for n.Work(sdk.StageDisk | sdk.StageApply) {
 	}
 	n.sync()
-	n.disk.machine = n.store.machine
-	if applied := n.store.machine.index; applied > n.disk.baseIndex+keep {
-		n.disk.compact(applied - keep)
+	n.Write(func() { n.disk.machine = n.store.machine })
+	if applied := n.store.machine.Position; applied > n.disk.baseIndex+keep {
+		n.Write(func() { n.disk.compact(applied - keep) })
 		_ = n.store.Compact(applied - keep)
 	}
 }
 
-// run does all the work that is not stalled.
-func (n *node) run() {
-	for i := 0; i < maxWork && n.work(^n.stalled); i++ {
-	}
-}
-
-// work does one piece of work in one of the stages, if there is any.
-func (n *node) work(stages uint8) bool {
+// Work does one piece of work in one of the stages, if there is any.
+func (n *node) Work(stages sdk.Stages) bool {
 	mayApply := n.threads || len(n.writes) == 0 || n.earlyApply && n.writes[0].snapshot == nil
 	switch {
-	case stages&stageDisk != 0 && len(n.writes) > 0:
+	case stages&sdk.StageDisk != 0 && len(n.writes) > 0:
 		n.finishWrite()
-	case stages&stageApply != 0 && len(n.batches) > 0 && mayApply:
+	case stages&sdk.StageApply != 0 && len(n.batches) > 0 && mayApply:
 		n.applyBatch()
-	case stages&stageReady != 0 && !n.holding && n.raw.HasReady():
+	case stages&sdk.StageOutput != 0 && !n.holding && n.raw.HasReady():
 		n.takeReady()
 	default:
 		return false
@@ -175,10 +193,10 @@ func (n *node) takeReady() {
 
 func (n *node) dispatch(messages []message) {
 	for _, m := range messages {
-		if n.threads && get(m.To) == uint64(n.id) {
+		if n.threads && get(m.To) == uint64(n.ID) {
 			_ = n.raw.Step(m)
 		} else {
-			n.net.send(n.id, m)
+			n.send(m)
 		}
 	}
 }
@@ -197,13 +215,13 @@ func (n *node) finishWrite() {
 func (n *node) sync() {
 	for i := range n.unsynced {
 		w := &n.unsynced[i]
-		n.disk.write(w)
+		n.Write(func() { n.disk.write(w) })
 		if w.snapshot != nil {
-			n.net.note(eventStored, n.id, w.snapshot.index, 0, 0)
+			n.Stored(w.snapshot.Position, 0)
 		}
 		for j, e := range w.entries {
 			if j+1 == len(w.entries) || get(w.entries[j+1].Term) != get(e.Term) {
-				n.net.note(eventStored, n.id, get(e.Index), get(e.Term), 0)
+				n.Stored(get(e.Index), get(e.Term))
 			}
 		}
 	}
@@ -215,23 +233,21 @@ func (n *node) applyBatch() {
 	n.batches = append(n.batches[:0], n.batches[1:]...)
 	for _, e := range b.entries {
 		value, change := decode(e)
-		n.net.note(eventApply, n.id, get(e.Index), get(e.Term), value)
-		if change != nil && m.accepts(value) {
+		n.Decide(get(e.Index), get(e.Term), value)
+		n.Acknowledge(value, get(e.Index))
+		if change != nil && m.accepts(sdk.Change(value)) {
 			m.adopt(held(n.raw.ApplyConfChange(change)))
-			n.net.note(eventMembers, n.id, get(e.Index), 0, m.packedMembers())
+			n.Adopt(m.Members)
 		}
 		// Only now: the library may take a snapshot while it changes its members.
-		m.index, m.term = get(e.Index), get(e.Term)
-		if value&probeValue != 0 {
-			m.probed = 1
-		}
+		m.Position, m.Round = get(e.Index), get(e.Term)
 	}
 	n.dispatch(b.then)
 }
 
 func (n *node) report(rd *raft.Ready, w *write) {
 	if s := w.snapshot; s != nil {
-		n.net.note(eventSnapshot, n.id, s.index, s.term, s.packedMembers())
+		n.Restore(s.Checkpoint)
 	}
 	n.reportEntries(rd.Entries)
 	if rd.SoftState != nil {
@@ -244,21 +260,22 @@ func (n *node) report(rd *raft.Ready, w *write) {
 		n.reportState()
 	}
 	for _, read := range rd.ReadStates {
-		id := number(read.RequestCtx)
-		n.probeAnswered = n.probeAnswered || id&probeValue != 0
-		n.net.note(eventReadEnd, n.id, read.Index, 0, id)
+		n.Answer(number(read.RequestCtx), read.Index)
 	}
 }
 
 func (n *node) reportEntries(entries []entry) {
 	for _, e := range entries {
 		value, _ := decode(e)
-		n.net.note(eventAppend, n.id, get(e.Index), get(e.Term), value)
+		n.Appended(get(e.Index), get(e.Term), value)
 	}
 }
 
-var roles = [...]uint8{raft.StateFollower: 0, raft.StatePreCandidate: 1, raft.StateCandidate: 2, raft.StateLeader: 3}
+var roles = [...]uint8{
+	raft.StateFollower: family.Follower, raft.StatePreCandidate: family.PreCandidate,
+	raft.StateCandidate: family.Candidate, raft.StateLeader: family.Leader,
+}
 
 func (n *node) reportState() {
-	n.net.record(eventState, n.id, uint8(n.state.vote), roles[n.role], n.state.term, n.state.commit, 0)
+	n.Enter(sdk.State{Name: roles[n.role], Round: n.state.term, Vote: sdk.ID(n.state.vote), Commit: n.state.commit})
 }

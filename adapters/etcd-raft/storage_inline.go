@@ -8,4 +8,4 @@ import raft "go.etcd.io/raft/v3"
 
 func enableStorageThreads(*raft.Config) bool { return false }
 
-func (n *node) route(m message) { n.net.send(n.id, m) }
+func (n *node) route(m message) { n.send(m) }

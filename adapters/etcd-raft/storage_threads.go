@@ -27,6 +27,6 @@ func (n *node) route(m message) {
 	case raft.LocalApplyThread:
 		n.batches = append(n.batches, batch{m.Entries, m.Responses})
 	default:
-		n.net.send(n.id, m)
+		n.send(m)
 	}
 }

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"agora/sdk"
 	raft "go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
@@ -40,9 +41,18 @@ type disk struct {
 	machine             machine
 }
 
+// format starts each member from a snapshot at index 1 of term 1.
+func format(d *disk, id sdk.ID, setup sdk.Setup) {
+	first := machineAt(1, 1)
+	first.Members = sdk.Members{Voters: setup.Voters, Learners: setup.Learners}
+	if first.Members.All().Has(id) {
+		d.write(&write{snapshot: first, state: votes{term: 1, commit: 1}})
+	}
+}
+
 func (d *disk) write(w *write) {
 	if w.snapshot != nil {
-		d.baseIndex, d.baseTerm, d.entries, d.machine = w.snapshot.index, w.snapshot.term, nil, *w.snapshot
+		d.baseIndex, d.baseTerm, d.entries, d.machine = w.snapshot.Position, w.snapshot.Round, nil, *w.snapshot
 	}
 	for _, e := range w.entries {
 		// The library may hand over again entries that have since been compacted.
@@ -71,7 +81,7 @@ type store struct {
 func load(d *disk) *store {
 	s := &store{raft.NewMemoryStorage(), d.state, d.machine}
 	if d.baseIndex > 0 {
-		must(s.ApplySnapshot((&machine{index: d.baseIndex, term: d.baseTerm}).snapshot()))
+		must(s.ApplySnapshot(machineAt(d.baseIndex, d.baseTerm).snapshot()))
 	}
 	must(s.Append(d.entries))
 	return s

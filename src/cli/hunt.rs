@@ -9,9 +9,10 @@ use super::invocation::{Invocation, TargetArguments};
 use super::summary::{self, FailOn};
 use super::{Exit, list, worker};
 use crate::campaign::Campaign;
-use crate::domain::Failure;
+use crate::domain::{Failure, Protocol};
 use crate::hunt::HuntOptions;
 use crate::lab::TargetSpec;
+use crate::sim;
 
 #[derive(Debug, Clone, Default, PartialEq, Args)]
 #[group(skip)]
@@ -72,9 +73,16 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return Err(Failure::usage("--fail-on new needs a base to compare with: add --since REF"));
     }
     let mut unusable = Vec::new();
+    let mut need_a_model = Vec::new();
     let targets = if arguments.all {
         let catalog = invocation.catalog()?;
-        let specs = catalog.protocols().iter().filter_map(|protocol| {
+        let mut protocols: Vec<&Protocol> = catalog.protocols().iter().collect();
+        let is_keyless = invocation.settings.model.is_none() && arguments.temporal.is_none();
+        if is_keyless && protocols.iter().any(|protocol| sim::may_support(protocol)) {
+            let without_adapter = protocols.extract_if(.., |protocol| !sim::may_support(protocol));
+            need_a_model.extend(without_adapter.map(|protocol| protocol.name.clone()));
+        }
+        let specs = protocols.into_iter().filter_map(|protocol| {
             TargetSpec::listed(protocol)
                 .map_err(|error| unusable.push((protocol.name.clone(), error)))
                 .ok()
@@ -108,5 +116,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         campaign.run(&services).await?
     };
     result.errors.extend(unusable.into_iter().map(|(name, error)| (name, error.to_string())));
+    let no_adapter = "with no simulator adapter, a hunt needs a model";
+    result.errors.extend(need_a_model.into_iter().map(|name| (name, no_adapter.to_owned())));
     summary::show(&result, &invocation.globals, arguments.fail_on)
 }

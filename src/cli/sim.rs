@@ -14,7 +14,7 @@ use super::table::table;
 use super::{Exit, output};
 use crate::domain::{Failure, Stopped, Summary, text};
 use crate::hunt;
-use crate::sim::{BenchmarkOptions, FailureStats, Limit, SearchRequest};
+use crate::sim::{FailureStats, Limit, SearchRequest, SearchVariant};
 
 #[derive(Args)]
 #[group(skip)]
@@ -36,6 +36,13 @@ pub struct Arguments {
     /// Draw every schedule from one fixed mix, with no feedback, for comparison
     #[arg(long)]
     plain_random: bool,
+    /// Run every schedule again in a fresh process, and count the traces that differ
+    #[arg(long)]
+    repeat_all: bool,
+    /// Judge by the checks that all protocols share, and count the failures that the family's own
+    /// rules do not explain
+    #[arg(long)]
+    shared_checks_only: bool,
     /// Exit 1 if there is such a finding
     #[arg(long, value_name = "GRADE")]
     fail_on: Option<FailOn>,
@@ -52,6 +59,9 @@ struct SimOutput<'a> {
     steps: u64,
     seconds: f64,
     situations: &'a BTreeMap<&'static str, u64>,
+    unrepeated: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unexplained: Option<u64>,
     #[serde(rename = "sightings")]
     failure_stats: &'a [FailureStats],
 }
@@ -73,8 +83,12 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         );
     };
     let mut simulator = built?;
-    simulator.benchmark =
-        BenchmarkOptions { plain: arguments.plain_random, bare_runs: arguments.rehearsals };
+    simulator.variant = SearchVariant {
+        plain: arguments.plain_random,
+        bare_runs: arguments.rehearsals,
+        repeat_all: arguments.repeat_all,
+        shared_checks_only: arguments.shared_checks_only,
+    };
 
     let Arguments { seed, seconds, schedules, threads, .. } = arguments;
     let limit = schedules.map_or(Limit::Seconds(Duration::from_secs(seconds)), Limit::Schedules);
@@ -93,6 +107,8 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         steps: report.steps,
         seconds,
         situations,
+        unrepeated: report.unrepeated,
+        unexplained: report.unexplained,
         failure_stats,
     };
     output::show(json, &shown, || describe(&shown, &invocation.globals.home))?;
@@ -118,7 +134,14 @@ fn describe(shown: &SimOutput, home: &Path) -> String {
         }));
         parts.push(table(&failures));
     }
-    let SimOutput { seed, steps, seconds, .. } = shown;
+    let SimOutput { seed, steps, seconds, unrepeated, unexplained, .. } = shown;
+    if *unrepeated > 0 {
+        parts.push(format!("Schedules that did not repeat: {unrepeated}."));
+    }
+    parts.extend(
+        unexplained
+            .map(|count| format!("Failures that the family's rules do not explain: {count}.")),
+    );
     parts.push(format!(
         "Seed {seed}: {steps} steps in {seconds:.1} s.\n{}",
         summary::describe(shown.summary, home)

@@ -53,7 +53,7 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
         Exit::Interrupted
     } else if summary.stopped == Stopped::Error {
         let errors: Vec<String> =
-            summary.errors.iter().map(|(name, error)| format!("{name}: {error}")).collect();
+            errors_by_text(summary).map(|(names, error)| format!("{names}: {error}")).collect();
         // The last line has room for one short error.
         if errors.len() > 1 || errors.iter().any(|error| error.contains('\n')) {
             errors.iter().for_each(|error| tracing::error!("{error}"));
@@ -111,9 +111,10 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
         lines.push(format!("Changed lines of {file}: {changed}"));
     }
     if summary.stopped != Stopped::Error {
-        let skipped = summary.errors.iter();
+        let skipped = errors_by_text(summary);
         lines.extend(
-            skipped.map(|(name, error)| format!("Skipped {name}: {}", text::one_line(error, 200))),
+            skipped
+                .map(|(names, error)| format!("Skipped {names}: {}", text::one_line(error, 200))),
         );
     }
 
@@ -153,4 +154,17 @@ fn next_steps(id: &str, report: &str, home: &Path) -> String {
     let (report, home) = (home.join(report), home.to_string_lossy());
     let home = shlex::try_quote(&home).unwrap_or_default();
     format!("  report: {}\n  replay: agora replay {id} --home {home}", report.display())
+}
+
+/// Each distinct error, after the names of the targets that had it. A shared one comes last.
+fn errors_by_text(summary: &Summary) -> impl Iterator<Item = (String, &str)> {
+    let mut groups: Vec<(Vec<&str>, &str)> = Vec::new();
+    for (name, error) in &summary.errors {
+        match groups.iter_mut().find(|(_, text)| text == error) {
+            Some((names, _)) => names.push(name),
+            None => groups.push((vec![name], error)),
+        }
+    }
+    groups.sort_by_key(|(names, _)| names.len());
+    groups.into_iter().map(|(names, error)| (names.join(", "), error))
 }

@@ -10,7 +10,7 @@ use crate::lab::Target;
 use crate::services::Services;
 use crate::sim::{Limit, SearchReport, SearchRequest, Simulator};
 
-/// An iteration with no model: a few seconds on two cores.
+/// An iteration with no model: about half a minute on two cores. A slow adapter runs fewer.
 const SCHEDULES_WITHOUT_MODEL: u64 = 40_000;
 /// For each scenario that a model submits.
 const SCHEDULES_PER_SCENARIO: u64 = 10_000;
@@ -58,11 +58,11 @@ impl Simulation {
         }
     }
 
-    fn search(&self, services: &Services, schedules: u64, plan: Option<Plan>) -> SearchRequest {
+    fn search(&self, services: &Services, effort: u64, plan: Option<Plan>) -> SearchRequest {
         let seed = self.next_seed.fetch_add(1, Ordering::Relaxed);
         SearchRequest {
             seed,
-            limit: Limit::Schedules(services.settings.sim_schedules.unwrap_or(schedules)),
+            limit: services.settings.sim_schedules.map_or(Limit::Effort(effort), Limit::Schedules),
             plan,
             threads: 0,
             stop: services.stop.clone(),
@@ -82,6 +82,14 @@ pub async fn run_search(
     if let Ok(report) = &mut searched {
         result.record.schedules += report.schedules;
         result.judged.append(&mut report.findings);
+        if report.unrepeated > 0 {
+            tracing::warn!(
+                "{}: {} of the schedules ended differently when run again, so failures may be \
+                 missed. The adapter or its library is not deterministic: see docs/adapters.md",
+                result.record.repo,
+                report.unrepeated
+            );
+        }
     }
     result.record.ending = match &searched {
         _ if !result.judged.is_empty() => Ending::Gated,

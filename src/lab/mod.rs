@@ -41,7 +41,7 @@ pub use container::ContainerEngine;
 #[cfg(feature = "fleet")]
 pub use prepare::fleet_archive::{ArchiveOrigin, UnpackedTarget};
 pub use prepare::{Changes, Program, TargetSpec, WorkingCopy};
-pub use process::{Finished, Job, ProcessExit, ServerHandle};
+pub use process::{Finished, Job, ProcessExit, Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use target::{PACKAGE_FOLDER, Target};
 pub use testing::placement::{cannot_add, cannot_run, default_test_path, misnamed, registration};

@@ -106,11 +106,11 @@ impl ToolRequest for Replay {
 
 #[derive(Deserialize, JsonSchema)]
 struct Simulate {
-    /// A target with an adapter, such as raft, raft-rs or raft@v3.6.0.
+    /// A target with an adapter, such as raft-rs, hashicorp-raft or raft@v3.6.0.
     repo: String,
     /// The same seed, schedules and plan give the same findings; 1 by default.
     seed: Option<u64>,
-    /// How many schedules to run; 10,000 by default, and at most 1,000,000.
+    /// How many schedules to run; 10,000 by default (fewer with a slow adapter), and at most 1,000,000.
     schedules: Option<u64>,
     /// Steers the search.
     plan: Option<Plan>,
@@ -133,11 +133,12 @@ impl ToolRequest for Simulate {
         // The search runs on threads of its own, which outlive a call that is dropped.
         let stop = services.stop.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
-        let limit = Limit::Schedules(schedules);
+        let limit = self.schedules.map_or(Limit::Effort(schedules), Limit::Schedules);
         let search = SearchRequest { seed, limit, plan: self.plan, threads: 0, stop };
         let (summary, report) = hunt::simulate(services, &simulator, search).await?;
         let mut answer = json!(summary);
         (answer["seed"], answer["situations"]) = (json!(seed), json!(report.situations));
+        answer["unrepeated"] = json!(report.unrepeated);
         Ok(answer)
     }
 }

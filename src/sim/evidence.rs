@@ -7,19 +7,24 @@ use jiff::Timestamp;
 
 use super::adapter::build::Trust;
 use super::check::violation::{BugIdentity, Harm, Violation};
+use super::describe::Describer;
+use super::explain::diagram;
 use super::explain::narrative::Narrative;
-use super::explain::{describe, diagram};
-use super::schedule::{OpKind, Schedule, stage};
+use super::judge::Judge;
+use super::schedule::{Op, Schedule, stage};
 use crate::domain::{
     Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, ScheduleWitness,
-    Signature, Source, Usage, Verdict, Witness,
+    Signature, Source, Usage, Verdict, Witness, text,
 };
 
+/// The key that marks a stored schedule as judged without its family's rules.
+pub const SHARED_CHECKS_ONLY: &str = "shared_checks_only";
 const LATENT_NOTE: &str = "This run breaks a rule that safety rests on, and ends before any harm comes of it. \
                            A longer search may replace it with one that shows the harm.";
 
 /// The result of running a schedule again, in a fresh adapter process.
 pub struct Rerun {
+    pub judge: Judge,
     pub narrative: Narrative,
     pub violation: Option<Box<Violation>>,
     pub seconds: f64,
@@ -38,9 +43,11 @@ impl BugIdentity {
 impl Violation {
     pub fn outcome(&self) -> Outcome {
         match self.panic.clone() {
-            Some((site, message)) => {
-                Outcome::Panicked { message, place: site.line, in_target: true }
-            }
+            Some((site, message)) => Outcome::Panicked {
+                message: text::one_line(&message, 300),
+                place: site.line,
+                in_target: true,
+            },
             None => Outcome::Violation { message: self.message.clone() },
         }
     }
@@ -55,14 +62,18 @@ pub fn assemble(
 ) -> Result<Evidence> {
     let mut wire = schedule.to_json()?;
     wire["fails"] = serde_json::json!(violation.identity());
+    if rerun.judge.shared_checks_only {
+        wire[SHARED_CHECKS_ONLY] = true.into();
+    }
+    let describer = rerun.judge.describer();
     let witness = ScheduleWitness {
         harm: violation.harm as u8,
         invariant: violation.invariant.to_string(),
         violation: format!("{}.", violation.message),
-        setup: describe::setup(schedule.setup),
-        steps: rerun.narrative.sentences(schedule.setup),
+        setup: describer.setup(schedule.setup),
+        steps: rerun.narrative.sentences(describer, schedule.setup),
         wire,
-        svg: diagram::draw(&rerun.narrative, schedule.setup, violation),
+        svg: diagram::draw(&rerun.narrative, describer, schedule.setup, violation),
     };
     let outcome = rerun.violation.as_ref().map_or(Outcome::Passed, |again| again.outcome());
     let run = RunLog {
@@ -74,7 +85,7 @@ pub fn assemble(
     Ok(Evidence {
         source: Source::Sim,
         found: Timestamp::now(),
-        scenario: scenario(schedule, violation, &witness),
+        scenario: scenario(describer, schedule, violation, &witness),
         witness: Witness::Schedule(witness),
         outcome: violation.outcome(),
         revision: revision.clone(),
@@ -101,10 +112,9 @@ fn verdict(violation: &Violation, rerun: &Rerun, trust: Trust) -> Verdict {
         )
     };
     let adapter = match trust {
-        Trust::BuiltIn => Check::passed(
+        Trust::BuiltIn(access) => Check::passed(
             CheckKind::Adapter,
-            "a built-in adapter drove the library through its public API, apart from one private \
-             field in etcd raft, the random election timeout",
+            format!("a built-in adapter drove the library {access}"),
         ),
         Trust::Trusted => {
             Check::passed(CheckKind::Adapter, "the catalog marks this adapter as trusted")
@@ -117,7 +127,12 @@ fn verdict(violation: &Violation, rerun: &Rerun, trust: Trust) -> Verdict {
     Verdict::of(vec![reproduces, adapter])
 }
 
-fn scenario(schedule: &Schedule, violation: &Violation, witness: &ScheduleWitness) -> Scenario {
+fn scenario(
+    describer: Describer,
+    schedule: &Schedule,
+    violation: &Violation,
+    witness: &ScheduleWitness,
+) -> Scenario {
     let (expected, impact) = violation.invariant.guarantee_and_impact();
     let BugIdentity { property, cause } = violation.identity();
     let site = violation.panic.as_ref().map(|(site, _)| site.name.as_str());
@@ -132,7 +147,7 @@ fn scenario(schedule: &Schedule, violation: &Violation, witness: &ScheduleWitnes
         faults: faults(schedule),
         hypothesis: format!("{}. What sets this failure apart: {cause}.", violation.message),
         preconditions: vec![witness.setup.clone()],
-        steps: schedule.ops.iter().map(|&op| describe::step(op, schedule.setup)).collect(),
+        steps: schedule.ops.iter().map(|&op| describer.step(op, schedule.setup)).collect(),
         expected: expected.to_owned(),
         impact: impact.to_owned(),
         nodes: None,
@@ -149,17 +164,20 @@ fn camel_case(title: &str) -> String {
 }
 
 fn faults(schedule: &Schedule) -> Vec<Fault> {
-    let crashes = schedule.ops.iter().any(|op| op.kind == OpKind::Crash);
-    let faults = schedule.ops.iter().filter_map(|op| match op.kind {
-        OpKind::Crash => Some(Fault::NodeCrash),
-        OpKind::Restart => Some(Fault::NodeRestart),
-        OpKind::Recover if crashes => Some(Fault::NodeRestart),
-        OpKind::Cut => Some(Fault::NetworkPartition),
-        OpKind::DeliverLate => Some(Fault::NetworkDelay),
-        OpKind::Drop => Some(Fault::MessageDrop),
-        OpKind::Deliver => Some(Fault::MessageReorder),
-        OpKind::Duplicate => Some(Fault::MessageDuplicate),
-        OpKind::Stall if crashes && op.sort & stage::DISK != 0 => Some(Fault::DiskFailure),
+    let is_crash = |op: &Op| matches!(op, Op::Crash { .. } | Op::CrashInWrite { .. });
+    let crashes = schedule.ops.iter().any(is_crash);
+    let faults = schedule.ops.iter().filter_map(|op| match *op {
+        _ if is_crash(op) => Some(Fault::NodeCrash),
+        Op::Restart { .. } => Some(Fault::NodeRestart),
+        Op::Recover { .. } if crashes => Some(Fault::NodeRestart),
+        Op::Cut { .. } => Some(Fault::NetworkPartition),
+        Op::DeliverLate(_) => Some(Fault::NetworkDelay),
+        Op::Drop(_) => Some(Fault::MessageDrop),
+        Op::Deliver(_) => Some(Fault::MessageReorder),
+        Op::Duplicate(_) => Some(Fault::MessageDuplicate),
+        Op::Stall { stages, .. } if crashes && stages & stage::DISK != 0 => {
+            Some(Fault::DiskFailure)
+        }
         _ => None,
     });
     faults.collect::<BTreeSet<Fault>>().into_iter().collect()

@@ -1,14 +1,18 @@
 //! The deterministic fault simulator: it searches schedules over a real library, checks the
 //! invariants, and shrinks what fails. `docs/simulator.md` describes it.
 //!
-//! `search` picks the next `schedule`, an `adapter` runs it and returns a trace, and `check` tests
-//! the trace against the invariants. For a failure, `explain` writes the steps and the diagram that
+//! `search` picks the next `schedule`, an `adapter` runs it and returns a trace, and the `judge`
+//! holds the trace to the shared `check`s and its `family`'s rules. For a failure, `explain` writes the steps and the diagram that
 //! `evidence` puts into a finding.
 
 mod adapter;
 mod check;
+mod describe;
 mod evidence;
 mod explain;
+mod family;
+mod judge;
+mod manifest;
 mod schedule;
 mod search;
 #[cfg(test)]
@@ -20,7 +24,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use strum::IntoEnumIterator;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -31,13 +34,14 @@ use adapter::connection::AdapterConnection;
 use adapter::pool::AdapterPool;
 use check::panic_site::LibrarySource;
 use check::violation::BugIdentity;
-use evidence::Rerun;
+use evidence::{Rerun, SHARED_CHECKS_ONLY};
 use explain::narrative::Narrative;
+use judge::{Gather, Judge};
 use schedule::Schedule;
-use search::coverage::Situation;
+use search::shrink::Shrinker;
 use search::{SearchConfig, SearchStats, Searcher};
 
-pub use adapter::build::{no_adapter, prepare, supports};
+pub use adapter::build::{may_support, no_adapter, prepare, supports};
 pub use search::Limit;
 
 pub struct SearchRequest {
@@ -59,6 +63,10 @@ pub struct SearchReport {
     pub findings: Vec<(Signature, Evidence)>,
     /// Every distinct failure, including those that an earlier search has already reported.
     pub failure_stats: Vec<FailureStats>,
+    /// Schedules that ended differently when they were run again.
+    pub unrepeated: u64,
+    /// With the shared checks alone, the failures in which the family's rules see nothing wrong.
+    pub unexplained: Option<u64>,
     /// Why the search ended early, if its adapter failed after something was found.
     pub failure: Option<anyhow::Error>,
 }
@@ -84,13 +92,17 @@ pub struct Reproduction {
     pub steps: String,
 }
 
-/// Variations of the search that benchmarks compare with the usual one.
+/// Variations of the search, for measuring it and for checking an adapter.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct BenchmarkOptions {
+pub struct SearchVariant {
     /// Plain random testing: fixed action weights, and no coverage feedback.
     pub plain: bool,
     /// How many extra times the adapter runs each batch without recording a trace.
     pub bare_runs: u32,
+    /// Runs every schedule again in a fresh process, and counts the traces that differ.
+    pub repeat_all: bool,
+    /// Leaves out the rules of the adapter's family.
+    pub shared_checks_only: bool,
 }
 
 /// Successive searches share a corpus, and report a bug again only if a new witness shows more
@@ -102,7 +114,7 @@ pub struct Simulator {
     trust: Trust,
     library: Arc<LibrarySource>,
     searcher: Arc<Mutex<Searcher>>,
-    pub benchmark: BenchmarkOptions,
+    pub variant: SearchVariant,
 }
 
 impl Simulator {
@@ -116,7 +128,7 @@ impl Simulator {
             trust,
             library: Arc::new(LibrarySource::new(library_dir(target))),
             searcher: Arc::new(Mutex::new(Searcher::new())),
-            benchmark: BenchmarkOptions::default(),
+            variant: SearchVariant::default(),
         })
     }
 
@@ -125,7 +137,7 @@ impl Simulator {
     }
 
     pub async fn search(&self, search: SearchRequest) -> Result<SearchReport> {
-        let stop = search.stop.clone();
+        let (stop, shared_checks_only) = (search.stop.clone(), self.variant.shared_checks_only);
         let (mut stats, result) = self.explore(search).await?;
         if result.is_err() && !stats.unshrunk.is_empty() {
             stats = self.shrink_after_adapter_failure(stats, &stop).await?;
@@ -137,7 +149,8 @@ impl Simulator {
         for ((first_schedule, first_after), identity, hit) in hits {
             let signature = identity.signature(self.target.name());
             if let Some(witness) = hit.witness {
-                let rerun = self.rerun(witness.schedule.clone()).await?;
+                let rerun = self.rerun(witness.schedule.clone(), shared_checks_only).await?;
+                stats.unrepeated += u64::from(rerun.violation.as_ref() != Some(&witness.violation));
                 let revision = self.target.revision();
                 let evidence = evidence::assemble(
                     &witness.schedule,
@@ -163,11 +176,12 @@ impl Simulator {
             Err(error) if findings.is_empty() => return Err(error),
             result => result.err(),
         };
-        let situations = Situation::iter().map(Into::into).zip(stats.situations).collect();
         Ok(SearchReport {
             schedules: stats.schedules,
             steps: stats.steps,
-            situations,
+            situations: stats.situations,
+            unrepeated: stats.unrepeated,
+            unexplained: shared_checks_only.then_some(stats.unexplained),
             findings,
             failure_stats,
             failure,
@@ -183,70 +197,92 @@ impl Simulator {
             ))
         })?;
         let setup = schedule.setup;
-        let Rerun { narrative, violation, .. } = self.rerun(schedule).await?;
+        let shared_checks_only = witness.wire[SHARED_CHECKS_ONLY] == true;
+        let Rerun { judge, narrative, violation, .. } =
+            self.rerun(schedule, shared_checks_only).await?;
         let steps = (1..)
-            .zip(narrative.sentences(setup))
+            .zip(narrative.sentences(judge.describer(), setup))
             .map(|(number, step)| format!("{number}. {step}\n"));
         Ok(violation.map(|violation| Reproduction {
-            as_recorded: witness.wire["fails"] == serde_json::json!(violation.identity()),
+            as_recorded: is_recorded(&witness.wire, &violation.identity()),
             outcome: violation.outcome(),
             steps: steps.collect(),
         }))
+    }
+
+    /// Runs blocking `work` on new processes of the adapter.
+    async fn with_adapters<T: Send + 'static>(
+        &self,
+        (count, shared_checks_only): (usize, bool),
+        stop: &CancellationToken,
+        state: T,
+        work: impl FnOnce(&mut [AdapterConnection], Judge, &mut T) -> Result<()> + Send + 'static,
+    ) -> Result<(T, Result<()>)> {
+        let (pool, library) =
+            (AdapterPool::new(&self.workspace, &self.start, count), Arc::clone(&self.library));
+        pool.work(stop, state, move |mut connections, state| {
+            let manifest = Arc::clone(&connections[0].manifest);
+            work(&mut connections, Judge::new(manifest, library, shared_checks_only)?, state)
+        })
+        .await
     }
 
     async fn explore(&self, search: SearchRequest) -> Result<(SearchStats, Result<()>)> {
         let SearchRequest { seed, limit, plan, threads, stop } = search;
         let threads =
             if threads == 0 { std::thread::available_parallelism()?.get() } else { threads };
-        let mut searcher = Arc::clone(&self.searcher).lock_owned().await;
-        let token = stop.clone();
-        let (plan, BenchmarkOptions { plain, bare_runs }) =
-            (plan.unwrap_or_default().clamped(), self.benchmark);
-        let pool = AdapterPool::start(&self.workspace, &self.start, &self.library, threads).await?;
-        pool.work(&stop, move |connections| {
+        let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
+        let SearchVariant { plain, bare_runs, repeat_all, shared_checks_only } = self.variant;
+        let plan = plan.unwrap_or_default().clamped();
+        let explore = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
             connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
-            let config =
-                SearchConfig { seed, limit, plan, plain, stopped: &|| token.is_cancelled() };
-            let mut stats = SearchStats::default();
-            let result = searcher.explore(connections, &config, &mut stats);
-            (stats, result)
-        })
-        .await
+            let (judge, stopped) = (&judge, &|| token.is_cancelled());
+            let config = SearchConfig { seed, limit, plan, plain, repeat_all, judge, stopped };
+            searcher.explore(connections, &config, stats)
+        };
+        self.with_adapters((threads, shared_checks_only), &stop, SearchStats::default(), explore)
+            .await
     }
 
     /// A broken library can crash its adapter. The failures found before that are still valid, so
     /// they are shrunk in a new adapter process.
     async fn shrink_after_adapter_failure(
         &self,
-        mut stats: SearchStats,
+        stats: SearchStats,
         stop: &CancellationToken,
     ) -> Result<SearchStats> {
         let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
-        let pool = AdapterPool::start(&self.workspace, &self.start, &self.library, 1).await?;
-        let shrink = move |connections: &mut [AdapterConnection]| {
-            let result =
-                searcher.shrink_failures(&mut connections[0], &mut stats, &|| token.is_cancelled());
-            (stats, result)
+        let shrink = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
+            let stopped = &|| token.is_cancelled();
+            searcher.shrink_failures(&mut Shrinker { connections, judge: &judge, stopped }, stats)
         };
-        Ok(pool.work(stop, shrink).await?.0)
+        Ok(self.with_adapters((1, self.variant.shared_checks_only), stop, stats, shrink).await?.0)
     }
 
-    async fn rerun(&self, schedule: Schedule) -> Result<Rerun> {
+    async fn rerun(&self, schedule: Schedule, shared_checks_only: bool) -> Result<Rerun> {
         let started = Instant::now();
-        let pool = AdapterPool::start(&self.workspace, &self.start, &self.library, 1).await?;
-        let run = move |connections: &mut [AdapterConnection]| match connections[0]
-            .run(&[schedule], Narrative::default)
-        {
-            Ok(mut results) => (results.pop(), Ok(())),
-            Err(error) => (None, Err(error)),
+        let run = move |connections: &mut [AdapterConnection], judge: Judge, rerun: &mut _| {
+            let mut narrative = Narrative::default();
+            let checked = connections[0].run(&[schedule], |schedule, trace| {
+                judge.check(schedule, trace, Gather::Narrative(&mut narrative))
+            });
+            let violation = checked?.pop().and_then(|checked| checked.violation);
+            let seconds = started.elapsed().as_secs_f64();
+            *rerun = Some(Rerun { judge, narrative, violation, seconds });
+            Ok(())
         };
-        let (output, result) = pool.work(&CancellationToken::new(), run).await?;
+        let never = CancellationToken::new();
+        let (rerun, result) =
+            self.with_adapters((1, shared_checks_only), &never, None, run).await?;
         result?;
-        let (checked, narrative) = output.context("the adapter gave no trace")?;
-        Ok(Rerun {
-            narrative,
-            violation: checked.violation,
-            seconds: started.elapsed().as_secs_f64(),
-        })
+        rerun.context("the adapter gave no trace")
     }
+}
+
+/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon.
+fn is_recorded(stored: &serde_json::Value, BugIdentity { property, cause }: &BugIdentity) -> bool {
+    let symptom = cause.split(':').next().filter(|_| stored["format"] == 1);
+    let fails = &stored["fails"];
+    fails["property"] == *property
+        && (fails["cause"] == *cause || symptom.is_some_and(|it| fails["cause"] == it))
 }

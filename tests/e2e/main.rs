@@ -27,6 +27,7 @@ mod quick;
 mod released_home;
 mod review;
 mod sandbox;
+mod sdk;
 mod sim;
 mod toolchains;
 mod traps;

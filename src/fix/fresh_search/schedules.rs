@@ -11,6 +11,7 @@ use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
 use crate::sim::{self, Limit, SearchReport, Simulator};
 
+/// A slow adapter runs fewer.
 const SCHEDULES: u64 = 100_000;
 /// A new bug can fail in the same way as an old one. It then shows as that failure becoming this
 /// many times as common.
@@ -61,13 +62,13 @@ impl FreshSearch<'_> {
     }
 
     async fn search(&self, simulator: &Simulator, code: &str, seed: u64) -> Result<SearchReport> {
-        let count = self.services.settings.sim_schedules.filter(|n| *n > 0).unwrap_or(SCHEDULES);
+        let count = self.services.settings.sim_schedules.filter(|n| *n > 0);
+        let limit = count.map_or(Limit::Effort(SCHEDULES), Limit::Schedules);
         // Only dropping this work stops the search, so one that was cut short never counts.
         let stop = CancellationToken::new();
         let _stop_on_drop = stop.clone().drop_guard();
         let id = &self.finding.id;
-        tracing::info!("{id}: searching {count} schedules of the {code} code with seed {seed}");
-        let limit = Limit::Schedules(count);
+        tracing::info!("{id}: searching schedules of the {code} code with seed {seed}");
         let search = sim::SearchRequest { seed, limit, plan: None, threads: 0, stop };
         let mut report = simulator.search(search).await?;
         report.failure.take().map_or(Ok(report), Err)

@@ -238,8 +238,8 @@ impl Lab {
                 (Some(entry), CopyMode::Link)
             }
         };
-        let (Some(from), to) = (from, target.cache_dir()) else { return Ok(()) };
-        blocking(move || file_tree::copy_all(&from.dir().join("cache"), &to, how)).await
+        let Some(from) = from else { return Ok(()) };
+        copy_cache(from, target, how).await
     }
 
     /// Builds `program` once. Its workspaces hold its files, and can read `target`'s.
@@ -254,7 +254,13 @@ impl Lab {
             Target { dir: entry.dir().to_owned(), protocol: Arc::new(protocol), ..target.clone() };
         if entry.reuse(|(): &()| true)?.is_none() {
             tracing::info!("{}: building the {} (once)", target.name(), program.name);
-            self.start_warm(&built, entry.sibling()).await?;
+            match (toolchain::of(target.language()).warm_start(), entry.sibling()) {
+                // A program may have compiled a standard library of its own.
+                (WarmStart::StandardLibrary(_), Some(sibling)) => {
+                    copy_cache(sibling, &built, CopyMode::Link).await?;
+                }
+                (start, sibling) => self.start_from(&built, start, sibling).await?,
+            }
             for (path, bytes) in &program.files {
                 file_tree::write(&built.project_dir(), path, bytes)?;
             }
@@ -270,6 +276,11 @@ impl Lab {
         built.entries.push(Arc::new(entry));
         Ok(built)
     }
+}
+
+async fn copy_cache(from: CacheEntry, target: &Target, how: CopyMode) -> Result<()> {
+    let to = target.cache_dir();
+    blocking(move || file_tree::copy_all(&from.dir().join("cache"), &to, how)).await
 }
 
 /// Lays out the project in `project` and fetches all that its build needs.

@@ -12,7 +12,7 @@ use std::io::{PipeReader, PipeWriter, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -25,6 +25,7 @@ use crate::lab::file_tree;
 use capture::Capture;
 pub use job::{Env, Finished, Job, ProcessExit, env_of};
 
+const STDERR_TIMEOUT: Duration = Duration::from_secs(2);
 const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 const DISK_INTERVAL: Duration = Duration::from_secs(2);
 const MAX_OUTPUT_BYTES: usize = 1 << 30;
@@ -177,7 +178,7 @@ pub struct Server {
 #[derive(Clone)]
 pub struct ServerHandle {
     child: Arc<Child>,
-    stderr: Arc<Mutex<Vec<u8>>>,
+    stderr: Arc<(Mutex<ServerStderr>, Condvar)>,
 }
 
 impl ServerHandle {
@@ -185,10 +186,33 @@ impl ServerHandle {
         self.child.end();
     }
 
-    /// The last few kilobytes of standard error.
-    pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&self.stderr.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Ends the server, and returns what it wrote to standard error. It blocks until that closes.
+    pub fn end(&self) -> String {
+        self.kill();
+        let (stderr, closed) = &*self.stderr;
+        let stderr = stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        let waited = closed.wait_timeout_while(stderr, STDERR_TIMEOUT, |stderr| !stderr.is_closed);
+        String::from_utf8_lossy(&waited.unwrap_or_else(PoisonError::into_inner).0.bytes)
             .into_owned()
+    }
+}
+
+/// The start and the end of a server's standard error. A dying program names its cause first.
+#[derive(Default)]
+struct ServerStderr {
+    bytes: Vec<u8>,
+    is_closed: bool,
+}
+
+impl ServerStderr {
+    const KEPT_AT_EACH_END: usize = 16 << 10;
+
+    fn push(shared: &(Mutex<Self>, Condvar), bytes: &[u8]) {
+        let kept = &mut shared.0.lock().unwrap_or_else(PoisonError::into_inner).bytes;
+        kept.extend_from_slice(bytes);
+        if kept.len() > 2 * Self::KEPT_AT_EACH_END {
+            kept.drain(Self::KEPT_AT_EACH_END..kept.len() - Self::KEPT_AT_EACH_END);
+        }
     }
 }
 
@@ -200,26 +224,24 @@ pub fn serve(mut command: Command, memory_mb: u64, keep: impl Send + 'static) ->
     command.stdin(their_stdin).stdout(their_stdout).stderr(their_stderr);
     let handle = ServerHandle { child: Arc::new(Child::spawn(command)?), stderr: Arc::default() };
 
-    let tail = Arc::clone(&handle.stderr);
+    let stderr = Arc::clone(&handle.stderr);
     tokio::task::spawn_blocking(move || {
         let mut buffer = [0; 4096];
         while let Ok(count @ 1..) = errors.read(&mut buffer) {
-            let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-            tail.extend_from_slice(&buffer[..count]);
-            let excess = tail.len().saturating_sub(8 << 10);
-            tail.drain(..excess);
+            ServerStderr::push(&stderr, &buffer[..count]);
         }
+        stderr.0.lock().unwrap_or_else(PoisonError::into_inner).is_closed = true;
+        stderr.1.notify_all();
         drop(keep);
     });
 
-    let (child, tail) = (Arc::downgrade(&handle.child), Arc::clone(&handle.stderr));
+    let (child, stderr) = (Arc::downgrade(&handle.child), Arc::clone(&handle.stderr));
     tokio::spawn(async move {
         loop {
             tokio::time::sleep(5 * WATCH_INTERVAL).await;
             let Some(child) = child.upgrade() else { return };
             if let Some(reason) = child.pid().and_then(|pid| overgrown(pid, memory_mb)) {
-                let mut tail = tail.lock().unwrap_or_else(PoisonError::into_inner);
-                tail.extend_from_slice(format!("\nkilled: {reason}\n").as_bytes());
+                ServerStderr::push(&stderr, format!("\nkilled: {reason}\n").as_bytes());
                 return child.end();
             }
         }

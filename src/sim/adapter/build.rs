@@ -5,16 +5,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 
+use super::built_in::{self, API_MARKERS, BUILT_IN, GO_SDK, RUST_SDK};
 use crate::domain::{AdapterEntry, Failure, Language, Origin, Protocol};
 use crate::lab::{Job, Lab, Program, Target, TargetSpec};
 
-static RAFT_RS: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/raft-rs");
-static ETCD_RAFT: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/etcd-raft");
-
-/// The import path that the Go adapter is written against.
-const ETCD_MODULE: &str = "go.etcd.io/raft/v3";
+/// Where a project that asks for the SDK gets its copy.
+const SDK_FOLDER: &str = "agora-sdk";
 const MAX_USER_BYTES: u64 = 16 << 20;
 
 type AdapterFiles = BTreeMap<String, Vec<u8>>;
@@ -27,33 +25,30 @@ pub struct Adapter {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Trust {
-    BuiltIn,
+    /// With the words for how it drives the library.
+    BuiltIn(&'static str),
     Trusted,
     Untrusted,
 }
 
-/// Whether the simulator can drive this protocol. A fork is known by its own module or crate name,
-/// or by the package that its catalog entry names.
 pub fn supports(protocol: &Protocol, package_name: &str) -> bool {
-    protocol.adapter.is_some() || built_in(protocol, package_name).is_some()
+    protocol.adapter.is_some() || built_in::find(protocol, package_name).is_some()
 }
 
-fn built_in(protocol: &Protocol, package_name: &str) -> Option<&'static Dir<'static>> {
-    let listed = protocol.packages.iter().map(|package| package.name.as_str());
-    listed.chain([package_name]).find_map(|name| match (protocol.language, name) {
-        (Language::Rust, "raft") => Some(&RAFT_RS),
-        (Language::Go, ETCD_MODULE | "go.etcd.io/etcd/raft/v3") => Some(&ETCD_RAFT),
-        _ => None,
-    })
+/// The same before its source is read, which may show a checkout to be a fork.
+pub fn may_support(protocol: &Protocol) -> bool {
+    let is_checkout = || TargetSpec::listed(protocol).is_ok_and(|spec| may_be_a_fork(&spec));
+    supports(protocol, "") || protocol.packages.is_empty() && is_checkout()
+}
+
+/// A local checkout may be a fork of a supported library, whatever its catalog entry says.
+fn may_be_a_fork(spec: &TargetSpec) -> bool {
+    spec.checkout_dir().is_ok() && matches!(spec.protocol.language, Language::Go | Language::Rust)
 }
 
 /// The target without its tests built, or `None` if it has no adapter.
 pub async fn prepare(lab: &Lab, spec: &TargetSpec) -> Result<Option<Target>> {
-    // A local checkout may be a fork of a supported library, whatever its catalog entry says. Only
-    // its source can tell.
-    let may_be_a_fork = spec.checkout_dir().is_ok()
-        && matches!(spec.protocol.language, Language::Go | Language::Rust);
-    if !may_be_a_fork && !supports(&spec.protocol, "") {
+    if !may_be_a_fork(spec) && !supports(&spec.protocol, "") {
         return Ok(None);
     }
     let target = lab.prepare_source(spec).await?;
@@ -61,9 +56,11 @@ pub async fn prepare(lab: &Lab, spec: &TargetSpec) -> Result<Option<Target>> {
 }
 
 pub fn no_adapter(name: &str) -> anyhow::Error {
+    let libraries: Vec<&str> = BUILT_IN.iter().map(|adapter| adapter.library).collect();
     Failure::usage(format!(
-        "{name} has no simulator adapter: those built in are for etcd raft and raft-rs. Hunting it \
-         needs a model, or an `adapter` of your own in its catalog entry (see docs/adapters.md)"
+        "{name} has no simulator adapter: those built in are for {}. Hunting it needs a model, or \
+         an `adapter` of your own in its catalog entry (see docs/adapters.md)",
+        libraries.join(", ")
     ))
 }
 
@@ -72,18 +69,18 @@ impl Adapter {
         if let Some(entry) = &target.protocol().adapter {
             return Self::user_supplied(target, entry);
         }
-        let folder = built_in(target.protocol(), target.package_name())
+        let adapter = built_in::find(target.protocol(), target.package_name())
             .ok_or_else(|| no_adapter(target.name()))?;
         let mut files = AdapterFiles::new();
-        collect(folder, &mut files);
+        collect(&adapter.files, "", &mut files);
         if target.language() == Language::Go {
             for bytes in files.values_mut() {
                 *bytes = String::from_utf8_lossy(bytes)
-                    .replace(ETCD_MODULE, target.package_name())
+                    .replace(adapter.packages[0], target.package_name())
                     .into();
             }
         }
-        Ok(Self::from_files(target, files, Trust::BuiltIn))
+        Ok(Self::from_files(target, files, Trust::BuiltIn(adapter.access)))
     }
 
     fn user_supplied(target: &Target, entry: &AdapterEntry) -> Result<Self> {
@@ -111,7 +108,13 @@ impl Adapter {
         Ok(adapter)
     }
 
-    fn from_files(target: &Target, files: AdapterFiles, trust: Trust) -> Self {
+    fn from_files(target: &Target, mut files: AdapterFiles, trust: Trust) -> Self {
+        let has_own_threads = any_contains(&files, ".go", ".ServeThreaded(");
+        for (manifest, sdk) in [("go.mod.in", &GO_SDK), ("Cargo.toml.in", &RUST_SDK)] {
+            if any_contains(&files, manifest, "@SDK@") {
+                collect(sdk, SDK_FOLDER, &mut files);
+            }
+        }
         let features = features(target);
         let files: AdapterFiles =
             files.into_iter().map(|file| expand_manifest(file, target, &features)).collect();
@@ -135,7 +138,13 @@ impl Adapter {
                 "-tags",
                 &tags,
             ];
-            let build = ["go", "build", "-mod=readonly", "-tags", &tags, "-o", "agora-adapter"];
+            let compiler: &[&str] = if has_own_threads {
+                &["go", "run", "agora/sdk/overlay"]
+            } else {
+                &["go", "build"]
+            };
+            let build =
+                [compiler, &["-mod=readonly", "-tags", &tags, "-o", "agora-adapter"]].concat();
             (vec![to_strings(&list)], to_strings(&build), Job::new(["./agora-adapter"]))
         } else {
             (Vec::new(), to_strings(&["true"]), Job::default())
@@ -150,11 +159,17 @@ fn to_strings(argv: &[&str]) -> Vec<String> {
     argv.iter().map(|&word| word.to_owned()).collect()
 }
 
-fn collect(folder: &Dir, files: &mut AdapterFiles) {
-    files.extend(
-        folder.files().map(|file| (file.path().display().to_string(), file.contents().to_vec())),
-    );
-    folder.dirs().for_each(|inner| collect(inner, files));
+fn any_contains(files: &AdapterFiles, name_end: &str, text: &str) -> bool {
+    let mut named = files.iter().filter(|(path, _)| path.ends_with(name_end));
+    named.any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
+}
+
+fn collect(folder: &Dir, into: &str, files: &mut AdapterFiles) {
+    for file in folder.files() {
+        let path = Path::new(into).join(file.path());
+        files.insert(path.display().to_string(), file.contents().to_vec());
+    }
+    folder.dirs().for_each(|inner| collect(inner, into, files));
 }
 
 fn read_folder(root: &Path) -> Result<AdapterFiles> {
@@ -205,20 +220,17 @@ fn expand_manifest(
         _ => return (path, bytes),
     };
     let features: Vec<String> = features.iter().map(|feature| quoted(feature)).collect();
+    let sdk = match path.as_str() {
+        "go.mod.in" => format!("require agora/sdk v0.0.0\n\nreplace agora/sdk => ./{SDK_FOLDER}"),
+        _ => format!("path = {}", quoted(SDK_FOLDER)),
+    };
     let text = String::from_utf8_lossy(&bytes).replace("@FEATURES@", &features.join(", "));
+    let text = text.replace("@SDK@", &sdk);
     (path.trim_end_matches(".in").to_owned(), text.replace("@LIBRARY@", &library).into())
 }
 
 /// The Cargo features or Go build tags that match the library's API.
 fn features(target: &Target) -> Vec<&'static str> {
-    // A feature, a file of the library, and text in it (less whitespace) that enables the feature.
-    const API_MARKERS: [(&str, &str, &str); 5] = [
-        ("entries-context", "src/storage.rs", "GetEntriesContext"),
-        ("snapshot-recipient", "src/storage.rs", "fnsnapshot(&self,request_index:u64,"),
-        ("request-index", "src/raw_node.rs", "fnrequest_snapshot(&mutself,"),
-        ("pointers", "rawnode.go", "Step(m*pb.Message)"),
-        ("threads", "raft.go", "AsyncStorageWritesbool"),
-    ];
     let contains = |file: &str, marker: &str| {
         let source = fs::read_to_string(library_dir(target).join(file)).unwrap_or_default();
         source.split_whitespace().collect::<String>().contains(marker)

@@ -1,17 +1,49 @@
-//! The connection to one adapter process: batches of schedules go in, and traces come out.
+//! The connection to an adapter: batches of schedules go in, and traces come out.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
-use crate::sim::check::panic_site::LibrarySource;
-use crate::sim::check::{CheckedTrace, Observer, check_trace};
+use super::death;
+use super::decoder::Trace;
+use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::Schedule;
+use crate::sim::schedule::packed::PackedOp;
 
-const GREETING: &[u8] = b"agora-adapter 1\n";
+const MAX_MANIFEST_BYTES: u64 = 64 << 10;
 const MAX_TRACE_BYTES: usize = 32 << 20;
+/// Set in the length of a chunk that is not the last of its trace.
+const MORE_FOLLOWS: u32 = 1 << 31;
+
+/// Starts the processes of one adapter.
+pub trait Launcher: Send + Sync {
+    fn launch(&self) -> Result<AdapterProcess>;
+
+    /// The import path of the library.
+    fn package(&self) -> &str;
+}
+
+/// Dropping it ends the process.
+pub struct AdapterProcess {
+    pub input: Box<dyn Write + Send>,
+    pub output: BufReader<Box<dyn Read + Send>>,
+    /// Ends the process, and returns what it wrote to standard error.
+    pub end: Box<dyn Fn() -> String + Send>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct AdapterError {
+    cause: String,
+    pub stderr: String,
+}
+
+/// The adapter's output has closed.
+#[derive(Debug, thiserror::Error)]
+#[error("it ended without answering")]
+struct Died;
 
 /// When a connection began to wait for its adapter. The pool's watchdog reads it from another
 /// thread.
@@ -33,80 +65,148 @@ impl WaitTimer {
 }
 
 pub struct AdapterConnection {
-    input: Box<dyn Write + Send>,
-    output: BufReader<Box<dyn Read + Send>>,
-    library: Arc<LibrarySource>,
-    pub wait: WaitTimer,
-    greeted: bool,
+    launcher: Arc<dyn Launcher>,
+    wait: WaitTimer,
+    process: AdapterProcess,
+    pub manifest: Arc<Manifest>,
     buffer: Vec<u8>,
     /// How many extra times the adapter runs each batch without recording, for the benchmark.
     pub bare_runs: u32,
 }
 
 impl AdapterConnection {
-    pub fn new(
-        input: Box<dyn Write + Send>,
-        output: Box<dyn Read + Send>,
-        library: Arc<LibrarySource>,
-    ) -> Self {
-        let output = BufReader::with_capacity(1 << 16, output);
-        Self {
-            input,
-            output,
-            library,
-            wait: WaitTimer::default(),
-            greeted: false,
-            buffer: Vec::new(),
-            bare_runs: 0,
-        }
+    pub fn open(launcher: Arc<dyn Launcher>, wait: WaitTimer) -> Result<Self> {
+        let mut process = launcher.launch()?;
+        let greeted = wait.during(|| read_greeting(&mut process.output));
+        let manifest = Arc::new(greeted.map_err(|error| process.blame(&error))?);
+        Ok(Self { launcher, wait, process, manifest, buffer: Vec::new(), bare_runs: 0 })
     }
 
-    /// Runs a batch, and checks each trace with an observer of its own.
-    pub fn run<O: Observer>(
+    /// A connection to a new process of the same adapter.
+    pub fn fresh(&self) -> Result<Self> {
+        let fresh = Self::open(Arc::clone(&self.launcher), self.wait.clone())?;
+        ensure!(fresh.manifest == self.manifest, "its manifest differs between processes");
+        Ok(Self { bare_runs: self.bare_runs, ..fresh })
+    }
+
+    /// Runs a batch, and hands each schedule and its trace to `read`.
+    pub fn run<T>(
         &mut self,
         schedules: &[Schedule],
-        observer: impl Fn() -> O,
-    ) -> Result<Vec<(CheckedTrace, O)>> {
-        let wait = self.wait.clone();
-        wait.during(|| {
-            self.send(schedules)?;
-            let results = schedules.iter().map(|schedule| {
+        mut read: impl FnMut(&Schedule, Trace) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::with_capacity(schedules.len());
+        let outcome = self.wait.clone().during(|| {
+            self.send(schedules, false)?;
+            schedules.iter().try_for_each(|schedule| {
                 self.receive()?;
-                let mut observer = observer();
-                let checked = check_trace(schedule, &self.buffer, &self.library, &mut observer);
-                Ok((checked.context("it sent a malformed trace")?, observer))
-            });
-            results.collect()
-        })
-    }
-
-    fn send(&mut self, schedules: &[Schedule]) -> Result<()> {
-        if !self.greeted {
-            let mut greeting = [0; GREETING.len()];
-            self.output.read_exact(&mut greeting).ok().context("it ended before its greeting")?;
-            let shown = greeting.escape_ascii();
-            ensure!(greeting == GREETING, "it began with `{shown}`, not `agora-adapter 1`");
-            self.greeted = true;
+                results.push(read(schedule, Trace { bytes: &self.buffer, death: None })?);
+                anyhow::Ok(())
+            })
+        });
+        let Err(error) = outcome else { return Ok(results) };
+        let blamed = self.process.blame(&error);
+        if !error.is::<Died>() || self.manifest.wire == Wire::One {
+            return Err(blamed);
         }
-        self.buffer.clear();
-        self.buffer.extend([0; 4]);
-        self.buffer.extend(self.bare_runs.to_le_bytes());
-        schedules.iter().for_each(|schedule| schedule.encode(&mut self.buffer));
-        let length = self.buffer.len() as u32 - 8;
-        self.buffer[..4].copy_from_slice(&length.to_le_bytes());
-        let sent = self.input.write_all(&self.buffer).and_then(|()| self.input.flush());
-        sent.ok().context("it stopped reading schedules")
+        *self = self.fresh()?;
+        let mut died_again = false;
+        for schedule in &schedules[results.len()..] {
+            let death = self.run_alone(schedule)?;
+            let trace = Trace { bytes: &self.buffer, death: death.as_deref() };
+            results.push(read(schedule, trace)?);
+            if death.is_some() {
+                (*self, died_again) = (self.fresh()?, true);
+            }
+        }
+        if died_again { Ok(results) } else { Err(blamed) }
     }
 
+    /// Has each event sent at once. If the library ends the process, this says where and why.
+    fn run_alone(&mut self, schedule: &Schedule) -> Result<Option<String>> {
+        let outcome = self.wait.clone().during(|| {
+            self.send(std::slice::from_ref(schedule), true)?;
+            self.receive()
+        });
+        let Err(error) = outcome else { return Ok(None) };
+        let death = death::in_library(&(self.process.end)(), self.launcher.package());
+        death.filter(|_| error.is::<Died>()).map(Some).ok_or_else(|| self.process.blame(&error))
+    }
+
+    fn send(&mut self, schedules: &[Schedule], streamed: bool) -> Result<()> {
+        let (into, is_wire_2) = (&mut self.buffer, self.manifest.wire == Wire::Two);
+        into.clear();
+        into.extend([0; 4]);
+        into.extend(self.bare_runs.to_le_bytes());
+        if is_wire_2 {
+            into.extend(u32::from(streamed).to_le_bytes());
+        }
+        let header = into.len();
+        for Schedule { setup, ops } in schedules {
+            into.extend([setup.nodes, setup.voters, setup.learners, 0]);
+            into.extend(setup.options.to_le_bytes());
+            if is_wire_2 {
+                into.extend(setup.seed.to_le_bytes());
+            }
+            into.extend((ops.len() as u32).to_le_bytes());
+            for PackedOp { kind, node, peer, sort, n } in ops.iter().map(|op| op.pack()) {
+                let [a, b, c, d] = n.to_le_bytes();
+                into.extend([kind as u8, node, peer, sort, a, b, c, d]);
+            }
+        }
+        let length = (into.len() - header) as u32;
+        into[..4].copy_from_slice(&length.to_le_bytes());
+        let input = &mut self.process.input;
+        input
+            .write_all(into)
+            .and_then(|()| input.flush())
+            .ok()
+            .context("it stopped reading schedules")
+    }
+
+    /// After an error, the buffer holds the chunks that had arrived.
     fn receive(&mut self) -> Result<()> {
-        let mut length = [0; 4];
-        self.output.read_exact(&mut length).ok().context("it ended without answering")?;
-        let length = u32::from_le_bytes(length) as usize;
-        ensure!(
-            length <= MAX_TRACE_BYTES,
-            "it announced a trace of {length} bytes; the limit is 32 MiB"
-        );
-        self.buffer.resize(length, 0);
-        self.output.read_exact(&mut self.buffer).ok().context("it ended in the middle of a trace")
+        self.buffer.clear();
+        loop {
+            let mut length = [0; 4];
+            self.process.output.read_exact(&mut length).map_err(|_| Died)?;
+            let mut length = u32::from_le_bytes(length);
+            let more_follows = self.manifest.wire == Wire::Two && length > MORE_FOLLOWS;
+            if more_follows {
+                length -= MORE_FOLLOWS;
+            }
+            let (start, end) = (self.buffer.len(), self.buffer.len() + length as usize);
+            ensure!(
+                end <= MAX_TRACE_BYTES,
+                "it announced a trace of {end} bytes; the limit is 32 MiB"
+            );
+            self.buffer.resize(end, 0);
+            let read = self.process.output.read_exact(&mut self.buffer[start..]);
+            read.ok().context("it ended in the middle of a trace")?;
+            if !more_follows {
+                return Ok(());
+            }
+        }
+    }
+}
+
+impl AdapterProcess {
+    fn blame(&self, error: &anyhow::Error) -> anyhow::Error {
+        AdapterError { cause: format!("{error:#}"), stderr: (self.end)() }.into()
+    }
+}
+
+fn read_greeting(output: &mut impl BufRead) -> Result<Manifest> {
+    let mut greeting = [0; 16];
+    output.read_exact(&mut greeting).ok().context("it ended before its greeting")?;
+    match &greeting {
+        b"agora-adapter 1\n" => Ok(Manifest::of_wire_1()),
+        b"agora-adapter 2\n" => {
+            let mut line = Vec::new();
+            output.take(MAX_MANIFEST_BYTES).read_until(b'\n', &mut line)?;
+            ensure!(line.ends_with(b"\n"), "its manifest is not one line of at most 64 KiB");
+            Manifest::parse(&line)
+        }
+        _ => bail!("it began with `{}`, not `agora-adapter 2`", greeting.escape_ascii()),
     }
 }

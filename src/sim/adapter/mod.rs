@@ -1,7 +1,10 @@
 //! Builds and runs adapters, the programs that drive a library, and decodes the traces that they
-//! send. `docs/adapters.md` defines the wire format.
+//! send. `docs/wire.md` defines the wire format.
 
 pub mod build;
+mod built_in;
 pub mod connection;
+mod death;
+pub mod decoder;
+pub mod event;
 pub mod pool;
-pub mod trace;

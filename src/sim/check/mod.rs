@@ -1,30 +1,47 @@
 //! Checks a trace against the invariants, up to its end or its first harmful violation.
+//!
+//! The checks here are those that every protocol shares. They judge nodes from outside: what
+//! clients asked and got, and what nodes decided. A family adds sharper `Rules`, which go first.
 
-pub mod cluster;
-pub mod node;
+mod clients;
+pub mod coverage;
+mod decisions;
+pub mod history;
 pub mod panic_site;
-mod rules;
+pub mod progress;
 pub mod violation;
 
-use std::sync::LazyLock;
-
 use anyhow::{Result, ensure};
-use regex::Regex;
 
-use super::adapter::trace::{TraceEvent, take_event};
+use super::adapter::decoder::{Decoder, Trace};
+use super::adapter::event::Event;
+use super::describe::Describer;
+use super::manifest::Wire;
 use super::schedule::{Schedule, first_nodes};
-use crate::domain::text;
-use cluster::{Cluster, REMOVED_LEADER};
+use history::History;
 use panic_site::LibrarySource;
-use violation::{Harm, Invariant, RuleResult, Violation};
+use violation::{RuleResult, Violation};
 
-/// Sees each event, with the cluster as it was just before.
-pub trait Observer {
-    fn observe(&mut self, cluster: &Cluster, node: u8, event: &TraceEvent);
-}
+/// A family's own model of one run, and its rules. Each sees the history as it was just before.
+pub trait Rules {
+    /// Whether a node may have a state at this position to start from.
+    fn can_start_at(&self, history: &History, position: u32) -> bool {
+        position <= history.furthest.max(1)
+    }
 
-impl Observer for () {
-    fn observe(&mut self, _: &Cluster, _: u8, _: &TraceEvent) {}
+    fn check(&mut self, _history: &History, _id: u8, _event: &Event) -> RuleResult {
+        Ok(())
+    }
+
+    /// Follows an event that has done no harm.
+    fn record(&mut self, _history: &History, _id: u8, _event: &Event) {}
+
+    /// Names the cause of a violation, where the model knows better than the rule that found it.
+    fn attribute(&mut self, _violation: &mut Violation) {}
+
+    fn check_progress(&self, history: &History) -> RuleResult {
+        history.stall().map_or(Ok(()), |stall| history.report(&stall))
+    }
 }
 
 pub struct CheckedTrace {
@@ -38,43 +55,47 @@ pub struct CheckedTrace {
 }
 
 /// An error means that the trace is malformed, which says nothing about the library.
-pub fn check_trace(
+pub fn check_trace<R: Rules + ?Sized>(
     schedule: &Schedule,
-    mut trace: &[u8],
-    library: &LibrarySource,
-    observer: &mut impl Observer,
+    trace: Trace,
+    (describer, library): (Describer, &LibrarySource),
+    rules: &mut R,
+    mut observe: impl FnMut(&History, &R, u8, &Event),
 ) -> Result<CheckedTrace> {
-    let mut cluster = Cluster::new(schedule.setup);
+    let mut decoder = Decoder::new(trace, describer.manifest);
+    let mut history = History::new(schedule.setup, describer);
     let mut exact = Schedule { setup: schedule.setup, ops: Vec::with_capacity(schedule.ops.len()) };
     let (mut started, mut latent) = (0, None);
-    while !trace.is_empty() {
-        let (id, event) = take_event(&mut trace)?;
-        check_well_formed(&cluster, id, &event)?;
-        observer.observe(&cluster, id, &event);
-        match event {
-            TraceEvent::Step(op) => exact.ops.push(op),
-            TraceEvent::Start(_) => started |= 1 << id,
-            _ => {}
+    while let Some((id, event)) = decoder.next_event()? {
+        history.check_well_formed(id, &event)?;
+        if let Event::Start(checkpoint) = event {
+            let is_reached = rules.can_start_at(&history, checkpoint.position);
+            ensure!(is_reached, "n{id} starts from a state that nobody reached");
+            started |= 1 << id;
         }
-        let result = match event {
-            TraceEvent::Panic(text) => panic_violation(&cluster, id, text, library),
-            _ => cluster.check(id, &event),
+        observe(&history, rules, id, &event);
+        if let Event::Step(op) = event {
+            exact.ops.push(op);
+        }
+        let mut result = match event {
+            Event::Panic(text) => library.panic_violation(id, text),
+            _ => rules.check(&history, id, &event),
         };
+        let is_harmless =
+            |result: &RuleResult| result.as_ref().err().is_none_or(|it| it.is_latent());
+        if describer.manifest.wire != Wire::One && is_harmless(&result) {
+            result = history.check(id, &event).and(result);
+        }
         if let Err(mut violation) = result {
-            if violation.invariant != Invariant::ReadsAreNotStale {
-                violation.earlier_cause = violation.earlier_cause.or(cluster.earlier_cause);
+            rules.attribute(&mut violation);
+            if !violation.is_latent() {
+                let violation = Some(violation);
+                return Ok(CheckedTrace { schedule: exact, violation, latent_at: None });
             }
-            if violation.harm > Harm::Latent {
-                return Ok(CheckedTrace {
-                    schedule: exact,
-                    violation: Some(violation),
-                    latent_at: None,
-                });
-            }
-            cluster.earlier_cause = cluster.earlier_cause.or(violation.earlier_cause);
             latent.get_or_insert((violation, exact.ops.len()));
         }
-        cluster.record(id, &event);
+        rules.record(&history, id, &event);
+        history.record(id, &event);
     }
     ensure!(
         started == first_nodes(schedule.setup.nodes),
@@ -82,60 +103,20 @@ pub fn check_trace(
     );
     ensure!(exact.ops.len() <= schedule.ops.len(), "it has more steps than its schedule");
     let (violation, latent_at) = latent.unzip();
-    Ok(CheckedTrace {
-        schedule: exact,
-        violation: violation.or_else(|| cluster.check_progress().err()),
-        latent_at,
-    })
+    let violation = violation.or_else(|| rules.check_progress(&history).err());
+    Ok(CheckedTrace { schedule: exact, violation, latent_at })
 }
 
-/// Rejects events that no library can cause, and that therefore show a bug in the adapter.
-#[inline]
-fn check_well_formed(cluster: &Cluster, id: u8, event: &TraceEvent) -> Result<()> {
-    let node = cluster.node(id);
-    match *event {
-        TraceEvent::Step(_) | TraceEvent::Panic(_) => return Ok(()),
-        TraceEvent::Start(meta) => {
-            ensure!(
-                meta.index <= cluster.last_committed(),
-                "n{id} starts from a state that nobody applied"
-            );
-            return Ok(());
+impl History<'_> {
+    #[inline]
+    fn check(&self, id: u8, event: &Event) -> RuleResult {
+        match *event {
+            Event::Decide { position, value, .. } => self.check_decision(id, position, value),
+            Event::Restore(checkpoint) => self.check_restore(id, checkpoint.position),
+            Event::Vote { slot, value } => self.check_vote(id, slot, value),
+            Event::Acknowledge { write, position } => self.check_write(id, write, position),
+            Event::Answer { read, position } => self.check_read(id, read, position),
+            _ => Ok(()),
         }
-        TraceEvent::Receive { message } => {
-            let sent = cluster.sent.get(message);
-            ensure!(
-                sent.is_some_and(|sent| sent.message.to == id),
-                "n{id} receives a message that nobody sent it"
-            );
-        }
-        TraceEvent::Members { index, .. } => {
-            ensure!(index == node.applied, "n{id} changes its members without applying an entry");
-        }
-        _ => {}
     }
-    ensure!(node.up, "n{id} acts while it is stopped");
-    Ok(())
-}
-
-fn panic_violation(cluster: &Cluster, id: u8, report: &str, library: &LibrarySource) -> RuleResult {
-    let (place, message) = report.split_once('\n').unwrap_or(("", report));
-    let (place, node) = (library.locate(place), cluster.node(id));
-    let site =
-        if node.is_leader() && !node.members.has_voter(id) { REMOVED_LEADER } else { &place.name };
-    let (cause, message) =
-        (format!("{site}: {}", mask_values(message)), text::one_line(message, 300));
-    let result = Invariant::NoPanic.violated(
-        id,
-        &cause,
-        format!("n{id} panics at {}: {message}", place.line),
-    );
-    result.map_err(|violation| Box::new(Violation { panic: Some((place, message)), ..*violation }))
-}
-
-/// Masks the values that vary between runs: "index 3 is out" becomes "index _ is out".
-fn mask_values(message: &str) -> String {
-    static VALUES: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\{.*|\b(0x[0-9a-f]+|\d+)\b").expect("a valid pattern"));
-    text::one_line(&VALUES.replace_all(message.lines().next().unwrap_or_default(), "_"), 120)
 }

@@ -6,15 +6,8 @@ use std::sync::{LazyLock, Mutex};
 
 use regex::Regex;
 
+use super::violation::{Invariant, PanicSite, RuleResult, Violation, mask_values};
 use crate::domain::{paths, text};
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct PanicSite {
-    /// `file:line`, relative to the library's source.
-    pub line: String,
-    /// The file and the function, such as `log.go commitTo`. It stays the same when lines move.
-    pub name: String,
-}
 
 #[derive(Default)]
 pub struct LibrarySource {
@@ -27,8 +20,18 @@ impl LibrarySource {
         Self { root, cache: Mutex::default() }
     }
 
+    /// `report` is a `file:line`, a line break, and the panic's message.
+    pub fn panic_violation(&self, id: u8, report: &str) -> RuleResult {
+        let (place, message) = report.split_once('\n').unwrap_or(("", report));
+        let site = self.locate(place);
+        let cause = format!("{}: {}", site.name, mask_values(message));
+        let sentence = format!("n{id} panics at {}: {}", site.line, text::one_line(message, 300));
+        let result = Invariant::NoPanic.violated(id, &cause, sentence);
+        result.map_err(|it| Box::new(Violation { panic: Some((site, message.to_owned())), ..*it }))
+    }
+
     /// `reported` is a `file:line` under whatever folder the library had when it was built.
-    pub fn locate(&self, reported: &str) -> PanicSite {
+    fn locate(&self, reported: &str) -> PanicSite {
         let Ok(mut cache) = self.cache.lock() else { return self.read(reported) };
         cache.entry(reported.to_owned()).or_insert_with(|| self.read(reported)).clone()
     }

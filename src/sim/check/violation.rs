@@ -1,22 +1,31 @@
 //! The invariants, and the violation that a rule reports when one of them breaks.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use strum::{Display, IntoStaticStr};
 
-use super::panic_site::PanicSite;
-use crate::domain::Category;
-use crate::sim::adapter::trace::LogEntry;
+use crate::domain::{Category, text};
+use crate::sim::adapter::event::is_write;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Invariant {
+    Agreement,
+    Validity,
+    Durability,
+    Linearizability,
+    NoEquivocation,
+    NoPanic,
+    ProgressAfterHealing,
+    // The rest are the Raft family's.
     OneLeaderPerTerm,
     LogMatching,
     LeaderCompleteness,
     OneValuePerIndex,
     AcknowledgedWritesSurvive,
     ReadsAreNotStale,
-    NoPanic,
-    ProgressAfterHealing,
+    LeaderStepsDown,
     ElectionRules,
     CommitRules,
     MembershipRules,
@@ -25,21 +34,30 @@ pub enum Invariant {
 impl Invariant {
     pub fn category(self) -> Category {
         match self {
-            Self::NoPanic | Self::ProgressAfterHealing => Category::Liveness,
-            Self::OneLeaderPerTerm | Self::LogMatching | Self::OneValuePerIndex => {
-                Category::Agreement
+            Self::NoPanic | Self::ProgressAfterHealing | Self::LeaderStepsDown => {
+                Category::Liveness
             }
+            Self::Agreement
+            | Self::OneLeaderPerTerm
+            | Self::LogMatching
+            | Self::OneValuePerIndex => Category::Agreement,
             _ => Category::Safety,
         }
+    }
+
+    /// Whether no family has a rule of this name.
+    pub fn is_only_shared(self) -> bool {
+        self < Self::NoPanic
     }
 
     /// The start of a finding's name.
     pub fn name_prefix(self) -> &'static str {
         match self {
             Self::ReadsAreNotStale => "stale read",
+            Self::Durability => "lost decision",
             Self::ProgressAfterHealing => "stall",
             Self::AcknowledgedWritesSurvive | Self::LeaderCompleteness => "lost entry",
-            Self::LogMatching | Self::OneValuePerIndex => "divergence",
+            Self::Agreement | Self::LogMatching | Self::OneValuePerIndex => "divergence",
             _ => "",
         }
     }
@@ -49,6 +67,25 @@ impl Invariant {
         const DIVERGENCE: &str = "Replicas can come to hold different data.";
         const LOSS: &str = "A write that a client saw succeed can be lost.";
         match self {
+            Self::Agreement => {
+                ("Every node decides the same values in the same order.", DIVERGENCE)
+            }
+            Self::Validity => {
+                ("What is decided was proposed.", "Replicas can hold data that no client wrote.")
+            }
+            Self::Durability => ("A decision survives crashes.", LOSS),
+            Self::Linearizability => (
+                "Each reply fits the decided order, and follows every write that a client saw before its request began.",
+                "A client can read a value that has already been overwritten, or trust a write that did not happen.",
+            ),
+            Self::NoEquivocation => (
+                "A node votes for one value in a round, even across restarts.",
+                "Two values can each get a quorum.",
+            ),
+            Self::LeaderStepsDown => (
+                "A leader that hears from no quorum steps down when its lease ends.",
+                "Clients keep waiting on a leader that can commit nothing.",
+            ),
             Self::OneLeaderPerTerm => ("At most one node leads in a term.", DIVERGENCE),
             Self::LogMatching => {
                 ("Logs that share an entry's index and term agree up to that entry.", DIVERGENCE)
@@ -86,6 +123,14 @@ impl Invariant {
     }
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct PanicSite {
+    /// `file:line`, relative to the library's source.
+    pub line: String,
+    /// The file and the function, such as `log.go commitTo`. It stays the same when lines move.
+    pub name: String,
+}
+
 /// What tells one bug from another. It holds no node, index, term or line number.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 pub struct BugIdentity {
@@ -111,11 +156,13 @@ pub struct Violation {
     pub symptom: BugIdentity,
     /// An earlier event that explains the symptom, if there was one.
     pub earlier_cause: Option<&'static str>,
+    /// What tells apart two bugs with this symptom, if anything does.
+    pub circumstance: Option<String>,
     /// What broke in this run, in one sentence.
     pub message: String,
     pub node: u8,
     pub harm: Harm,
-    /// The place and the message of a panic.
+    /// The place and the whole message of a panic.
     pub panic: Option<(PanicSite, String)>,
 }
 
@@ -126,13 +173,28 @@ impl Violation {
             Some(earlier_cause) => {
                 BugIdentity { property: "log_safety", cause: earlier_cause.to_owned() }
             }
-            None => self.symptom.clone(),
+            None => {
+                let parts = [&self.symptom.cause].into_iter().chain(&self.circumstance);
+                let cause = parts.map(String::as_str).collect::<Vec<_>>().join(", ");
+                BugIdentity { cause, ..self.symptom }
+            }
         }
     }
 
-    /// Raises the harm to `LostWrite` if the lost entry is a client's write.
-    pub fn with_lost_entry(mut self: Box<Self>, entry: LogEntry) -> Box<Self> {
-        if entry.is_write() {
+    pub fn is_latent(&self) -> bool {
+        self.harm == Harm::Latent
+    }
+
+    /// Names a panic after `cause`, in place of its function. Any other violation stays as it is.
+    pub fn blame_panic_on(&mut self, cause: &str) {
+        if let Some((_, message)) = &self.panic {
+            self.symptom.cause = format!("{cause}: {}", mask_values(message));
+        }
+    }
+
+    /// Raises the harm to `LostWrite` if the lost value is a client's write.
+    pub fn with_lost_value(mut self: Box<Self>, value: u32) -> Box<Self> {
+        if is_write(value) {
             self.harm = Harm::LostWrite;
         }
         self
@@ -159,10 +221,18 @@ impl Invariant {
             invariant: self,
             symptom,
             earlier_cause: None,
+            circumstance: None,
             message,
             node,
             harm,
             panic: None,
         }))
     }
+}
+
+/// Masks the values that vary between runs: "index 3 is out" becomes "index _ is out".
+pub fn mask_values(message: &str) -> String {
+    static VALUES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\{.*|\b(0x[0-9a-f]+|\d+)\b").expect("a valid pattern"));
+    text::one_line(&VALUES.replace_all(message.lines().next().unwrap_or_default(), "_"), 120)
 }

@@ -1,10 +1,10 @@
 //! Draws a narrative as a space-time diagram in SVG: a line for each node, with time running down.
 
-use super::describe;
-use super::narrative::{DiagramEvent, NarratedStep, Narrative};
-use crate::sim::adapter::trace::{MessageKind, RaftMessage, RaftRole};
+use super::narrative::{DiagramEvent, NarratedStep, Narrative, Stance};
+use crate::sim::adapter::event::Message;
 use crate::sim::check::violation::Violation;
-use crate::sim::schedule::{OpKind, Setup};
+use crate::sim::describe::{Describer, Purpose};
+use crate::sim::schedule::Setup;
 
 const MARGIN: usize = 290;
 const COLUMN: usize = 190;
@@ -22,28 +22,43 @@ const PURPLE: &str = "#8250df";
 const RED: &str = "#cf222e";
 
 struct DrawnMessage {
-    message: RaftMessage,
+    message: Message,
     /// Where it was sent, unless that event is not shown.
     y: Option<usize>,
     arrived: bool,
 }
 
 /// Bands, lines and labels are separate layers, so that no line is drawn over a label.
-#[derive(Default)]
-struct SvgBuilder {
+struct SvgBuilder<'a> {
+    describer: Describer<'a>,
     width: usize,
     y: usize,
     bands: String,
     lines: String,
     labels: String,
     sent: Vec<DrawnMessage>,
-    /// For each node, its role and the `y` at which it took that role.
-    roles: Vec<(Option<RaftRole>, usize)>,
+    /// For each node, its stance and the `y` at which it took it.
+    stances: Vec<(Stance, usize)>,
 }
 
-pub fn draw(narrative: &Narrative, setup: Setup, violation: &Violation) -> String {
-    let mut svg = SvgBuilder { width: x(setup.nodes) + COLUMN, ..SvgBuilder::default() };
-    svg.paragraph(&describe::setup(setup), INK);
+pub fn draw(
+    narrative: &Narrative,
+    describer: Describer,
+    setup: Setup,
+    violation: &Violation,
+) -> String {
+    let (bands, lines, labels, sent, stances) = Default::default();
+    let mut svg = SvgBuilder {
+        describer,
+        width: x(setup.nodes) + COLUMN,
+        y: 0,
+        bands,
+        lines,
+        labels,
+        sent,
+        stances,
+    };
+    svg.paragraph(&describer.setup(setup), INK);
     let legend = "Green: leader. Amber: candidate. Dotted: stopped. A dashed arrow is late or a duplicate; \
                a stub never arrives.";
     svg.paragraph(legend, GREY);
@@ -52,7 +67,7 @@ pub fn draw(narrative: &Narrative, setup: Setup, violation: &Violation) -> Strin
         svg.label(x(id), svg.y, "middle", INK, &format!("n{id}"), true);
     }
     svg.y += ROW / 2;
-    svg.roles = vec![(Some(RaftRole::Follower), svg.y); setup.nodes as usize];
+    svg.stances = vec![(Stance::Plain, svg.y); setup.nodes as usize];
     for (number, step) in (1..).zip(&narrative.steps) {
         svg.step(number, step, setup);
     }
@@ -61,31 +76,6 @@ pub fn draw(narrative: &Narrative, setup: Setup, violation: &Violation) -> Strin
 
 fn x(id: u8) -> usize {
     MARGIN + COLUMN * id.saturating_sub(1) as usize + COLUMN / 3
-}
-
-fn colour(kind: MessageKind) -> &'static str {
-    match kind {
-        MessageKind::Append
-        | MessageKind::AppendAck
-        | MessageKind::AppendRefusal
-        | MessageKind::Proposal => BLUE,
-        MessageKind::Heartbeat | MessageKind::HeartbeatReply | MessageKind::Other => GREY,
-        MessageKind::Snapshot | MessageKind::ReadRequest | MessageKind::ReadReply => PURPLE,
-        _ => AMBER,
-    }
-}
-
-fn caption(message: RaftMessage) -> String {
-    let RaftMessage { kind, index, detail, .. } = message;
-    let name = describe::message_kind(kind);
-    match (kind, detail) {
-        (MessageKind::Append, 1) => format!("{name} {}", index + 1),
-        (MessageKind::Append, 2..) => {
-            format!("{name} {}–{}", index + 1, index.saturating_add(detail))
-        }
-        (MessageKind::AppendAck | MessageKind::Snapshot, _) => format!("{name} {index}"),
-        _ => name.to_owned(),
-    }
 }
 
 fn wrap(text: &str, chars: usize) -> Vec<String> {
@@ -99,7 +89,16 @@ fn wrap(text: &str, chars: usize) -> Vec<String> {
     lines
 }
 
-impl SvgBuilder {
+impl SvgBuilder<'_> {
+    fn colour(&self, message: Message) -> &'static str {
+        match (self.describer.words.purpose)(message) {
+            Purpose::Replication => BLUE,
+            Purpose::Election => AMBER,
+            Purpose::Query => PURPLE,
+            Purpose::Upkeep => GREY,
+        }
+    }
+
     fn label(&mut self, x: usize, y: usize, anchor: &str, colour: &str, text: &str, bold: bool) {
         let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
         let weight = if bold { "bold" } else { "normal" };
@@ -122,13 +121,16 @@ impl SvgBuilder {
 
     fn step(&mut self, number: usize, step: &NarratedStep, setup: Setup) {
         let top = self.y;
-        let lines = wrap(&format!("{number}. {}", describe::step(step.op, setup)), CAPTION_CHARS);
+        let lines =
+            wrap(&format!("{number}. {}", self.describer.step(step.op, setup)), CAPTION_CHARS);
         for (row, line) in (1..).zip(&lines) {
             self.label(10, top + row * ROW, "start", INK, line, false);
         }
         self.y += ROW * 2 / 3;
-        let late = matches!(step.op.kind, OpKind::DeliverLate | OpKind::Duplicate);
-        let hidden = SHOWN_EVENTS..step.events.len().saturating_sub(SHOWN_EVENTS);
+        let late = step.op.is_late();
+        let end = step.events.len().saturating_sub(SHOWN_EVENTS);
+        // Hiding a single event would save no room.
+        let hidden = if end > SHOWN_EVENTS + 1 { SHOWN_EVENTS..end } else { 0..0 };
         for (position, (id, event)) in step.events.iter().enumerate() {
             if position == hidden.start && !hidden.is_empty() {
                 self.y += 2 * ROW;
@@ -171,7 +173,7 @@ impl SvgBuilder {
                     self.arrow(message, sent_y.unwrap_or(self.y - ROW), late);
                 }
             }
-            DiagramEvent::Role(role) => self.change_role(id, *role),
+            DiagramEvent::Stance(stance) => self.change_stance(id, *stance),
             DiagramEvent::Note(note) if shown => {
                 self.y += ROW;
                 self.label(x(id) + 8, self.y + 4, "start", INK, note, true);
@@ -180,23 +182,25 @@ impl SvgBuilder {
         }
     }
 
-    fn arrow(&mut self, message: RaftMessage, sent_y: usize, late: bool) {
-        let (from, to, colour) = (x(message.from), x(message.to), colour(message.kind));
+    fn arrow(&mut self, message: Message, sent_y: usize, late: bool) {
+        let (from, to, colour) = (x(message.from), x(message.to), self.colour(message));
         let dashes = if late { r#"stroke-dasharray="6 3" stroke-width="2""# } else { "" };
         let style = format!(r#"marker-end="url({colour})" {dashes}"#);
         self.line((from, sent_y), (to, self.y), colour, &style);
         let (beside, anchor) = if from < to { (to + 8, "start") } else { (to - 8, "end") };
-        self.label(beside, self.y + 4, anchor, colour, &caption(message), false);
+        let name = self.describer.message_kind(message.kind);
+        let caption = format!("{name}{}", (self.describer.words.contents)(message));
+        self.label(beside, self.y + 4, anchor, colour, &caption, false);
     }
 
-    fn change_role(&mut self, id: u8, role: Option<RaftRole>) {
-        let Some(current) = self.roles.get_mut(usize::from(id).wrapping_sub(1)) else { return };
-        let (old, since) = std::mem::replace(current, (role, self.y));
+    fn change_stance(&mut self, id: u8, stance: Stance) {
+        let Some(current) = self.stances.get_mut(usize::from(id).wrapping_sub(1)) else { return };
+        let (old, since) = std::mem::replace(current, (stance, self.y));
         let (colour, style) = match old {
-            None => (RED, r#"stroke-dasharray="2 4" stroke-width="2""#),
-            Some(RaftRole::Follower) => (GREY, r#"stroke-width="1.5""#),
-            Some(RaftRole::Leader) => (GREEN, r#"stroke-width="5""#),
-            Some(_) => (AMBER, r#"stroke-width="3""#),
+            Stance::Stopped => (RED, r#"stroke-dasharray="2 4" stroke-width="2""#),
+            Stance::Plain => (GREY, r#"stroke-width="1.5""#),
+            Stance::Leading => (GREEN, r#"stroke-width="5""#),
+            Stance::Contending => (AMBER, r#"stroke-width="3""#),
         };
         if since < self.y {
             self.line((x(id), since), (x(id), self.y), colour, style);
@@ -204,13 +208,13 @@ impl SvgBuilder {
     }
 
     fn finish(mut self, violation: &Violation) -> String {
-        (1..=self.roles.len() as u8).for_each(|id| self.change_role(id, None));
+        (1..=self.stances.len() as u8).for_each(|id| self.change_stance(id, Stance::Stopped));
         for DrawnMessage { message, y, .. } in
             std::mem::take(&mut self.sent).into_iter().filter(|sent| !sent.arrived)
         {
             let (Some(y), from) = (y, x(message.from)) else { continue };
             let end = if message.to > message.from { from + 24 } else { from - 24 };
-            self.line((from, y), (end, y + 3), colour(message.kind), "");
+            self.line((from, y), (end, y + 3), self.colour(message), "");
         }
         self.lines += &format!(
             "<circle cx=\"{}\" cy=\"{}\" r=\"7\" fill=\"{RED}\"/>\n",

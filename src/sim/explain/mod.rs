@@ -1,5 +1,4 @@
 //! Explains a failing schedule to a person, as numbered steps and as a diagram.
 
-pub mod describe;
 pub mod diagram;
 pub mod narrative;

@@ -5,41 +5,100 @@
 
 use fastrand::Rng;
 
-use super::{ELECTION_TICKS, Op, OpKind, Setup, direction, select, stage};
-use crate::domain::{Action, LibraryOption};
-use crate::sim::adapter::trace::MessageKind;
-use crate::sim::search::swarm::SwarmConfig;
+use super::mix::Mix;
+use super::{Direction, ELECTION_TICKS, Op, OpKind, Pick, Setup, select, stage};
+use crate::domain::Action;
+use crate::sim::manifest::Manifest;
 
-/// A partition may block only the message kinds in one of these groups.
-const PARTITION_FILTERS: &[&[MessageKind]] = &[
-    &[MessageKind::Append],
-    &[MessageKind::AppendAck],
-    &[MessageKind::Append, MessageKind::Snapshot],
-    &[MessageKind::Append, MessageKind::Heartbeat],
-    &[MessageKind::HeartbeatReply],
-    &[MessageKind::Vote, MessageKind::PreVoteReply],
-    &[MessageKind::Snapshot],
-    &[MessageKind::ReadRequest, MessageKind::ReadReply, MessageKind::Proposal],
-    &[MessageKind::TimeoutNow],
-];
+/// What a family of protocols adds to the actions that all share.
+pub trait FamilyActions: Sync {
+    /// Expands an action that the generator leaves to the family.
+    fn add(&self, _generator: &mut Generator, _action: Action) {}
+
+    /// Makes the nodes willing to follow a new leader.
+    fn prepare_election(&self, _generator: &mut Generator) {}
+
+    /// The kinds of message that a fault may single out.
+    fn fault_kinds(&self, manifest: &Manifest) -> Vec<u8> {
+        manifest.messages.keys().copied().collect()
+    }
+
+    /// The groups of message kinds, as bits, that a partition may hold back alone.
+    fn partition_filters(&self, manifest: &Manifest) -> Vec<u32> {
+        manifest.messages.keys().map(|kind| 1 << kind).collect()
+    }
+}
+
+/// All that can be drawn for one adapter.
+pub struct Repertoire<'a> {
+    pub manifest: &'a Manifest,
+    family: &'a dyn FamilyActions,
+    fault_kinds: Vec<u8>,
+    partition_filters: Vec<u32>,
+    stages: Vec<u8>,
+    has_leader: bool,
+}
+
+impl<'a> Repertoire<'a> {
+    pub fn new(manifest: &'a Manifest, family: &'a dyn FamilyActions) -> Self {
+        let stages = [stage::OUTPUT, stage::DISK, stage::APPLY].into_iter();
+        Self {
+            manifest,
+            family,
+            fault_kinds: family.fault_kinds(manifest),
+            partition_filters: family.partition_filters(manifest),
+            stages: stages.filter(|stage| manifest.stages & stage != 0).collect(),
+            has_leader: manifest.leader_state().is_some(),
+        }
+    }
+
+    pub fn offers(&self, action: Action) -> bool {
+        let offers = |kind| self.manifest.offers(kind);
+        match action {
+            Action::Read => offers(OpKind::Read),
+            Action::ChangeMembers => offers(OpKind::Change),
+            Action::LeaveJoint => offers(OpKind::Change) && self.manifest.joint_changes,
+            Action::TransferLeader => offers(OpKind::Transfer),
+            Action::Compact | Action::StrandFollower => offers(OpKind::Compact),
+            Action::RequestSnapshot => offers(OpKind::RequestSnapshot),
+            Action::ForgetLeader => offers(OpKind::ForgetLeader),
+            Action::ReportUnreachable => offers(OpKind::Unreachable),
+            Action::Crash | Action::CrashAndRestart => offers(OpKind::Crash),
+            Action::Restart | Action::LoseUnsyncedWrites => offers(OpKind::Restart),
+            Action::StallNode | Action::ResumeNode => offers(OpKind::Stall),
+            Action::Duplicate => offers(OpKind::Duplicate),
+            _ => true,
+        }
+    }
+
+    /// 0, which matches any kind, if the adapter names none.
+    pub fn any_message_kind(&self, rng: &mut Rng) -> u8 {
+        choose(rng, &self.fault_kinds)
+    }
+}
+
+fn choose<T: Copy + Default>(rng: &mut Rng, among: &[T]) -> T {
+    among.get(usize::from(rng.u8(..among.len().max(1) as u8))).copied().unwrap_or_default()
+}
 
 /// Appends operations to one schedule.
 pub struct Generator<'a> {
     pub rng: &'a mut Rng,
-    pub swarm: &'a SwarmConfig,
+    pub mix: &'a Mix,
+    pub repertoire: &'a Repertoire<'a>,
     pub setup: Setup,
     pub ops: &'a mut Vec<Op>,
 }
 
 impl Generator<'_> {
     pub fn elect_first_leader(&mut self) {
-        self.push(OpKind::Timeout, 1);
-        self.push(OpKind::Settle, 0);
+        self.push(Op::Timeout { node: 1 });
+        self.push(Op::SETTLE_FULLY);
     }
 
     pub fn add_random(&mut self, actions: u32) {
         for _ in 0..actions {
-            let action = self.swarm.pick(self.rng);
+            let action = self.mix.pick(self.rng);
             self.add(action);
         }
     }
@@ -47,7 +106,7 @@ impl Generator<'_> {
     /// Adds a random action, but none that nests further random actions, so that no plan can make
     /// the recursion endless.
     fn add_simple(&mut self) {
-        let action = self.swarm.pick(self.rng);
+        let action = self.mix.pick(self.rng);
         if !matches!(action, Action::StallNode | Action::DeposeLeader) {
             self.add(action);
         }
@@ -55,88 +114,96 @@ impl Generator<'_> {
 
     pub fn add(&mut self, action: Action) {
         match action {
-            Action::Write => self.request(OpKind::Write),
-            Action::Read => self.request(OpKind::Read),
+            _ if !self.repertoire.offers(action) => return,
+            Action::Write => self.request(Op::write),
+            Action::Read => self.request(Op::read),
             Action::Election => self.election(),
             Action::Tick => self.tick(),
-            Action::ChangeMembers => self.change_members(),
-            Action::LeaveJoint => self.push(OpKind::Change, select::NEWEST_LEADER),
-            Action::TransferLeader => self.with_peer(OpKind::Transfer),
-            Action::ReportUnreachable => self.with_peer(OpKind::Unreachable),
-            Action::RequestSnapshot => self.on_follower(OpKind::RequestSnapshot),
-            Action::ForgetLeader => self.on_follower(OpKind::ForgetLeader),
-            Action::Compact => {
-                let op = Op::new(OpKind::Compact, self.mostly_leader());
-                self.ops.push(op.with_n([0, 0, 1, 3][self.rng.u8(..4) as usize]));
-            }
             Action::Partition => return self.partition(),
             Action::DeposeLeader => self.depose_leader(),
-            Action::StrandFollower => self.strand_follower(),
             Action::Heal => {
-                self.push(OpKind::Heal, 0);
+                self.push(Op::Heal);
                 if self.chance(50) {
                     self.heartbeat();
                 }
             }
             Action::Crash => {
                 let node = self.any_node();
-                self.push(OpKind::Crash, node);
+                self.push(Op::Crash { node });
             }
             Action::Restart => {
-                self.ops.push(Op::new(OpKind::Restart, select::STOPPED + self.rng.u8(..12)))
+                let node = select::STOPPED + self.rng.u8(..12);
+                self.push(Op::Restart { node });
             }
             Action::CrashAndRestart => {
                 let node = self.any_node();
                 self.crash_and_restart(node);
             }
+            Action::LoseUnsyncedWrites if self.offers(OpKind::CrashInWrite) && self.chance(70) => {
+                self.crash_in_write();
+            }
             Action::LoseUnsyncedWrites => self.lose_unsynced_writes(),
             Action::StallNode if self.rng.bool() => return self.stall(),
             Action::StallNode => self.interleave_slow_node(),
             Action::ResumeNode => self.resume(),
-            Action::Reorder => return self.pick_messages(OpKind::Deliver),
-            Action::Drop => return self.pick_messages(OpKind::Drop),
-            Action::DeliverLate => self.pick_messages(OpKind::DeliverLate),
-            Action::Duplicate => self.pick_messages(OpKind::Duplicate),
+            Action::Reorder => return self.pick_messages(Op::Deliver),
+            Action::Drop => return self.pick_messages(Op::Drop),
+            Action::DeliverLate => self.pick_messages(Op::DeliverLate),
+            Action::Duplicate => self.pick_messages(Op::Duplicate),
+            _ => self.repertoire.family.add(self, action),
         }
-        if self.chance(self.swarm.settle_percent) {
+        if self.chance(self.mix.settle_percent) {
             self.settle();
         }
     }
 
-    fn chance(&mut self, percent: u8) -> bool {
+    pub fn offers(&self, kind: OpKind) -> bool {
+        self.repertoire.manifest.offers(kind)
+    }
+
+    pub fn chance(&mut self, percent: u8) -> bool {
         self.rng.u8(..100) < percent
     }
 
-    fn push(&mut self, kind: OpKind, node: u8) {
-        self.ops.push(Op::new(kind, node));
+    /// An action leaves out those of its operations that the adapter lacks.
+    pub fn push(&mut self, op: Op) {
+        if self.offers(op.kind()) {
+            self.ops.push(op);
+        }
     }
 
-    /// Delivers the messages in flight for a few hops, or (0) until none is left.
-    fn settle(&mut self) {
-        let hops = if self.chance(self.swarm.settle_fully_percent) {
+    /// Delivers the messages in flight for a few hops, or until none is left.
+    pub fn settle(&mut self) {
+        let hops = if self.chance(self.mix.settle_fully_percent) {
             0
         } else {
             self.rng.u32(1..=4).min(self.rng.u32(1..=5))
         };
-        self.ops.push(Op::new(OpKind::Settle, 0).with_n(hops));
+        self.push(Op::Settle { hops });
     }
 
-    fn any_id(&mut self) -> u8 {
-        match self.swarm.focus_node.filter(|_| self.chance(60)) {
+    pub fn any_id(&mut self) -> u8 {
+        match self.mix.focus_node.filter(|_| self.chance(60)) {
             Some(pick) => pick % self.setup.nodes + 1,
             None => self.rng.u8(1..=self.setup.nodes),
         }
     }
 
-    fn follower(&mut self) -> u8 {
+    pub fn follower(&mut self) -> u8 {
         select::NON_LEADER + self.rng.u8(..12)
     }
 
-    fn leader(&mut self) -> u8 {
-        if self.chance(65) { select::NEWEST_LEADER } else { select::OLDEST_LEADER }
+    /// Any node, where there are no leaders.
+    fn or_any_id(&mut self, leader: u8) -> u8 {
+        if self.repertoire.has_leader { leader } else { self.any_id() }
     }
 
-    fn mostly_leader(&mut self) -> u8 {
+    fn leader(&mut self) -> u8 {
+        let leader = if self.chance(65) { select::NEWEST_LEADER } else { select::OLDEST_LEADER };
+        self.or_any_id(leader)
+    }
+
+    pub fn mostly_leader(&mut self) -> u8 {
         if self.chance(70) { self.leader() } else { self.any_id() }
     }
 
@@ -144,90 +211,71 @@ impl Generator<'_> {
         if self.chance(30) { self.leader() } else { self.any_id() }
     }
 
-    fn request(&mut self, kind: OpKind) {
+    fn any_stage(&mut self) -> u8 {
+        choose(self.rng, &self.repertoire.stages)
+    }
+
+    fn request(&mut self, op: fn(u8) -> Op) {
         for _ in 0..if self.chance(80) { 1 } else { 3 } {
             let node = self.mostly_leader();
-            self.push(kind, node);
+            self.push(op(node));
         }
-    }
-
-    fn on_follower(&mut self, kind: OpKind) {
-        let node = self.follower();
-        self.push(kind, node);
-    }
-
-    fn with_peer(&mut self, kind: OpKind) {
-        let op = Op { peer: self.follower(), ..Op::new(kind, self.mostly_leader()) };
-        self.ops.push(op);
     }
 
     fn tick(&mut self) {
+        if self.offers(OpKind::Elapse) && self.chance(30) {
+            // Long spans are what a library's own timeouts and leases need, but they are costly.
+            let longest = if self.chance(25) { 8 * ELECTION_TICKS } else { ELECTION_TICKS };
+            let node = if self.chance(50) { select::ANY } else { self.leader() };
+            let ticks = self.rng.u32(1..=longest);
+            return self.push(Op::Elapse { node, ticks });
+        }
         let op = match self.rng.u8(..10) {
-            0..6 => Op::new(OpKind::Tick, self.leader()).with_n(1),
-            6..9 => Op::new(OpKind::Tick, select::ANY).with_n(self.rng.u32(1..=2)),
-            _ => Op::new(OpKind::Timeout, self.leader()),
+            0..6 => Op::Tick { node: self.leader(), ticks: 1 },
+            6..9 => Op::Tick { node: select::ANY, ticks: self.rng.u32(1..=2) },
+            _ => Op::Timeout { node: self.leader() },
         };
-        self.ops.push(op);
+        self.push(op);
     }
 
     fn election(&mut self) {
-        // Under check-quorum, nobody votes until the old leader's lease has run out.
-        if self.setup.has(LibraryOption::CheckQuorum) && self.chance(70) {
-            for nth in 0..self.setup.nodes - 1 {
-                self.ops
-                    .push(Op::new(OpKind::Tick, select::NON_LEADER + nth).with_n(ELECTION_TICKS));
-            }
-        }
+        self.repertoire.family.prepare_election(self);
         for _ in 0..if self.chance(80) { 1 } else { 2 } {
-            self.on_follower(OpKind::Timeout);
+            let node = self.follower();
+            self.push(Op::Timeout { node });
         }
     }
 
-    fn change_members(&mut self) {
-        let mut sets = [0u8; 4];
-        let count = if self.chance(55) { 1 } else { self.rng.u8(2..=4) };
-        for _ in 0..count {
-            let node = 1 << self.any_id();
-            sets = sets.map(|set| set & !node);
-            sets[[0, 0, 0, 1, 1, 2][self.rng.u8(..6) as usize]] |= node;
-        }
-        sets[3] = [0, 0, 1, 2, 3, 3][self.rng.u8(..6) as usize];
-        let op = Op::new(OpKind::Change, self.mostly_leader()).with_n(u32::from_le_bytes(sets));
-        self.ops.push(op.with_sort(self.swarm.spare_leader.into()));
-    }
-
-    fn cut_off(&mut self, node: u8, sort: u8, kinds: u32) {
-        let alone =
-            sort != direction::LINKS && self.chance(if self.setup.nodes > 3 { 50 } else { 85 });
-        let peer = if alone { 0 } else { 1 << self.any_id() };
-        self.ops.push(Op { kind: OpKind::Cut, node, peer, sort, n: kinds });
+    fn cut_off(&mut self, node: u8, direction: Direction, message_kinds: u32) {
+        let alone = direction != Direction::ToGroup
+            && self.chance(if self.setup.nodes > 3 { 50 } else { 85 });
+        let group = if alone { 0 } else { 1 << self.any_id() };
+        self.push(Op::Cut { node, group, direction, message_kinds });
     }
 
     fn partition(&mut self) {
         if self.chance(50) {
-            self.push(OpKind::Heal, 0);
+            self.push(Op::Heal);
         }
-        let sort = if self.chance(50) {
-            direction::BOTH
+        let direction = if self.chance(50) {
+            Direction::Both
         } else {
-            self.rng.u8(direction::OUT..=direction::LINKS)
+            [Direction::Out, Direction::In, Direction::ToGroup][self.rng.u8(..3) as usize]
         };
-        let filter = if self.chance(60) {
-            &[]
-        } else {
-            PARTITION_FILTERS[self.rng.u8(..PARTITION_FILTERS.len() as u8) as usize]
-        };
+        let filter =
+            if self.chance(60) { 0 } else { choose(self.rng, &self.repertoire.partition_filters) };
         let node = self.any_node();
-        self.cut_off(node, sort, filter.iter().fold(0, |bits, &kind| bits | 1 << kind as u32));
+        self.cut_off(node, direction, filter);
     }
 
     fn depose_leader(&mut self) {
-        self.push(OpKind::Heal, 0);
-        self.cut_off(select::NEWEST_LEADER, direction::BOTH, 0);
+        self.push(Op::Heal);
+        let leader = self.or_any_id(select::NEWEST_LEADER);
+        self.cut_off(leader, Direction::Both, 0);
         match self.rng.u8(..3) {
             0 => self.add_simple(),
-            // What it appends now is what the next leader has to overwrite.
-            1 => self.request(OpKind::Write),
+            // What it takes now is what the next leader has to overwrite.
+            1 => self.request(Op::write),
             _ => {}
         }
         self.election();
@@ -235,63 +283,69 @@ impl Generator<'_> {
     }
 
     /// A heartbeat is how a leader learns that a follower is reachable again and has fallen behind.
-    fn heartbeat(&mut self) {
-        self.ops.push(Op::new(OpKind::Tick, select::NEWEST_LEADER).with_n(1));
+    /// A library with its own timers may first have to give up on an earlier one.
+    pub fn heartbeat(&mut self) {
+        let node = self.or_any_id(select::NEWEST_LEADER);
+        let op = match self.offers(OpKind::Elapse) {
+            true => Op::Elapse { node, ticks: self.rng.u32(1..=3 * ELECTION_TICKS) },
+            false => Op::Tick { node, ticks: 1 },
+        };
+        self.push(op);
     }
 
-    /// Compacts the log past a partitioned follower, so that it needs a snapshot to catch up.
-    fn strand_follower(&mut self) {
-        if self.chance(60) {
-            let node = self.any_id();
-            self.push(OpKind::Heal, 0);
-            self.ops.push(Op::new(OpKind::Cut, node).with_sort(direction::BOTH));
-        }
-        self.push(OpKind::Write, select::NEWEST_LEADER);
-        self.push(OpKind::Settle, 0);
-        self.push(OpKind::Compact, select::NEWEST_LEADER);
-        self.push(OpKind::Heal, 0);
-        self.heartbeat();
-        self.settle();
+    fn restart(&mut self, node: u8) {
+        self.push(Op::Restart {
+            node: if node < select::NEWEST_LEADER { node } else { select::STOPPED },
+        });
     }
 
     fn crash_and_restart(&mut self, node: u8) {
-        self.push(OpKind::Crash, node);
-        self.push(
-            OpKind::Restart,
-            if node < select::NEWEST_LEADER { node } else { select::STOPPED },
-        );
+        self.push(Op::Crash { node });
+        self.restart(node);
+    }
+
+    fn cause_writes(&mut self) {
+        let action = if self.chance(50) { Action::Write } else { Action::Election };
+        self.add(action);
+        self.settle();
     }
 
     fn lose_unsynced_writes(&mut self) {
         let node = self.any_node();
-        self.ops.push(Op::new(OpKind::Stall, node).with_sort(stage::DISK));
-        let action = if self.chance(50) { Action::Write } else { Action::Election };
-        self.add(action);
-        self.settle();
+        self.push(Op::Stall { node, stages: stage::DISK });
+        self.cause_writes();
         self.crash_and_restart(node);
     }
 
+    /// If the node writes nothing now, the crash waits for a later action.
+    fn crash_in_write(&mut self) {
+        let (node, write, lands) = (self.any_node(), self.rng.u32(1..=3), self.rng.bool());
+        self.push(Op::CrashInWrite { node, write, lands });
+        self.cause_writes();
+        self.restart(node);
+    }
+
     fn stall(&mut self) {
-        let op = Op::new(OpKind::Stall, self.any_node());
-        self.ops.push(op.with_sort(1 << self.rng.u8(..3)));
+        let op = Op::Stall { node: self.any_node(), stages: self.any_stage() };
+        self.push(op);
     }
 
     /// Stalls one stage of a node, and interleaves several inputs with single steps of that stage.
     fn interleave_slow_node(&mut self) {
-        let (node, slow) = (self.any_id(), 1 << self.rng.u8(..3));
+        let (node, stages) = (self.any_id(), self.any_stage());
         if self.chance(30) {
             self.crash_and_restart(node);
         }
-        self.ops.push(Op::new(OpKind::Stall, node).with_sort(slow));
+        self.push(Op::Stall { node, stages });
         if self.chance(40) {
-            self.push(OpKind::Timeout, node);
+            self.push(Op::Timeout { node });
         }
         for _ in 0..self.rng.u8(2..8) {
             match self.rng.u8(..8) {
-                0 => self.push(OpKind::Timeout, node),
-                1 => self.push(OpKind::Write, node),
-                2 => self.push(OpKind::Read, node),
-                3 | 4 => self.ops.push(Op::new(OpKind::Work, node).with_sort(slow)),
+                0 => self.push(Op::Timeout { node }),
+                1 => self.push(Op::write(node)),
+                2 => self.push(Op::read(node)),
+                3 | 4 => self.push(Op::Work { node, stages }),
                 5 => self.settle(),
                 6 => self.depose_leader(),
                 _ => self.add_simple(),
@@ -299,42 +353,46 @@ impl Generator<'_> {
         }
         match self.chance(25) {
             true => self.crash_and_restart(node),
-            false => self.ops.push(Op::new(OpKind::Resume, node).with_sort(slow)),
+            false => self.push(Op::Resume { node, stages }),
         }
     }
 
     fn resume(&mut self) {
         let node = self.any_node();
         let op = match self.rng.bool() {
-            true => Op::new(OpKind::Resume, node).with_sort(stage::ALL),
-            false => Op::new(OpKind::Work, node).with_sort(1 << self.rng.u8(..3)),
+            true => Op::Resume { node, stages: self.repertoire.manifest.stages },
+            false => Op::Work { node, stages: self.any_stage() },
         };
-        self.ops.push(op);
+        self.push(op);
     }
 
-    /// Applies `kind` to a few messages: either scattered ones, or consecutive ones sent to one
-    /// node.
-    fn pick_messages(&mut self, kind: OpKind) {
+    /// Applies `op` to a few messages: either scattered ones, or consecutive ones sent to one node.
+    fn pick_messages(&mut self, op: fn(Pick) -> Op) {
         if self.chance(35) {
-            let node = if self.chance(50) { select::OLDEST_LEADER } else { self.any_node() };
-            let peer = if self.chance(50) { select::ANY } else { self.any_id() };
+            let to = match self.chance(50) {
+                true => self.or_any_id(select::OLDEST_LEADER),
+                false => self.any_node(),
+            };
+            let from = if self.chance(50) { select::ANY } else { self.any_id() };
             let (count, anywhere) = (self.rng.i32(2..10), self.rng.i32(0..12));
-            let start = if self.chance(65) { -count } else { anywhere };
+            let nth = if self.chance(65) { -count } else { anywhere };
+            let first = Pick { to, from, message_kind: 0, nth };
             // A negative position counts from the newest message. Taking a message shortens its
             // queue, so the position has to advance. A duplicate goes to the back of the queue
             // instead, which brings the next message to the same position.
-            let stride = i32::from(start < 0 && kind != OpKind::Duplicate);
-            let op = |nth| Op { kind, node, peer, sort: 0, n: (start + stride * nth) as u32 };
-            return self.ops.extend((0..count).map(op));
+            let stride = i32::from(nth < 0 && op(first).kind() != OpKind::Duplicate);
+            let picks = (0..count).map(|taken| Pick { nth: nth + stride * taken, ..first });
+            return self.ops.extend(picks.map(op));
         }
-        let node = if self.chance(55) { select::ANY } else { self.mostly_leader() };
+        let to = if self.chance(55) { select::ANY } else { self.mostly_leader() };
         for _ in 0..self.rng.u8(1..=3) {
-            let sort = match self.rng.u8(..4) {
-                0 => self.swarm.focus_kind,
-                1 => self.rng.u8(1..=MessageKind::TimeoutNow as u8),
+            let message_kind = match self.rng.u8(..4) {
+                0 => self.mix.focus_kind,
+                1 => self.repertoire.any_message_kind(self.rng),
                 _ => 0,
             };
-            self.ops.push(Op { kind, node, peer: select::ANY, sort, n: self.rng.u32(..840) });
+            let nth = self.rng.u32(..840) as i32;
+            self.push(op(Pick { to, from: select::ANY, message_kind, nth }));
         }
     }
 }

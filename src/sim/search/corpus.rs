@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 
 use fastrand::Rng;
 
-use super::coverage::CoverageMap;
-use super::swarm::{SwarmConfig, draw_setup};
+use super::budget::Budget;
+use super::novelty::NoveltyMap;
+use super::swarm::{draw_mix, draw_setup, focus_options, plain_mix};
 use crate::domain::Plan;
-use crate::sim::check::violation::BugIdentity;
-use crate::sim::schedule::generator::Generator;
-use crate::sim::schedule::{Op, OpKind, Schedule};
+use crate::sim::check::violation::{BugIdentity, Violation};
+use crate::sim::schedule::generator::{Generator, Repertoire};
+use crate::sim::schedule::mix::Mix;
+use crate::sim::schedule::{Op, Schedule};
 
 const CAPACITY: usize = 20_000;
 const TOURNAMENT_SIZE: usize = 5;
@@ -18,7 +20,7 @@ const FRESH_PERCENT: u8 = 50;
 /// The percentage of schedules that extend a latent witness: for `LATENT_BOOST_RUNS` runs after a
 /// new one is found, and from then on.
 const LATENT_PERCENTS: [u8; 2] = [20, 5];
-const LATENT_BOOST_RUNS: u32 = 10_000;
+const LATENT_BOOST_RUNS: u64 = 10_000;
 /// A longer prefix costs more to run than its coverage is worth.
 const MAX_ENTRY_OPS: u16 = 90;
 /// Enough ticks for each node to be the first to time out, twice. Shrinking confirms a stall with
@@ -32,32 +34,31 @@ struct CorpusEntry {
 }
 
 pub struct ScheduleCorpus {
-    pub coverage: CoverageMap,
+    pub novelty: NoveltyMap,
     entries: Vec<CorpusEntry>,
     /// The shrunk witnesses of bugs that have broken a rule but done no harm yet. The search
     /// extends them in the hope of showing the harm, such as a lost write.
     latent_witnesses: BTreeMap<BugIdentity, Schedule>,
-    runs_since_latent: u32,
+    runs_since_latent: u64,
 }
 
 impl ScheduleCorpus {
     pub fn new() -> Self {
         Self {
-            coverage: CoverageMap::new(),
+            novelty: NoveltyMap::new(),
             entries: Vec::new(),
             latent_witnesses: BTreeMap::new(),
             runs_since_latent: 0,
         }
     }
 
-    pub fn add_latent_witness(&mut self, bug: BugIdentity, witness: Schedule) {
-        if self.latent_witnesses.insert(bug, witness).is_none() {
+    /// Takes note of a bug's best witness so far.
+    pub fn note_witness(&mut self, witness: Schedule, violation: &Violation) {
+        if !violation.is_latent() {
+            self.latent_witnesses.remove(&violation.identity());
+        } else if self.latent_witnesses.insert(violation.identity(), witness).is_none() {
             self.runs_since_latent = 0;
         }
-    }
-
-    pub fn remove_latent_witness(&mut self, bug: &BugIdentity) {
-        self.latent_witnesses.remove(bug);
     }
 
     /// Counts a run's visits to its states. For each state that is new, or was reached in far fewer
@@ -65,18 +66,18 @@ impl ScheduleCorpus {
     pub fn add_run(&mut self, schedule: &Schedule, states: &[(u32, u16)]) {
         self.runs_since_latent = self.runs_since_latent.saturating_add(1);
         for &(state, ops) in states.iter().filter(|&&(_, ops)| ops <= MAX_ENTRY_OPS) {
-            if self.coverage.visit(state, ops) {
+            if self.novelty.visit(state, ops) {
                 let ops = schedule.ops.iter().take(ops.into()).copied().collect();
                 self.entries
                     .push(CorpusEntry { schedule: Schedule { setup: schedule.setup, ops }, state });
             }
         }
         if self.entries.len() > CAPACITY {
-            let coverage = &self.coverage;
+            let novelty = &self.novelty;
             self.entries.retain(|entry| {
-                entry.schedule.ops.len() <= coverage.get(entry.state).shortest.into()
+                entry.schedule.ops.len() <= novelty.get(entry.state).shortest.into()
             });
-            self.entries.sort_by_cached_key(|entry| coverage.get(entry.state).visits);
+            self.entries.sort_by_cached_key(|entry| novelty.get(entry.state).visits);
             self.entries.truncate(CAPACITY * 3 / 4);
         }
     }
@@ -87,47 +88,48 @@ impl ScheduleCorpus {
         let count = u32::try_from(self.entries.len()).ok().filter(|&count| count > 0)?;
         let contenders = (0..TOURNAMENT_SIZE).map(|_| &self.entries[rng.u32(..count) as usize]);
         contenders
-            .min_by_key(|entry| self.coverage.get(entry.state).visits)
+            .min_by_key(|entry| self.novelty.get(entry.state).visits)
             .map(|entry| &entry.schedule)
     }
 
     /// A newly generated schedule, or one that extends a corpus entry or a latent witness.
-    pub fn next_schedule(&self, rng: &mut Rng, plan: &Plan) -> Schedule {
-        let swarm = SwarmConfig::draw(rng, plan);
-        let latent_percent =
-            LATENT_PERCENTS[usize::from(self.runs_since_latent > LATENT_BOOST_RUNS)];
+    pub fn next_schedule(&self, rng: &mut Rng, repertoire: &Repertoire, plan: &Plan) -> Schedule {
+        let mix = &draw_mix(rng, repertoire, plan);
+        let boosted_runs = Budget::of(repertoire.manifest).scaled(LATENT_BOOST_RUNS);
+        let latent_percent = LATENT_PERCENTS[usize::from(self.runs_since_latent > boosted_runs)];
         if !self.latent_witnesses.is_empty() && rng.u8(..100) < latent_percent {
             let witness = self
                 .latent_witnesses
                 .values()
                 .nth(rng.u32(..self.latent_witnesses.len() as u32) as usize);
             if let Some(witness) = witness {
-                return extend(rng, &swarm, witness.clone());
+                return extend(rng, mix, repertoire, witness.clone());
             }
         }
         let parent = if rng.u8(..100) < FRESH_PERCENT { None } else { self.choose(rng) };
-        let Some(mut schedule) = parent.cloned() else { return generate(rng, &swarm, plan) };
-        schedule.setup.options |=
-            plan.focus.iter().fold(0, |bits, &option| bits | 1 << option as u32);
+        let Some(mut schedule) = parent.cloned() else {
+            return generate(rng, mix, repertoire, plan);
+        };
+        schedule.setup.options |= focus_options(repertoire.manifest, plan);
         if rng.u8(..4) == 0 {
-            mutate(rng, &swarm, &mut schedule);
+            mutate(rng, mix, repertoire, &mut schedule);
         }
         let actions = rng.u32(4..30);
-        Generator { rng, swarm: &swarm, setup: schedule.setup, ops: &mut schedule.ops }
+        Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops }
             .add_random(actions);
         with_recovery(schedule)
     }
 }
 
 /// A schedule for `--plain-random`, which uses no corpus.
-pub fn plain_schedule(rng: &mut Rng) -> Schedule {
-    generate(rng, &SwarmConfig::plain(), &Plan::default())
+pub fn plain_schedule(rng: &mut Rng, repertoire: &Repertoire) -> Schedule {
+    generate(rng, &plain_mix(repertoire), repertoire, &Plan::default())
 }
 
-fn generate(rng: &mut Rng, swarm: &SwarmConfig, plan: &Plan) -> Schedule {
-    let (setup, mut ops) = (draw_setup(rng, plan), Vec::with_capacity(128));
+fn generate(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, plan: &Plan) -> Schedule {
+    let (setup, mut ops) = (draw_setup(rng, repertoire.manifest, plan), Vec::with_capacity(128));
     let (actions, with_leader) = (rng.u32(15..80), rng.u8(..5) > 0 || !plan.prefix.is_empty());
-    let mut generator = Generator { rng, swarm, setup, ops: &mut ops };
+    let mut generator = Generator { rng, mix, repertoire, setup, ops: &mut ops };
     if with_leader {
         generator.elect_first_leader();
     }
@@ -137,17 +139,18 @@ fn generate(rng: &mut Rng, swarm: &SwarmConfig, plan: &Plan) -> Schedule {
 }
 
 /// Replaces up to two operations, at a random position, with a random action.
-fn mutate(rng: &mut Rng, swarm: &SwarmConfig, schedule: &mut Schedule) {
+fn mutate(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, schedule: &mut Schedule) {
     let rest = schedule.ops.split_off(rng.u32(..=schedule.ops.len() as u32) as usize);
-    Generator { rng, swarm, setup: schedule.setup, ops: &mut schedule.ops }.add_random(1);
+    Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops }.add_random(1);
     schedule.ops.extend(rest.iter().skip(rng.u8(..3) as usize));
 }
 
 /// Adds a few actions in the middle of a schedule, and a few after it.
-fn extend(rng: &mut Rng, swarm: &SwarmConfig, mut schedule: Schedule) -> Schedule {
+fn extend(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, mut schedule: Schedule) -> Schedule {
     let rest = schedule.ops.split_off(rng.u32(..=schedule.ops.len() as u32) as usize);
     let (within, after) = (rng.u32(1..6), rng.u32(..6));
-    let mut generator = Generator { rng, swarm, setup: schedule.setup, ops: &mut schedule.ops };
+    let mut generator =
+        Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops };
     generator.add_random(within);
     generator.ops.extend(rest);
     generator.add_random(after);
@@ -157,6 +160,6 @@ fn extend(rng: &mut Rng, swarm: &SwarmConfig, mut schedule: Schedule) -> Schedul
 /// Ends a schedule by healing every fault. That adds a seventh to its running time, but is the only
 /// way to detect a stall.
 fn with_recovery(mut schedule: Schedule) -> Schedule {
-    schedule.ops.push(Op::new(OpKind::Recover, 0).with_n(RECOVERY_TICKS));
+    schedule.ops.push(Op::Recover { ticks: RECOVERY_TICKS });
     schedule
 }

@@ -1,0 +1,90 @@
+// Moves messages from the network to the nodes.
+
+package sdk
+
+const (
+	// Bounds one settle, should the nodes never fall silent.
+	maxDeliveries = 500
+	// After this many settles have hit that bound with no silence between, the nodes are in a loop.
+	// Messages then only trickle, but time goes on: an election may yet end the loop.
+	loopStorms = 8
+	trickle    = 32
+)
+
+func (w *world) moveMessage(o op) {
+	from := &w.net.inFlight
+	if o.kind == deliverLate {
+		from = &w.net.heldBack
+	} else if o.kind == Duplicate {
+		from = &w.net.delivered
+	}
+	peer, ok := w.choose(o.peer)
+	o.peer = peer
+	position, o := from.pick(o)
+	if !ok || position < 0 || from != &w.net.inFlight && !w.isUp(o.node) {
+		return
+	}
+	w.announce(o)
+	switch p := from.remove(position); o.kind {
+	case deliver:
+		w.transmit(p)
+	case drop:
+		w.holdBack(p)
+	default:
+		w.handOver(p)
+	}
+}
+
+// settle delivers what is in flight, then the replies, for some hops or (0) until all is quiet.
+func (w *world) settle(hops uint32) {
+	budget, inFlight := maxDeliveries, &w.net.inFlight
+	if w.storms >= loopStorms {
+		budget = trickle
+	}
+	for done := uint32(0); (hops == 0 || done < hops) && budget > 0 && inFlight.len() > 0; done++ {
+		for wave := min(inFlight.len(), budget); wave > 0; wave-- {
+			budget--
+			w.transmit(inFlight.remove(0))
+		}
+	}
+	if inFlight.len() == 0 {
+		w.storms = 0
+	} else if budget == 0 {
+		w.storms++
+	}
+}
+
+func (w *world) transmit(p packet) {
+	if !w.isUp(p.to) || w.net.isCut(p) {
+		w.holdBack(p)
+		return
+	}
+	w.handOver(p)
+	w.giveReceipt(p, true)
+}
+
+func (w *world) holdBack(p packet) {
+	w.giveReceipt(p, false)
+	w.net.heldBack.keep(p)
+}
+
+func (w *world) giveReceipt(p packet, arrived bool) {
+	if p.wantsReceipt && w.isUp(p.from) {
+		n := w.enter(p.from)
+		n.replica.(ReceiptReader).Receipt(p.to, p.body, arrived)
+		w.leave(n)
+	}
+}
+
+func (w *world) handOver(p packet) {
+	if w.duplicates {
+		w.net.delivered.keep(p)
+		if w.copy != nil {
+			p.body = w.copy(p.body)
+		}
+	}
+	n := w.enter(p.to)
+	n.record(eventReceive, 0, 0, uint64(p.number), 0, 0)
+	n.replica.Receive(p.from, p.body)
+	w.leave(n)
+}

@@ -1,0 +1,3 @@
+module agora/sdk
+
+go 1.21

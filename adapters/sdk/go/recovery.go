@@ -1,0 +1,81 @@
+// The end of a schedule: every fault heals, and clients probe the cluster.
+
+package sdk
+
+// Recovery gives up after this many storms, when each node has had its turn to time out first.
+const maxStorms = 400
+
+// recover ends every fault, then runs until each member has decided a new write, reads are served,
+// and no joint configuration is left that should end by itself.
+func (w *world) recover(ticks uint32) {
+	w.net.cuts, w.duplicates, w.storms = [8][8]uint32{}, false, 0
+	count := w.setup.Nodes
+	for id := ID(1); id <= count; id++ {
+		if !w.isUp(id) {
+			w.boot(id)
+		}
+		n := w.enter(id)
+		n.stalled, n.writesLeft = 0, 0
+		w.leave(n)
+	}
+	w.settle(0)
+	for elapsed := uint32(0); elapsed < ticks && w.storms < maxStorms; elapsed++ {
+		// Each node in turn has the shortest timeout, as chance would give it in the end.
+		favoured := ID(elapsed/(3*ElectionTicks)%uint32(count)) + 1
+		if w.probe(probeValue|elapsed<<3, favoured) {
+			return
+		}
+		w.trace.record(eventRecoveryTick, 0, 0, 0, 0, 0, 0)
+		for id := ID(1); id <= count; id++ {
+			w.tick(id, 1, id == favoured)
+			w.settle(0)
+		}
+	}
+}
+
+// probe makes the requests that have not succeeded yet, and says whether none is left.
+func (w *world) probe(request uint32, favoured ID) bool {
+	contact, ok := w.choose(newestLeader)
+	if w.leaderState < 0 {
+		contact = favoured
+	} else if !ok {
+		return false
+	}
+	if w.membersWhere(contact, func(n *Node) bool { return n.decided < w.firstProbe }) != 0 {
+		w.submit(contact, Request{Kind: Write, Number: request})
+		w.settle(0)
+		return false
+	}
+	owesRead := func(n *Node) bool {
+		return w.supports(Read) && !n.probeAnswered && (n.ID == contact || !w.manifest.LeaderReads)
+	}
+	for id, owing := ID(1), w.membersWhere(contact, owesRead); id < 8; id++ {
+		if owing.Has(id) {
+			w.submit(id, Request{Kind: Read, Number: request | uint32(id)})
+		}
+	}
+	w.settle(0)
+	return w.membersWhere(contact, owesRead) == 0 && !w.newestMembers(contact).LeavesJoint
+}
+
+func (w *world) newestMembers(contact ID) Members {
+	if w.manifest.MembersOnAppend {
+		return w.nodes[contact].members
+	}
+	newest := w.nodes[1]
+	for _, n := range w.nodes[1 : w.setup.Nodes+1] {
+		if n.decided >= newest.decided {
+			newest = n
+		}
+	}
+	return newest.members
+}
+
+func (w *world) membersWhere(contact ID, test func(*Node) bool) (passing Set) {
+	for _, n := range w.nodes[1 : w.setup.Nodes+1] {
+		if test(n) {
+			passing |= 1 << n.ID
+		}
+	}
+	return passing & w.newestMembers(contact).All()
+}

@@ -1,0 +1,121 @@
+// The conversation with Agora, on standard input and output.
+
+package sdk
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"runtime/debug"
+)
+
+// Serve runs a library that does nothing between calls. It returns when Agora has finished.
+func Serve[D any](adapter Adapter[D, Replica]) {
+	// Almost nothing outlives a schedule. Untouched ballast keeps the collector from running all the time.
+	defer runtime.KeepAlive(make([]byte, 16<<20))
+	s := newServer(libraryOf(adapter, func(_ *Node, start func() Replica) Replica { return start() }))
+	s.greet()
+	for s.serveBatch(func() {}) {
+	}
+}
+
+// libraryOf hides the type of the disks. `host` starts each replica.
+func libraryOf[D, R any](a Adapter[D, R], host func(*Node, func() R) Replica) *library {
+	var disks *[8]D
+	return &library{
+		manifest: a.Manifest, path: a.Library, copy: a.Copy,
+		offers: a.Manifest.offers(), leaderState: a.Manifest.leaderState(),
+		format: func(setup Setup) {
+			disks = new([8]D)
+			for id := ID(1); id <= setup.Nodes && a.Format != nil; id++ {
+				a.Format(&disks[id], id, setup)
+			}
+		},
+		checkpoint: func(id ID, setup Setup) Checkpoint {
+			if a.Checkpoint == nil {
+				return Checkpoint{Members: Members{Voters: setup.Voters, Learners: setup.Learners}}
+			}
+			return a.Checkpoint(&disks[id])
+		},
+		start: func(n *Node) Replica {
+			return host(n, func() R { return a.Start(n, &disks[n.ID]) })
+		},
+	}
+}
+
+type server struct {
+	library *library
+	trace   trace
+	net     network
+	ops     []op
+	world   *world
+}
+
+func newServer(l *library) *server {
+	// Agora starts one adapter for each core.
+	runtime.GOMAXPROCS(1)
+	// Endless recursion then ends soon, and within the sandbox's memory.
+	debug.SetMaxStack(32 << 20)
+	s := &server{library: l, trace: trace{out: os.Stdout}}
+	// Whatever the library prints must stay off the wire.
+	os.Stdout = os.Stderr
+	return s
+}
+
+func (s *server) greet() {
+	manifest, err := json.Marshal(s.library.manifest)
+	check(err)
+	_, err = fmt.Fprintf(s.trace.out, "agora-adapter 2\n%s\n", manifest)
+	check(err)
+}
+
+// serveBatch says whether there was one.
+func (s *server) serveBatch(afterSchedule func()) bool {
+	header := make([]byte, 12)
+	if _, err := io.ReadFull(os.Stdin, header); err != nil {
+		return false
+	}
+	batch := make([]byte, le.Uint32(header))
+	_, err := io.ReadFull(os.Stdin, batch)
+	check(err)
+	s.trace.streamed = le.Uint32(header[8:]) == 1
+	for rehearsals := int(le.Uint32(header[4:])); rehearsals >= 0; rehearsals-- {
+		s.trace.muted, s.trace.bytes = rehearsals > 0, s.trace.bytes[:0]
+		for rest := batch; len(rest) > 0; afterSchedule() {
+			var setup Setup
+			setup, s.ops, rest = takeSchedule(rest, s.ops[:0])
+			s.trace.openChunk()
+			s.run(setup)
+			s.trace.closeChunk(0)
+		}
+	}
+	check(s.trace.flush())
+	return true
+}
+
+// run ends the schedule at a panic in the library. One in the adapter ends the process.
+func (s *server) run(setup Setup) {
+	s.net.reset()
+	w := &world{library: s.library, setup: setup, trace: &s.trace, net: &s.net}
+	s.world = w
+	defer func() {
+		if cause := recover(); cause != nil && cause != (endOfSchedule{}) && !w.reportPanic(cause) {
+			panic(cause)
+		}
+		for _, n := range w.nodes {
+			if n != nil {
+				w.stop(n)
+			}
+		}
+	}()
+	w.run(s.ops)
+}
+
+func check(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,225 @@
+// A cluster, and what each operation of a schedule does to it.
+
+package sdk
+
+import "math"
+
+// Selectors name a node by its state. The last two add 0 to 15, to choose among several.
+const (
+	newestLeader = 8
+	nonLeader    = 16
+	stopped      = 32
+)
+
+// maxWork bounds the work after one input, should the library never run out of it.
+const maxWork = 1000
+
+// A library is an adapter, less the type of its disk.
+type library struct {
+	manifest    Manifest
+	path        string
+	offers      uint32
+	leaderState int
+	ownTimers   bool
+	copy        func(any) any
+	format      func(Setup)
+	checkpoint  func(ID, Setup) Checkpoint
+	start       func(*Node) Replica
+}
+
+type world struct {
+	*library
+	setup Setup
+	trace *trace
+	net   *network
+	// By id. A stopped node is only its disk.
+	nodes [8]*Node
+	// The node whose library was called last.
+	acting             *Node
+	panicked           bool
+	duplicates         bool
+	storms             int
+	requests, position uint32
+	// The first position at which a probe was decided.
+	firstProbe uint64
+}
+
+func (w *world) run(ops []op) {
+	w.firstProbe = math.MaxUint64
+	for i := range ops {
+		w.duplicates = w.duplicates || ops[i].kind == Duplicate
+	}
+	w.format(w.setup)
+	for id := ID(1); id <= w.setup.Nodes; id++ {
+		w.boot(id)
+	}
+	for position, o := range ops {
+		w.position = uint32(position)
+		if id, ok := w.choose(o.node); ok && w.supports(o.kind) {
+			o.node = id
+			w.perform(o)
+		}
+	}
+}
+
+func (w *world) supports(kind Operation) bool { return kind > 0 && w.offers&(1<<kind) != 0 }
+func (w *world) isUp(id ID) bool              { return id < 8 && w.nodes[id] != nil }
+
+func (w *world) choose(selector uint8) (ID, bool) {
+	if selector < newestLeader {
+		return selector, selector <= w.setup.Nodes
+	}
+	fitting := make([]ID, 0, 8)
+	for id := ID(1); id <= w.setup.Nodes; id++ {
+		switch n := w.nodes[id]; {
+		case selector >= stopped:
+			if n == nil {
+				fitting = append(fitting, id)
+			}
+		case n == nil || n.leads() != (selector < nonLeader):
+		case selector >= nonLeader:
+			fitting = append(fitting, id)
+		case len(fitting) == 0 || (n.state.Round >= w.nodes[fitting[0]].state.Round) == (selector == newestLeader):
+			fitting = append(fitting[:0], id)
+		}
+	}
+	if len(fitting) == 0 {
+		return 0, false
+	}
+	return fitting[int(selector&15)%len(fitting)], true
+}
+
+func (w *world) announce(o op) {
+	third, fourth, word := o.fields()
+	w.trace.record(eventStep, o.node, *third, *fourth, uint64(w.position), uint64(o.kind), *word)
+}
+
+// perform does nothing, and reports nothing, if the operation makes no sense now.
+func (w *world) perform(o op) {
+	switch o.kind {
+	case deliver, drop, deliverLate, Duplicate:
+		w.moveMessage(o)
+	case settle:
+		if w.net.inFlight.len() > 0 {
+			w.announce(o)
+			w.settle(o.count)
+		}
+	case tick, Elapse:
+		if o.node == 0 || w.isUp(o.node) {
+			w.announce(o)
+			w.passTime(o)
+		}
+	case cut:
+		if o.node != 0 {
+			w.announce(o)
+			w.net.cut(o)
+		}
+	case heal:
+		if w.net.cuts != [8][8]uint32{} {
+			w.announce(o)
+			w.net.cuts = [8][8]uint32{}
+		}
+	case restart:
+		if o.node != 0 && !w.isUp(o.node) {
+			w.announce(o)
+			w.boot(o.node)
+		}
+	case recovery:
+		w.announce(o)
+		w.recover(o.count)
+	default:
+		if w.isUp(o.node) && w.complete(&o) {
+			w.announce(o)
+			w.performOnNode(o)
+		}
+	}
+}
+
+// complete fills in what is relative in an operation on one node, and says whether it can be done.
+func (w *world) complete(o *op) (possible bool) {
+	switch o.kind {
+	case Write, Read:
+		w.requests++
+		o.request = w.requests
+	case ChangeMembers:
+		if leader, ok := w.choose(newestLeader); ok && o.spareLeader == 1 {
+			o.change &^= 0x010100 << leader
+		}
+		o.spareLeader = 0
+	case Transfer, Unreachable:
+		o.peer, possible = w.choose(o.peer)
+		return possible && o.peer != 0
+	}
+	return true
+}
+
+func (w *world) performOnNode(o op) {
+	n := w.enter(o.node)
+	switch o.kind {
+	case Crash:
+		n.crashed = true
+	case CrashInWrite:
+		n.writesLeft, n.lastLands = o.count, o.lands == 1
+	case timeout:
+		w.timeOut(n)
+		return
+	case stall:
+		n.stalled |= Stages(o.stages)
+	case resume:
+		n.stalled &^= Stages(o.stages)
+	case work:
+		if n.worker != nil {
+			n.worker.Work(Stages(o.stages))
+		}
+	default:
+		w.submit(o.node, Request{o.kind, o.request, o.peer, Change(o.change), o.count})
+		return
+	}
+	w.leave(n)
+}
+
+func (w *world) enter(id ID) *Node {
+	w.acting = w.nodes[id]
+	return w.acting
+}
+
+// leave lets a node do the work that follows an input.
+func (w *world) leave(n *Node) {
+	for i := 0; n.worker != nil && !n.crashed && i < maxWork && n.worker.Work(^n.stalled); i++ {
+	}
+	if n.crashed {
+		w.stop(n)
+	}
+}
+
+func (w *world) stop(n *Node) {
+	n.crashed, w.nodes[n.ID], w.acting = true, nil, n
+	if n.bubble != nil {
+		n.bubble.stop()
+	}
+}
+
+func (w *world) boot(id ID) {
+	from := w.checkpoint(id, w.setup)
+	n := &Node{ID: id, Setup: w.setup, world: w, decided: from.Position, members: from.Members}
+	w.nodes[id], w.acting = n, n
+	n.record(eventStart, 0, 0, from.Position, from.Round, from.Members.packed())
+	n.replica = w.start(n)
+	n.worker, _ = n.replica.(Worker)
+	w.leave(n)
+}
+
+func (w *world) submit(id ID, r Request) {
+	n := w.enter(id)
+	if n == nil {
+		return
+	}
+	if r.Kind == Write {
+		n.waiting = append(n.waiting, r.Number)
+		n.record(eventWrite, 0, 0, 0, 0, r.Number)
+	} else if r.Kind == Read {
+		n.record(eventRead, 0, 0, 0, 0, r.Number)
+	}
+	n.replica.Submit(r)
+	w.leave(n)
+}

@@ -1,0 +1,21 @@
+//! Runs Agora's schedules over a [`Replica`]. It owns the network, the disks, the clocks, the
+//! clients and the wire. `docs/adapters.md` walks through an adapter.
+
+mod delivery;
+mod manifest;
+mod network;
+mod node;
+mod panics;
+pub mod raft;
+mod recovery;
+mod replica;
+mod serve;
+mod wire;
+mod world;
+
+pub use manifest::{Manifest, Operation};
+pub use node::Node;
+pub use replica::{
+    ids, stage, Change, Checkpoint, Label, Members, Replica, Request, Setup, State, ELECTION_TICKS,
+};
+pub use serve::{converse, serve};

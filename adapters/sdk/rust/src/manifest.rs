@@ -1,0 +1,96 @@
+//! What an adapter offers to the search.
+
+/// Stored schedules hold these numbers, so a number must keep its meaning.
+#[derive(Debug, Clone, Default)]
+pub struct Manifest {
+    /// `"raft"`, or `None` for the shared checks alone.
+    pub family: Option<&'static str>,
+    /// Numbered from 1 to 31.
+    pub messages: Vec<(u8, &'static str)>,
+    /// A node starts in state 0. Schedules look for the state named `leader`.
+    pub states: Vec<(u8, &'static str)>,
+    /// Each with a number from 0 to 31, a name and a description.
+    pub options: Vec<(u8, &'static str, &'static str)>,
+    pub operations: Vec<Operation>,
+    /// The stages that can be slowed down.
+    pub stages: u8,
+    /// Allows changes of several nodes at once.
+    pub joint_changes: bool,
+    /// A membership takes effect before it is decided.
+    pub members_on_append: bool,
+    /// Only a leader serves reads.
+    pub leader_reads: bool,
+    /// Nodes report their logs, for all of Raft's rules.
+    pub logs: bool,
+    /// Bounds how long a leader may lead without hearing from a quorum.
+    pub lease_ticks: u32,
+    /// Roughly how many schedules run in a CPU-second. It sizes the search's budgets.
+    pub speed: u32,
+}
+
+/// The operations that an adapter need not support.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Operation {
+    Duplicate,
+    Crash,
+    CrashInWrite,
+    Elapse,
+    Read,
+    Change,
+    Transfer,
+    Compact,
+    Unreachable,
+    RequestSnapshot,
+    ForgetLeader,
+}
+
+impl Operation {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Duplicate => "duplicate",
+            Self::Crash => "crash",
+            Self::CrashInWrite => "crash_in_write",
+            Self::Elapse => "elapse",
+            Self::Read => "read",
+            Self::Change => "change",
+            Self::Transfer => "transfer",
+            Self::Compact => "compact",
+            Self::Unreachable => "unreachable",
+            Self::RequestSnapshot => "request_snapshot",
+            Self::ForgetLeader => "forget_leader",
+        }
+    }
+}
+
+impl Manifest {
+    pub(crate) fn leader_state(&self) -> Option<u8> {
+        self.states.iter().find(|(_, name)| *name == "leader").map(|&(number, _)| number)
+    }
+
+    /// Rust quotes printable text as JSON does, which spares every adapter's build a dependency.
+    pub(crate) fn to_json(&self) -> String {
+        let object = |entries: Vec<String>| format!("{{{}}}", entries.join(","));
+        let names = |list: &[(u8, &str)]| {
+            object(list.iter().map(|(number, name)| format!("\"{number}\":{name:?}")).collect())
+        };
+        let options = self.options.iter().map(|(number, name, description)| {
+            format!("\"{number}\":{{\"name\":{name:?},\"description\":{description:?}}}")
+        });
+        let operations: Vec<&str> = self.operations.iter().map(|it| it.name()).collect();
+        let mut entries = vec![
+            format!("\"messages\":{}", names(&self.messages)),
+            format!("\"states\":{}", names(&self.states)),
+            format!("\"options\":{}", object(options.collect())),
+            format!("\"operations\":{operations:?}"),
+            format!("\"stages\":{}", self.stages),
+            format!("\"joint_changes\":{}", self.joint_changes),
+            format!("\"members_on_append\":{}", self.members_on_append),
+            format!("\"leader_reads\":{}", self.leader_reads),
+            format!("\"logs\":{}", self.logs),
+            format!("\"lease_ticks\":{}", self.lease_ticks),
+            format!("\"speed\":{}", self.speed),
+        ];
+        entries.extend(self.family.map(|family| format!("\"family\":{family:?}")));
+        object(entries)
+    }
+}

@@ -1,0 +1,40 @@
+//! Tells a panic in the library, which is a finding, from one in the adapter.
+
+use std::backtrace::Backtrace;
+use std::cell::Cell;
+use std::panic::{self, Location};
+
+thread_local! {
+    static LIBRARY_PANIC: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+pub fn watch(library: &'static str) {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |info| {
+        let Some(place) = info.location().filter(|place| is_in_library(place, library)) else {
+            return report(info);
+        };
+        let payload = info.payload();
+        let message = payload.downcast_ref::<String>().map(String::as_str);
+        let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
+        LIBRARY_PANIC.set(Some(format!("{}:{}\n{message}", place.file(), place.line())));
+    }));
+}
+
+/// `file:line`, a line break and the message, if the last panic was the library's.
+pub fn take_library_panic() -> Option<String> {
+    LIBRARY_PANIC.take()
+}
+
+fn is_in_library(place: &Location, library: &str) -> bool {
+    // Cargo names the adapter's files and the SDK's by relative paths.
+    if !place.file().starts_with("/rustc/") {
+        return place.file().starts_with('/');
+    }
+    // The standard library panicked, so its nearest caller is to blame.
+    let (stack, theirs) = (Backtrace::force_capture().to_string(), format!("{library}::"));
+    let is_ours = |line: &str| line.contains("agora_adapter::") || line.contains("agora_sdk::");
+    let mut callers = stack.lines().skip_while(|line| !line.contains("core::panicking"));
+    let caller = callers.find(|line| line.contains(&theirs) || is_ours(line));
+    caller.is_some_and(|line| !is_ours(line))
+}

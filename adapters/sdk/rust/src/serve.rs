@@ -1,0 +1,62 @@
+//! The conversation with Agora.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::AsFd;
+use std::panic::{self, AssertUnwindSafe};
+
+use crate::network::Network;
+use crate::wire::{self, event, Trace};
+use crate::world::World;
+use crate::{panics, Manifest, Replica};
+
+/// Runs schedules on standard input and output, until Agora has finished.
+pub fn serve<R: Replica>() -> io::Result<()> {
+    panics::watch(R::LIBRARY);
+    // `Stdout` would search every reply for line ends.
+    converse::<R>(io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?))
+}
+
+/// The same over any pair of streams, for tests. Every panic is passed on.
+pub fn converse<R: Replica>(mut input: impl Read, output: impl Write + 'static) -> io::Result<()> {
+    let (manifest, mut trace, mut net) =
+        (R::manifest(), Trace::new(Box::new(output)), Network::new());
+    writeln!(trace.bytes, "agora-adapter 2\n{}", manifest.to_json())?;
+    trace.flush()?;
+    let (mut header, mut batch) = ([0; 12], Vec::new());
+    while input.read_exact(&mut header).is_ok() {
+        batch.resize(wire::word(&header) as usize, 0);
+        input.read_exact(&mut batch)?;
+        trace.streamed = wire::word(&header[8..]) == 1;
+        for rehearsals_left in (0..=wire::word(&header[4..])).rev() {
+            trace.muted = rehearsals_left > 0;
+            trace.bytes.clear();
+            let mut rest = &batch[..];
+            while !rest.is_empty() {
+                trace.open_chunk();
+                run_next::<R>(&mut rest, &manifest, &mut trace, &mut net);
+                trace.close_chunk(false);
+            }
+        }
+        trace.flush()?;
+    }
+    Ok(())
+}
+
+/// A panic in the library ends its schedule. One in the adapter ends the process.
+fn run_next<R: Replica>(
+    batch: &mut &[u8],
+    manifest: &Manifest,
+    trace: &mut Trace,
+    net: &mut Network<R::Body>,
+) {
+    let (setup, steps) = wire::take_schedule(batch);
+    let mut world = World::<R>::new(manifest, setup, trace, net);
+    let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| world.run(&steps))) else { return };
+    match panics::take_library_panic() {
+        // A node that has crashed runs on for a moment, with a disk that takes no more writes.
+        _ if world.lives[world.acting as usize].crashed => {}
+        Some(text) => world.trace.record_text(event::PANIC, world.acting, 0, &text),
+        None => panic::resume_unwind(cause),
+    }
+}

@@ -1,0 +1,124 @@
+//! Decodes the bytes of a trace, in either wire, into events.
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::event::{Checkpoint, Event, Membership, Message, Slot, State};
+use crate::sim::manifest::{Manifest, Wire};
+use crate::sim::schedule::packed::PackedOp;
+use crate::sim::schedule::{MAX_NODES, OpKind};
+
+const RECORD_BYTES: usize = 16;
+/// Keeps arithmetic on positions far from overflow.
+const MAX_POSITION: u32 = 1 << 30;
+const LAST_KIND_OF_WIRE_1: u8 = 13;
+
+/// What an adapter sent for one schedule.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Trace<'t> {
+    pub bytes: &'t [u8],
+    /// If the library ended the adapter's process after these events: where and why, as for a panic.
+    pub death: Option<&'t str>,
+}
+
+pub struct Decoder<'t> {
+    rest: Trace<'t>,
+    last_kind: u8,
+    /// A bit for each that the manifest names.
+    message_kinds: u32,
+    states: u32,
+    sent: Vec<Message>,
+    last_node: u8,
+}
+
+impl<'t> Decoder<'t> {
+    pub fn new(trace: Trace<'t>, manifest: &Manifest) -> Self {
+        let bits = |bits: u32, number: &u8| bits | 1 << number;
+        Self {
+            rest: trace,
+            last_kind: if manifest.wire == Wire::One { LAST_KIND_OF_WIRE_1 } else { u8::MAX },
+            message_kinds: manifest.messages.keys().fold(0, bits),
+            states: manifest.states.keys().fold(1, bits),
+            sent: Vec::with_capacity(512),
+            last_node: 1,
+        }
+    }
+
+    /// The next event, and the id of its node.
+    #[inline]
+    pub fn next_event(&mut self) -> Result<Option<(u8, Event<'t>)>> {
+        if self.rest.bytes.is_empty() {
+            return Ok(self.rest.death.take().map(|text| (self.last_node, Event::Panic(text))));
+        }
+        let (record, rest) =
+            self.rest.bytes.split_first_chunk::<RECORD_BYTES>().context("a record is cut short")?;
+        self.rest.bytes = rest;
+        let bits = u128::from_le_bytes(*record);
+        let word = |at: u32| (bits >> (8 * at)) as u32;
+        let [kind, node, peer, label] = word(0).to_le_bytes();
+        let (a, b, c) = (word(4), word(8), word(12));
+        let needs_node = kind != 1 && kind != 20;
+        ensure!(node <= MAX_NODES && (node > 0 || !needs_node), "a record names node {node}");
+        ensure!(a < MAX_POSITION && b < MAX_POSITION, "a record holds a number above 2^30");
+        let (position, round) = (a, b);
+        let [voters, outgoing, learners, _] = c.to_le_bytes();
+        let members = Membership { voters, outgoing, learners };
+        let is_named = |names: u32| names.checked_shr(label.into()).is_some_and(|it| it & 1 == 1);
+        let event = match kind {
+            _ if kind > self.last_kind => bail!("a record has the unknown kind {kind}"),
+            1 => {
+                let kind = u8::try_from(b).ok().and_then(OpKind::from_repr);
+                let kind = kind.context("a step has no such operation")?;
+                Event::Step(PackedOp { kind, node, peer, sort: label, n: c }.unpack())
+            }
+            2 => Event::Start(Checkpoint { position, round, members }),
+            3 => {
+                ensure!(is_named(self.states), "the manifest has no state {label}");
+                Event::State(State { name: label, round: a, vote: peer, commit: b })
+            }
+            4 => Event::Append { position, round, value: c },
+            5 => Event::Restore(Checkpoint { position, round, members }),
+            6 => Event::Stored { position, round },
+            7 => Event::Decide { position, round, value: c },
+            8 => Event::Members { position, members },
+            9 => {
+                ensure!(peer <= MAX_NODES, "a message is for node {peer}");
+                ensure!(is_named(self.message_kinds), "the manifest has no message kind {label}");
+                let message =
+                    Message { from: node, to: peer, kind: label, round: a, position: b, detail: c };
+                self.sent.push(message);
+                Event::Send(message)
+            }
+            10 => match self.sent.get(a as usize) {
+                Some(&message) if message.to == node => {
+                    Event::Receive { number: a as usize, message }
+                }
+                _ => bail!("n{node} receives a message that nobody sent it"),
+            },
+            11 | 14 => Event::Invoke { request: c, is_read: kind == 11 },
+            12 => Event::Answer { read: c, position },
+            13 => {
+                ensure!(rest.len() == a as usize, "a panic's text does not end its trace");
+                Event::Panic(self.take_text(a)?)
+            }
+            15 => Event::Acknowledge { write: c, position },
+            16 => Event::Refuse { request: c, reason: self.take_text(a)? },
+            17 => {
+                ensure!(is_named(self.message_kinds), "the manifest has no message kind {label}");
+                Event::Vote { slot: Slot { kind: label, round: a, position: b }, value: c }
+            }
+            18 => Event::CrashInWrite { landed: label == 1 },
+            19 => Event::Tick,
+            20 => Event::RecoveryTick,
+            _ => bail!("a record has the unknown kind {kind}"),
+        };
+        if node > 0 {
+            self.last_node = node;
+        }
+        Ok(Some((node, event)))
+    }
+
+    fn take_text(&mut self, length: u32) -> Result<&'t str> {
+        let text = self.rest.bytes.split_off(..length as usize).context("a text is cut short")?;
+        std::str::from_utf8(text).context("a text is not UTF-8")
+    }
+}

@@ -1,0 +1,153 @@
+//! The events that an adapter reports while it runs one schedule.
+
+use crate::sim::schedule::{Op, Setup};
+
+/// Marks the value of a membership change.
+pub const CHANGE_VALUE: u32 = 1 << 31;
+/// Marks the writes and reads that probe a healed cluster.
+pub const PROBE_VALUE: u32 = 1 << 30;
+
+/// Whether a decided value is a client's write, and neither a change nor the library's own.
+pub fn is_write(value: u32) -> bool {
+    value != 0 && value & CHANGE_VALUE == 0
+}
+
+/// Each field is a set of nodes, with bit `id` set for each. `outgoing` is empty unless the
+/// configuration is joint.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Membership {
+    pub voters: u8,
+    pub outgoing: u8,
+    pub learners: u8,
+}
+
+impl Membership {
+    pub fn of(setup: Setup) -> Self {
+        Self { voters: setup.voters, outgoing: 0, learners: setup.learners }
+    }
+
+    pub fn all_voters(self) -> u8 {
+        self.voters | self.outgoing
+    }
+
+    pub fn all_members(self) -> u8 {
+        self.all_voters() | self.learners
+    }
+
+    pub fn has_voter(self, id: u8) -> bool {
+        self.all_voters() & (1 << id) != 0
+    }
+
+    pub fn is_joint(self) -> bool {
+        self.outgoing != 0
+    }
+
+    pub fn is_quorum(self, set: u8) -> bool {
+        let majority = |half: u8| 2 * (half & set).count_ones() > half.count_ones();
+        majority(self.voters) && (!self.is_joint() || majority(self.outgoing))
+    }
+}
+
+/// The state after every decision up to `position`: a snapshot, or what a node starts from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Checkpoint {
+    pub position: u32,
+    pub round: u32,
+    pub members: Membership,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct State {
+    /// A number in the manifest's `states`.
+    pub name: u8,
+    /// A term, a view or a ballot.
+    pub round: u32,
+    /// Only an adapter that reports logs gives these two.
+    pub vote: u8,
+    pub commit: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Message {
+    pub from: u8,
+    pub to: u8,
+    /// A number in the manifest's `messages`.
+    pub kind: u8,
+    pub round: u32,
+    pub position: u32,
+    /// The family gives it a meaning.
+    pub detail: u32,
+}
+
+/// What a vote is about. A node may bind itself to only one value for each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Slot {
+    pub kind: u8,
+    pub round: u32,
+    pub position: u32,
+}
+
+/// Something that happened on one node.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Event<'t> {
+    /// An operation begins. Its selectors are resolved: "the newest leader" has become a node id.
+    Step(Op),
+    Start(Checkpoint),
+    State(State),
+    Restore(Checkpoint),
+    Decide {
+        position: u32,
+        round: u32,
+        value: u32,
+    },
+    Members {
+        position: u32,
+        members: Membership,
+    },
+    Send(Message),
+    /// Messages are numbered from 0 as they are sent.
+    Receive {
+        number: usize,
+        message: Message,
+    },
+    /// A client's request reaches the node.
+    Invoke {
+        request: u32,
+        is_read: bool,
+    },
+    Acknowledge {
+        write: u32,
+        position: u32,
+    },
+    Answer {
+        read: u32,
+        position: u32,
+    },
+    Refuse {
+        request: u32,
+        reason: &'t str,
+    },
+    Vote {
+        slot: Slot,
+        value: u32,
+    },
+    CrashInWrite {
+        landed: bool,
+    },
+    /// Reported only by an adapter whose leaders hold leases.
+    Tick,
+    /// One more tick of recovery begins, on every node.
+    RecoveryTick,
+    /// `file:line`, a line break, and the message.
+    Panic(&'t str),
+    /// Only an adapter that reports logs has these two.
+    Append {
+        position: u32,
+        round: u32,
+        value: u32,
+    },
+    Stored {
+        position: u32,
+        round: u32,
+    },
+}

@@ -1,0 +1,289 @@
+//! What can be seen of a run from outside the nodes, rebuilt from the events of its trace.
+
+use anyhow::{Result, ensure};
+
+use crate::domain::text;
+use crate::sim::adapter::event::{
+    Checkpoint, Event, Membership, Message, PROBE_VALUE, Slot, State, is_write,
+};
+use crate::sim::describe::Describer;
+use crate::sim::schedule::{Op, OpKind, Setup, first_nodes, node_ids, set_where};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Decision {
+    pub position: u32,
+    pub value: u32,
+    /// The nodes that have decided it since they last started.
+    pub holders: u8,
+}
+
+/// A client's write or read.
+#[derive(Debug, Clone, Copy)]
+pub struct Request {
+    pub number: u32,
+    pub node: u8,
+    pub is_read: bool,
+    /// Whether its client still waits. It does not outwait a crash.
+    pub is_open: bool,
+    /// The position of the last write that any client had seen when it began.
+    pub floor: u32,
+    /// How many messages had been sent when it began.
+    pub began: usize,
+    /// How many requests had begun before it.
+    pub order: usize,
+}
+
+/// The last word from one peer.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Contact {
+    /// How many messages had been sent, this one included.
+    pub when_sent: usize,
+    /// How many requests had begun when it arrived.
+    pub when_received: usize,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct NodeView {
+    pub up: bool,
+    /// Started, with its state not yet reported.
+    pub starting: bool,
+    pub stalled: u8,
+    pub state: State,
+    pub members: Membership,
+    /// The position of its last decision.
+    pub decided: u32,
+    /// The place in `History::decisions` of the one that it must make next.
+    pub next_decision: usize,
+    /// From all its lives.
+    pub votes: Vec<(Slot, u32)>,
+    pub contacts: [Contact; 8],
+    pub probe_answered: bool,
+    /// The last thing that an operator asked of it as a leader, and in which round.
+    pub last_order: Option<(OpKind, u32)>,
+    /// These two hold the tick of recovery in which something last happened, or 0: it refused a
+    /// probe, or it sent a message of each kind.
+    pub last_refusal: (u32, String),
+    pub last_sent: [u32; 32],
+}
+
+pub struct History<'a> {
+    pub describer: Describer<'a>,
+    leader_state: Option<u8>,
+    /// Indexed by node id, so element 0 is unused.
+    pub nodes: [NodeView; 8],
+    /// In the order of their positions, as the first node to get that far made them.
+    pub decisions: Vec<Decision>,
+    /// The furthest position that any node has reached.
+    pub furthest: u32,
+    pub first_probe: Option<u32>,
+    pub requests: Vec<Request>,
+    /// The position of the last write that any client has seen.
+    pub floor: u32,
+    /// The latest round that has had a leader.
+    pub newest_led_round: u32,
+    /// The tick of recovery in which that leader was elected, or 0.
+    pub last_election: u32,
+    pub sent: usize,
+    pub step: Option<Op>,
+    pub recovery_ticks: u32,
+    /// The set of the cluster's nodes.
+    pub all_nodes: u8,
+}
+
+impl<'a> History<'a> {
+    pub fn new(setup: Setup, describer: Describer<'a>) -> Self {
+        Self {
+            describer,
+            leader_state: describer.manifest.leader_state(),
+            nodes: Default::default(),
+            decisions: Vec::new(),
+            furthest: 0,
+            first_probe: None,
+            requests: Vec::new(),
+            floor: 0,
+            newest_led_round: 0,
+            last_election: 0,
+            sent: 0,
+            step: None,
+            recovery_ticks: 0,
+            all_nodes: first_nodes(setup.nodes),
+        }
+    }
+
+    pub fn node(&self, id: u8) -> &NodeView {
+        &self.nodes[id as usize]
+    }
+
+    pub fn is_leading(&self, state: State) -> bool {
+        Some(state.name) == self.leader_state
+    }
+
+    /// The set of the running nodes that believe that they lead.
+    pub fn leaders(&self) -> u8 {
+        set_where(&self.nodes, |node| node.up && self.is_leading(node.state))
+    }
+
+    pub fn newest_leader(&self) -> Option<u8> {
+        node_ids(self.leaders()).max_by_key(|&id| self.node(id).state.round)
+    }
+
+    pub fn is_deposed(&self, id: u8) -> bool {
+        let state = self.node(id).state;
+        self.is_leading(state) && state.round < self.newest_led_round
+    }
+
+    pub fn is_recovering(&self) -> bool {
+        matches!(self.step, Some(Op::Recover { .. }))
+    }
+
+    pub fn request(&self, number: u32) -> Option<&Request> {
+        self.requests.iter().rfind(|request| request.number == number)
+    }
+
+    pub fn decision_at(&self, position: u32) -> Option<Decision> {
+        let at = self.decisions.binary_search_by_key(&position, |decision| decision.position);
+        at.ok().map(|at| self.decisions[at])
+    }
+
+    /// Rejects events that no library can cause, and that therefore show a bug in the adapter.
+    #[inline]
+    pub fn check_well_formed(&self, id: u8, event: &Event) -> Result<()> {
+        let (node, manifest) = (self.node(id), self.describer.manifest);
+        match *event {
+            Event::Step(_) | Event::Start(_) | Event::Panic(_) | Event::RecoveryTick => {
+                return Ok(());
+            }
+            Event::Members { position, .. } => {
+                ensure!(position == node.decided, "n{id} changes its members at another position");
+            }
+            Event::Acknowledge { write, .. } => {
+                let request = self.request(write).filter(|it| it.node == id && !it.is_read);
+                ensure!(request.is_some(), "n{id} acknowledges a write that nobody sent it");
+            }
+            Event::Append { .. } | Event::Stored { .. } => {
+                ensure!(manifest.logs, "n{id} reports its log, which the manifest does not offer");
+            }
+            _ => {}
+        }
+        ensure!(node.up, "n{id} acts while it is stopped");
+        Ok(())
+    }
+
+    #[inline]
+    pub fn record(&mut self, id: u8, event: &Event) {
+        let (node, now) = (&mut self.nodes[id as usize], self.recovery_ticks);
+        match *event {
+            Event::Step(op) => self.record_step(id, op),
+            Event::CrashInWrite { .. } => self.record_crash(id),
+            Event::Start(checkpoint) => {
+                (node.up, node.starting, node.stalled) = (true, true, 0);
+                (node.state, node.last_order, node.probe_answered) = Default::default();
+                self.record_restore(id, checkpoint);
+            }
+            Event::Restore(checkpoint) => self.record_restore(id, checkpoint),
+            Event::State(state) => {
+                (node.state, node.starting) = (state, false);
+                if self.is_leading(state) && state.round > self.newest_led_round {
+                    (self.newest_led_round, self.last_election) = (state.round, now);
+                }
+            }
+            Event::Decide { position, value, .. } => self.record_decision(id, position, value),
+            Event::Members { members, .. } => node.members = members,
+            Event::Send(Message { kind, .. }) => {
+                node.last_sent[usize::from(kind)] = now;
+                self.sent += 1;
+            }
+            Event::Receive { number, message } => {
+                let contact = &mut node.contacts[usize::from(message.from)];
+                contact.when_sent = contact.when_sent.max(number + 1);
+                contact.when_received = self.requests.len();
+            }
+            Event::Invoke { request: number, is_read } => {
+                let (floor, began, order) = (self.floor, self.sent, self.requests.len());
+                self.requests.push(Request {
+                    number,
+                    node: id,
+                    is_read,
+                    is_open: true,
+                    floor,
+                    began,
+                    order,
+                });
+            }
+            Event::Acknowledge { write, position } => {
+                self.close(write);
+                self.floor = self.floor.max(position);
+            }
+            Event::Answer { read, position } => self.record_answer(id, read, position),
+            Event::Refuse { request, reason } => {
+                if request & PROBE_VALUE != 0 {
+                    node.last_refusal = (now, text::one_line(reason, 100));
+                }
+                self.close(request);
+            }
+            Event::Vote { slot, value } => node.votes.push((slot, value)),
+            Event::RecoveryTick => self.recovery_ticks += 1,
+            Event::Tick | Event::Panic(_) | Event::Append { .. } | Event::Stored { .. } => {}
+        }
+    }
+
+    fn record_step(&mut self, id: u8, op: Op) {
+        self.step = Some(op);
+        let leads = self.is_leading(self.node(id).state);
+        let node = &mut self.nodes[id as usize];
+        match op {
+            Op::Crash { .. } => self.record_crash(id),
+            Op::Stall { stages, .. } => node.stalled |= stages,
+            Op::Resume { stages, .. } => node.stalled &= !stages,
+            Op::Recover { .. } => self.nodes.iter_mut().for_each(|node| node.stalled = 0),
+            Op::Change { .. } | Op::Transfer { .. } | Op::Compact { .. } if leads => {
+                node.last_order = Some((op.kind(), node.state.round));
+            }
+            _ => {}
+        }
+    }
+
+    fn record_crash(&mut self, id: u8) {
+        self.nodes[id as usize].up = false;
+        self.decisions.iter_mut().for_each(|decision| decision.holders &= !(1 << id));
+        self.requests.iter_mut().for_each(|request| request.is_open &= request.node != id);
+    }
+
+    fn record_restore(&mut self, id: u8, Checkpoint { position, members, .. }: Checkpoint) {
+        let covered = self.decisions.partition_point(|decision| decision.position <= position);
+        self.decisions[..covered].iter_mut().for_each(|decision| decision.holders |= 1 << id);
+        let node = &mut self.nodes[id as usize];
+        (node.decided, node.next_decision, node.members) = (position, covered, members);
+        self.furthest = self.furthest.max(position);
+    }
+
+    #[inline]
+    fn record_decision(&mut self, id: u8, position: u32, value: u32) {
+        let node = &mut self.nodes[id as usize];
+        match self.decisions.get_mut(node.next_decision) {
+            Some(decision) => decision.holders |= 1 << id,
+            None => self.decisions.push(Decision { position, value, holders: 1 << id }),
+        }
+        (node.decided, node.next_decision) = (position, node.next_decision + 1);
+        self.furthest = self.furthest.max(position);
+        if value & PROBE_VALUE != 0 {
+            self.first_probe.get_or_insert(position);
+        }
+    }
+
+    /// What one client has read, later ones must see too.
+    fn record_answer(&mut self, id: u8, read: u32, position: u32) {
+        self.nodes[id as usize].probe_answered |= read & PROBE_VALUE != 0;
+        let NodeView { decided, next_decision, .. } = *self.node(id);
+        if self.close(read) && position <= decided {
+            let seen = self.decisions[..next_decision].iter().rfind(|it| is_write(it.value));
+            self.floor = self.floor.max(seen.map_or(0, |write| write.position));
+        }
+    }
+
+    /// Whether the request was open.
+    fn close(&mut self, number: u32) -> bool {
+        let request = self.requests.iter_mut().rfind(|request| request.number == number);
+        request.is_some_and(|request| std::mem::take(&mut request.is_open))
+    }
+}

@@ -1,0 +1,202 @@
+//! Describes nodes, values, messages and operations in English.
+
+use super::adapter::event::{CHANGE_VALUE, Membership, Message, PROBE_VALUE};
+use super::manifest::Manifest;
+use super::schedule::{Change, Direction, Op, Pick, Setup, first_nodes, node_ids, stage};
+
+/// What a message is for, which decides its colour in a diagram.
+#[derive(Debug, Clone, Copy)]
+pub enum Purpose {
+    Replication,
+    Election,
+    Query,
+    Upkeep,
+}
+
+/// The words of one family of protocols.
+pub struct Words {
+    pub round: &'static str,
+    pub position: &'static str,
+    /// What follows a message's name in a diagram, such as the positions that it carries.
+    pub contents: fn(Message) -> String,
+    pub purpose: fn(Message) -> Purpose,
+}
+
+/// Describes things in one adapter's terms.
+#[derive(Clone, Copy)]
+pub struct Describer<'a> {
+    pub manifest: &'a Manifest,
+    pub words: &'a Words,
+}
+
+pub fn list(items: impl IntoIterator<Item = impl Into<String>>) -> String {
+    let items: Vec<String> = items.into_iter().map(Into::into).collect();
+    match items.split_last() {
+        None => "nobody".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+pub fn nodes(set: u8) -> String {
+    list(node_ids(set).map(|id| format!("n{id}")))
+}
+
+pub fn members(members: Membership) -> String {
+    let set = |set| node_ids(set).map(|id| format!("n{id}")).collect::<Vec<_>>().join(" ");
+    let mut text = format!("voters ({})", set(members.voters));
+    if members.is_joint() {
+        text += &format!(" jointly with ({})", set(members.outgoing));
+    }
+    if members.learners != 0 {
+        text += &format!(", learners ({})", set(members.learners));
+    }
+    text
+}
+
+pub fn value(value: u32) -> String {
+    match value {
+        0 => "an empty value".to_owned(),
+        _ if value & CHANGE_VALUE != 0 => {
+            format!("the change to {}", change(Change::from_bits(value)))
+        }
+        _ if value & PROBE_VALUE != 0 => "a write made after healing".to_owned(),
+        _ => format!("write #{value}"),
+    }
+}
+
+pub fn read(id: u32) -> String {
+    if id & PROBE_VALUE == 0 {
+        format!("read #{id}")
+    } else {
+        "a read made after healing".to_owned()
+    }
+}
+
+fn change(Change { voters, learners, removed, style }: Change) -> String {
+    let parts = [
+        ("make ", voters, " a voter"),
+        ("make ", learners, " a learner"),
+        ("remove ", removed, ""),
+    ];
+    let parts = parts
+        .iter()
+        .flat_map(|&(verb, set, role)| node_ids(set).map(move |id| format!("{verb}n{id}{role}")));
+    match (voters | learners | removed, style) {
+        (0, _) => "leave the joint configuration".to_owned(),
+        (_, Change::JOINT) => list(parts) + " through a joint configuration",
+        (_, Change::JOINT_UNTIL_TOLD) => list(parts) + " and stay in the joint configuration",
+        _ => list(parts),
+    }
+}
+
+fn stages(set: u8) -> String {
+    let names = [
+        (stage::OUTPUT, "collecting its output"),
+        (stage::DISK, "writing to disk"),
+        (stage::APPLY, "applying entries"),
+    ];
+    list(names.iter().filter(|(stage, _)| set & stage != 0).map(|&(_, name)| name))
+}
+
+fn passing(ticks: u32, node: u8) -> String {
+    let time =
+        if ticks == 1 { "One tick passes".to_owned() } else { format!("{ticks} ticks pass") };
+    if node == 0 { format!("{time} on every node") } else { format!("{time} on n{node}") }
+}
+
+impl Describer<'_> {
+    pub fn message_kind(&self, kind: u8) -> &str {
+        self.manifest.messages.get(&kind).map_or("message", String::as_str)
+    }
+
+    /// `kinds` has a bit for each.
+    pub fn message_kinds(&self, kinds: u32) -> String {
+        let named = self.manifest.messages.iter().filter(|&(kind, _)| kinds & (1 << kind) != 0);
+        list(named.map(|(_, name)| name))
+    }
+
+    pub fn setup(&self, setup: Setup) -> String {
+        let mut text = format!("Voters: {}.", nodes(setup.voters));
+        let spare = first_nodes(setup.nodes) & !setup.voters & !setup.learners;
+        for (label, set) in [("Learners", setup.learners), ("Not yet members", spare)] {
+            if set != 0 {
+                text += &format!(" {label}: {}.", nodes(set));
+            }
+        }
+        let on = self.manifest.options.iter().filter(|&(&number, _)| setup.has(number));
+        let options: Vec<&str> = on.map(|(_, option)| option.description.as_str()).collect();
+        let options = if options.is_empty() { "none".to_owned() } else { list(options) };
+        format!("{text} Options: {options}.")
+    }
+
+    /// What a step does, without a full stop.
+    pub fn step(&self, op: Op, setup: Setup) -> String {
+        let message = |Pick { to, from, message_kind, .. }| {
+            format!("{} from n{from} to n{to}", self.message_kind(message_kind))
+        };
+        match op {
+            Op::Deliver(pick) => format!("The {} arrives", message(pick)),
+            Op::Drop(pick) => format!("The {} is held back", message(pick)),
+            Op::DeliverLate(pick) => format!("A held-back {} arrives late", message(pick)),
+            Op::Duplicate(pick) => format!("An earlier {} arrives again", message(pick)),
+            Op::Settle { hops: 0 } => "Messages flow until none is left".to_owned(),
+            Op::Settle { hops: 1 } => "The messages in flight arrive".to_owned(),
+            Op::Settle { hops } => format!("Messages flow for {hops} hops"),
+            Op::Tick { node, ticks } => passing(ticks, node),
+            Op::Elapse { node, ticks } => format!("{}, while messages flow", passing(ticks, node)),
+            Op::Timeout { node } => format!("An election timeout passes on n{node}"),
+            Op::Cut { node, group, direction, message_kinds } => {
+                let what = match message_kinds {
+                    0 => "message".to_owned(),
+                    kinds => self.message_kinds(kinds),
+                };
+                let route = route(node, group, direction, first_nodes(setup.nodes));
+                format!("The network starts to hold back every {what} {route}")
+            }
+            Op::Heal => "The network heals".to_owned(),
+            Op::Crash { node } => format!("n{node} crashes"),
+            Op::CrashInWrite { node, write: 1, .. } => {
+                format!("n{node} is set to crash in its next write to disk")
+            }
+            Op::CrashInWrite { node, write, .. } => {
+                format!("n{node} is set to crash in the last of its next {write} writes to disk")
+            }
+            Op::Restart { node } => format!("n{node} restarts from its disk"),
+            Op::Stall { node, stages: set } => format!("n{node} becomes slow at {}", stages(set)),
+            Op::Resume { node, stages: set } => format!("n{node} catches up with {}", stages(set)),
+            Op::Work { node, stages: set } => {
+                format!("n{node} gets one step further with {}", stages(set))
+            }
+            Op::Write { node, request } => format!("A client sends write #{request} to n{node}"),
+            Op::Read { node, request } => format!("A client sends read #{request} to n{node}"),
+            Op::Change { node, change: it, .. } => format!("n{node} is asked to {}", change(it)),
+            Op::Transfer { node, to } => {
+                format!("n{node} is asked to move the leadership to n{to}")
+            }
+            Op::Compact { node, keep } if self.manifest.logs => format!(
+                "n{node} saves its state and compacts its log, keeping up to {keep} applied entries"
+            ),
+            Op::Compact { node, .. } => format!("n{node} is asked to take a snapshot"),
+            Op::Unreachable { node, peer } => {
+                format!("n{node} is told that n{peer} is unreachable")
+            }
+            Op::RequestSnapshot { node } => format!("n{node} asks its leader for a snapshot"),
+            Op::ForgetLeader { node } => format!("n{node} is told to forget its leader"),
+            Op::Recover { .. } => {
+                "Every fault ends, time passes, and clients keep trying".to_owned()
+            }
+        }
+    }
+}
+
+fn route(node: u8, group: u8, direction: Direction, all_nodes: u8) -> String {
+    let cut_off = (group | 1 << node) & all_nodes;
+    let (inside, outside) = (nodes(cut_off), nodes(all_nodes & !cut_off));
+    match direction {
+        Direction::Both => format!("between {inside} on one side and {outside} on the other"),
+        Direction::Out => format!("from {inside} to {outside}"),
+        Direction::In => format!("from {outside} to {inside}"),
+        Direction::ToGroup => format!("from n{node} to {}", nodes(cut_off & !(1 << node))),
+    }
+}

@@ -1,0 +1,86 @@
+//! Families of protocols. Each adds its own actions, rules, states and words to what all share.
+
+mod raft;
+
+use anyhow::{Result, ensure};
+
+use super::adapter::event::Event;
+use super::check::Rules;
+use super::check::coverage::{self, TraceCoverage};
+use super::check::history::History;
+use super::describe::{Purpose, Words};
+use super::explain::narrative::NarratedStep;
+use super::manifest::{FamilyName, Manifest};
+use super::schedule::generator::FamilyActions;
+use super::schedule::{OpKind, Setup};
+
+pub trait Family: FamilyActions {
+    /// Refuses a manifest that the family cannot work with.
+    fn accept(&self, manifest: &Manifest) -> Result<()>;
+
+    fn words(&self) -> &'static Words;
+
+    fn model(&self, manifest: &Manifest, setup: Setup) -> Box<dyn Model>;
+
+    /// The bit and the name of each situation that its models mark.
+    fn situations(&self, manifest: &Manifest) -> Vec<(u32, &'static str)> {
+        coverage::situations(manifest)
+    }
+}
+
+/// A family's view of one run. What it does not sharpen is seen from outside.
+pub trait Model: Rules {
+    fn cover(&self, history: &History, id: u8, event: &Event, coverage: &mut TraceCoverage) {
+        coverage::cover(history, id, event, coverage);
+    }
+
+    fn tell(&self, history: &History, id: u8, event: &Event, step: &mut NarratedStep) {
+        step.tell(history, id, event);
+    }
+}
+
+pub fn of(manifest: &Manifest) -> Result<&'static dyn Family> {
+    let family: &dyn Family = match manifest.family {
+        Some(FamilyName::Raft) => &raft::Raft,
+        None => &NoFamily,
+    };
+    family.accept(manifest)?;
+    Ok(family)
+}
+
+/// Adds nothing: the shared checks, actions and words alone.
+pub struct NoFamily;
+
+impl FamilyActions for NoFamily {}
+impl Rules for NoFamily {}
+impl Model for NoFamily {}
+
+impl Family for NoFamily {
+    fn accept(&self, manifest: &Manifest) -> Result<()> {
+        use OpKind::*;
+        let of_raft = [Change, Transfer, Compact, Unreachable, RequestSnapshot, ForgetLeader];
+        ensure!(
+            !manifest.logs
+                && manifest.lease_ticks == 0
+                && !of_raft.into_iter().any(|op| manifest.offers(op)),
+            "its manifest offers logs, a lease or an operator's request, which need the family `raft`"
+        );
+        Ok(())
+    }
+
+    fn words(&self) -> &'static Words {
+        &Words {
+            round: "round",
+            position: "position",
+            contents: |message| match message.position {
+                0 => String::new(),
+                position => format!(" {position}"),
+            },
+            purpose: |_| Purpose::Replication,
+        }
+    }
+
+    fn model(&self, _: &Manifest, _: Setup) -> Box<dyn Model> {
+        Box::new(Self)
+    }
+}

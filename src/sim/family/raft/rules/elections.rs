@@ -1,0 +1,105 @@
+//! Rules for terms, votes, and who may become leader.
+
+use crate::sim::check::violation::Invariant::{
+    ElectionRules, LeaderCompleteness, MembershipRules, OneLeaderPerTerm,
+};
+use crate::sim::check::violation::RuleResult;
+use crate::sim::describe;
+use crate::sim::family::raft::cluster::Cluster;
+use crate::sim::family::raft::event::{NodeState, RaftMessage, RaftRole};
+use crate::sim::family::raft::words;
+
+impl Cluster {
+    #[inline]
+    pub(super) fn check_term_and_role(&self, id: u8, new: NodeState) -> RuleResult {
+        let node = self.node(id);
+        let (old, (vote_term, voted_for)) = (node.state, node.last_vote);
+        if new.term < vote_term || new.term == vote_term && new.vote != voted_for {
+            let message =
+                format!("n{id} forgets that it voted for n{voted_for} in term {vote_term}");
+            return ElectionRules.violated(id, "a vote is forgotten", message);
+        }
+        if new.term < old.term {
+            let message = format!("n{id} goes back from term {} to term {}", old.term, new.term);
+            return ElectionRules.violated(id, "a term goes backwards", message);
+        }
+        if new.term == old.term && old.vote != 0 && new.vote != old.vote {
+            let message =
+                format!("n{id} takes back its vote for n{} in term {}", old.vote, old.term);
+            return ElectionRules.violated(id, "a vote is forgotten", message);
+        }
+        if new.role == RaftRole::Follower || (new.role, new.term) == (old.role, old.term) {
+            return Ok(());
+        }
+        if !node.any_membership(|members| members.has_voter(id)) {
+            let message = format!("n{id} stands for election, though it knows that it is no voter");
+            return ElectionRules.violated(id, "a node that is no voter campaigns", message);
+        }
+        if new.role == RaftRole::Leader { self.check_election(id, new.term) } else { Ok(()) }
+    }
+
+    fn check_election(&self, id: u8, term: u32) -> RuleResult {
+        let node = self.node(id);
+        if let Some(other) = self.leader_of(term).filter(|&other| other != id) {
+            let message = format!("n{id} and n{other} both lead term {term}");
+            return OneLeaderPerTerm.violated(id, "two nodes win one term", message);
+        }
+        for (index, committed) in (0..).zip(&self.committed).skip(node.log.base as usize) {
+            if committed.term < term && !node.log.holds(index, committed.entry) {
+                let entry = words::entry(committed.entry);
+                let message = format!(
+                    "n{id} leads term {term} without {entry}, which was committed at index {index}"
+                );
+                return LeaderCompleteness
+                    .violated(id, "a leader lacks a committed entry", message)
+                    .map_err(|v| v.with_lost_value(committed.entry.value));
+            }
+        }
+        if node.log.changes(node.applied + 1..u32::MAX).filter(|change| change.term < term).count()
+            > 1
+        {
+            let message = format!(
+                "n{id} wins term {term} by a membership that is two changes behind its own log"
+            );
+            return MembershipRules.violated(
+                id,
+                "a leader is elected by an outdated membership",
+                message,
+            );
+        }
+        let votes = 1 << id | if node.votes.0 == term { node.votes.1 } else { 0 };
+        if node.votes.0 <= term && !node.any_membership(|members| members.is_quorum(votes)) {
+            let (votes, members) = (describe::nodes(votes), describe::members(node.members));
+            let message =
+                format!("n{id} leads term {term} with the votes of {votes} alone, among {members}");
+            return ElectionRules.violated(id, "a leader is elected without a quorum", message);
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn check_vote(&self, vote: RaftMessage) -> RuleResult {
+        let RaftMessage { from: id, to: candidate, term, .. } = vote;
+        let node = self.node(id);
+        if node.last_vote.0 == term && node.last_vote.1 != candidate {
+            let message = format!(
+                "n{id} votes for both n{} and n{candidate} in term {term}",
+                node.last_vote.1
+            );
+            return ElectionRules.violated(id, "a node votes twice in a term", message);
+        }
+        // Once the term has a leader, the voter's log may have grown since it decided.
+        if node.state.term != term || self.leader_of(term).is_some() {
+            return Ok(());
+        }
+        let requests =
+            self.vote_requests.iter().filter(|it| (it.candidate, it.term) == (candidate, term));
+        let newest = requests.map(|request| request.last_position.unwrap_or((u32::MAX, 0))).max();
+        if newest.is_some_and(|last_position| last_position < node.log.last_position()) {
+            let message =
+                format!("n{id} votes for n{candidate} in term {term}, though its own log is newer");
+            return ElectionRules.violated(id, "a vote goes to an older log", message);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Raft's rules on terms and leaders, for an adapter that reports no logs.
+
+use super::traces::{TraceBuilder, kind, role};
+use crate::sim::check::violation::Harm;
+use crate::sim::check::violation::Invariant::*;
+use crate::sim::manifest::FamilyName;
+use crate::sim::schedule::OpKind;
+
+fn started() -> TraceBuilder {
+    TraceBuilder::outside(|manifest| {
+        (manifest.family, manifest.lease_ticks) = (Some(FamilyName::Raft), 3);
+        manifest.members_on_append = true;
+    })
+}
+
+/// n1 leads term 2 with n2's vote.
+fn elected() -> TraceBuilder {
+    started().enter(2, role::FOLLOWER, 2).deliver(2, 1, kind::VOTE, 2, 0).enter(1, role::LEADER, 2)
+}
+
+fn ticked(trace: TraceBuilder, ticks: u32) -> TraceBuilder {
+    (0..ticks).fold(trace, |trace, _| trace.record([19, 1, 0, 0], 0, 0, 0))
+}
+
+#[test]
+fn a_term_has_one_leader_which_needs_a_quorum() {
+    assert_eq!(elected().violation(), None);
+    elected()
+        .deliver(2, 3, kind::VOTE, 2, 0)
+        .enter(3, role::LEADER, 2)
+        .breaks(OneLeaderPerTerm, "two nodes win");
+    elected().enter(3, role::LEADER, 2).breaks(OneLeaderPerTerm, "without its votes");
+    elected().enter(3, role::LEADER, 3).breaks(ElectionRules, "without a quorum");
+}
+
+#[test]
+fn a_term_that_goes_back_is_blamed_for_the_harm_that_follows() {
+    let fallen = || elected().enter(2, role::FOLLOWER, 1);
+    assert_eq!(fallen().breaks(ElectionRules, "backwards"), Harm::Latent);
+    let harmed = fallen().write(1, 7).decide(1, 1, 7).decide(2, 1, 0).violation().unwrap();
+    assert_eq!(
+        (harmed.harm, harmed.identity()),
+        (Harm::LostWrite, fallen().violation().unwrap().identity())
+    );
+    elected().reboot(2).enter(2, role::FOLLOWER, 1).breaks(ElectionRules, "restart");
+    assert_eq!(elected().reboot(2).enter(2, role::FOLLOWER, 2).violation(), None);
+}
+
+#[test]
+fn a_node_that_was_never_a_voter_does_not_campaign_unless_it_is_told_to() {
+    let learner = || started().record([2, 4, 0, 0], 0, 0, 0).adopt(4, 0b1110, 0b10000);
+    let cause = |trace: TraceBuilder| trace.panic("").violation().unwrap().earlier_cause;
+    assert_eq!(
+        cause(learner().enter(4, role::CANDIDATE, 2)),
+        Some("a node that is no voter campaigns")
+    );
+    assert_eq!(
+        cause(learner().deliver(1, 4, kind::TIMEOUT_NOW, 0, 0).enter(4, role::CANDIDATE, 2)),
+        None
+    );
+    assert_eq!(cause(started().adopt(3, 0b0110, 0b1000).enter(3, role::CANDIDATE, 2)), None);
+}
+
+#[test]
+fn a_leader_steps_down_unless_voters_renew_its_lease() {
+    assert_eq!(ticked(elected(), 4).violation(), None);
+    ticked(elected(), 5).breaks(LeaderStepsDown, "lease");
+    let renewed = |trace| ticked(ticked(trace, 3).deliver(3, 1, kind::HEARTBEAT_REPLY, 2, 0), 3);
+    assert_eq!(renewed(elected()).violation(), None);
+    renewed(elected().adopt(1, 0b0110, 0b1000)).breaks(LeaderStepsDown, "lease");
+    let slow_disk = elected().record([1, 1, 0, 2], 0, OpKind::Stall as u32, 0);
+    assert_eq!(ticked(slow_disk, 9).violation(), None);
+}
+
+#[test]
+fn a_cluster_without_a_leader_is_told_apart_by_what_stops_the_election() {
+    let asking = |trace: TraceBuilder| {
+        trace.step(OpKind::Recover, 0).recovery_tick().send(1, 2, kind::VOTE_REQUEST, 2, 0)
+    };
+    started()
+        .step(OpKind::Recover, 0)
+        .recovery_tick()
+        .breaks(ProgressAfterHealing, "nobody campaigns");
+    asking(started()).breaks(ProgressAfterHealing, "keep sending vote request");
+    asking(started().adopt(2, 0b1100, 0)).breaks(ProgressAfterHealing, "does not know it");
+    asking(started().adopt(2, 0b1010, 0)).breaks(ProgressAfterHealing, "no longer counts itself");
+}

@@ -1,0 +1,10 @@
+//! The checks are tested on traces built by hand, and the search on a toy protocol in this process.
+
+mod decoding;
+mod leadership;
+mod raft_rules;
+mod schedules;
+mod search;
+mod shared_checks;
+mod toy;
+mod traces;

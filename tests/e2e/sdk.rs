@@ -1,0 +1,247 @@
+//! The two SDKs treat the same schedule alike: given the same replica, their traces are the same
+//! bytes.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::Command;
+
+use agora_sdk::{
+    Checkpoint, Label, Manifest, Members, Node, Operation, Replica, Request, Setup, State, stage,
+};
+use fastrand::Rng;
+
+use crate::support::fixture;
+
+/// The twin of `fixtures/adapters/conformance`.
+struct Hasher<const FULL: bool> {
+    hash: u32,
+    backlog: Vec<u32>,
+}
+
+impl<const FULL: bool> Hasher<FULL> {
+    fn act(&mut self, node: &mut Node<Self>, input: u32) {
+        self.hash = (self.hash ^ input).wrapping_mul(2_654_435_761).wrapping_add(1);
+        let h = self.hash >> 8;
+        let small = u64::from((h >> 4) % 5);
+        match h % 16 {
+            0..=4 => {
+                for copy in (h >> 12) % 2..2 {
+                    let to = (((h >> 4) + copy) % u32::from(node.setup.nodes)) as u8 + 1;
+                    let (kind, wants_receipt) = (((h >> 8) % 3) as u8 + 1, (h >> 14) & 3 == 0);
+                    let (round, position) = (small, small + 1);
+                    node.send(Label { to, kind, wants_receipt, round, position, detail: h }, h);
+                }
+            }
+            5 | 6 => node.write(|disk| *disk = h),
+            7 | 8 => node.enter(State {
+                name: ((h >> 8) % 2) as u8,
+                round: small,
+                vote: 1,
+                commit: small + 1,
+            }),
+            9 => {
+                let (voters, learners) = ((h >> 8) as u8, (h >> 16) as u8);
+                node.adopt(Members {
+                    voters,
+                    learners,
+                    leaves_joint: small == 0,
+                    ..Members::default()
+                });
+            }
+            10 => {
+                let members = Members { outgoing: 6, next_learners: 8, ..Members::default() };
+                node.restore(Checkpoint { position: small, round: 1, members });
+            }
+            11 => {
+                node.vote(1, small, 2, h);
+                node.appended(small, 1, h);
+                node.stored(small, 1);
+            }
+            12 => self.backlog.push(h),
+            _ => {}
+        }
+    }
+}
+
+impl<const FULL: bool> Replica for Hasher<FULL> {
+    type Body = u32;
+    type Disk = u32;
+    const LIBRARY: &'static str = "none";
+
+    fn manifest() -> Manifest {
+        use Operation::*;
+        let mut manifest = Manifest {
+            messages: vec![(1, "one"), (2, "two"), (3, "three")],
+            operations: vec![Crash, Change, Compact],
+            stages: stage::DISK | stage::APPLY,
+            ..Manifest::default()
+        };
+        if FULL {
+            manifest.states = vec![(0, "follower"), (1, "leader")];
+            manifest.operations.extend([Duplicate, CrashInWrite, Elapse, Read, Transfer]);
+            manifest.operations.extend([Unreachable, RequestSnapshot, ForgetLeader]);
+            (manifest.members_on_append, manifest.leader_reads, manifest.lease_ticks) =
+                (true, true, 9);
+        }
+        manifest
+    }
+
+    fn format(disk: &mut u32, id: u8, setup: Setup) {
+        *disk = setup.seed + setup.options + u32::from(id);
+    }
+
+    fn start(node: &mut Node<Self>) -> Self {
+        Self { hash: *node.disk(), backlog: Vec::new() }
+    }
+
+    fn receive(&mut self, node: &mut Node<Self>, from: u8, body: u32) {
+        self.act(node, body + u32::from(from));
+    }
+
+    fn tick(&mut self, node: &mut Node<Self>, hurried: bool) {
+        self.act(node, hurried.into());
+    }
+
+    fn receipt(&mut self, node: &mut Node<Self>, to: u8, arrived: bool) {
+        self.act(node, u32::from(to) * 2 + u32::from(arrived));
+    }
+
+    fn submit(&mut self, node: &mut Node<Self>, request: Request) {
+        let input = match request {
+            Request::Write(number) | Request::Read(number) | Request::Compact { keep: number } => {
+                number
+            }
+            Request::Change(change) => change.bits(),
+            Request::Transfer { to: peer } | Request::Unreachable { peer } => peer.into(),
+            Request::RequestSnapshot | Request::ForgetLeader => 0,
+        };
+        self.act(node, input);
+        let position = u64::from((self.hash >> 8) % 5);
+        match request {
+            Request::Write(_) | Request::Read(_) if (self.hash >> 20) & 3 == 0 => {
+                node.refuse(input, "no")
+            }
+            Request::Read(read) => node.answer(read, position),
+            Request::Write(write) => {
+                node.decide(position, 1, write);
+                node.acknowledge(write - (self.hash >> 16) % 2, position);
+            }
+            _ => {}
+        }
+    }
+
+    fn work(&mut self, node: &mut Node<Self>, stages: u8) -> bool {
+        let is_due = |next: &u32| stages & (stage::DISK << ((next >> 4) % 2)) != 0;
+        let due = self.backlog.first().is_some_and(is_due);
+        if due {
+            let next = self.backlog.remove(0);
+            self.act(node, next);
+        }
+        due
+    }
+}
+
+fn any_node(rng: &mut Rng) -> u8 {
+    [rng.u8(..6), rng.u8(1..4), rng.u8(8..10), rng.u8(16..48)][rng.usize(..4)]
+}
+
+/// Any operation, with whatever its kind allows in each field.
+fn any_op(rng: &mut Rng) -> Vec<u8> {
+    let kind = rng.u8(..27);
+    let (node, (third, fourth, word)) = (
+        if matches!(kind, 5 | 9 | 23) { 0 } else { any_node(rng) },
+        match kind {
+            1..=4 => {
+                (any_node(rng) * rng.u8(..2), rng.u8(..4) * rng.u8(..2), rng.i32(-5..9) as u32)
+            }
+            5 | 6 | 19 | 23 | 25 => (0, 0, rng.u32(..4)),
+            8 => (rng.u8(..), rng.u8(..4), rng.u32(..16)),
+            12..=14 => (0, rng.u8(..8), 0),
+            17 => (0, rng.u8(..2), rng.u32(..1 << 26)),
+            18 | 20 => (any_node(rng), 0, 0),
+            24 => (0, rng.u8(..2), rng.u32(..3)),
+            _ => (0, 0, 0),
+        },
+    );
+    [[kind, node, third, fourth], word.to_le_bytes()].concat()
+}
+
+/// Batches that are run plainly, after a rehearsal, and streamed.
+fn conversation() -> Vec<u8> {
+    let rng = &mut Rng::with_seed(1);
+    let batches = [(300, 0, 0), (20, 1, 0), (20, 0, 1)].map(|(count, rehearsals, streamed)| {
+        let mut batch = Vec::new();
+        for _ in 0..count {
+            let nodes = rng.u8(1..=5);
+            batch.extend([nodes, (2 << nodes) - 2, 0, 0]);
+            batch.extend([rng.u32(..99), rng.u32(..99_999), 120].map(u32::to_le_bytes).concat());
+            batch.extend((0..119).flat_map(|_| any_op(rng)));
+            batch.extend([23, 0, 0, 0, 30, 0, 0, 0]);
+        }
+        [[batch.len() as u32, rehearsals, streamed].map(u32::to_le_bytes).concat(), batch].concat()
+    });
+    batches.concat()
+}
+
+/// The manifest's keys that are set, and the rest.
+fn split(output: &[u8]) -> (serde_json::Value, &[u8]) {
+    let mut lines = output.splitn(3, |&byte| byte == b'\n');
+    assert_eq!(lines.next().unwrap(), b"agora-adapter 2");
+    let mut manifest: serde_json::Value = serde_json::from_slice(lines.next().unwrap()).unwrap();
+    let is_set =
+        |value: &serde_json::Value| !["0", "false", "{}"].contains(&value.to_string().as_str());
+    manifest.as_object_mut().unwrap().retain(|_, value| is_set(value));
+    (manifest, lines.next().unwrap())
+}
+
+fn compare<const FULL: bool>(folder: &Path) -> Vec<u8> {
+    let (asked, answered) = (folder.join("asked"), folder.join("answered"));
+    let mut go = Command::new(folder.join("adapter"));
+    let go = go
+        .arg(if FULL { "full" } else { "bare" })
+        .stdin(File::open(&asked).unwrap())
+        .output()
+        .unwrap();
+    assert!(go.status.success(), "{}", String::from_utf8_lossy(&go.stderr));
+    agora_sdk::converse::<Hasher<FULL>>(
+        File::open(asked).unwrap(),
+        File::create(&answered).unwrap(),
+    )
+    .unwrap();
+    let rust = fs::read(answered).unwrap();
+    let ((go_manifest, go), (rust_manifest, rust)) = (split(&go.stdout), split(&rust));
+    assert_eq!(go_manifest, rust_manifest);
+    let same = go.iter().zip(rust).take_while(|(a, b)| a == b).count();
+    let around = |bytes: &[u8]| bytes[same.saturating_sub(48)..bytes.len().min(same + 16)].to_vec();
+    assert_eq!(around(go), around(rust), "at byte {same}");
+    rust.to_vec()
+}
+
+#[test]
+fn both_sdks_give_the_same_traces() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut build = Command::new("go");
+    build.args(["build", "-o"]).arg(folder.path().join("adapter"));
+    assert!(
+        build.current_dir(fixture("adapters/conformance")).status().expect("install Go").success()
+    );
+    fs::write(folder.path().join("asked"), conversation()).unwrap();
+    compare::<false>(folder.path());
+
+    // The comparison is worth as much as the first batch's traces cover.
+    let traces = compare::<true>(folder.path());
+    let (mut rest, mut events, mut ops) = (&traces[..], 0u32, 0u32);
+    for _ in 0..300 {
+        let length = u32::from_le_bytes(rest.split_off(..4).unwrap().try_into().unwrap());
+        let mut trace = rest.split_off(..length as usize).unwrap();
+        while let Some(record) = trace.split_off(..16) {
+            events |= 1 << record[0];
+            match record[0] {
+                1 => ops |= 1 << record[8],
+                16 => trace = &trace[record[4].into()..],
+                _ => {}
+            }
+        }
+    }
+    assert_eq!((events.count_ones(), ops.count_ones()), (19, 25), "all but a panic");
+}
