@@ -17,6 +17,7 @@ const (
 
 func main() {
 	m := family.Manifest(append(preVoteOptions, family.SmallMessages), family.Proposal, family.ReadRequest, family.ReadReply)
+	m.Messages[family.Other] = "reply"
 	for number, option := range map[uint8][2]string{
 		pipelining:      {"pipelining", "pipelined appends"},
 		fastHeartbeats:  {"heartbeat_fast_path", "the heartbeat fast path"},
@@ -28,7 +29,7 @@ func main() {
 		m.Options[number] = sdk.Option{Name: option[0], Description: option[1]}
 	}
 	m.Operations = []sdk.Operation{sdk.Crash, sdk.CrashInWrite, sdk.Read, sdk.ChangeMembers, sdk.Transfer, sdk.Compact}
-	m.MembersOnAppend, m.LeaderReads, m.Speed = true, true, 200
+	m.MembersOnAppend, m.LeaderReads = true, true
 	// A pipeline's timeout counts as contact, and a lease is checked up to one lease late.
 	m.LeaseTicks = callTicks + 3*sdk.ElectionTicks
 	sdk.ServeThreaded(sdk.Adapter[disk, sdk.ThreadedReplica]{

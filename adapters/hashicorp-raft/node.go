@@ -37,7 +37,7 @@ func serverOf(id sdk.ID) string             { return string('0' + rune(id)) }
 func idOf[Name ~string](server Name) sdk.ID { return server[0] - '0' }
 
 func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
-	n, config := &node{Node: on, transport: newTransport(on, d), disk: d}, raft.DefaultConfig()
+	n, config := &node{Node: on, transport: &transport{on: on, incoming: make(chan raft.RPC)}, disk: d}, raft.DefaultConfig()
 	config.LocalID, config.Logger = raft.ServerID(serverOf(on.ID)), hclog.NewNullLogger()
 	config.CommitTimeout, config.LeaderLeaseTimeout = sdk.Tick, config.HeartbeatTimeout
 	config.ShutdownOnRemove = false
@@ -92,6 +92,13 @@ func (n *node) Report() {
 	if state := (sdk.State{Name: names[n.raft.State()], Round: n.disk.term()}); state != n.state {
 		n.state, n.epoch = state, n.epoch+1
 		n.Enter(state)
+		if epoch := n.epoch; state.Name == family.Leader {
+			go func() {
+				if n.raft.Barrier(0).Error() == nil {
+					n.readyEpoch = epoch
+				}
+			}()
+		}
 	}
 }
 
@@ -128,14 +135,11 @@ func (n *node) succeeds(r sdk.Request, future raft.Future) bool {
 
 // read follows Consul: one barrier after winning an election, then VerifyLeader for each read.
 func (n *node) read(r sdk.Request) {
-	epoch := n.epoch
+	epoch, confirm := n.epoch, n.raft.VerifyLeader
 	if n.readyEpoch != epoch || n.Setup.Has(barrierReads) {
-		if !n.succeeds(r, n.raft.Barrier(0)) {
-			return
-		}
-		n.readyEpoch = epoch
+		confirm = func() raft.Future { return n.raft.Barrier(0) }
 	}
-	if n.Setup.Has(barrierReads) || n.succeeds(r, n.raft.VerifyLeader()) && n.epoch == epoch {
+	if n.succeeds(r, confirm()) && n.epoch == epoch {
 		n.Answer(r.Number, n.applied)
 	}
 }
@@ -156,10 +160,7 @@ func (n *node) change(c sdk.Change) {
 	}
 }
 
-func (n *node) Stop() {
-	close(n.closed)
-	n.raft.Shutdown()
-}
+func (n *node) Stop() { n.raft.Shutdown() }
 
 func (n *node) Apply(entry *raft.Log) any {
 	n.applied = entry.Index

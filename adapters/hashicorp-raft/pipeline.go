@@ -5,20 +5,21 @@ package main
 import (
 	"time"
 
+	"agora/sdk"
 	"github.com/hashicorp/raft"
 )
 
 type pipeline struct {
 	transport *transport
 	to        raft.ServerID
-	last      int
+	last      *sdk.Call
 	inFlight  chan *appendFuture
 	done      chan raft.AppendFuture
 	closed    chan struct{}
 }
 
 type appendFuture struct {
-	call     int
+	call     *sdk.Call
 	start    time.Time
 	request  *raft.AppendEntriesRequest
 	response *raft.AppendEntriesResponse
@@ -29,10 +30,10 @@ func (t *transport) AppendEntriesPipeline(to raft.ServerID, _ raft.ServerAddress
 	if !t.on.Setup.Has(pipelining) {
 		return nil, raft.ErrPipelineReplicationNotSupported
 	}
-	p := &pipeline{t, to, 0, make(chan *appendFuture, 128), make(chan raft.AppendFuture, 129), make(chan struct{})}
+	p := &pipeline{t, to, nil, make(chan *appendFuture, 128), make(chan raft.AppendFuture, 129), make(chan struct{})}
 	go func() {
 		for future := range p.inFlight {
-			future.err = await(t, future.call, future.response)
+			future.err = await(future.call, future.response)
 			select {
 			case p.done <- future:
 			case <-p.closed:
@@ -43,9 +44,7 @@ func (t *transport) AppendEntriesPipeline(to raft.ServerID, _ raft.ServerAddress
 }
 
 func (p *pipeline) AppendEntries(a *raft.AppendEntriesRequest, into *raft.AppendEntriesResponse) (raft.AppendFuture, error) {
-	r := appendRequest(a)
-	r.after = p.last
-	p.last = p.transport.begin(p.to, r)
+	p.last = p.transport.call(p.to, appendMessage(a), p.last)
 	future := &appendFuture{call: p.last, start: time.Now(), request: a, response: into}
 	p.inFlight <- future
 	return future, nil

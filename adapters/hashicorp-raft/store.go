@@ -20,11 +20,8 @@ type disk struct {
 	values  map[string][]byte
 	// The newest first.
 	snapshots []*snapshot
-	// Numbers calls and snapshots, so that none is taken for one of an earlier life.
-	serial int
+	created   int
 }
-
-func (d *disk) next() int { d.serial++; return d.serial }
 
 func (d *disk) number(key string) uint64 {
 	if value := d.values[key]; value != nil {
@@ -109,8 +106,9 @@ type snapshot struct {
 }
 
 func (s *store) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, _ raft.Transport) (raft.SnapshotSink, error) {
+	s.created++
 	return &snapshot{store: s, meta: raft.SnapshotMeta{
-		Version: version, ID: fmt.Sprintf("%09d", s.next()), Index: index, Term: term,
+		Version: version, ID: fmt.Sprintf("%09d", s.created), Index: index, Term: term,
 		Configuration: members.Clone(), ConfigurationIndex: membersIndex,
 	}}, nil
 }

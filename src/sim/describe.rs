@@ -19,7 +19,7 @@ pub struct Words {
     pub position: &'static str,
     /// What follows a message's name in a diagram, such as the positions that it carries.
     pub contents: fn(Message) -> String,
-    pub purpose: fn(Message) -> Purpose,
+    pub purpose: fn(u8) -> Purpose,
 }
 
 /// Describes things in one adapter's terms.

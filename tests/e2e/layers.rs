@@ -70,6 +70,25 @@ fn each_part_of_the_lab_imports_only_those_before_it() {
 }
 
 #[test]
+fn each_part_of_the_simulator_imports_only_those_before_it() {
+    let order = "adapter describe check explain family judge search evidence";
+    let rank = |part: &str| order.split(' ').position(|each| each == part);
+    let import = Regex::new(r"\bcrate::sim::(\w*)").unwrap();
+    let parts =
+        sources().into_iter().filter(|(module, path, _)| module == "sim" && path != "sim/mod.rs");
+    for (_, path, code) in parts {
+        let part = path.split(['/', '.']).nth(1).unwrap();
+        let is_top = path.ends_with("/mod.rs") && path.matches('/').count() == 2
+            || path == format!("sim/{part}.rs");
+        let code = if is_top { code.replace("super::", "crate::sim::") } else { code };
+        for (_, [used]) in import.captures_iter(&code).map(|found| found.extract()) {
+            // Schedules and manifests, which have no rank, lie under all the rest.
+            assert!(rank(used) <= rank(part), "{path} uses sim::{used}");
+        }
+    }
+}
+
+#[test]
 fn each_kind_of_side_effect_has_one_owner() {
     for (sign, owner) in [(r"process::(\{[^}]*)?Command\b", "lab"), ("reqwest::", "model")] {
         let sign = Regex::new(sign).unwrap();

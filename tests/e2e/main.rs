@@ -12,6 +12,7 @@
 pub mod support;
 
 mod ablate;
+mod adapters;
 mod checkouts;
 mod exit_codes;
 mod findings;
@@ -20,6 +21,7 @@ mod fix;
 mod fleet;
 mod fuzz;
 mod gate;
+mod hashicorp;
 mod layers;
 mod mcp;
 mod planted;

@@ -243,5 +243,5 @@ fn both_sdks_give_the_same_traces() {
             }
         }
     }
-    assert_eq!((events.count_ones(), ops.count_ones()), (19, 25), "all but a panic");
+    assert_eq!((events.count_ones(), ops.count_ones()), (20, 25), "all but a panic");
 }

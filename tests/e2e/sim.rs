@@ -8,46 +8,10 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::script::{asked, give_up, go_raft, hunter};
-use crate::support::{Home, Run, fixture};
+use crate::support::sim::{REPEATED_READ, finding, id_of, list, sim, with_adapter};
+use crate::support::{Home, fixture};
 
-/// It reaches the repeated read within 2,000 schedules. A change to the search may call for another.
-const SEED: &str = "1";
-const REPEATED_READ: &str = "a read request reaches the leader twice";
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
-
-fn sim(home: &Home, repo: &str, schedules: u32, flags: &[&str]) -> Run {
-    home.run(
-        &[
-            &[
-                "sim",
-                "--json",
-                "--repo",
-                repo,
-                "--seed",
-                SEED,
-                "--schedules",
-                &schedules.to_string(),
-            ],
-            flags,
-        ]
-        .concat(),
-    )
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().expect("a list")
-}
-
-/// The finding whose cause is `cause`.
-fn finding<'a>(result: &'a Value, cause: &str) -> Option<&'a Value> {
-    let seen = list(&result["sightings"]).iter().find(|seen| seen["cause"] == cause)?;
-    list(&result["findings"]).iter().find(|finding| finding["id"] == seen["id"])
-}
-
-fn id_of(result: &Value, cause: &str) -> String {
-    let found = finding(result, cause).unwrap_or_else(|| panic!("no `{cause}` in {result:#}"));
-    found["id"].as_str().unwrap().to_owned()
-}
 
 /// A writable copy of a release of etcd raft, as a git checkout.
 fn etcd_checkout(home: &Home) -> String {
@@ -66,13 +30,6 @@ fn etcd_checkout(home: &Home) -> String {
     let commit = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm base";
     assert!(Command::new("sh").args(["-c", commit]).current_dir(&fork).status().unwrap().success());
     fork.display().to_string()
-}
-
-fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {
-    home.write(
-        "config/protocols.yaml",
-        format!("protocols:\n  {name}: {{{keys} adapter: {adapter}}}\n"),
-    );
 }
 
 #[test]
@@ -119,13 +76,29 @@ fn a_failing_adapter_does_not_stop_a_models_hunt() {
 #[test]
 fn a_protocol_without_an_adapter_says_that_it_needs_a_model() {
     let home = Home::new();
-    home.run(&["sim", "--repo", "hashicorp-raft"]).exits(2).says("needs a model");
-    home.run(&["--repo", "hashicorp-raft"]).exits(2).says("needs a model");
+    home.run(&["sim", "--repo", "cometbft"]).exits(2).says("needs a model");
+    home.run(&["--repo", "cometbft"]).exits(2).says("needs a model");
     let listed = home.run(&["--list", "--json"]).exits(0).json();
     let keyless = list(&listed["protocols"])
         .iter()
         .filter(|row| !list(&row["needs"]).contains(&"a model".into()));
-    assert_eq!(keyless.map(|row| &row["name"]).collect::<Vec<_>>(), ["raft", "raft-rs"]);
+    assert_eq!(
+        keyless.map(|row| &row["name"]).collect::<Vec<_>>(),
+        ["raft", "raft-rs", "hashicorp-raft"]
+    );
+}
+
+#[test]
+fn with_no_key_all_hunts_what_has_an_adapter_and_names_the_rest_in_one_line() {
+    let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "100");
+    home.write("config/protocols.yaml", "protocols: [raft, cometbft, zookeeper]");
+    let run = home.run(&["--all", "--iterations", "1"]).exits(0).says("100 schedules");
+    let shown = run.stdout.clone() + &run.stderr;
+    let naming: Vec<_> = shown.lines().filter(|line| line.contains("zookeeper")).collect();
+    assert_eq!(
+        naming,
+        ["Skipped cometbft, zookeeper: with no simulator adapter, a hunt needs a model"]
+    );
 }
 
 /// Each searches at length, or builds an adapter for another release.
@@ -244,14 +217,22 @@ mod slow {
         assert!(requests[1].text().contains(first), "{}", requests[1].text());
     }
 
+    /// Each cause is one that a client of these releases can meet.
     #[test]
-    fn a_users_adapter_confirms_nothing_until_it_is_trusted() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("adapters/etcd-raft");
-        for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
+    fn the_shared_checks_alone_find_what_clients_see_and_nothing_that_rafts_rules_pass() {
+        for (repo, properties) in [
+            ("raft@v3.5.33", ["linearizability", "durability", "progress_after_healing"]),
+            ("raft-rs", ["linearizability", "no_panic", "progress_after_healing"]),
+        ] {
             let home = Home::new();
-            with_adapter(&home, "raft", "", &format!("{{path: {folder:?}, trusted: {trusted}}}"));
-            let result = sim(&home, "raft@v3.6.0", 2000, &[]).exits(0).json();
-            assert_eq!(finding(&result, REPEATED_READ).expect("the repeated read")["grade"], grade);
+            let result = sim(&home, repo, 6000, &["--shared-checks-only"]).exits(0).json();
+            assert_eq!(result["unexplained"], 0, "{repo}");
+            for property in properties {
+                let seen =
+                    list(&result["sightings"]).iter().find(|seen| seen["property"] == property);
+                let id = &seen.unwrap_or_else(|| panic!("no {property} in {result:#}"))["id"];
+                home.run(&["replay", id.as_str().unwrap()]).exits(1);
+            }
         }
     }
 }

@@ -7,6 +7,7 @@ pub mod fixers;
 mod home;
 pub mod script;
 mod server;
+pub mod sim;
 #[cfg(feature = "fleet")]
 pub mod temporal;
 

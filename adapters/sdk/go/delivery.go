@@ -9,6 +9,8 @@ const (
 	// Messages then only trickle, but time goes on: an election may yet end the loop.
 	loopStorms = 8
 	trickle    = 32
+	// A delivery to a library with its own goroutines costs more, so its loops get less.
+	threadedCost = 4
 )
 
 func (w *world) moveMessage(o op) {
@@ -38,7 +40,9 @@ func (w *world) moveMessage(o op) {
 // settle delivers what is in flight, then the replies, for some hops or (0) until all is quiet.
 func (w *world) settle(hops uint32) {
 	budget, inFlight := maxDeliveries, &w.net.inFlight
-	if w.storms >= loopStorms {
+	if w.ownTimers && w.storms >= loopStorms/threadedCost {
+		budget = trickle / threadedCost
+	} else if w.storms >= loopStorms {
 		budget = trickle
 	}
 	for done := uint32(0); (hops == 0 || done < hops) && budget > 0 && inFlight.len() > 0; done++ {

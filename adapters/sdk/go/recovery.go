@@ -31,6 +31,7 @@ func (w *world) recover(ticks uint32) {
 			w.settle(0)
 		}
 	}
+	w.trace.record(eventGiveUp, 0, 0, 0, 0, 0, 0)
 }
 
 // probe makes the requests that have not succeeded yet, and says whether none is left.

@@ -15,6 +15,8 @@ import (
 const Tick = time.Second / ElectionTicks
 
 const (
+	// Schedules in a CPU-second, for a manifest that does not say.
+	usualSpeed = 200
 	// The collector runs only between schedules, and only once the heap is this large.
 	collectAtBytes = 24 << 20
 	// A library may leave goroutines blocked for good. At this many, the process starts afresh.
@@ -52,6 +54,9 @@ func catchPanics(handle func(cause any))
 func ServeThreaded[D any](adapter Adapter[D, ThreadedReplica]) {
 	manifest := &adapter.Manifest
 	manifest.Stages, manifest.Operations = StageDisk, append(manifest.Operations, Elapse)
+	if manifest.Speed == 0 {
+		manifest.Speed = usualSpeed
+	}
 	s := newServer(libraryOf(adapter, startBubble))
 	s.library.ownTimers = true
 	// The collector would change the order in which goroutines run.
@@ -91,10 +96,15 @@ type bubble struct {
 	ticks   uint64
 	// The writes that wait for a slow disk, oldest first.
 	writes []chan struct{}
+	// By number: its own calls that wait, and those of others that have arrived.
+	calls   map[int]*Call
+	arrived map[int]bool
+	stopped chan struct{}
 }
 
 func startBubble(n *Node, start func() ThreadedReplica) Replica {
 	b := &bubble{node: n, inputs: make(chan func()), rested: make(chan struct{})}
+	b.calls, b.arrived = map[int]*Call{}, map[int]bool{}
 	n.bubble = b
 	go b.host()
 	b.give(func() { go func() { b.replica = start() }() })
@@ -115,6 +125,7 @@ func (b *bubble) host() {
 		b.rested <- struct{}{}
 	}()
 	runBubble(func() {
+		b.stopped = make(chan struct{})
 		for input := range b.inputs {
 			// The draws depend on no other input, so a schedule still fails when steps are removed.
 			reseed(uint64(b.node.Setup.Seed)<<32 | uint64(b.node.ID)<<28 | b.ticks)
@@ -136,12 +147,8 @@ func (b *bubble) give(input func()) {
 	}
 }
 
-func (b *bubble) Receive(from ID, body any) { b.give(func() { go b.replica.Receive(from, body) }) }
+func (b *bubble) Receive(from ID, body any) { b.give(func() { b.route(from, body) }) }
 func (b *bubble) Submit(r Request)          { b.give(func() { go b.replica.Submit(r) }) }
-
-func (b *bubble) Receipt(to ID, body any, arrived bool) {
-	b.give(func() { go b.replica.(ReceiptReader).Receipt(to, body, arrived) })
-}
 
 func (b *bubble) Tick(bool) {
 	b.ticks++
@@ -168,6 +175,7 @@ func (b *bubble) awaitDisk() {
 
 func (b *bubble) stop() {
 	b.inputs <- func() {
+		close(b.stopped)
 		for _, turn := range b.writes {
 			close(turn)
 		}

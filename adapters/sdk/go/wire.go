@@ -30,6 +30,7 @@ const (
 	eventCrashInWrite
 	eventTick
 	eventRecoveryTick
+	eventGiveUp
 )
 
 // An op is one step of a schedule. `fields` says which of these each kind uses.

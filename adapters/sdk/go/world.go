@@ -38,7 +38,7 @@ type world struct {
 	acting             *Node
 	panicked           bool
 	duplicates         bool
-	storms             int
+	storms, calls      int
 	requests, position uint32
 	// The first position at which a probe was decided.
 	firstProbe uint64

@@ -56,7 +56,7 @@ impl<'t> Decoder<'t> {
         let word = |at: u32| (bits >> (8 * at)) as u32;
         let [kind, node, peer, label] = word(0).to_le_bytes();
         let (a, b, c) = (word(4), word(8), word(12));
-        let needs_node = kind != 1 && kind != 20;
+        let needs_node = !matches!(kind, 1 | 20 | 21);
         ensure!(node <= MAX_NODES && (node > 0 || !needs_node), "a record names node {node}");
         ensure!(a < MAX_POSITION && b < MAX_POSITION, "a record holds a number above 2^30");
         let (position, round) = (a, b);
@@ -109,6 +109,7 @@ impl<'t> Decoder<'t> {
             18 => Event::CrashInWrite { landed: label == 1 },
             19 => Event::Tick,
             20 => Event::RecoveryTick,
+            21 => Event::GiveUp,
             _ => bail!("a record has the unknown kind {kind}"),
         };
         if node > 0 {

@@ -138,6 +138,8 @@ pub enum Event<'t> {
     Tick,
     /// One more tick of recovery begins, on every node.
     RecoveryTick,
+    /// Recovery has had all its time, and its probes have not succeeded.
+    GiveUp,
     /// `file:line`, a line break, and the message.
     Panic(&'t str),
     /// Only an adapter that reports logs has these two.

@@ -7,6 +7,7 @@ use crate::sim::adapter::event::{
     Checkpoint, Event, Membership, Message, PROBE_VALUE, Slot, State, is_write,
 };
 use crate::sim::describe::Describer;
+use crate::sim::manifest::Wire;
 use crate::sim::schedule::{Op, OpKind, Setup, first_nodes, node_ids, set_where};
 
 #[derive(Debug, Clone, Copy)]
@@ -86,6 +87,7 @@ pub struct History<'a> {
     pub sent: usize,
     pub step: Option<Op>,
     pub recovery_ticks: u32,
+    pub has_given_up: bool,
     /// The set of the cluster's nodes.
     pub all_nodes: u8,
 }
@@ -106,6 +108,7 @@ impl<'a> History<'a> {
             sent: 0,
             step: None,
             recovery_ticks: 0,
+            has_given_up: false,
             all_nodes: first_nodes(setup.nodes),
         }
     }
@@ -132,8 +135,10 @@ impl<'a> History<'a> {
         self.is_leading(state) && state.round < self.newest_led_round
     }
 
-    pub fn is_recovering(&self) -> bool {
+    /// Whether the trace ends in a recovery that had all its time. Wire 1 does not say.
+    pub fn may_have_stalled(&self) -> bool {
         matches!(self.step, Some(Op::Recover { .. }))
+            && (self.has_given_up || self.describer.manifest.wire == Wire::One)
     }
 
     pub fn request(&self, number: u32) -> Option<&Request> {
@@ -150,7 +155,11 @@ impl<'a> History<'a> {
     pub fn check_well_formed(&self, id: u8, event: &Event) -> Result<()> {
         let (node, manifest) = (self.node(id), self.describer.manifest);
         match *event {
-            Event::Step(_) | Event::Start(_) | Event::Panic(_) | Event::RecoveryTick => {
+            Event::Step(_)
+            | Event::Start(_)
+            | Event::Panic(_)
+            | Event::RecoveryTick
+            | Event::GiveUp => {
                 return Ok(());
             }
             Event::Members { position, .. } => {
@@ -193,6 +202,8 @@ impl<'a> History<'a> {
                 node.last_sent[usize::from(kind)] = now;
                 self.sent += 1;
             }
+            // A message from a later round confirms nothing.
+            Event::Receive { message, .. } if message.round > node.state.round => {}
             Event::Receive { number, message } => {
                 let contact = &mut node.contacts[usize::from(message.from)];
                 contact.when_sent = contact.when_sent.max(number + 1);
@@ -223,6 +234,7 @@ impl<'a> History<'a> {
             }
             Event::Vote { slot, value } => node.votes.push((slot, value)),
             Event::RecoveryTick => self.recovery_ticks += 1,
+            Event::GiveUp => self.has_given_up = true,
             Event::Tick | Event::Panic(_) | Event::Append { .. } | Event::Stored { .. } => {}
         }
     }

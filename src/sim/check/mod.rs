@@ -39,6 +39,7 @@ pub trait Rules {
     /// Names the cause of a violation, where the model knows better than the rule that found it.
     fn attribute(&mut self, _violation: &mut Violation) {}
 
+    /// Called only if the cluster has had its time to recover.
     fn check_progress(&self, history: &History) -> RuleResult {
         history.stall().map_or(Ok(()), |stall| history.report(&stall))
     }
@@ -77,16 +78,15 @@ pub fn check_trace<R: Rules + ?Sized>(
         if let Event::Step(op) = event {
             exact.ops.push(op);
         }
-        let mut result = match event {
-            Event::Panic(text) => library.panic_violation(id, text),
-            _ => rules.check(&history, id, &event),
-        };
-        let is_harmless =
-            |result: &RuleResult| result.as_ref().err().is_none_or(|it| it.is_latent());
-        if describer.manifest.wire != Wire::One && is_harmless(&result) {
-            result = history.check(id, &event).and(result);
-        }
-        if let Err(mut violation) = result {
+        let is_shared_too = describer.manifest.wire != Wire::One;
+        for by_family in [true, false] {
+            let result = match event {
+                Event::Panic(text) => library.panic_violation(id, text),
+                _ if by_family => rules.check(&history, id, &event),
+                _ if is_shared_too => history.check(id, &event),
+                _ => Ok(()),
+            };
+            let Err(mut violation) = result else { continue };
             rules.attribute(&mut violation);
             if !violation.is_latent() {
                 let violation = Some(violation);
@@ -103,7 +103,8 @@ pub fn check_trace<R: Rules + ?Sized>(
     );
     ensure!(exact.ops.len() <= schedule.ops.len(), "it has more steps than its schedule");
     let (violation, latent_at) = latent.unzip();
-    let violation = violation.or_else(|| rules.check_progress(&history).err());
+    let stall = || history.may_have_stalled().then(|| rules.check_progress(&history).err())?;
+    let violation = violation.or_else(stall);
     Ok(CheckedTrace { schedule: exact, violation, latent_at })
 }
 

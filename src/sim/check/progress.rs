@@ -6,7 +6,7 @@
 use super::history::{History, NodeView};
 use super::violation::{Invariant, RuleResult, Violation, mask_values};
 use crate::sim::adapter::event::Membership;
-use crate::sim::describe;
+use crate::sim::describe::{self, Purpose};
 use crate::sim::schedule::{OpKind, node_ids, set_where};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,7 +29,6 @@ pub struct Stall {
 impl History<'_> {
     /// `None` if the cluster recovered, or the protocol promises no progress.
     pub fn stall(&self) -> Option<Stall> {
-        self.is_recovering().then_some(())?;
         let (manifest, members) = (self.describer.manifest, self.newest_members());
         let is_behind = |node: &NodeView| self.first_probe.is_none_or(|at| node.decided < at);
         let behind = members.all_members() & set_where(&self.nodes, is_behind);
@@ -88,13 +87,21 @@ impl History<'_> {
         tick > self.recovery_ticks / 2
     }
 
-    /// What a set of nodes still sends, as the end of a cause.
-    pub fn traffic(&self, senders: u8) -> String {
+    /// The kinds of message, as bits, that a set of nodes still sends.
+    fn recent_kinds(&self, senders: u8) -> u32 {
         let is_sent = |&kind: &usize| {
             node_ids(senders).any(|id| self.is_recent(self.node(id).last_sent[kind]))
         };
-        match (1..32).filter(is_sent).fold(0, |kinds, kind| kinds | 1 << kind) {
-            0 => "the stuck nodes send nothing".to_owned(),
+        (1..32).filter(is_sent).fold(0, |kinds, kind| kinds | 1 << kind)
+    }
+
+    /// What a set of stuck nodes still sends, as the end of a cause. Upkeep goes on in any stall.
+    pub fn traffic(&self, stuck: u8) -> String {
+        let is_upkeep =
+            |&kind: &u8| matches!((self.describer.words.purpose)(kind), Purpose::Upkeep);
+        let upkeep = (1..32).filter(is_upkeep).fold(0, |kinds, kind| kinds | 1 << kind);
+        match self.recent_kinds(stuck) & !upkeep {
+            0 => "the stuck nodes send nothing of note".to_owned(),
             kinds => {
                 format!("the stuck nodes keep sending {}", self.describer.message_kinds(kinds))
             }

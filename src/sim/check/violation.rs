@@ -212,6 +212,13 @@ impl Invariant {
             .map_err(|violation| Box::new(Violation { harm: Harm::Latent, ..*violation }))
     }
 
+    /// The same, for one that is to blame for any harm that follows.
+    #[cold]
+    pub fn cause_of_later_harm(self, node: u8, cause: &'static str, message: String) -> RuleResult {
+        self.latent_violation(node, cause, message)
+            .map_err(|violation| Box::new(Violation { earlier_cause: Some(cause), ..*violation }))
+    }
+
     #[cold]
     pub fn violated(self, node: u8, cause: &str, message: String) -> RuleResult {
         let symptom = BugIdentity { property: self.into(), cause: cause.to_owned() };

@@ -91,7 +91,7 @@ fn wrap(text: &str, chars: usize) -> Vec<String> {
 
 impl SvgBuilder<'_> {
     fn colour(&self, message: Message) -> &'static str {
-        match (self.describer.words.purpose)(message) {
+        match (self.describer.words.purpose)(message.kind) {
             Purpose::Replication => BLUE,
             Purpose::Election => AMBER,
             Purpose::Query => PURPLE,

@@ -149,12 +149,15 @@ impl NarratedStep {
                 self.effect(id, "become", state.clone(), state);
             }
             Event::Restore(checkpoint) => {
-                let (place, at) = (words.position, checkpoint.position);
+                let contents = match checkpoint.position {
+                    0 => "no decision".to_owned(),
+                    position => format!("the decisions up to {} {position}", words.position),
+                };
                 self.effect(
                     id,
                     "install",
-                    format!("a snapshot at {place} {at}"),
-                    format!("snapshot at {at}"),
+                    format!("a snapshot with {contents}"),
+                    "installs a snapshot",
                 );
             }
             Event::Decide { position, value, .. } if value & PROBE_VALUE == 0 => {

@@ -146,7 +146,8 @@ proptest! {
     fn random_bytes_are_an_error(wire in 0..3u8, framed: bool, bytes in prop::collection::vec(any::<u8>(), 0..200)) {
         let greeting: &[u8] = [&b"agora-adapter 1\n"[..], b"agora-adapter 2\n{}\n", b"agora-adapter 2\n"][wire as usize];
         let length = (bytes.len() as u32).to_le_bytes();
-        prop_assert!(hear(&[greeting, if framed { &length } else { &[] }, &bytes], "").is_err());
+        let frame: &[u8] = if framed { &length } else { &[] };
+        prop_assert!(hear(&[greeting, frame, &bytes], "").is_err());
     }
 
     #[test]
@@ -159,7 +160,7 @@ proptest! {
     #[test]
     fn no_plausible_trace_makes_the_checker_panic(
         which in 0..4u8,
-        records in prop::collection::vec((1..21u8, 0..5u8, 0..9u8, 0..17u8, 0..5u32, 0..26u32, prop_oneof![0..9u32, any::<u32>()]), 1..6),
+        records in prop::collection::vec((1..22u8, 0..5u8, 0..9u8, 0..17u8, 0..5u32, 0..26u32, prop_oneof![0..9u32, any::<u32>()]), 1..6),
     ) {
         let trace = records.into_iter().fold(sound_start(which).step(OpKind::Heal, 0), |trace, (kind, node, peer, label, a, b, c)| {
             trace.record([kind, node, peer, label], a, b, c)

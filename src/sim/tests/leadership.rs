@@ -1,6 +1,7 @@
 //! Raft's rules on terms and leaders, for an adapter that reports no logs.
 
 use super::traces::{TraceBuilder, kind, role};
+use crate::sim::adapter::event::PROBE_VALUE;
 use crate::sim::check::violation::Harm;
 use crate::sim::check::violation::Invariant::*;
 use crate::sim::manifest::FamilyName;
@@ -10,6 +11,7 @@ fn started() -> TraceBuilder {
     TraceBuilder::outside(|manifest| {
         (manifest.family, manifest.lease_ticks) = (Some(FamilyName::Raft), 3);
         manifest.members_on_append = true;
+        manifest.messages.insert(kind::SNAPSHOT_REPLY, "snapshot reply".to_owned());
     })
 }
 
@@ -75,13 +77,38 @@ fn a_leader_steps_down_unless_voters_renew_its_lease() {
 #[test]
 fn a_cluster_without_a_leader_is_told_apart_by_what_stops_the_election() {
     let asking = |trace: TraceBuilder| {
-        trace.step(OpKind::Recover, 0).recovery_tick().send(1, 2, kind::VOTE_REQUEST, 2, 0)
+        trace.fail_to_recover().recovery_tick().send(1, 2, kind::VOTE_REQUEST, 2, 0)
     };
-    started()
-        .step(OpKind::Recover, 0)
-        .recovery_tick()
-        .breaks(ProgressAfterHealing, "nobody campaigns");
+    started().fail_to_recover().recovery_tick().breaks(ProgressAfterHealing, "nobody campaigns");
     asking(started()).breaks(ProgressAfterHealing, "keep sending vote request");
     asking(started().adopt(2, 0b1100, 0)).breaks(ProgressAfterHealing, "does not know it");
     asking(started().adopt(2, 0b1010, 0)).breaks(ProgressAfterHealing, "no longer counts itself");
+}
+
+#[test]
+fn a_follower_that_fails_to_take_the_log_names_the_stall_whoever_else_waits() {
+    let healed = || elected().fail_to_recover().write(1, PROBE_VALUE).recovery_tick();
+    let refusing = |trace: TraceBuilder| trace.send(3, 1, kind::APPEND_REFUSAL, 2, 0);
+    let alone = refusing(healed().decide(1, 1, PROBE_VALUE).decide(2, 1, PROBE_VALUE));
+    let with_all =
+        refusing(healed().send(2, 1, kind::APPEND_ACK, 2, 0).send(1, 2, kind::APPEND, 2, 0));
+    assert_eq!(alone.violation().unwrap().identity(), with_all.violation().unwrap().identity());
+    alone.breaks(ProgressAfterHealing, "every append");
+    alone
+        .send(3, 1, kind::SNAPSHOT_REPLY, 2, 0)
+        .breaks(ProgressAfterHealing, "after every snapshot");
+}
+
+#[test]
+fn only_a_leader_may_take_a_write_unless_writes_are_forwarded() {
+    let unforwarded = |mut trace: TraceBuilder| {
+        trace.manifest.messages.remove(&kind::PROPOSAL);
+        trace
+    };
+    let taken = || elected().write(3, 7).decide(3, 1, 7);
+    assert_eq!(taken().violation(), None);
+    assert_eq!(unforwarded(taken()).breaks(LogMatching, "does not lead"), Harm::Latent);
+    let then_elected =
+        elected().write(3, 7).deliver(2, 3, kind::VOTE, 3, 0).enter(3, role::LEADER, 3);
+    assert_eq!(unforwarded(then_elected.decide(3, 1, 7)).violation(), None);
 }

@@ -193,7 +193,7 @@ fn the_rules_of_membership_are_enforced() {
 fn a_stall_is_filed_under_a_snapshot_request_only_if_the_asker_is_stuck() {
     let stalled = |asker| {
         let asked = TraceBuilder::started().elect(1, 2, 2, 1).step(OpKind::RequestSnapshot, asker);
-        let healed = asked.step(OpKind::Recover, 0).write(1, PROBE_VALUE).recovery_tick();
+        let healed = asked.fail_to_recover().write(1, PROBE_VALUE).recovery_tick();
         let written = healed.store(1, 2, 2, PROBE_VALUE).follow(1, 2, 2, PROBE_VALUE);
         let mut trace = [(1, role::LEADER), (2, role::FOLLOWER)].into_iter().fold(
             written.deliver(3, 1, kind::APPEND_REFUSAL, 2, 1),

@@ -15,7 +15,7 @@ fn proposed() -> TraceBuilder {
 }
 
 fn healed() -> TraceBuilder {
-    proposed().step(OpKind::Recover, 0).write(1, PROBE_VALUE).recovery_tick().recovery_tick()
+    proposed().fail_to_recover().write(1, PROBE_VALUE).recovery_tick().recovery_tick()
 }
 
 fn cause(trace: TraceBuilder) -> String {
@@ -80,6 +80,8 @@ fn stale_reads_are_told_apart_by_what_the_leader_had_heard() {
     };
     deposed().answer(1, 10, 0).breaks(Linearizability, "without word");
     deposed().receive_newest(1).answer(1, 10, 0).breaks(Linearizability, "sent before");
+    let outbid = deposed().receive_newest(1).deliver(3, 1, kind::VOTE_REQUEST, 4, 0);
+    outbid.answer(1, 10, 0).breaks(Linearizability, "sent before");
     let fresh = deposed().deliver(3, 1, kind::HEARTBEAT_REPLY, 2, 0);
     fresh.answer(1, 10, 0).breaks(Linearizability, "fresh word");
 }
@@ -112,6 +114,8 @@ fn a_panic_keeps_its_identity_when_lines_and_numbers_change() {
 #[test]
 fn after_healing_every_member_must_decide_a_write_and_serve_a_read() {
     assert_eq!(proposed().step(OpKind::Heal, 0).violation(), None);
+    let cut_short = proposed().step(OpKind::Recover, 0).recovery_tick();
+    assert_eq!(cut_short.violation(), None, "the adapter did not give it all its time");
     healed().breaks(ProgressAfterHealing, "no write is decided");
     healed().enter(1, role::FOLLOWER, 2).breaks(ProgressAfterHealing, "no leader");
     healed().enter(2, role::LEADER, 3).breaks(ProgressAfterHealing, "keep changing");
@@ -130,12 +134,12 @@ fn stalls_that_behave_differently_are_different_findings() {
     let refusing = |reason| healed().refuse(1, PROBE_VALUE, reason);
     let ordered = |round| {
         let trace = proposed().step(OpKind::Transfer, 1).enter(1, role::LEADER, round);
-        trace.step(OpKind::Recover, 0).recovery_tick().refuse(1, PROBE_VALUE, "busy")
+        trace.fail_to_recover().recovery_tick().refuse(1, PROBE_VALUE, "busy")
     };
     let stalls = [
         behind(),
         behind().send(3, 1, kind::APPEND_REFUSAL, 2, 0),
-        behind().send(3, 1, kind::HEARTBEAT_REPLY, 2, 0),
+        behind().send(3, 1, kind::APPEND_ACK, 2, 0),
         refusing("busy"),
         refusing("the log is full"),
         ordered(2),
@@ -152,7 +156,7 @@ fn stalls_that_behave_differently_are_different_findings() {
 fn voters_that_left_too_soon_excuse_a_stall_only_where_changes_take_effect_late() {
     let stranded = |on_append| {
         let trace = TraceBuilder::outside(|manifest| manifest.members_on_append = on_append);
-        trace.adopt(3, 0b0100, 0).step(OpKind::Recover, 0).recovery_tick().violation()
+        trace.adopt(3, 0b0100, 0).fail_to_recover().recovery_tick().violation()
     };
     assert_eq!(stranded(false), None);
     assert_eq!(stranded(true).unwrap().invariant, ProgressAfterHealing);

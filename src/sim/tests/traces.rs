@@ -114,6 +114,11 @@ impl TraceBuilder {
         self.text(16, id, request, reason)
     }
 
+    /// Begins a recovery that the adapter gives up on.
+    pub fn fail_to_recover(self) -> Self {
+        self.step(OpKind::Recover, 0).record([21, 0, 0, 0], 0, 0, 0)
+    }
+
     pub fn recovery_tick(self) -> Self {
         self.record([20, 0, 0, 0], 0, 0, 0)
     }

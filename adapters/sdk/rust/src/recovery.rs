@@ -25,7 +25,9 @@ impl<R: Replica> World<'_, R> {
         for elapsed in 0..ticks {
             // Each node in turn has the shortest timeout, as chance would give it in the end.
             let favoured = (elapsed / (3 * ELECTION_TICKS) % u32::from(count)) as u8 + 1;
-            if self.storms >= MAX_STORMS || self.probe(PROBE_VALUE | elapsed << 3, favoured) {
+            if self.storms >= MAX_STORMS {
+                break;
+            } else if self.probe(PROBE_VALUE | elapsed << 3, favoured) {
                 return;
             }
             self.trace.record([event::RECOVERY_TICK, 0, 0, 0], 0, 0, 0);
@@ -34,6 +36,7 @@ impl<R: Replica> World<'_, R> {
                 self.settle(0);
             }
         }
+        self.trace.record([event::GIVE_UP, 0, 0, 0], 0, 0, 0);
     }
 
     /// Makes the requests that have not succeeded yet, and says whether none is left.

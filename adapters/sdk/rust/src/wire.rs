@@ -25,6 +25,7 @@ pub mod event {
     pub const CRASH_IN_WRITE: u8 = 18;
     pub const TICK: u8 = 19;
     pub const RECOVERY_TICK: u8 = 20;
+    pub const GIVE_UP: u8 = 21;
 }
 
 /// What happens to the message that an operation picks.

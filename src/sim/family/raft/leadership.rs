@@ -1,25 +1,23 @@
 //! Raft's rules on terms and leaders, for an adapter that cannot see its nodes' logs.
 
 use super::event::{MessageKind, NodeState, RaftMessage, RaftRole};
-use super::words;
+use super::{stalls, words};
 use crate::sim::adapter::event::Event;
 use crate::sim::check::Rules;
 use crate::sim::check::history::History;
-use crate::sim::check::progress::{Stall, Symptom};
 use crate::sim::check::violation::Invariant::{
-    ElectionRules, LeaderStepsDown, Linearizability, OneLeaderPerTerm,
+    ElectionRules, LeaderStepsDown, Linearizability, LogMatching, OneLeaderPerTerm,
 };
 use crate::sim::check::violation::{RuleResult, Violation};
 use crate::sim::describe;
 use crate::sim::explain::narrative::NarratedStep;
 use crate::sim::family::Model;
-use crate::sim::schedule::{node_ids, set_where};
+use crate::sim::schedule::set_where;
 
 #[derive(Default)]
 struct Contender {
     /// The latest term that it has told another node of, in any life.
     announced_term: u32,
-    was_ever_voter: bool,
     /// Whether a leader has told it to campaign, and it has not yet.
     is_ordered: bool,
     /// The last term in which it was given votes, and by whom.
@@ -32,8 +30,12 @@ struct Contender {
 pub struct Leadership {
     /// Indexed by node id.
     nodes: [Contender; 8],
+    /// The set of the nodes that any node has ever counted as voters.
+    ever_voters: u8,
     /// Each term that had a leader, with that leader's id.
     leaders: Vec<(u32, u8)>,
+    /// The writes whose node has not led while their client waited, each with that node.
+    unled_writes: Vec<(u32, u8)>,
     /// The first broken rule that did no harm yet. A later violation is attributed to it.
     earlier_cause: Option<&'static str>,
 }
@@ -42,10 +44,7 @@ impl Leadership {
     fn check_state(&self, history: &History, id: u8, new: NodeState) -> RuleResult {
         let (view, node) = (history.node(id), &self.nodes[id as usize]);
         let (old, term) = (NodeState::from(view.state), new.term);
-        let latent = |cause, message| {
-            let result = ElectionRules.latent_violation(id, cause, message);
-            result.map_err(|it| Box::new(Violation { earlier_cause: Some(cause), ..*it }))
-        };
+        let latent = |cause, message| ElectionRules.cause_of_later_harm(id, cause, message);
         let wins = new.role == RaftRole::Leader && (old.role, old.term) != (new.role, term);
         let rival = self.leaders.iter().rfind(|&&(led, leader)| led == term && leader != id);
         let votes = 1 << id | if node.votes.0 == term { node.votes.1 } else { 0 };
@@ -75,13 +74,29 @@ impl Leadership {
             let message =
                 format!("n{id} leads term {term} with the votes of {votes} alone, among {members}");
             latent("a leader is elected without a quorum", message)
-        } else if new.role != RaftRole::Follower && !node.was_ever_voter && !node.is_ordered {
+        } else if new.role != RaftRole::Follower
+            && self.ever_voters & (1 << id) == 0
+            && !node.is_ordered
+        {
             // A node that has lost its vote may have to campaign until that change is committed.
             let message = format!("n{id} stands for election, though it has never been a voter");
             latent("a node that is no voter campaigns", message)
         } else {
             Ok(())
         }
+    }
+
+    /// Where nodes do not forward writes, only a leader can put one in the log.
+    fn check_proposer(&self, history: &History, id: u8, value: u32) -> RuleResult {
+        let forwards =
+            || history.describer.manifest.messages.contains_key(&(MessageKind::Proposal as u8));
+        let unled = self.unled_writes.iter().find(|&&(write, _)| write == value);
+        let Some((_, taker)) = unled.filter(|_| !forwards()) else { return Ok(()) };
+        let message = format!(
+            "n{id} decides {}, which n{taker} took while it did not lead",
+            describe::value(value)
+        );
+        LogMatching.cause_of_later_harm(id, "a node that does not lead appends a write", message)
     }
 
     fn check_lease(&self, history: &History, id: u8) -> RuleResult {
@@ -97,36 +112,13 @@ impl Leadership {
         );
         LeaderStepsDown.violated(id, "a leader outlasts its lease without a quorum", message)
     }
-
-    /// Why the voters that the candidates need do not elect one, where their memberships tell.
-    fn obstacle_to_election(history: &History) -> Option<&'static str> {
-        let asks = [MessageKind::VoteRequest, MessageKind::PreVoteRequest];
-        let candidates = set_where(&history.nodes, |node| {
-            asks.iter().any(|&kind| history.is_recent(node.last_sent[kind as usize]))
-        });
-        let any_voter = |test: &dyn Fn(u8, u8) -> bool| {
-            node_ids(candidates).any(|candidate| {
-                node_ids(history.node(candidate).members.all_voters())
-                    .any(|voter| test(candidate, voter))
-            })
-        };
-        let knows = |id: u8, voter: u8| history.node(id).members.has_voter(voter);
-        if candidates == 0 {
-            Some("nobody campaigns")
-        } else if any_voter(&|candidate, voter| !knows(voter, candidate)) {
-            Some("a candidate needs a node that does not know it as a voter")
-        } else if any_voter(&|_, voter| !knows(voter, voter)) {
-            Some("a candidate needs a node that no longer counts itself a voter")
-        } else {
-            None
-        }
-    }
 }
 
 impl Rules for Leadership {
     fn check(&mut self, history: &History, id: u8, event: &Event) -> RuleResult {
         match *event {
             Event::State(state) => self.check_state(history, id, state.into()),
+            Event::Decide { value, .. } => self.check_proposer(history, id, value),
             Event::Tick => self.check_lease(history, id),
             _ => Ok(()),
         }
@@ -136,18 +128,24 @@ impl Rules for Leadership {
         let (view, node) = (history.node(id), &mut self.nodes[id as usize]);
         match *event {
             Event::Start(checkpoint) => {
-                node.was_ever_voter |= checkpoint.members.has_voter(id);
+                self.ever_voters |= checkpoint.members.all_voters();
                 node.is_ordered = false;
             }
             Event::Members { members, .. } => {
-                node.was_ever_voter |= members.has_voter(id);
+                self.ever_voters |= members.all_voters();
                 node.silence = [0; 8];
             }
             Event::State(state) => {
                 node.silence = [0; 8];
                 if history.is_leading(state) {
                     self.leaders.push((state.round, id));
+                    self.unled_writes.retain(|&(write, taker)| {
+                        taker != id || history.request(write).is_some_and(|it| !it.is_open)
+                    });
                 }
+            }
+            Event::Invoke { request, is_read: false } if !history.is_leading(view.state) => {
+                self.unled_writes.push((request, id));
             }
             // A node that waits for its disk cannot step down.
             Event::Tick if view.stalled != 0 => node.silence = [0; 8],
@@ -181,10 +179,7 @@ impl Rules for Leadership {
     }
 
     fn check_progress(&self, history: &History) -> RuleResult {
-        let Some(stall) = history.stall() else { return Ok(()) };
-        let is_leaderless = stall.symptom == Symptom::NoLeader;
-        let detail = Self::obstacle_to_election(history).filter(|_| is_leaderless);
-        history.report(&Stall { detail, ..stall })
+        history.stall().map_or(Ok(()), |stall| history.report(&stalls::sharpened(history, stall)))
     }
 }
 
@@ -207,7 +202,10 @@ impl Model for Leadership {
                     format!("back to term {term}"),
                 );
             }
-            Event::State(_) => words::tell_role(history, id, event, step),
+            Event::State(_) => {
+                step.retract(id, "become");
+                words::tell_role(history, id, event, step);
+            }
             _ => step.tell(history, id, event),
         }
     }

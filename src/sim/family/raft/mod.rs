@@ -8,6 +8,7 @@ mod event;
 mod leadership;
 mod node;
 mod rules;
+mod stalls;
 mod transitions;
 mod words;
 

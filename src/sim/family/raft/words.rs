@@ -20,9 +20,9 @@ fn contents(message: Message) -> String {
     }
 }
 
-fn purpose(message: Message) -> Purpose {
+fn purpose(kind: u8) -> Purpose {
     use MessageKind::*;
-    match RaftMessage::from(message).kind {
+    match MessageKind::from_repr(kind).unwrap_or(Other) {
         Append | AppendAck | AppendRefusal | Proposal => Purpose::Replication,
         Heartbeat | HeartbeatReply | Other => Purpose::Upkeep,
         Snapshot | SnapshotReply | ReadRequest | ReadReply => Purpose::Query,

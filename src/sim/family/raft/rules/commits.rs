@@ -3,7 +3,7 @@
 use crate::sim::check::violation::Invariant::{
     AcknowledgedWritesSurvive, CommitRules, OneValuePerIndex,
 };
-use crate::sim::check::violation::{RuleResult, Violation};
+use crate::sim::check::violation::RuleResult;
 use crate::sim::describe;
 use crate::sim::family::raft::cluster::{Cluster, CommittedEntry};
 use crate::sim::family::raft::event::{NodeState, RaftRole};
@@ -149,7 +149,6 @@ impl Cluster {
         let message = format!(
             "n{id} no longer has index {index}, which it acknowledged to the leader of term {term}"
         );
-        let result = AcknowledgedWritesSurvive.latent_violation(id, cause, message);
-        result.map_err(|violation| Box::new(Violation { earlier_cause: Some(cause), ..*violation }))
+        AcknowledgedWritesSurvive.cause_of_later_harm(id, cause, message)
     }
 }

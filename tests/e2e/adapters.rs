@@ -1,0 +1,116 @@
+//! Adapters that users write: on the SDK, with their own threads, and in wire 1.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::support::sim::{REPEATED_READ, finding, id_of, list, sim, with_adapter};
+use crate::support::{Home, fixture};
+
+fn in_project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+#[test]
+fn the_manual_quotes_the_example_as_it_is_and_the_adapters_stay_small() {
+    let example = fs::read_to_string(in_project("adapters/example/main.go")).unwrap();
+    let manual = fs::read_to_string(in_project("docs/adapters.md")).unwrap();
+    let quoted = manual.split("```go\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    assert!(quoted.clone().count() >= 3);
+    quoted.for_each(|code| assert!(example.contains(code), "not in the example:\n{code}"));
+
+    let hashicorp = fs::read_dir(in_project("adapters/hashicorp-raft")).unwrap().flatten();
+    let sources = hashicorp.filter(|file| file.path().extension().is_some_and(|it| it == "go"));
+    let lines: usize =
+        sources.map(|file| fs::read_to_string(file.path()).unwrap().lines().count()).sum();
+    assert!(example.lines().count() < 150 && lines < 600, "{lines}");
+}
+
+/// Each builds an adapter.
+mod slow {
+    use super::*;
+
+    fn home_with(adapter: PathBuf, trusted: bool) -> Home {
+        let home = Home::new();
+        with_adapter(&home, "raft", "", &format!("{{path: {adapter:?}, trusted: {trusted}}}"));
+        home
+    }
+
+    #[test]
+    fn the_example_finds_a_real_bug_and_confirms_nothing_until_it_is_trusted() {
+        for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
+            let home = home_with(in_project("adapters/example"), trusted);
+            let result = sim(&home, "raft@v3.6.0", 20_000, &[]).exits(0).json();
+            let findings = list(&result["findings"]);
+            assert!(!findings.is_empty() && result["unrepeated"] == 0, "{result:#}");
+            for found in findings {
+                assert_eq!([&found["invariant"], &found["grade"]], ["linearizability", grade]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_wire_1_adapter_finds_the_same_ids_and_its_schedules_run_alike_on_the_sdk() {
+        let (old, new) = (home_with(fixture("released/adapter"), true), Home::new());
+        let result = sim(&old, "raft@v3.6.0", 2000, &[]).exits(0).json();
+        assert_eq!(id_of(&result, REPEATED_READ), "a98f28fd17");
+        assert_eq!(finding(&result, REPEATED_READ).unwrap()["grade"], "confirmed");
+        for found in list(&result["findings"]) {
+            let id = found["id"].as_str().unwrap();
+            let bundle = old.path().join("bug_reports/raft").join(id);
+            let bundle = bundle.to_str().unwrap();
+            let steps = |home: &Home| {
+                let replayed =
+                    home.run(&["replay", bundle, "--repo", "raft@v3.6.0", "--json"]).exits(1);
+                let output = replayed.json().to_string();
+                assert!(output.contains("1. An election timeout"), "{output}");
+                output
+            };
+            assert_eq!(steps(&old), steps(&new));
+        }
+    }
+
+    fn beacon_home() -> Home {
+        let (home, library) = (Home::new(), fixture("adapters/threaded-library"));
+        let adapter = format!("{{path: {:?}, trusted: true}}", fixture("adapters/threaded"));
+        with_adapter(
+            &home,
+            "beacon",
+            &format!("path: {library:?}, type: cft, language: go,"),
+            &adapter,
+        );
+        home
+    }
+
+    #[test]
+    fn a_panic_on_a_librarys_own_goroutine_and_a_fatal_error_in_it_are_findings() {
+        let home = beacon_home();
+        let result = sim(&home, "beacon", 60, &["--repeat-all"]).exits(0).json();
+        assert_eq!(result["unrepeated"], 0);
+        for cause in [
+            "beacon.go listen: a restarted node does not expect the first",
+            "beacon.go descend: stack overflow",
+        ] {
+            let id = id_of(&result, cause);
+            assert_eq!(finding(&result, cause).unwrap()["grade"], "confirmed");
+            home.run(&["replay", &id]).exits(1);
+        }
+    }
+
+    #[test]
+    fn a_go_runtime_that_the_overlay_does_not_fit_is_refused_with_the_versions_that_do() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut build = std::process::Command::new("go");
+        build.args(["build", "-o"]).arg(folder.path().join("overlay")).arg("./overlay");
+        assert!(build.current_dir(in_project("adapters/sdk/go")).status().unwrap().success());
+        fs::create_dir_all(folder.path().join("src/runtime")).unwrap();
+        fs::write(folder.path().join("src/runtime/rand.go"), "package runtime\n").unwrap();
+        let mut overlay = std::process::Command::new(folder.path().join("overlay"));
+        let refused =
+            overlay.env("GOROOT", folder.path()).current_dir(folder.path()).output().unwrap();
+        let said = String::from_utf8_lossy(&refused.stderr);
+        assert!(
+            !refused.status.success() && said.contains("does not fit") && said.contains("Go 1.26"),
+            "{said}"
+        );
+    }
+}

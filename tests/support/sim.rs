@@ -1,0 +1,49 @@
+//! Runs the simulator, and reads its result.
+
+use serde_json::Value;
+
+use super::{Home, Run};
+
+const SEED: &str = "1";
+pub const REPEATED_READ: &str = "a read request reaches the leader twice";
+
+pub fn sim(home: &Home, repo: &str, schedules: u32, flags: &[&str]) -> Run {
+    home.run(
+        &[
+            &[
+                "sim",
+                "--json",
+                "--repo",
+                repo,
+                "--seed",
+                SEED,
+                "--schedules",
+                &schedules.to_string(),
+            ],
+            flags,
+        ]
+        .concat(),
+    )
+}
+
+pub fn list(value: &Value) -> &[Value] {
+    value.as_array().expect("a list")
+}
+
+/// The finding whose cause is `cause`.
+pub fn finding<'a>(result: &'a Value, cause: &str) -> Option<&'a Value> {
+    let seen = list(&result["sightings"]).iter().find(|seen| seen["cause"] == cause)?;
+    list(&result["findings"]).iter().find(|finding| finding["id"] == seen["id"])
+}
+
+pub fn id_of(result: &Value, cause: &str) -> String {
+    let found = finding(result, cause).unwrap_or_else(|| panic!("no `{cause}` in {result:#}"));
+    found["id"].as_str().unwrap().to_owned()
+}
+
+pub fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {
+    home.write(
+        "config/protocols.yaml",
+        format!("protocols:\n  {name}: {{{keys} adapter: {adapter}}}\n"),
+    );
+}
