@@ -117,7 +117,9 @@ func (n *node) Submit(r sdk.Request) {
 	case sdk.ChangeMembers:
 		n.change(r.Change)
 	case sdk.Transfer:
-		if n.members.Voters.Has(r.Peer) {
+		if r.Peer == n.ID {
+			n.raft.LeadershipTransfer()
+		} else if n.members.Voters.Has(r.Peer) {
 			n.raft.LeadershipTransferToServer(raft.ServerID(serverOf(r.Peer)), raft.ServerAddress(serverOf(r.Peer)))
 		}
 	case sdk.Compact:

@@ -171,6 +171,9 @@ impl Describer<'_> {
             Op::Write { node, request } => format!("A client sends write #{request} to n{node}"),
             Op::Read { node, request } => format!("A client sends read #{request} to n{node}"),
             Op::Change { node, change: it, .. } => format!("n{node} is asked to {}", change(it)),
+            Op::Transfer { node, to } if node == to && !self.manifest.logs => {
+                format!("n{node} is asked to move the leadership to a node of its choice")
+            }
             Op::Transfer { node, to } => {
                 format!("n{node} is asked to move the leadership to n{to}")
             }

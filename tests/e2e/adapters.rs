@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::sim::{REPEATED_READ, finding, id_of, list, sim, with_adapter};
+use crate::support::sim::{
+    BEACON_PANIC, REPEATED_READ, beacon_home, finding, id_of, list, sim, with_adapter,
+};
 use crate::support::{Home, fixture};
 
 fn in_project(path: &str) -> PathBuf {
@@ -56,7 +58,7 @@ mod slow {
         assert_eq!(finding(&result, REPEATED_READ).unwrap()["grade"], "confirmed");
         for found in list(&result["findings"]) {
             let id = found["id"].as_str().unwrap();
-            let bundle = old.path().join("bug_reports/raft").join(id);
+            let bundle = old.path().join("data/test_history/raft/findings").join(id);
             let bundle = bundle.to_str().unwrap();
             let steps = |home: &Home| {
                 let replayed =
@@ -69,27 +71,12 @@ mod slow {
         }
     }
 
-    fn beacon_home() -> Home {
-        let (home, library) = (Home::new(), fixture("adapters/threaded-library"));
-        let adapter = format!("{{path: {:?}, trusted: true}}", fixture("adapters/threaded"));
-        with_adapter(
-            &home,
-            "beacon",
-            &format!("path: {library:?}, type: cft, language: go,"),
-            &adapter,
-        );
-        home
-    }
-
     #[test]
     fn a_panic_on_a_librarys_own_goroutine_and_a_fatal_error_in_it_are_findings() {
         let home = beacon_home();
         let result = sim(&home, "beacon", 60, &["--repeat-all"]).exits(0).json();
         assert_eq!(result["unrepeated"], 0);
-        for cause in [
-            "beacon.go listen: a restarted node does not expect the first",
-            "beacon.go descend: stack overflow",
-        ] {
+        for cause in [BEACON_PANIC, "beacon.go descend: stack overflow"] {
             let id = id_of(&result, cause);
             assert_eq!(finding(&result, cause).unwrap()["grade"], "confirmed");
             home.run(&["replay", &id]).exits(1);

@@ -242,20 +242,21 @@ fn workers_without_a_model_search_the_seeds_that_a_local_hunt_would() {
     let temporal = Temporal::start();
     let keyless = || Home::new().env("SIM_SCHEDULES_PER_ITERATION", "300");
     let _workers = [temporal.worker(keyless()), temporal.worker(keyless())];
-    let (home, local) = (Home::new(), keyless());
-    let mut fleet =
-        finished(submit(&home, &temporal, "raft@v3.6.0", &["--iterations", "2"])).exits(0).json();
-    let mut alone =
-        local.run(&["--json", "--repo", "raft@v3.6.0", "--iterations", "2"]).exits(0).json();
-    for summary in [&mut fleet, &mut alone] {
-        let findings = summary["findings"].as_array().unwrap().iter();
-        let mut ids: Vec<String> = findings.map(|finding| finding["id"].to_string()).collect();
-        ids.sort();
-        summary["findings"] = json!(ids);
+    for (name, repo) in [("raft", "raft@v3.6.0"), ("hashicorp-raft", "hashicorp-raft")] {
+        let (home, local) = (Home::new(), keyless());
+        let mut fleet =
+            finished(submit(&home, &temporal, repo, &["--iterations", "2"])).exits(0).json();
+        let mut alone = local.run(&["--json", "--repo", repo, "--iterations", "2"]).exits(0).json();
+        for summary in [&mut fleet, &mut alone] {
+            let findings = summary["findings"].as_array().unwrap().iter();
+            let mut ids: Vec<String> = findings.map(|finding| finding["id"].to_string()).collect();
+            ids.sort();
+            summary["findings"] = json!(ids);
+        }
+        assert_eq!(fleet, alone);
+        assert!(fleet["schedules"].as_u64().unwrap() >= 600);
+        assert!(history(&home, name).iter().all(|record| record["source"] == "sim"));
     }
-    assert_eq!(fleet, alone);
-    assert!(fleet["schedules"].as_u64().unwrap() >= 600);
-    assert!(history(&home, "raft").iter().all(|record| record["source"] == "sim"));
 }
 
 #[test]

@@ -248,6 +248,8 @@ mod slow {
         let finding = found["findings"][0].take();
         assert_eq!((&finding["grade"], &finding["source"]), (&json!("confirmed"), &json!("sim")));
         assert_eq!(client.ask("replay", json!({"id": finding["id"]}))["result"], "reproduced");
+        let threaded = client.ask("simulate", json!({"repo": "hashicorp-raft", "schedules": 300}));
+        assert_eq!((&threaded["schedules"], &threaded["unrepeated"]), (&json!(300), &json!(0)));
         let export = ["findings", "export", finding["id"].as_str().unwrap()];
         assert_eq!(home.run(&export).exits(2).says("rests on a simulator schedule").stdout, "");
         assert_has(

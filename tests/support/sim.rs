@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
-use super::{Home, Run};
+use super::{Home, Run, fixture};
 
 const SEED: &str = "1";
+pub const BEACON_PANIC: &str = "beacon.go listen: a restarted node does not expect the first";
 pub const REPEATED_READ: &str = "a read request reaches the leader twice";
 
 pub fn sim(home: &Home, repo: &str, schedules: u32, flags: &[&str]) -> Run {
@@ -46,4 +47,17 @@ pub fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {
         "config/protocols.yaml",
         format!("protocols:\n  {name}: {{{keys} adapter: {adapter}}}\n"),
     );
+}
+
+/// A home whose target `beacon` is the threaded fixture.
+pub fn beacon_home() -> Home {
+    let (home, library) = (Home::new(), fixture("adapters/threaded-library"));
+    let adapter = format!("{{path: {:?}, trusted: true}}", fixture("adapters/threaded"));
+    with_adapter(
+        &home,
+        "beacon",
+        &format!("path: {library:?}, type: cft, language: go,"),
+        &adapter,
+    );
+    home
 }

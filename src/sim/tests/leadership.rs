@@ -49,7 +49,7 @@ fn a_term_that_goes_back_is_blamed_for_the_harm_that_follows() {
 }
 
 #[test]
-fn a_node_that_was_never_a_voter_does_not_campaign_unless_it_is_told_to() {
+fn a_node_that_was_never_a_voter_does_not_campaign() {
     let learner = || started().record([2, 4, 0, 0], 0, 0, 0).adopt(4, 0b1110, 0b10000);
     let cause = |trace: TraceBuilder| trace.panic("").violation().unwrap().earlier_cause;
     assert_eq!(
@@ -58,7 +58,7 @@ fn a_node_that_was_never_a_voter_does_not_campaign_unless_it_is_told_to() {
     );
     assert_eq!(
         cause(learner().deliver(1, 4, kind::TIMEOUT_NOW, 0, 0).enter(4, role::CANDIDATE, 2)),
-        None
+        Some("a leader tells a node that is no voter to campaign")
     );
     assert_eq!(cause(started().adopt(3, 0b0110, 0b1000).enter(3, role::CANDIDATE, 2)), None);
 }

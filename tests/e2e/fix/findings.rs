@@ -105,6 +105,7 @@ fn is_searched_past_an_old_crash(
 /// Each builds or fuzzes its target again for every patch.
 mod slow {
     use super::*;
+    use crate::support::sim::{BEACON_PANIC, beacon_home, id_of, sim};
 
     #[test]
     fn a_rust_finding_is_fixed() {
@@ -155,6 +156,16 @@ mod slow {
             reason.contains("so do the other tests") && reason.contains("2000 schedules"),
             "{reason}"
         );
+    }
+
+    #[test]
+    fn a_finding_of_a_threaded_adapter_is_fixed_in_a_copy() {
+        let edit = ["beacon.go", "starts == 1 && peer == 1", "starts < 0"];
+        let server = Server::start(fixers(vec![vec![arguments(edit)]]));
+        let home = beacon_home().env("SIM_SCHEDULES_PER_ITERATION", "30");
+        let id = id_of(&sim(&home, "beacon", 60, &[]).exits(0).json(), BEACON_PANIC);
+        let result = fixed_in_a_copy(&home.env("OPENROUTER_BASE_URL", server.url()), &id);
+        assert_eq!(rulings(&result), ["verified"]);
     }
 
     #[test]

@@ -27,6 +27,12 @@ impl FamilyActions for Raft {
             Action::LeaveJoint => {
                 Op::Change { node: NEWEST_LEADER, change: Change::default(), spare_leader: false }
             }
+            // Naming the leader itself leaves the choice to it.
+            Action::TransferLeader
+                if !generator.repertoire.manifest.logs && generator.chance(30) =>
+            {
+                Op::Transfer { node: NEWEST_LEADER, to: NEWEST_LEADER }
+            }
             Action::TransferLeader => {
                 Op::Transfer { to: generator.follower(), node: generator.mostly_leader() }
             }

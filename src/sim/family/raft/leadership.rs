@@ -18,7 +18,7 @@ use crate::sim::schedule::set_where;
 struct Contender {
     /// The latest term that it has told another node of, in any life.
     announced_term: u32,
-    /// Whether a leader has told it to campaign, and it has not yet.
+    /// Whether a leader has told it to campaign, since it last started.
     is_ordered: bool,
     /// The last term in which it was given votes, and by whom.
     votes: (u32, u8),
@@ -74,13 +74,13 @@ impl Leadership {
             let message =
                 format!("n{id} leads term {term} with the votes of {votes} alone, among {members}");
             latent("a leader is elected without a quorum", message)
-        } else if new.role != RaftRole::Follower
-            && self.ever_voters & (1 << id) == 0
-            && !node.is_ordered
-        {
+        } else if new.role != RaftRole::Follower && self.ever_voters & (1 << id) == 0 {
             // A node that has lost its vote may have to campaign until that change is committed.
             let message = format!("n{id} stands for election, though it has never been a voter");
-            latent("a node that is no voter campaigns", message)
+            match node.is_ordered {
+                true => latent("a leader tells a node that is no voter to campaign", message),
+                false => latent("a node that is no voter campaigns", message),
+            }
         } else {
             Ok(())
         }
