@@ -1,20 +1,23 @@
 //! Measures the simulator's speed against the adapter alone, its use of a second core, its memory,
 //! and how much sooner coverage guidance finds each bug. `cargo bench --bench sim -- first-hit`
-//! runs only the last.
+//! runs only the last. With `AGORA_BASELINE` set to another binary, it also compares their speeds.
 
 pub mod rig;
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fs;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use rig::support::{Home, Run};
+use rig::support::{Home, Run, cache_dir};
 use rig::{Target, median, report};
 use serde_json::Value;
 
-/// Each library, with the number of schedules that each seed runs in the first-hit benchmark.
-const LIBRARIES: [(&str, u64); 2] = [("raft-rs", 50_000), ("raft", 20_000)];
-const SCHEDULES: u64 = 15_000;
+/// Each library, with the schedules that measure its speed, and those that each seed runs in the
+/// first-hit benchmark.
+const LIBRARIES: [(&str, u64, u64); 3] =
+    [("raft-rs", 15_000, 50_000), ("raft", 15_000, 20_000), ("hashicorp-raft", 3000, 0)];
 const CLOCK_TICKS_A_SECOND: f64 = 100.0;
 const PAGE_MB: f64 = 4096.0 / 1e6;
 
@@ -27,35 +30,53 @@ struct MeasuredSearch {
 
 fn main() {
     let only_first_hit = std::env::args().any(|argument| argument == "first-hit");
-    for (library, schedules) in LIBRARIES {
+    for (library, schedules, first_hit_schedules) in LIBRARIES {
         // Builds the adapter, which no figure includes.
         search(library, 1, &[]);
-        if only_first_hit {
-            first_hits(library, schedules);
-        } else {
-            speed_and_memory(library);
+        if !only_first_hit {
+            speed_and_memory(library, schedules);
+        } else if first_hit_schedules > 0 {
+            first_hits(library, first_hit_schedules);
         }
     }
 }
 
-fn speed_and_memory(library: &str) {
-    let one = search(library, SCHEDULES, &["--threads", "1"]);
+/// The median of five pairs of runs, each with its own seed.
+fn against_baseline(baseline: &OsStr, library: &str, schedules: u64) {
+    if measure(Some(baseline), library, 1, &[]).is_none() {
+        return println!("{library}: the baseline cannot search it");
+    }
+    let ratios = (1..=5).map(|seed: u32| {
+        let flags = ["--threads", "1", "--seed", &seed.to_string()];
+        let before = measure(Some(baseline), library, schedules, &flags).unwrap();
+        before.cpu_seconds / search(library, schedules, &flags).cpu_seconds
+    });
+    let what = format!("{library}: schedules a CPU-second over the baseline's");
+    report(&what, median(ratios), Target::AtLeast(1.0));
+}
+
+fn speed_and_memory(library: &str, schedules: u64) {
+    if let Some(baseline) = std::env::var_os("AGORA_BASELINE") {
+        against_baseline(&baseline, library, schedules);
+    }
+    let one = search(library, schedules, &["--threads", "1"]);
     // The same search, with each batch run twice more by the adapter alone, recording nothing.
-    let with_bare_runs = search(library, SCHEDULES, &["--threads", "1", "--rehearsals", "2"]);
+    let with_bare_runs = search(library, schedules, &["--threads", "1", "--rehearsals", "2"]);
     let bare_seconds = (with_bare_runs.cpu_seconds - one.cpu_seconds) / 2.0;
     let steps = one.result["steps"].as_f64().unwrap();
     println!(
-        "{library}: {:.0} steps a CPU-second, {:.0} in the bare loop",
+        "{library}: {:.0} schedules and {:.0} steps a CPU-second, {:.0} in the bare loop",
+        schedules as f64 / one.cpu_seconds,
         steps / one.cpu_seconds,
         steps / bare_seconds
     );
     report(
         &format!("{library}: speed over the bare loop's"),
         bare_seconds / one.cpu_seconds,
-        Target::AtLeast(0.5),
+        Target::AtLeast(0.7),
     );
 
-    let two = search(library, SCHEDULES, &["--threads", "2"]);
+    let two = search(library, schedules, &["--threads", "2"]);
     let seconds = |run: &MeasuredSearch| run.result["seconds"].as_f64().unwrap();
     report(
         &format!("{library}: two cores over one"),
@@ -63,7 +84,7 @@ fn speed_and_memory(library: &str) {
         Target::AtLeast(1.8),
     );
 
-    let long = search(library, 10 * SCHEDULES, &["--threads", "2"]);
+    let long = search(library, 10 * schedules, &["--threads", "2"]);
     report(&format!("{library}: peak MB, adapters included"), long.peak_mb, Target::AtMost(200.0));
     report(
         &format!("{library}: memory of a run ten times as long"),
@@ -98,10 +119,26 @@ fn first_hits(library: &str, schedules: u64) {
 }
 
 fn search(library: &str, schedules: u64, flags: &[&str]) -> MeasuredSearch {
+    measure(None, library, schedules, flags).expect("an adapter for the library")
+}
+
+/// `None` if the binary has no adapter for the library.
+fn measure(
+    binary: Option<&OsStr>,
+    library: &str,
+    schedules: u64,
+    flags: &[&str],
+) -> Option<MeasuredSearch> {
     let (home, schedules) = (Home::new(), schedules.to_string());
     let arguments =
         [&["sim", "--json", "--repo", library, "--schedules", &schedules], flags].concat();
-    let child = home.command(&arguments).spawn().unwrap();
+    let mut command = home.command(&arguments);
+    if let Some(binary) = binary {
+        command = Command::new(binary);
+        command.args(&arguments).current_dir(home.path()).env("AGORA_CACHE_DIR", cache_dir());
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    }
+    let child = command.spawn().unwrap();
     let root = child.id();
     let waiter = std::thread::spawn(|| child.wait_with_output().unwrap());
     // Sandboxed adapters are killed and never waited for, so their time is read while they live.
@@ -112,8 +149,9 @@ fn search(library: &str, schedules: u64, flags: &[&str]) -> MeasuredSearch {
         cpu.extend(usage.into_iter().map(|(pid, seconds, _)| (pid, seconds)));
         std::thread::sleep(Duration::from_millis(100));
     }
-    let result = Run::from(waiter.join().unwrap()).exits(0).json();
-    MeasuredSearch { result, cpu_seconds: cpu.values().sum(), peak_mb }
+    let output = Some(waiter.join().unwrap()).filter(|output| output.status.code() != Some(2))?;
+    let result = Run::from(output).exits(0).json();
+    Some(MeasuredSearch { result, cpu_seconds: cpu.values().sum(), peak_mb })
 }
 
 /// The pid, CPU-seconds and resident megabytes of `root` and of each of its descendants.

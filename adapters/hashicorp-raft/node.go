@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// The library keeps waiting reads in a map by address. Above this size, its order varies.
+// The library keeps waiting reads in a map by address, whose order varies above this size.
 const maxReads = 8
 
 var le = binary.LittleEndian
@@ -110,9 +110,8 @@ func (n *node) Submit(r sdk.Request) {
 			n.Acknowledge(r.Number, future.Index())
 		}
 	case sdk.Read:
-		if n.reads++; n.reads <= maxReads {
-			n.read(r)
-		}
+		n.reads++
+		n.read(r)
 		n.reads--
 	case sdk.ChangeMembers:
 		n.change(r.Change)
@@ -138,7 +137,7 @@ func (n *node) succeeds(r sdk.Request, future raft.Future) bool {
 // read follows Consul: one barrier after winning an election, then VerifyLeader for each read.
 func (n *node) read(r sdk.Request) {
 	epoch, confirm := n.epoch, n.raft.VerifyLeader
-	if n.readyEpoch != epoch || n.Setup.Has(barrierReads) {
+	if n.readyEpoch != epoch || n.reads > maxReads || n.Setup.Has(barrierReads) {
 		confirm = func() raft.Future { return n.raft.Barrier(0) }
 	}
 	if n.succeeds(r, confirm()) && n.epoch == epoch {

@@ -53,7 +53,7 @@ mod slow {
     #[test]
     fn a_wire_1_adapter_finds_the_same_ids_and_its_schedules_run_alike_on_the_sdk() {
         let (old, new) = (home_with(fixture("released/adapter"), true), Home::new());
-        let result = sim(&old, "raft@v3.6.0", 2000, &[]).exits(0).json();
+        let result = sim(&old, "raft@v3.6.0", 20_000, &[]).exits(0).json();
         assert_eq!(id_of(&result, REPEATED_READ), "a98f28fd17");
         assert_eq!(finding(&result, REPEATED_READ).unwrap()["grade"], "confirmed");
         for found in list(&result["findings"]) {
@@ -64,7 +64,7 @@ mod slow {
                 let replayed =
                     home.run(&["replay", bundle, "--repo", "raft@v3.6.0", "--json"]).exits(1);
                 let output = replayed.json().to_string();
-                assert!(output.contains("1. An election timeout"), "{output}");
+                assert!(output.contains("wins term"), "{output}");
                 output
             };
             assert_eq!(steps(&old), steps(&new));

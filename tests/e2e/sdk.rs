@@ -32,7 +32,14 @@ impl<const FULL: bool> Hasher<FULL> {
                     node.send(Label { to, kind, wants_receipt, round, position, detail: h }, h);
                 }
             }
-            5 | 6 => node.write(|disk| *disk = h),
+            5 | 6 => {
+                node.write(|disk| *disk = h);
+                if *node.disk() != h {
+                    std::panic::resume_unwind(Box::new(
+                        "a node that has crashed finds its write lost",
+                    ));
+                }
+            }
             7 | 8 => node.enter(State {
                 name: ((h >> 8) % 2) as u8,
                 round: small,

@@ -108,8 +108,8 @@ mod slow {
     #[test]
     fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
         let (one, two) = (Home::new(), Home::new());
-        let result = sim(&one, "raft-rs", 2000, &["--threads", "1"]).exits(0).json();
-        let again = sim(&two, "raft-rs", 2000, &["--threads", "2", "--fail-on", "confirmed"])
+        let result = sim(&one, "raft-rs", 20_000, &["--threads", "1"]).exits(0).json();
+        let again = sim(&two, "raft-rs", 20_000, &["--threads", "2", "--fail-on", "confirmed"])
             .exits(1)
             .json();
         for key in ["schedules", "steps", "situations"] {
@@ -164,7 +164,7 @@ mod slow {
     #[test]
     fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
         let home = Home::new();
-        let old = sim(&home, "raft@v3.5.33", 2000, &[]).exits(0).json();
+        let old = sim(&home, "raft@v3.5.33", 20_000, &[]).exits(0).json();
         let (removed, repeated) = (id_of(&old, REMOVED_LEADER), id_of(&old, REPEATED_READ));
         home.run(&["replay", &removed]).exits(1);
         home.run(&["replay", &removed, "--repo", "raft@v3.6.0"]).exits(0);
@@ -177,7 +177,7 @@ mod slow {
 
     #[test]
     fn a_hunt_with_no_model_tells_a_new_bug_in_a_checkout_from_the_old_ones() {
-        let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "3000");
+        let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "6000");
         let fork = etcd_checkout(&home);
         let log = home.read("fork/log.go");
         home.write(
@@ -191,14 +191,14 @@ mod slow {
         let result = home.run(&hunt).exits(1).says("this hunt uses the fault simulator").json();
         assert_eq!(
             (&result["iterations"]["raft"], &result["schedules"]),
-            (&1.into(), &3000.into())
+            (&1.into(), &6000.into())
         );
         let is_new = |invariant: &str| {
             let found =
                 list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);
             found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
         };
-        assert_eq!([is_new("election_rules"), is_new("reads_are_not_stale")], [true, false]);
+        assert_eq!([is_new("election_rules"), is_new("progress_after_healing")], [true, false]);
     }
 
     #[test]

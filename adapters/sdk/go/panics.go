@@ -16,6 +16,19 @@ type endOfSchedule struct{}
 // Fatal is for a logger that the library asks to panic or exit. The library's line gets the blame.
 func Fatal(message string) { panic(fatal(message)) }
 
+// guarded stops the node that panics during `work`.
+func (w *world) guarded(work func()) {
+	defer func() {
+		if cause := recover(); cause != nil && cause != (endOfSchedule{}) {
+			if !w.reportPanic(cause) {
+				panic(cause)
+			}
+			w.stop(w.acting)
+		}
+	}()
+	work()
+}
+
 // reportPanic ends the trace with the panic that is under way, unless it is the adapter's.
 func (w *world) reportPanic(cause any) bool {
 	if w.acting == nil {

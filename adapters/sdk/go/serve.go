@@ -100,17 +100,15 @@ func (s *server) run(setup Setup) {
 	s.net.reset()
 	w := &world{library: s.library, setup: setup, trace: &s.trace, net: &s.net}
 	s.world = w
-	defer func() {
-		if cause := recover(); cause != nil && cause != (endOfSchedule{}) && !w.reportPanic(cause) {
-			panic(cause)
+	w.guarded(func() { w.begin(s.ops) })
+	for !w.panicked && int(w.next) < len(s.ops) {
+		w.guarded(func() { w.run(s.ops) })
+	}
+	for _, n := range w.nodes {
+		if n != nil {
+			w.stop(n)
 		}
-		for _, n := range w.nodes {
-			if n != nil {
-				w.stop(n)
-			}
-		}
-	}()
-	w.run(s.ops)
+	}
 }
 
 func check(err error) {

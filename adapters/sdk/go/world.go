@@ -35,16 +35,16 @@ type world struct {
 	// By id. A stopped node is only its disk.
 	nodes [8]*Node
 	// The node whose library was called last.
-	acting             *Node
-	panicked           bool
-	duplicates         bool
-	storms, calls      int
-	requests, position uint32
+	acting         *Node
+	panicked       bool
+	duplicates     bool
+	storms, calls  int
+	requests, next uint32
 	// The first position at which a probe was decided.
 	firstProbe uint64
 }
 
-func (w *world) run(ops []op) {
+func (w *world) begin(ops []op) {
 	w.firstProbe = math.MaxUint64
 	for i := range ops {
 		w.duplicates = w.duplicates || ops[i].kind == Duplicate
@@ -53,8 +53,13 @@ func (w *world) run(ops []op) {
 	for id := ID(1); id <= w.setup.Nodes; id++ {
 		w.boot(id)
 	}
-	for position, o := range ops {
-		w.position = uint32(position)
+}
+
+// run performs the operations that have not begun yet.
+func (w *world) run(ops []op) {
+	for int(w.next) < len(ops) {
+		o := ops[w.next]
+		w.next++
 		if id, ok := w.choose(o.node); ok && w.supports(o.kind) {
 			o.node = id
 			w.perform(o)
@@ -91,7 +96,7 @@ func (w *world) choose(selector uint8) (ID, bool) {
 
 func (w *world) announce(o op) {
 	third, fourth, word := o.fields()
-	w.trace.record(eventStep, o.node, *third, *fourth, uint64(w.position), uint64(o.kind), *word)
+	w.trace.record(eventStep, o.node, *third, *fourth, uint64(w.next-1), uint64(o.kind), *word)
 }
 
 // perform does nothing, and reports nothing, if the operation makes no sense now.

@@ -102,9 +102,10 @@ impl Adapter {
         if let Some(command) = &entry.build {
             adapter.program.build = to_strings(&["sh", "-c", command]);
         }
-        adapter.program.env.insert("AGORA_LIBRARY".to_owned(), library.clone());
-        adapter.start =
-            entry.run.as_deref().map_or(adapter.start, Job::shell).env("AGORA_LIBRARY", library);
+        if let Some(command) = &entry.run {
+            adapter.start = Job::shell(command).env("AGORA_LIBRARY", &library);
+        }
+        adapter.program.env.insert("AGORA_LIBRARY".to_owned(), library);
         Ok(adapter)
     }
 
@@ -151,6 +152,7 @@ impl Adapter {
         };
         let program =
             Program { name: "adapter".to_owned(), files, fetch, build, ..Program::default() };
+        let start = start.env("AGORA_LIBRARY", library_dir(target).to_string_lossy());
         Self { program, start, trust }
     }
 }

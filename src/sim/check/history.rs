@@ -87,7 +87,8 @@ pub struct History<'a> {
     pub sent: usize,
     pub step: Option<Op>,
     pub recovery_ticks: u32,
-    pub has_given_up: bool,
+    has_given_up: bool,
+    pub has_had_voters: bool,
     /// The set of the cluster's nodes.
     pub all_nodes: u8,
 }
@@ -109,6 +110,7 @@ impl<'a> History<'a> {
             step: None,
             recovery_ticks: 0,
             has_given_up: false,
+            has_had_voters: false,
             all_nodes: first_nodes(setup.nodes),
         }
     }
@@ -169,6 +171,14 @@ impl<'a> History<'a> {
                 let request = self.request(write).filter(|it| it.node == id && !it.is_read);
                 ensure!(request.is_some(), "n{id} acknowledges a write that nobody sent it");
             }
+            // Raft's rules can explain these two, and a broken library can cause them.
+            Event::Send(Message { to, .. }) if !manifest.logs => {
+                let exists = self.all_nodes & (1 << to) != 0;
+                ensure!(exists, "n{id} sends to n{to}, which does not exist: ids start at 1");
+            }
+            Event::Decide { position, .. } if !manifest.logs => {
+                ensure!(position > 0, "n{id} decides at position 0: positions start at 1");
+            }
             Event::Append { .. } | Event::Stored { .. } => {
                 ensure!(manifest.logs, "n{id} reports its log, which the manifest does not offer");
             }
@@ -197,7 +207,10 @@ impl<'a> History<'a> {
                 }
             }
             Event::Decide { position, value, .. } => self.record_decision(id, position, value),
-            Event::Members { members, .. } => node.members = members,
+            Event::Members { members, .. } => {
+                node.members = members;
+                self.has_had_voters |= members.voters != 0;
+            }
             Event::Send(Message { kind, .. }) => {
                 node.last_sent[usize::from(kind)] = now;
                 self.sent += 1;
@@ -266,6 +279,7 @@ impl<'a> History<'a> {
         self.decisions[..covered].iter_mut().for_each(|decision| decision.holders |= 1 << id);
         let node = &mut self.nodes[id as usize];
         (node.decided, node.next_decision, node.members) = (position, covered, members);
+        self.has_had_voters |= members.voters != 0;
         self.furthest = self.furthest.max(position);
     }
 

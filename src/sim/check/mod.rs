@@ -26,7 +26,7 @@ use violation::{RuleResult, Violation};
 pub trait Rules {
     /// Whether a node may have a state at this position to start from.
     fn can_start_at(&self, history: &History, position: u32) -> bool {
-        position <= history.furthest.max(1)
+        position <= history.furthest || history.step.is_none()
     }
 
     fn check(&mut self, _history: &History, _id: u8, _event: &Event) -> RuleResult {
@@ -71,7 +71,10 @@ pub fn check_trace<R: Rules + ?Sized>(
         history.check_well_formed(id, &event)?;
         if let Event::Start(checkpoint) = event {
             let is_reached = rules.can_start_at(&history, checkpoint.position);
-            ensure!(is_reached, "n{id} starts from a state that nobody reached");
+            ensure!(
+                is_reached,
+                "n{id} starts from a state that nobody reached: report each decision before the write that stores it"
+            );
             started |= 1 << id;
         }
         observe(&history, rules, id, &event);
@@ -101,6 +104,7 @@ pub fn check_trace<R: Rules + ?Sized>(
         started == first_nodes(schedule.setup.nodes),
         "it does not start each node of the cluster"
     );
+    ensure!(history.has_had_voters, "no node has any voters: give the members in its checkpoint");
     ensure!(exact.ops.len() <= schedule.ops.len(), "it has more steps than its schedule");
     let (violation, latent_at) = latent.unzip();
     let stall = || history.may_have_stalled().then(|| rules.check_progress(&history).err())?;

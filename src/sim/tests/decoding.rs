@@ -75,7 +75,16 @@ fn an_event_that_no_library_can_cause_is_an_error() {
         (started().send(1, 2, 30, 0, 0), "no message kind 30"),
         (started().enter(1, 9, 0), "no state 9"),
         (started().step(OpKind::Crash, 1).decide(1, 1, 0), "stopped"),
-        (started().record([2, 1, 0, 0], 5, 0, 0), "nobody reached"),
+        (started().step(OpKind::Crash, 1).record([2, 1, 0, 0], 1, 0, 0), "nobody reached"),
+        (started().send(1, 0, 1, 0, 0), "does not exist"),
+        (started().send(1, 4, 1, 0, 0), "does not exist"),
+        (started().decide(1, 0, 0), "positions start at 1"),
+        (
+            (1..=3).fold(TraceBuilder::new(started().manifest), |it, id| {
+                it.record([2, id, 0, 0], 0, 0, 0)
+            }),
+            "no node has any voters",
+        ),
         (started().record([4, 1, 0, 0], 1, 1, 0), "does not offer"),
         (started().record([16, 1, 0, 0], 99, 0, 0), "cut short"),
         (TraceBuilder::acknowledged().write(1, 7), "unknown kind 14"),

@@ -142,7 +142,7 @@ mod slow {
             |round: &Vec<[String; 3]>| round.iter().map(|[a, b, c]| arguments([a, b, c])).collect();
         let server = Server::start(fixers(rounds.iter().map(edits).collect()));
         let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "2000");
-        let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "1", "--schedules", "2000"];
+        let sim = ["sim", "--json", "--repo", "raft-rs", "--seed", "1", "--schedules", "20000"];
         let found = home.run(&sim).exits(0).json();
         let is_repeated_read =
             |seen: &&Value| seen["cause"] == "a read request reaches the leader twice";
@@ -159,12 +159,13 @@ mod slow {
     }
 
     #[test]
-    fn a_finding_of_a_threaded_adapter_is_fixed_in_a_copy() {
+    fn a_finding_of_a_threaded_adapter_is_fixed() {
         let edit = ["beacon.go", "starts == 1 && peer == 1", "starts < 0"];
         let server = Server::start(fixers(vec![vec![arguments(edit)]]));
         let home = beacon_home().env("SIM_SCHEDULES_PER_ITERATION", "30");
         let id = id_of(&sim(&home, "beacon", 60, &[]).exits(0).json(), BEACON_PANIC);
-        let result = fixed_in_a_copy(&home.env("OPENROUTER_BASE_URL", server.url()), &id);
+        let home = home.env("OPENROUTER_BASE_URL", server.url());
+        let result = ends(home.run(&["fix", "--json", "--finding", &id]), "success");
         assert_eq!(rulings(&result), ["verified"]);
     }
 

@@ -3,6 +3,7 @@
 use std::backtrace::Backtrace;
 use std::cell::Cell;
 use std::panic::{self, Location};
+use std::path::Path;
 
 thread_local! {
     static LIBRARY_PANIC: Cell<Option<String>> = const { Cell::new(None) };
@@ -12,6 +13,7 @@ pub fn watch(library: &'static str) {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         let Some(place) = info.location().filter(|place| is_in_library(place, library)) else {
+            LIBRARY_PANIC.take();
             return report(info);
         };
         let payload = info.payload();
@@ -27,11 +29,14 @@ pub fn take_library_panic() -> Option<String> {
 }
 
 fn is_in_library(place: &Location, library: &str) -> bool {
+    let file = Path::new(place.file());
     // Cargo names the adapter's files and the SDK's by relative paths.
-    if !place.file().starts_with("/rustc/") {
-        return place.file().starts_with('/');
+    if file.is_relative() {
+        return false;
+    } else if std::env::var_os("AGORA_LIBRARY").is_some_and(|folder| file.starts_with(folder)) {
+        return true;
     }
-    // The standard library panicked, so its nearest caller is to blame.
+    // Some other crate panicked, so its nearest caller is to blame.
     let (stack, theirs) = (Backtrace::force_capture().to_string(), format!("{library}::"));
     let is_ours = |line: &str| line.contains("agora_adapter::") || line.contains("agora_sdk::");
     let mut callers = stack.lines().skip_while(|line| !line.contains("core::panicking"));

@@ -13,8 +13,17 @@ use crate::{panics, Manifest, Replica};
 /// Runs schedules on standard input and output, until Agora has finished.
 pub fn serve<R: Replica>() -> io::Result<()> {
     panics::watch(R::LIBRARY);
-    // `Stdout` would search every reply for line ends.
-    converse::<R>(io::stdin().lock(), File::from(io::stdout().as_fd().try_clone_to_owned()?))
+    let wire = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    // Whatever the library prints must stay off the wire.
+    // SAFETY: `dup2` touches no memory, and both descriptors stay open.
+    if unsafe { dup2(2, 1) } < 0 {
+        return Err(io::Error::last_os_error());
+    }
+    converse::<R>(io::stdin().lock(), wire)
+}
+
+extern "C" {
+    fn dup2(from: i32, to: i32) -> i32;
 }
 
 /// The same over any pair of streams, for tests. Every panic is passed on.
@@ -52,11 +61,19 @@ fn run_next<R: Replica>(
 ) {
     let (setup, steps) = wire::take_schedule(batch);
     let mut world = World::<R>::new(manifest, setup, trace, net);
-    let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| world.run(&steps))) else { return };
-    match panics::take_library_panic() {
-        // A node that has crashed runs on for a moment, with a disk that takes no more writes.
-        _ if world.lives[world.acting as usize].crashed => {}
-        Some(text) => world.trace.record_text(event::PANIC, world.acting, 0, &text),
-        None => panic::resume_unwind(cause),
+    let mut has_begun = false;
+    while let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| {
+        if !std::mem::replace(&mut has_begun, true) {
+            world.begin(&steps);
+        }
+        world.run(&steps);
+    })) {
+        let id = world.acting;
+        match panics::take_library_panic() {
+            // A node that has crashed runs on for a moment, with a disk that takes no more writes.
+            _ if world.lives[id as usize].crashed => world.replicas[id as usize] = None,
+            Some(text) => return world.trace.record_text(event::PANIC, id, 0, &text),
+            None => panic::resume_unwind(cause),
+        }
     }
 }

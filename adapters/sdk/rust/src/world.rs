@@ -16,7 +16,7 @@ pub struct World<'a, R: Replica> {
     pub trace: &'a mut Trace,
     pub net: &'a mut Network<R::Body>,
     /// These three are by id. A stopped node is only its disk.
-    replicas: [Option<Box<R>>; 8],
+    pub replicas: [Option<Box<R>>; 8],
     pub lives: [Life; 8],
     disks: [R::Disk; 8],
     /// The node whose library was called last.
@@ -24,7 +24,7 @@ pub struct World<'a, R: Replica> {
     pub duplicates: bool,
     pub storms: u32,
     requests: u32,
-    position: u64,
+    next: usize,
 }
 
 impl<'a, R: Replica> World<'a, R> {
@@ -48,20 +48,24 @@ impl<'a, R: Replica> World<'a, R> {
             duplicates: false,
             storms: 0,
             requests: 0,
-            position: 0,
+            next: 0,
         }
     }
 
-    pub fn run(&mut self, steps: &[Step]) {
+    pub fn begin(&mut self, steps: &[Step]) {
         self.duplicates =
             steps.iter().any(|(_, op)| matches!(op, Some(Op::Move(Fate::Duplicate, _))));
         for id in 1..=self.setup.nodes {
             R::format(&mut self.disks[id as usize], id, self.setup);
             self.boot(id);
         }
+    }
+
+    /// Performs the steps that have not begun yet.
+    pub fn run(&mut self, steps: &[Step]) {
         let offered = &self.manifest.operations;
-        for (position, &(selector, op)) in (0..).zip(steps) {
-            self.position = position;
+        while let Some(&(selector, op)) = steps.get(self.next) {
+            self.next += 1;
             let op = op.filter(|op| op.needs().is_none_or(|needed| offered.contains(&needed)));
             if let Some((id, op)) = self.select(selector).zip(op) {
                 self.perform(id, op);
@@ -97,7 +101,12 @@ impl<'a, R: Replica> World<'a, R> {
 
     pub fn announce(&mut self, id: u8, op: Op) {
         let (kind, third, fourth, word) = op.encode();
-        self.trace.record([event::STEP, id, third, fourth], self.position, kind.into(), word);
+        self.trace.record(
+            [event::STEP, id, third, fourth],
+            self.next as u64 - 1,
+            kind.into(),
+            word,
+        );
     }
 
     /// Does nothing, and reports nothing, if the operation makes no sense now.
