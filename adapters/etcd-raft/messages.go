@@ -3,6 +3,8 @@
 package main
 
 import (
+	"slices"
+
 	"agora/sdk"
 	family "agora/sdk/raft"
 	pb "go.etcd.io/raft/v3/raftpb"
@@ -24,8 +26,11 @@ func (n *node) send(m message) {
 	case family.Vote:
 		n.Vote(family.Vote, out.Round, 0, uint32(out.To))
 	}
-	if len(m.Entries) > 0 {
+	// The library goes on writing to the array behind the entries, and to a proposal's own.
+	if out.Kind == family.Proposal {
 		m = copyMessage(m)
+	} else {
+		m.Entries = slices.Clone(m.Entries)
 	}
 	out.Body = m
 	n.Send(out)

@@ -22,14 +22,14 @@ struct Pending {
     must_sync: bool,
     messages: Vec<Message>,
     number: u64,
-    /// Without asynchronous writes, the `Ready` is held until it is stored.
-    ready: Option<Ready>,
 }
 
 pub struct RaftNode {
     pub raw: RawNode<Store>,
     async_writes: bool,
     pending: VecDeque<Pending>,
+    /// Without asynchronous writes, the one pending `Ready` is held until it is stored.
+    held: Option<Ready>,
     unsynced: Vec<Write>,
     committed: VecDeque<Entry>,
 }
@@ -63,6 +63,7 @@ impl RaftNode {
             raw: RawNode::new(&config, disk, &logger).expect("a valid configuration"),
             async_writes: on(option::ASYNC_WRITES),
             pending: VecDeque::new(),
+            held: None,
             unsynced: Vec::new(),
             committed: VecDeque::new(),
         };
@@ -70,9 +71,14 @@ impl RaftNode {
         started
     }
 
-    /// The library, once it may be called: not while a `Ready` is held or a snapshot half stored.
+    /// The library may not be called while a `Ready` is held, or a snapshot is half stored.
+    fn is_blocked(&self) -> bool {
+        self.held.is_some() || self.pending.back().is_some_and(|it| it.write.snapshot.is_some())
+    }
+
+    /// The library, once it may be called.
     pub fn library(&mut self, node: &mut Node) -> &mut RawNode<Store> {
-        while self.pending.iter().any(|p| p.ready.is_some() || p.write.snapshot.is_some()) {
+        while self.is_blocked() {
             self.finish_write(node);
         }
         &mut self.raw
@@ -93,8 +99,7 @@ impl RaftNode {
 
     /// Does one piece of work in one of `stages`, if there is any.
     pub fn work_once(&mut self, stages: u8, node: &mut Node) -> bool {
-        let blocked =
-            self.pending.back().is_some_and(|p| p.ready.is_some() || p.write.snapshot.is_some());
+        let blocked = self.is_blocked();
         if stages & stage::DISK != 0 && !self.pending.is_empty() {
             self.finish_write(node);
         } else if stages & stage::APPLY != 0 && !blocked && !self.committed.is_empty() {
@@ -132,13 +137,12 @@ impl RaftNode {
         self.committed.extend(ready.take_committed_entries());
         let (must_sync, number) = (ready.must_sync(), ready.number());
         let messages = ready.take_persisted_messages();
-        let ready = if self.async_writes {
+        if self.async_writes {
             self.raw.advance_append_async(ready);
-            None
         } else {
-            Some(ready)
-        };
-        self.pending.push_back(Pending { write, must_sync, messages, number, ready });
+            self.held = Some(ready);
+        }
+        self.pending.push_back(Pending { write, must_sync, messages, number });
     }
 
     fn finish_write(&mut self, node: &mut Node) {
@@ -149,7 +153,7 @@ impl RaftNode {
             self.sync(node);
         }
         send(node, done.messages);
-        match done.ready {
+        match self.held.take() {
             Some(ready) => self.advance(ready, node),
             None => self.raw.on_persist_ready(done.number),
         }

@@ -49,8 +49,9 @@ impl<'t> Decoder<'t> {
         if self.rest.bytes.is_empty() {
             return Ok(self.rest.death.take().map(|text| (self.last_node, Event::Panic(text))));
         }
-        let (record, rest) =
-            self.rest.bytes.split_first_chunk::<RECORD_BYTES>().context("a record is cut short")?;
+        let Some((record, rest)) = self.rest.bytes.split_first_chunk::<RECORD_BYTES>() else {
+            bail!("a record is cut short");
+        };
         self.rest.bytes = rest;
         let bits = u128::from_le_bytes(*record);
         let word = |at: u32| (bits >> (8 * at)) as u32;
@@ -67,7 +68,7 @@ impl<'t> Decoder<'t> {
             _ if kind > self.last_kind => bail!("a record has the unknown kind {kind}"),
             1 => {
                 let kind = u8::try_from(b).ok().and_then(OpKind::from_repr);
-                let kind = kind.context("a step has no such operation")?;
+                let Some(kind) = kind else { bail!("a step has no such operation") };
                 Event::Step(PackedOp { kind, node, peer, sort: label, n: c }.unpack())
             }
             2 => Event::Start(Checkpoint { position, round, members }),

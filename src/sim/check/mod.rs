@@ -66,6 +66,7 @@ pub fn check_trace<R: Rules + ?Sized>(
     let mut decoder = Decoder::new(trace, describer.manifest);
     let mut history = History::new(schedule.setup, describer);
     let mut exact = Schedule { setup: schedule.setup, ops: Vec::with_capacity(schedule.ops.len()) };
+    let has_clients = describer.manifest.wire != Wire::One;
     let (mut started, mut latent) = (0, None);
     while let Some((id, event)) = decoder.next_event()? {
         history.check_well_formed(id, &event)?;
@@ -81,21 +82,33 @@ pub fn check_trace<R: Rules + ?Sized>(
         if let Event::Step(op) = event {
             exact.ops.push(op);
         }
-        let is_shared_too = describer.manifest.wire != Wire::One;
-        for by_family in [true, false] {
-            let result = match event {
-                Event::Panic(text) => library.panic_violation(id, text),
-                _ if by_family => rules.check(&history, id, &event),
-                _ if is_shared_too => history.check(id, &event),
-                _ => Ok(()),
-            };
-            let Err(mut violation) = result else { continue };
-            rules.attribute(&mut violation);
-            if !violation.is_latent() {
-                let violation = Some(violation);
-                return Ok(CheckedTrace { schedule: exact, violation, latent_at: None });
-            }
-            latent.get_or_insert((violation, exact.ops.len()));
+        let mut is_harmful = |rules: &mut R, violation: &mut Box<Violation>| {
+            rules.attribute(violation);
+            latent.get_or_insert_with(|| (violation.clone(), exact.ops.len()));
+            !violation.is_latent()
+        };
+        let by_family = match event {
+            Event::Panic(text) => library.panic_violation(id, text),
+            _ => rules.check(&history, id, &event),
+        };
+        if let Err(mut violation) = by_family
+            && is_harmful(rules, &mut violation)
+        {
+            return Ok(CheckedTrace {
+                schedule: exact,
+                violation: Some(violation),
+                latent_at: None,
+            });
+        }
+        if has_clients
+            && let Err(mut violation) = history.check(id, &event)
+            && is_harmful(rules, &mut violation)
+        {
+            return Ok(CheckedTrace {
+                schedule: exact,
+                violation: Some(violation),
+                latent_at: None,
+            });
         }
         rules.record(&history, id, &event);
         history.record(id, &event);

@@ -24,6 +24,7 @@ impl NoveltyMap {
         self.0[state as usize]
     }
 
+    #[inline]
     pub fn is_common(&self, state: u32) -> bool {
         self.get(state).visits >= Self::COMMON
     }
