@@ -5,22 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 
 use super::adapter::decoder::Trace;
-use super::check::coverage::TraceCoverage;
+use super::check::CheckedTrace;
 use super::check::panic_site::LibrarySource;
-use super::check::{CheckedTrace, check_trace};
 use super::describe::Describer;
-use super::explain::narrative::Narrative;
+pub use super::family::Gather;
 use super::family::{self, Family, NoFamily};
 use super::manifest::{Manifest, Wire};
 use super::schedule::Schedule;
 use super::schedule::generator::Repertoire;
-
-/// What to gather from a trace while it is checked.
-pub enum Gather<'a> {
-    Nothing,
-    Coverage(&'a mut TraceCoverage),
-    Narrative(&'a mut Narrative),
-}
 
 #[derive(Clone)]
 pub struct Judge {
@@ -62,29 +54,9 @@ impl Judge {
         if self.shared_checks_only { &NoFamily } else { self.family }
     }
 
-    pub fn check(
-        &self,
-        schedule: &Schedule,
-        trace: Trace,
-        mut gather: Gather,
-    ) -> Result<CheckedTrace> {
+    pub fn check(&self, schedule: &Schedule, trace: Trace, gather: Gather) -> Result<CheckedTrace> {
         let mut model = self.judging_family().model(&self.manifest, schedule.setup);
-        let context = (self.describer(), &*self.library);
-        let checked =
-            check_trace(schedule, trace, context, &mut *model, |history, model, id, event| {
-                match &mut gather {
-                    Gather::Nothing => {}
-                    Gather::Coverage(coverage) => {
-                        coverage.count(event);
-                        model.cover(history, id, event, coverage);
-                    }
-                    Gather::Narrative(narrative) => {
-                        if let Some(step) = narrative.follow(history, id, event) {
-                            model.tell(history, id, event, step);
-                        }
-                    }
-                }
-            });
+        let checked = model.judge(schedule, trace, (self.describer(), &self.library), gather);
         checked.context("it sent a malformed trace")
     }
 

@@ -80,6 +80,7 @@ impl Manifest {
         Self { wire: Wire::One, ..manifest.expect("a valid manifest") }
     }
 
+    #[inline]
     pub fn offers(&self, kind: OpKind) -> bool {
         use OpKind::*;
         match kind {

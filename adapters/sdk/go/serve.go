@@ -14,7 +14,7 @@ import (
 // Serve runs a library that does nothing between calls. It returns when Agora has finished.
 func Serve[D any](adapter Adapter[D, Replica]) {
 	// Almost nothing outlives a schedule. Untouched ballast keeps the collector from running all the time.
-	defer runtime.KeepAlive(make([]byte, 32<<20))
+	defer runtime.KeepAlive(make([]byte, 24<<20))
 	s := newServer(libraryOf(adapter, func(_ *Node, start func() Replica) Replica { return start() }))
 	s.greet()
 	for s.serveBatch(func() {}) {

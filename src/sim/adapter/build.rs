@@ -123,7 +123,7 @@ impl Adapter {
         let (fetch, build, start) = if files.contains_key("Cargo.toml") {
             let start = Job::shell(r#"exec "$CARGO_TARGET_DIR/release/agora-adapter""#);
             // A schedule frees all that it allocated. With a larger cache, the next reuses that.
-            let start = start.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=4096");
+            let start = start.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=256");
             (
                 vec![to_strings(&["cargo", "fetch"])],
                 to_strings(&["cargo", "build", "--release", "--offline"]),

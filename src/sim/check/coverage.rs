@@ -75,6 +75,7 @@ impl TraceCoverage {
     }
 }
 
+#[inline]
 pub fn bits<const N: usize>(features: [bool; N]) -> u32 {
     features.iter().rev().fold(0, |bits, &set| bits << 1 | u32::from(set))
 }

@@ -4,15 +4,17 @@ mod raft;
 
 use anyhow::{Result, ensure};
 
+use super::adapter::decoder::Trace;
 use super::adapter::event::Event;
-use super::check::Rules;
 use super::check::coverage::{self, TraceCoverage};
 use super::check::history::History;
-use super::describe::{Purpose, Words};
-use super::explain::narrative::NarratedStep;
+use super::check::panic_site::LibrarySource;
+use super::check::{CheckedTrace, Rules, check_trace};
+use super::describe::{Describer, Purpose, Words};
+use super::explain::narrative::{NarratedStep, Narrative};
 use super::manifest::{FamilyName, Manifest};
 use super::schedule::generator::FamilyActions;
-use super::schedule::{OpKind, Setup};
+use super::schedule::{OpKind, Schedule, Setup};
 
 pub trait Family: FamilyActions {
     /// Refuses a manifest that the family cannot work with.
@@ -28,6 +30,13 @@ pub trait Family: FamilyActions {
     }
 }
 
+/// What to gather from a trace while it is checked.
+pub enum Gather<'a> {
+    Nothing,
+    Coverage(&'a mut TraceCoverage),
+    Narrative(&'a mut Narrative),
+}
+
 /// A family's view of one run. What it does not sharpen is seen from outside.
 pub trait Model: Rules {
     fn cover(&self, history: &History, id: u8, event: &Event, coverage: &mut TraceCoverage) {
@@ -36,6 +45,29 @@ pub trait Model: Rules {
 
     fn tell(&self, history: &History, id: u8, event: &Event, step: &mut NarratedStep) {
         step.tell(history, id, event);
+    }
+
+    /// Being provided here, the loop over the events is compiled for each model, with no dynamic
+    /// call in it.
+    fn judge(
+        &mut self,
+        schedule: &Schedule,
+        trace: Trace,
+        context: (Describer, &LibrarySource),
+        mut gather: Gather,
+    ) -> Result<CheckedTrace> {
+        check_trace(schedule, trace, context, self, |history, model, id, event| match &mut gather {
+            Gather::Nothing => {}
+            Gather::Coverage(coverage) => {
+                coverage.count(event);
+                model.cover(history, id, event, coverage);
+            }
+            Gather::Narrative(narrative) => {
+                if let Some(step) = narrative.follow(history, id, event) {
+                    model.tell(history, id, event, step);
+                }
+            }
+        })
     }
 }
 

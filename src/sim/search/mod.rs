@@ -191,6 +191,7 @@ impl Searcher {
         let (mut next, mut traces) = (first, Vec::new());
         let mut runs = connection.run(schedules, |schedule, trace| {
             let mut reached = TraceCoverage::default();
+            reached.states.reserve(512);
             let checked = judge.check(schedule, trace, Gather::Coverage(&mut reached))?;
             reached.states.retain(|&(state, _)| !self.corpus.novelty.is_common(state));
             reached.states.shrink_to_fit();

@@ -85,6 +85,7 @@ impl Cluster {
     }
 
     /// The set of the nodes that pass `test`.
+    #[inline]
     pub fn nodes_where(&self, test: impl Fn(&RaftNode) -> bool) -> u8 {
         set_where(&self.nodes, test)
     }

@@ -91,6 +91,7 @@ fn near_misses(cluster: &Cluster, coverage: &mut TraceCoverage) {
     }
 }
 
+#[inline]
 fn receive(cluster: &Cluster, id: u8, message: RaftMessage, coverage: &mut TraceCoverage) {
     let node = cluster.node(id);
     if coverage.healing {
@@ -188,6 +189,7 @@ const COARSE_FEATURES: u32 = 0xff;
 
 /// A node's role and how it compares with the cluster, such as "its term is behind", as bits. It
 /// holds no id, term or index, so that similar runs reach the same state.
+#[inline]
 fn abstract_state(cluster: &Cluster, id: u8) -> u32 {
     let node = cluster.node(id);
     let (last_term, last) = node.log.last_position();

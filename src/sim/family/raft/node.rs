@@ -25,21 +25,25 @@ impl RaftLog {
         self.entries.push(entry);
     }
 
+    #[inline]
     pub fn get(&self, index: u32) -> Option<LogEntry> {
         self.entries.get(index.checked_sub(self.base + 1)? as usize).copied()
     }
 
+    #[inline]
     pub fn term(&self, index: u32) -> Option<u32> {
         if index == self.base { Some(self.base_term) } else { Some(self.get(index)?.term) }
     }
 
     /// The term and index of the last entry. Raft compares these to tell which log is more up to
     /// date.
+    #[inline]
     pub fn last_position(&self) -> (u32, u32) {
         (self.entries.last().map_or(self.base_term, |entry| entry.term), self.last())
     }
 
     /// Whether a committed entry is in the log, or covered by the snapshot.
+    #[inline]
     pub fn holds(&self, index: u32, entry: LogEntry) -> bool {
         index <= self.base || self.get(index) == Some(entry)
     }
