@@ -40,10 +40,10 @@ func unmarshal(data []byte, into proto.Message) error { return proto.Unmarshal(d
 
 // copyMessage shares only what the library never writes to: it edits the entries of a proposal.
 func copyMessage(m message) message {
-	if m.GetType() == pb.MsgProp {
-		return proto.Clone(m).(message)
-	}
 	c := field(get(m))
 	c.Entries = append([]entry(nil), m.Entries...)
+	for i := 0; i < len(c.Entries) && m.GetType() == pb.MsgProp; i++ {
+		c.Entries[i] = field(get(c.Entries[i]))
+	}
 	return c
 }

@@ -9,15 +9,18 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 )
+
+const collectAtBytes = 16 << 20
 
 // Serve runs a library that does nothing between calls. It returns when Agora has finished.
 func Serve[D any](adapter Adapter[D, Replica]) {
-	// Almost nothing outlives a schedule. Untouched ballast keeps the collector from running all the time.
-	defer runtime.KeepAlive(make([]byte, 24<<20))
+	// The collector does run during a schedule that outgrows this.
+	debug.SetMemoryLimit(256 << 20)
 	s := newServer(libraryOf(adapter, func(_ *Node, start func() Replica) Replica { return start() }))
 	s.greet()
-	for s.serveBatch(func() {}) {
+	for s.serveBatch() {
 	}
 }
 
@@ -51,11 +54,16 @@ type server struct {
 	net     network
 	ops     []op
 	world   *world
+	// The size of the heap after the last collection.
+	liveBytes uint64
 }
 
 func newServer(l *library) *server {
 	// Agora starts one adapter for each core.
 	runtime.GOMAXPROCS(1)
+	// Almost nothing outlives a schedule, so collecting between them is cheap. During one, it would
+	// also change the order in which goroutines run.
+	debug.SetGCPercent(-1)
 	// Endless recursion then ends soon, and within the sandbox's memory.
 	debug.SetMaxStack(32 << 20)
 	s := &server{library: l, trace: trace{out: os.Stdout}}
@@ -72,7 +80,7 @@ func (s *server) greet() {
 }
 
 // serveBatch says whether there was one.
-func (s *server) serveBatch(afterSchedule func()) bool {
+func (s *server) serveBatch() bool {
 	header := make([]byte, 12)
 	if _, err := io.ReadFull(os.Stdin, header); err != nil {
 		return false
@@ -83,7 +91,7 @@ func (s *server) serveBatch(afterSchedule func()) bool {
 	s.trace.streamed = le.Uint32(header[8:]) == 1
 	for rehearsals := int(le.Uint32(header[4:])); rehearsals >= 0; rehearsals-- {
 		s.trace.muted, s.trace.bytes = rehearsals > 0, s.trace.bytes[:0]
-		for rest := batch; len(rest) > 0; afterSchedule() {
+		for rest := batch; len(rest) > 0; s.collectIfLarge() {
 			var setup Setup
 			setup, s.ops, rest = takeSchedule(rest, s.ops[:0])
 			s.trace.openChunk()
@@ -108,6 +116,15 @@ func (s *server) run(setup Setup) {
 		if n != nil {
 			w.stop(n)
 		}
+	}
+}
+
+func (s *server) collectIfLarge() {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	if metrics.Read(heap); heap[0].Value.Uint64() > s.liveBytes+collectAtBytes {
+		runtime.GC()
+		metrics.Read(heap)
+		s.liveBytes = heap[0].Value.Uint64()
 	}
 }
 

@@ -5,7 +5,6 @@ package sdk
 import (
 	"os"
 	"runtime"
-	"runtime/debug"
 	"syscall"
 	"time"
 	_ "unsafe" // For go:linkname.
@@ -17,8 +16,6 @@ const Tick = time.Second / ElectionTicks
 const (
 	// Schedules in a CPU-second, for a manifest that does not say.
 	usualSpeed = 200
-	// The collector runs only between schedules, and only once the heap is this large.
-	collectAtBytes = 24 << 20
 	// A library may leave goroutines blocked for good. At this many, the process starts afresh.
 	maxLeakedGoroutines = 200
 	// Set in the environment of a process that has taken over a conversation.
@@ -59,8 +56,6 @@ func ServeThreaded[D any](adapter Adapter[D, ThreadedReplica]) {
 	}
 	s := newServer(libraryOf(adapter, startBubble))
 	s.library.ownTimers = true
-	// The collector would change the order in which goroutines run.
-	debug.SetGCPercent(-1)
 	catchPanics(func(cause any) {
 		if s.world.reportPanic(cause) {
 			select {}
@@ -69,20 +64,13 @@ func ServeThreaded[D any](adapter Adapter[D, ThreadedReplica]) {
 	if os.Getenv(greetedVariable) == "" {
 		s.greet()
 	}
-	for s.serveBatch(collectIfLarge) {
+	for s.serveBatch() {
 		if runtime.NumGoroutine() > maxLeakedGoroutines {
 			self, err := os.Executable()
 			check(err)
 			check(os.Setenv(greetedVariable, "1"))
 			check(syscall.Exec(self, os.Args, os.Environ()))
 		}
-	}
-}
-
-func collectIfLarge() {
-	var stats runtime.MemStats
-	if runtime.ReadMemStats(&stats); stats.HeapAlloc > collectAtBytes {
-		runtime.GC()
 	}
 }
 
