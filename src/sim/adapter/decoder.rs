@@ -44,7 +44,7 @@ impl<'t> Decoder<'t> {
     }
 
     /// The next event, and the id of its node.
-    #[inline]
+    #[inline(always)]
     pub fn next_event(&mut self) -> Result<Option<(u8, Event<'t>)>> {
         if self.rest.bytes.is_empty() {
             return Ok(self.rest.death.take().map(|text| (self.last_node, Event::Panic(text))));

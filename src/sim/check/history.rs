@@ -153,7 +153,7 @@ impl<'a> History<'a> {
     }
 
     /// Rejects events that no library can cause, and that therefore show a bug in the adapter.
-    #[inline]
+    #[inline(always)]
     pub fn check_well_formed(&self, id: u8, event: &Event) -> Result<()> {
         let (node, manifest) = (self.node(id), self.describer.manifest);
         match *event {
@@ -188,7 +188,7 @@ impl<'a> History<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, id: u8, event: &Event) {
         let (node, now) = (&mut self.nodes[id as usize], self.recovery_ticks);
         match *event {

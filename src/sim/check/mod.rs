@@ -126,7 +126,7 @@ pub fn check_trace<R: Rules + ?Sized>(
 }
 
 impl History<'_> {
-    #[inline]
+    #[inline(always)]
     fn check(&self, id: u8, event: &Event) -> RuleResult {
         match *event {
             Event::Decide { position, value, .. } => self.check_decision(id, position, value),

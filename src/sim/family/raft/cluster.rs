@@ -103,7 +103,7 @@ impl Cluster {
     }
 
     /// Updates the model with an event that the rules have checked.
-    #[inline]
+    #[inline(always)]
     pub fn update(&mut self, id: u8, event: &RaftEvent) {
         let node = &mut self.nodes[id as usize];
         match *event {

@@ -137,7 +137,7 @@ fn election(cluster: &Cluster, id: u8, coverage: &mut TraceCoverage) {
     decision(cluster, id, true, coverage);
 }
 
-#[inline]
+#[inline(always)]
 pub fn cover(cluster: &Cluster, id: u8, event: &RaftEvent, coverage: &mut TraceCoverage) {
     let node = cluster.node(id);
     if let Some(transition) = transition_of(cluster, id, event) {

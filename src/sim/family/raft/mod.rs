@@ -67,12 +67,12 @@ impl Rules for Cluster {
         position <= self.last_committed()
     }
 
-    #[inline]
+    #[inline(always)]
     fn check(&mut self, _: &History, id: u8, event: &Event) -> RuleResult {
         RaftEvent::of(event).map_or(Ok(()), |event| self.check_rules(id, &event))
     }
 
-    #[inline]
+    #[inline(always)]
     fn record(&mut self, _: &History, id: u8, event: &Event) {
         if let Some(event) = RaftEvent::of(event) {
             self.update(id, &event);
@@ -97,7 +97,7 @@ impl Rules for Cluster {
 }
 
 impl Model for Cluster {
-    #[inline]
+    #[inline(always)]
     fn cover(&self, _: &History, id: u8, event: &Event, coverage: &mut TraceCoverage) {
         if let Some(event) = RaftEvent::of(event) {
             coverage::cover(self, id, &event, coverage);

@@ -18,7 +18,7 @@ pub enum Transition {
     ServesRead,
 }
 
-#[inline]
+#[inline(always)]
 pub fn transition_of(cluster: &Cluster, id: u8, event: &RaftEvent) -> Option<Transition> {
     let node = cluster.node(id);
     Some(match *event {

@@ -11,7 +11,7 @@ use crate::sim::check::violation::RuleResult;
 use crate::sim::family::raft::event::{MessageKind, RaftEvent};
 
 impl Cluster {
-    #[inline]
+    #[inline(always)]
     pub fn check_rules(&mut self, id: u8, event: &RaftEvent) -> RuleResult {
         match *event {
             RaftEvent::State(state) => {
