@@ -74,7 +74,7 @@ fn a_bug_found_again_keeps_its_id_and_a_dismissed_one_stays_dismissed() {
     assert_eq!(dismissed["reason"], format!("dismissed: {DISMISSAL}"));
     assert_eq!(Vec::from_iter(listed(&home).keys()), Vec::from_iter(known.keys()));
 
-    let sim = ["sim", "--json", "--repo", "raft@v3.5.33", "--seed", "1", "--schedules", "1000"];
+    let sim = ["sim", "--json", "--repo", "raft@v3.5.33", "--seed", "1", "--schedules", "8000"];
     let found = by_id(&home.run(&sim).exits(0).json());
     for (id, _) in known.iter().filter(|(_, finding)| finding["source"] == "sim") {
         assert!(found.contains_key(id), "no {id} in {found:#?}");

@@ -116,6 +116,9 @@ impl Adapter {
                 collect(sdk, SDK_FOLDER, &mut files);
             }
         }
+        if let Some(manifest) = files.remove(&format!("{SDK_FOLDER}/Cargo.toml.in")) {
+            files.insert(format!("{SDK_FOLDER}/Cargo.toml"), manifest);
+        }
         let features = features(target);
         let files: AdapterFiles =
             files.into_iter().map(|file| expand_manifest(file, target, &features)).collect();

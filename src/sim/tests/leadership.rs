@@ -50,14 +50,19 @@ fn a_term_that_goes_back_is_blamed_for_the_harm_that_follows() {
 
 #[test]
 fn a_node_that_was_never_a_voter_does_not_campaign() {
-    let learner = || started().record([2, 4, 0, 0], 0, 0, 0).adopt(4, 0b1110, 0b10000);
+    let learner = || {
+        let members = u32::from_le_bytes([0b0110, 0, 0b1000, 0]);
+        (1..=3).fold(TraceBuilder::new(started().manifest), |it, id| {
+            it.record([2, id, 0, 0], 0, 0, members)
+        })
+    };
     let cause = |trace: TraceBuilder| trace.panic("").violation().unwrap().earlier_cause;
     assert_eq!(
-        cause(learner().enter(4, role::CANDIDATE, 2)),
+        cause(learner().enter(3, role::CANDIDATE, 2)),
         Some("a node that is no voter campaigns")
     );
     assert_eq!(
-        cause(learner().deliver(1, 4, kind::TIMEOUT_NOW, 0, 0).enter(4, role::CANDIDATE, 2)),
+        cause(learner().deliver(1, 3, kind::TIMEOUT_NOW, 0, 0).enter(3, role::CANDIDATE, 2)),
         Some("a leader tells a node that is no voter to campaign")
     );
     assert_eq!(cause(started().adopt(3, 0b0110, 0b1000).enter(3, role::CANDIDATE, 2)), None);
