@@ -244,17 +244,21 @@ fn workers_without_a_model_search_the_seeds_that_a_local_hunt_would() {
     let _workers = [temporal.worker(keyless()), temporal.worker(keyless())];
     for (name, repo) in [("raft", "raft@v3.6.0"), ("hashicorp-raft", "hashicorp-raft")] {
         let (home, local) = (Home::new(), keyless());
-        let mut fleet =
-            finished(submit(&home, &temporal, repo, &["--iterations", "2"])).exits(0).json();
-        let mut alone = local.run(&["--json", "--repo", repo, "--iterations", "2"]).exits(0).json();
-        for summary in [&mut fleet, &mut alone] {
-            let findings = summary["findings"].as_array().unwrap().iter();
-            let mut ids: Vec<String> = findings.map(|finding| finding["id"].to_string()).collect();
-            ids.sort();
-            summary["findings"] = json!(ids);
+        // One iteration a command, since a hunt's later ones share a corpus that workers do not.
+        for _ in 0..2 {
+            let mut fleet =
+                finished(submit(&home, &temporal, repo, &["--iterations", "1"])).exits(0).json();
+            let mut alone =
+                local.run(&["--json", "--repo", repo, "--iterations", "1"]).exits(0).json();
+            for summary in [&mut fleet, &mut alone] {
+                let findings = summary["findings"].as_array().unwrap().iter();
+                let mut ids: Vec<String> = findings.map(|found| found["id"].to_string()).collect();
+                ids.sort();
+                summary["findings"] = json!(ids);
+            }
+            assert_eq!(fleet, alone);
+            assert_eq!(fleet["schedules"], 300);
         }
-        assert_eq!(fleet, alone);
-        assert!(fleet["schedules"].as_u64().unwrap() >= 600);
         assert!(history(&home, name).iter().all(|record| record["source"] == "sim"));
     }
 }
