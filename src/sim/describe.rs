@@ -42,6 +42,12 @@ pub fn nodes(set: u8) -> String {
     list(node_ids(set).map(|id| format!("n{id}")))
 }
 
+/// What a set of nodes has failed to do since healing, such as "served no read".
+pub fn stall(ticks: u32, stuck: u8, task: &str) -> String {
+    let verb = if stuck.count_ones() == 1 { "has" } else { "have" };
+    format!("{ticks} ticks after every fault ended, {} {verb} {task}", nodes(stuck))
+}
+
 pub fn members(members: Membership) -> String {
     let set = |set| node_ids(set).map(|id| format!("n{id}")).collect::<Vec<_>>().join(" ");
     let mut text = format!("voters ({})", set(members.voters));

@@ -92,12 +92,8 @@ impl Manifest {
         }
     }
 
-    pub fn state_named(&self, name: &str) -> Option<u8> {
-        self.states.iter().find(|(_, each)| *each == name).map(|(&number, _)| number)
-    }
-
     /// `None` for a protocol without leaders.
     pub fn leader_state(&self) -> Option<u8> {
-        self.state_named("leader")
+        self.states.iter().find(|(_, name)| *name == "leader").map(|(&number, _)| number)
     }
 }

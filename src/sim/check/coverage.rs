@@ -149,7 +149,7 @@ pub fn cover(history: &History, id: u8, event: &Event, coverage: &mut TraceCover
             coverage.mark(Situation::MessageDuplicated, matches!(op, Op::Duplicate(_)));
             let is_read = matches!(op, Op::Read { .. });
             coverage.mark(Situation::ReadSentToDeposedLeader, is_read && history.is_deposed(id));
-            if matches!(op, Op::Crash { .. }) || is_read || is_order(op) {
+            if matches!(op, Op::Crash { .. }) || is_read || op.is_order() {
                 coverage.visit(1, op.kind() as u32, abstract_state(history, id));
             }
         }
@@ -179,10 +179,6 @@ pub fn cover(history: &History, id: u8, event: &Event, coverage: &mut TraceCover
     }
 }
 
-fn is_order(op: Op) -> bool {
-    matches!(op, Op::Change { .. } | Op::Transfer { .. } | Op::Compact { .. })
-}
-
 fn transition_of(history: &History, id: u8, event: &Event) -> Option<Transition> {
     let node = history.node(id);
     Some(match *event {
@@ -198,7 +194,7 @@ fn transition_of(history: &History, id: u8, event: &Event) -> Option<Transition>
         Event::Members { .. } => Transition::ChangesMembers,
         Event::Answer { .. } => Transition::ServesRead,
         Event::CrashInWrite { .. } => Transition::CrashesInWrite,
-        Event::Step(op) if is_order(op) && history.is_leading(node.state) => Transition::GetsOrder,
+        Event::Step(op) if op.is_order() && history.is_leading(node.state) => Transition::GetsOrder,
         _ => return None,
     })
 }

@@ -261,7 +261,7 @@ impl<'a> History<'a> {
             Op::Stall { stages, .. } => node.stalled |= stages,
             Op::Resume { stages, .. } => node.stalled &= !stages,
             Op::Recover { .. } => self.nodes.iter_mut().for_each(|node| node.stalled = 0),
-            Op::Change { .. } | Op::Transfer { .. } | Op::Compact { .. } if leads => {
+            _ if leads && op.is_order() => {
                 node.last_order = Some((op.kind(), node.state.round));
             }
             _ => {}

@@ -116,12 +116,7 @@ impl History<'_> {
             Symptom::MemberBehind => ("a member never catches up", "decided no new write"),
             Symptom::NoReads => ("no read is served", "served no read"),
         };
-        let verb = if stuck.count_ones() == 1 { "has" } else { "have" };
-        let message = format!(
-            "{} ticks after every fault ended, {} {verb} {task}",
-            self.recovery_ticks,
-            describe::nodes(stuck)
-        );
+        let message = describe::stall(self.recovery_ticks, stuck, task);
         let refuser = node_ids(stuck)
             .find(|&id| self.is_recent(self.node(id).last_refusal.0))
             .filter(|_| matches!(symptom, Symptom::NoWrites | Symptom::NoReads));

@@ -201,6 +201,11 @@ impl Op {
         Self::Read { node, request: 0 }
     }
 
+    /// Whether it is something that an operator asks of a leader.
+    pub fn is_order(self) -> bool {
+        matches!(self, Self::Change { .. } | Self::Transfer { .. } | Self::Compact { .. })
+    }
+
     /// Whether it delivers a message from the past.
     pub fn is_late(self) -> bool {
         matches!(self, Self::DeliverLate(_) | Self::Duplicate(_))

@@ -248,9 +248,8 @@ impl Cluster {
         }
         if kind == MessageKind::AppendAck {
             node.acks[from as usize] = node.acks[from as usize].max((term, index));
-        } else if kind == MessageKind::Vote && term >= node.votes.0 {
-            let earlier = if term == node.votes.0 { node.votes.1 } else { 0 };
-            node.votes = (term, earlier | 1 << from);
+        } else if kind == MessageKind::Vote {
+            node.votes.add(from, term);
         } else if kind == MessageKind::ReadRequest
             && let Some(read) = self.reads.iter_mut().rfind(|read| read.id == detail)
         {

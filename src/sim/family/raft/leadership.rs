@@ -1,6 +1,7 @@
 //! Raft's rules on terms and leaders, for an adapter that cannot see its nodes' logs.
 
 use super::event::{MessageKind, NodeState, RaftMessage, RaftRole};
+use super::node::Votes;
 use super::{stalls, words};
 use crate::sim::adapter::event::Event;
 use crate::sim::check::Rules;
@@ -20,8 +21,7 @@ struct Contender {
     announced_term: u32,
     /// Whether a leader has told it to campaign, since it last started.
     is_ordered: bool,
-    /// The last term in which it was given votes, and by whom.
-    votes: (u32, u8),
+    votes: Votes,
     /// For each peer, the ticks of its own for which it has led without hearing from it.
     silence: [u32; 8],
 }
@@ -47,7 +47,7 @@ impl Leadership {
         let latent = |cause, message| ElectionRules.cause_of_later_harm(id, cause, message);
         let wins = new.role == RaftRole::Leader && (old.role, old.term) != (new.role, term);
         let rival = self.leaders.iter().rfind(|&&(led, leader)| led == term && leader != id);
-        let votes = 1 << id | if node.votes.0 == term { node.votes.1 } else { 0 };
+        let votes = 1 << id | node.votes.in_term(term);
         if let Some((_, other)) = rival.filter(|_| wins) {
             let cause = match view.members.is_quorum(votes) {
                 true => "two nodes win one term",
@@ -160,9 +160,8 @@ impl Rules for Leadership {
                 let RaftMessage { from, kind, term, .. } = message.into();
                 node.silence[from as usize] = 0;
                 node.is_ordered |= kind == MessageKind::TimeoutNow;
-                if kind == MessageKind::Vote && term >= node.votes.0 {
-                    let earlier = if term == node.votes.0 { node.votes.1 } else { 0 };
-                    node.votes = (term, earlier | 1 << from);
+                if kind == MessageKind::Vote {
+                    node.votes.add(from, term);
                 }
             }
             _ => {}

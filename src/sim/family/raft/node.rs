@@ -54,6 +54,25 @@ impl RaftLog {
     }
 }
 
+/// The last term in which a node was given votes, and by whom.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Votes {
+    pub term: u32,
+    voters: u8,
+}
+
+impl Votes {
+    pub fn add(&mut self, voter: u8, term: u32) {
+        if term >= self.term {
+            *self = Self { term, voters: self.in_term(term) | 1 << voter };
+        }
+    }
+
+    pub fn in_term(self, term: u32) -> u8 {
+        if self.term == term { self.voters } else { 0 }
+    }
+}
+
 #[derive(Debug, Clone, Default)]
 pub struct RaftNode {
     pub up: bool,
@@ -89,8 +108,7 @@ pub struct RaftNode {
     /// For each peer, one more than the number of its last message that arrived, not counting those
     /// from an earlier term.
     pub last_heard: [usize; 8],
-    /// The last term in which it was given votes, and by whom.
-    pub votes: (u32, u8),
+    pub votes: Votes,
     /// For each term, the last index that was ever durable here. Term 0 stands for snapshots.
     pub stored: Vec<(u32, u32)>,
     /// The message that it is handling. `None` while it is stalled, when its output may answer

@@ -67,8 +67,8 @@ impl Cluster {
                 message,
             );
         }
-        let votes = 1 << id | if node.votes.0 == term { node.votes.1 } else { 0 };
-        if node.votes.0 <= term && !node.any_membership(|members| members.is_quorum(votes)) {
+        let votes = 1 << id | node.votes.in_term(term);
+        if node.votes.term <= term && !node.any_membership(|members| members.is_quorum(votes)) {
             let (votes, members) = (describe::nodes(votes), describe::members(node.members));
             let message =
                 format!("n{id} leads term {term} with the votes of {votes} alone, among {members}");

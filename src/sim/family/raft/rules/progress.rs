@@ -28,11 +28,7 @@ impl Cluster {
         else {
             return Ok(());
         };
-        let verb = if stuck.count_ones() == 1 { "has" } else { "have" };
-        let message = format!(
-            "{ticks} ticks after every fault ended, {} {verb} {task}",
-            describe::nodes(stuck)
-        );
+        let message = describe::stall(ticks, stuck, task);
         Invariant::ProgressAfterHealing.violated(first, &cause, message)
     }
 
