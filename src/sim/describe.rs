@@ -1,8 +1,12 @@
 //! Describes nodes, values, messages and operations in English.
 
-use super::adapter::event::{CHANGE_VALUE, Membership, Message, PROBE_VALUE};
+use super::adapter::event::{
+    BLOCK_VALUE, CHANGE_VALUE, Membership, Message, PROBE_VALUE, block_number,
+};
 use super::manifest::Manifest;
-use super::schedule::{Change, Direction, Op, Pick, Setup, first_nodes, node_ids, stage};
+use super::schedule::{
+    Change, Direction, Mutation, Op, Pick, Replacement, Round, Setup, node_ids, stage,
+};
 
 /// What a message is for, which decides its colour in a diagram.
 #[derive(Debug, Clone, Copy)]
@@ -20,6 +24,27 @@ pub struct Words {
     /// What follows a message's name in a diagram, such as the positions that it carries.
     pub contents: fn(Message) -> String,
     pub purpose: fn(u8) -> Purpose,
+    pub legend: &'static str,
+    /// Whether a diagram has the messages whose purpose is upkeep.
+    pub draws_upkeep: bool,
+    /// A step's sentence names at most this many of its effects.
+    pub max_effects: usize,
+}
+
+impl Words {
+    pub const USUAL: Self = Self {
+        round: "round",
+        position: "position",
+        contents: |message| match message.position {
+            0 => String::new(),
+            position => format!(" {position}"),
+        },
+        purpose: |_| Purpose::Replication,
+        legend: "Green: leader. Amber: candidate. Dotted: stopped. A dashed arrow is late or a \
+                 duplicate; a stub never arrives.",
+        draws_upkeep: true,
+        max_effects: 6,
+    };
 }
 
 /// Describes things in one adapter's terms.
@@ -42,10 +67,13 @@ pub fn nodes(set: u8) -> String {
     list(node_ids(set).map(|id| format!("n{id}")))
 }
 
+pub fn nodes_have(set: u8) -> String {
+    format!("{} {}", nodes(set), if set.count_ones() == 1 { "has" } else { "have" })
+}
+
 /// What a set of nodes has failed to do since healing, such as "served no read".
 pub fn stall(ticks: u32, stuck: u8, task: &str) -> String {
-    let verb = if stuck.count_ones() == 1 { "has" } else { "have" };
-    format!("{ticks} ticks after every fault ended, {} {verb} {task}", nodes(stuck))
+    format!("{ticks} ticks after every fault ended, {} {task}", nodes_have(stuck))
 }
 
 pub fn members(members: Membership) -> String {
@@ -66,8 +94,25 @@ pub fn value(value: u32) -> String {
         _ if value & CHANGE_VALUE != 0 => {
             format!("the change to {}", change(Change::from_bits(value)))
         }
+        _ if value & BLOCK_VALUE != 0 => block(value),
         _ if value & PROBE_VALUE != 0 => "a write made after healing".to_owned(),
         _ => format!("write #{value}"),
+    }
+}
+
+pub fn block(value: u32) -> String {
+    if value == 0 { "nil".to_owned() } else { format!("block #{}", block_number(value)) }
+}
+
+pub fn replacement(value: Replacement) -> &'static str {
+    match value {
+        Replacement::Next => "the next value",
+        Replacement::Previous => "the previous value",
+        Replacement::Earlier => "an earlier value",
+        Replacement::Empty => "an empty value",
+        Replacement::Repeated => "a list with an element twice",
+        Replacement::Largest => "the largest value",
+        Replacement::Smallest => "the smallest value",
     }
 }
 
@@ -122,16 +167,31 @@ impl Describer<'_> {
         list(named.map(|(_, name)| name))
     }
 
+    /// Such as "the round of a vote".
+    pub fn field(&self, number: u8) -> String {
+        self.manifest.field(number).map_or("a field".to_owned(), |field| {
+            format!("the {} of a {}", field.name, self.message_kind(field.message))
+        })
+    }
+
+    /// The descriptions of the options that are on.
+    pub fn options(&self, setup: Setup) -> Vec<&str> {
+        let on = self.manifest.options.iter().filter(|&(&number, _)| setup.has(number));
+        on.map(|(_, option)| option.description.as_str()).collect()
+    }
+
     pub fn setup(&self, setup: Setup) -> String {
         let mut text = format!("Voters: {}.", nodes(setup.voters));
-        let spare = first_nodes(setup.nodes) & !setup.voters & !setup.learners;
-        for (label, set) in [("Learners", setup.learners), ("Not yet members", spare)] {
-            if set != 0 {
-                text += &format!(" {label}: {}.", nodes(set));
-            }
+        let spare = setup.correct() & !setup.voters & !setup.learners;
+        let sets =
+            [("Learners", setup.learners), ("Not yet members", spare), ("Faulty", setup.faulty)];
+        for (label, set) in sets.into_iter().filter(|&(_, set)| set != 0) {
+            text += &format!(" {label}: {}.", nodes(set));
         }
-        let on = self.manifest.options.iter().filter(|&(&number, _)| setup.has(number));
-        let options: Vec<&str> = on.map(|(_, option)| option.description.as_str()).collect();
+        for twin in node_ids(setup.all_nodes()).filter(|&id| setup.identity(id) != id) {
+            text += &format!(" n{twin} is a twin of n{}, with the same key.", setup.identity(twin));
+        }
+        let options = self.options(setup);
         let options = if options.is_empty() { "none".to_owned() } else { list(options) };
         format!("{text} Options: {options}.")
     }
@@ -153,11 +213,8 @@ impl Describer<'_> {
             Op::Elapse { node, ticks } => format!("{}, while messages flow", passing(ticks, node)),
             Op::Timeout { node } => format!("An election timeout passes on n{node}"),
             Op::Cut { node, group, direction, message_kinds } => {
-                let what = match message_kinds {
-                    0 => "message".to_owned(),
-                    kinds => self.message_kinds(kinds),
-                };
-                let route = route(node, group, direction, first_nodes(setup.nodes));
+                let what = self.held_back(message_kinds);
+                let route = route(node, group, direction, setup.all_nodes());
                 format!("The network starts to hold back every {what} {route}")
             }
             Op::Heal => "The network heals".to_owned(),
@@ -192,10 +249,64 @@ impl Describer<'_> {
             }
             Op::RequestSnapshot { node } => format!("n{node} asks its leader for a snapshot"),
             Op::ForgetLeader { node } => format!("n{node} is told to forget its leader"),
+            Op::Recover { .. } if self.manifest.is_byzantine() => {
+                "The network heals, every node runs, and time passes".to_owned()
+            }
             Op::Recover { .. } => {
                 "Every fault ends, time passes, and clients keep trying".to_owned()
             }
+            Op::Round(round) => self.round(round, setup),
+            Op::Mutate { node, to, message_kind, mutation } => {
+                let span = if mutation.lasting { "From now on" } else { "For one round" };
+                let to = match setup.all_nodes() & !to & !(1 << node) {
+                    0 => "everyone".to_owned(),
+                    _ => nodes(to & !(1 << node)),
+                };
+                format!("{span}, n{node} {}", self.mutation(message_kind, &to, mutation))
+            }
+            Op::Reset { node, peer } => {
+                format!("The connection between n{node} and n{peer} breaks, and opens again")
+            }
         }
+    }
+
+    fn held_back(&self, kinds: u32) -> String {
+        if kinds == 0 { "message".to_owned() } else { self.message_kinds(kinds) }
+    }
+
+    fn round(&self, Round { leader, group, muted, message_kinds }: Round, setup: Setup) -> String {
+        let split = (group != 0).then(|| route(0, group, Direction::Both, setup.all_nodes()));
+        let muted = (muted != 0).then(|| format!("from {}", nodes(muted)));
+        let mut text = "A round passes".to_owned();
+        if let Some(routes) = split.into_iter().chain(muted).reduce(|a, b| format!("{a}, or {b}")) {
+            text += &format!(", with every {} held back {routes}", self.held_back(message_kinds));
+        }
+        if leader != 0 {
+            text += &format!(" (n{} leads from the next)", setup.identity(leader));
+        }
+        text
+    }
+
+    fn mutation(&self, kind: u8, to: &str, mutation: Mutation) -> String {
+        let kind = self.message_kind(kind);
+        let field = self.manifest.field(mutation.field);
+        let action = match (field, mutation.value) {
+            (None, Replacement::Earlier) => {
+                format!("sends {to} an earlier {kind} for each new one")
+            }
+            (None, Replacement::Repeated) => format!("sends {to} each {kind} twice"),
+            (None, _) => format!("withholds every {kind} from {to}"),
+            (Some(field), value) => {
+                let is_unsigned = !mutation.resigned && !field.signature;
+                format!(
+                    "changes the {} of each {kind} for {to} to {}{}",
+                    field.name,
+                    replacement(value),
+                    if is_unsigned { ", under its old signature" } else { "" }
+                )
+            }
+        };
+        if mutation.beside_original { format!("{action}, after the original") } else { action }
     }
 }
 

@@ -11,7 +11,8 @@ use super::describe::Describer;
 use super::explain::diagram;
 use super::explain::narrative::Narrative;
 use super::judge::Judge;
-use super::schedule::{Op, Schedule, stage};
+use super::manifest::Manifest;
+use super::schedule::{Mutation, Op, Schedule, stage};
 use crate::domain::{
     Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, ScheduleWitness,
     Signature, Source, Usage, Verdict, Witness, text,
@@ -100,15 +101,19 @@ pub fn assemble(
 }
 
 fn verdict(violation: &Violation, rerun: &Rerun, trust: Trust) -> Verdict {
+    let signatures = match rerun.judge.manifest.is_byzantine() {
+        true => ", with the library's real signatures",
+        false => "",
+    };
     let reproduces = if rerun.violation.as_deref() == Some(violation) {
         Check::passed(
             CheckKind::Reproduces,
-            "the shrunk schedule fails in the same way in a fresh process",
+            format!("the shrunk schedule fails in the same way in a fresh process{signatures}"),
         )
     } else {
         Check::failed(
             CheckKind::Reproduces,
-            "the shrunk schedule ends differently in a fresh process",
+            format!("the shrunk schedule ends differently in a fresh process{signatures}"),
         )
     };
     let adapter = match trust {
@@ -140,18 +145,19 @@ fn scenario(
         Some(site) => format!("panic in {}", site.rsplit([' ', '/']).next().unwrap_or(site)),
         None => format!("{} {cause}", violation.invariant.name_prefix()),
     };
+    let count = |set: u8| describer.manifest.is_byzantine().then_some(set.count_ones());
     Scenario {
         name: camel_case(&title),
         category: violation.invariant.category(),
         component: site.map_or_else(|| property.replace('_', " "), str::to_owned),
-        faults: faults(schedule),
+        faults: faults(describer.manifest, schedule),
         hypothesis: format!("{}. What sets this failure apart: {cause}.", violation.message),
         preconditions: vec![witness.setup.clone()],
         steps: schedule.ops.iter().map(|&op| describer.step(op, schedule.setup)).collect(),
         expected: expected.to_owned(),
         impact: impact.to_owned(),
-        nodes: None,
-        faulty_nodes: None,
+        nodes: count(schedule.setup.voters),
+        faulty_nodes: count(schedule.setup.faulty),
         plan: None,
     }
 }
@@ -163,7 +169,7 @@ fn camel_case(title: &str) -> String {
     words.map(|word| word[..1].to_uppercase() + &word[1..]).collect()
 }
 
-fn faults(schedule: &Schedule) -> Vec<Fault> {
+fn faults(manifest: &Manifest, schedule: &Schedule) -> Vec<Fault> {
     let is_crash = |op: &Op| matches!(op, Op::Crash { .. } | Op::CrashInWrite { .. });
     let crashes = schedule.ops.iter().any(is_crash);
     let faults = schedule.ops.iter().filter_map(|op| match *op {
@@ -178,7 +184,20 @@ fn faults(schedule: &Schedule) -> Vec<Fault> {
         Op::Stall { stages, .. } if crashes && stages & stage::DISK != 0 => {
             Some(Fault::DiskFailure)
         }
+        Op::Round(round) if round.group | round.muted != 0 => Some(Fault::NetworkPartition),
+        Op::Reset { .. } => Some(Fault::MessageDrop),
+        Op::Mutate { mutation, .. } => Some(byzantine_fault(manifest, mutation)),
         _ => None,
     });
-    faults.collect::<BTreeSet<Fault>>().into_iter().collect()
+    let setup = schedule.setup;
+    let twins = (setup.identity(setup.nodes) != setup.nodes).then_some(Fault::Equivocation);
+    faults.chain(twins).collect::<BTreeSet<Fault>>().into_iter().collect()
+}
+
+fn byzantine_fault(manifest: &Manifest, mutation: Mutation) -> Fault {
+    match manifest.field(mutation.field) {
+        Some(field) if field.signature || !mutation.resigned => Fault::InvalidSignature,
+        _ if mutation.withholds() => Fault::SelectiveSend,
+        _ => Fault::ByzantineMessage,
+    }
 }

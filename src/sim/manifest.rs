@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::schedule::{OpKind, stage};
+use super::schedule::{OpKind, Replacement, Setup, first_nodes, stage};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Wire {
@@ -19,6 +19,19 @@ pub enum Wire {
 #[serde(rename_all = "snake_case")]
 pub enum FamilyName {
     Raft,
+    Bft,
+}
+
+/// A part of one kind of message, which a faulty node can change.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Field {
+    pub message: u8,
+    pub name: String,
+    /// Whether it holds the sender's signature, or names the signer.
+    #[serde(default)]
+    pub signature: bool,
+    pub values: Vec<Replacement>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -43,6 +56,12 @@ pub struct Manifest {
     pub leader_reads: bool,
     pub logs: bool,
     pub lease_ticks: u32,
+    pub ordered_links: bool,
+    pub volatile: bool,
+    pub chosen_leaders: bool,
+    /// 0 stands for the usual 3.
+    nodes_per_fault: u8,
+    pub fields: Vec<Field>,
     /// Schedules in a CPU-second, or 0 if the adapter does not say.
     pub speed: u32,
 }
@@ -52,7 +71,7 @@ impl Manifest {
 
     pub fn parse(json: &[u8]) -> Result<Self> {
         let manifest: Self = serde_json::from_slice(json).context("its manifest is not valid")?;
-        let Self { messages, states, options, .. } = &manifest;
+        let Self { messages, states, options, fields, .. } = &manifest;
         ensure!(
             messages.keys().all(|kind| (1..32).contains(kind))
                 && states.keys().all(|&state| state < 16)
@@ -61,6 +80,7 @@ impl Manifest {
              0 to 31"
         );
         let described = options.values().flat_map(|option| [&option.name, &option.description]);
+        let described = described.chain(fields.iter().map(|field| &field.name));
         for name in messages.values().chain(states.values()).chain(described) {
             ensure!(
                 (1..=Self::MAX_NAME_CHARS).contains(&name.chars().count())
@@ -70,6 +90,15 @@ impl Manifest {
             );
         }
         ensure!(manifest.stages <= stage::ALL, "its manifest has stages above {}", stage::ALL);
+        ensure!(
+            fields.len() < 256 && fields.iter().all(|field| messages.contains_key(&field.message)),
+            "its manifest may list up to 255 fields, each of a kind of message that it names"
+        );
+        ensure!(
+            manifest.is_byzantine()
+                || fields.is_empty() && !manifest.volatile && !manifest.ordered_links,
+            "its manifest has fields, volatile nodes or ordered links, which need the family `bft`"
+        );
         Ok(manifest)
     }
 
@@ -84,12 +113,41 @@ impl Manifest {
     pub fn offers(&self, kind: OpKind) -> bool {
         use OpKind::*;
         match kind {
-            Deliver | Drop | DeliverLate | Settle | Tick | Timeout | Cut | Heal | Write
-            | Recover => true,
+            Settle | Tick | Timeout | Cut | Heal | Recover => true,
+            Deliver | Drop | DeliverLate => !self.ordered_links,
+            Duplicate if self.ordered_links => false,
+            Reset => self.ordered_links,
+            Write => !self.is_byzantine(),
+            Round | Mutate => self.is_byzantine(),
             Stall | Resume | Work => self.stages != 0,
             Restart => self.offers(Crash) || self.offers(CrashInWrite),
             _ => self.operations.contains(&kind),
         }
+    }
+
+    pub fn is_byzantine(&self) -> bool {
+        self.family == Some(FamilyName::Bft)
+    }
+
+    /// How many of so many voters may be Byzantine.
+    pub fn tolerance(&self, voters: u32) -> u32 {
+        let per_fault = if self.nodes_per_fault == 0 { 3 } else { self.nodes_per_fault };
+        if self.is_byzantine() { voters.saturating_sub(1) / u32::from(per_fault) } else { 0 }
+    }
+
+    /// Whether the protocol promises anything in such a cluster.
+    pub fn admits(&self, Setup { nodes, voters, faulty, .. }: Setup) -> bool {
+        let (count, faults) = (voters.count_ones(), faulty.count_ones());
+        let has_only_voters_and_twins = voters == first_nodes(count as u8)
+            && faulty & !voters == 0
+            && u32::from(nodes) <= count + faults;
+        faults <= self.tolerance(count)
+            && (!self.is_byzantine() || count >= 4 && has_only_voters_and_twins)
+    }
+
+    /// Fields count from 1.
+    pub fn field(&self, number: u8) -> Option<&Field> {
+        self.fields.get(usize::from(number).checked_sub(1)?)
     }
 
     /// `None` for a protocol without leaders.

@@ -29,7 +29,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::domain::{Evidence, Failure, Outcome, Plan, ScheduleWitness, Signature};
 use crate::lab::{Job, Lab, Target, Workspace};
-use adapter::build::{Adapter, Trust, library_dir};
+use adapter::build::{Adapter, Trust, explain_misfit, library_dir};
 use adapter::connection::AdapterConnection;
 use adapter::pool::AdapterPool;
 use check::panic_site::LibrarySource;
@@ -120,7 +120,8 @@ pub struct Simulator {
 impl Simulator {
     pub async fn build(lab: &Lab, target: &Target) -> Result<Self> {
         let Adapter { program, start, trust } = Adapter::of(target)?;
-        let built = lab.build_program(target, program).await?;
+        let built = lab.build_program(target, program).await;
+        let built = built.map_err(|error| explain_misfit(target, error))?;
         Ok(Self {
             target: target.clone(),
             workspace: lab.read_only_workspace(&built)?,

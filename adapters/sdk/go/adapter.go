@@ -17,8 +17,10 @@ func (s Set) Has(id ID) bool { return s&(1<<id) != 0 }
 type Setup struct {
 	Nodes            uint8
 	Voters, Learners Set
-	Options          uint32
-	Seed             uint32
+	// Faulty is the set of the Byzantine voters.
+	Faulty  Set
+	Options uint32
+	Seed    uint32
 }
 
 // Has says whether the manifest's option of that number is on.
@@ -36,8 +38,8 @@ type Adapter[D, R any] struct {
 	Checkpoint func(disk *D) Checkpoint
 	// Start begins one life of a node.
 	Start func(node *Node, disk *D) R
-	// Copy copies a message's body, so that it can be delivered twice. If it is nil, the receivers
-	// share the body.
+	// Copy copies a message's body, so that it can be delivered twice or mutated. If it is nil, the
+	// receivers share the body, and the manifest can have no Fields.
 	Copy func(body any) any
 }
 
@@ -127,7 +129,8 @@ type State struct {
 	// Name is a number in the manifest's States.
 	Name  uint8
 	Round uint64
-	// Only a manifest with Logs needs these.
-	Vote   ID
+	// Only a manifest with Logs needs the vote.
+	Vote ID
+	// With Logs, the commit index. Where each position has its own rounds, the round's position.
 	Commit uint64
 }

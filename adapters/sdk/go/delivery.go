@@ -2,6 +2,8 @@
 
 package sdk
 
+import "slices"
+
 const (
 	// Bounds one settle, should the nodes never fall silent.
 	maxDeliveries = 500
@@ -33,28 +35,48 @@ func (w *world) moveMessage(o op) {
 	case drop:
 		w.holdBack(p)
 	default:
-		w.handOver(p)
+		w.arrive(p)
 	}
 }
 
 // settle delivers what is in flight, then the replies, for some hops or (0) until all is quiet.
-func (w *world) settle(hops uint32) {
-	budget, inFlight := maxDeliveries, &w.net.inFlight
+func (w *world) settle(hops uint32) { w.settleUpTo(w.newestRound, hops) }
+
+// settleUpTo leaves in flight what was sent in a later round, and what waits on an ordered link.
+func (w *world) settleUpTo(round roundNumber, hops uint32) {
+	budget, inFlight, isOrdered := maxDeliveries, &w.net.inFlight, w.manifest.OrderedLinks
+	if isOrdered {
+		// All that a cut has delayed arrives at once.
+		budget += inFlight.len()
+		w.connect()
+	}
 	if w.ownTimers && w.storms >= loopStorms/threadedCost {
 		budget = trickle / threadedCost
 	} else if w.storms >= loopStorms {
 		budget = trickle
 	}
+	var waiting []packet
+	var blocked [8]Set
 	for done := uint32(0); (hops == 0 || done < hops) && budget > 0 && inFlight.len() > 0; done++ {
 		for wave := min(inFlight.len(), budget); wave > 0; wave-- {
-			budget--
-			w.transmit(inFlight.remove(0))
+			switch p := inFlight.remove(0); {
+			case isOrdered && w.net.isStale(p):
+			case p.origin != nil && p.round > round, isOrdered && (blocked[p.from].Has(p.to) || w.net.isCut(p)):
+				blocked[p.from] |= 1 << p.to
+				waiting = append(waiting, p)
+			default:
+				budget--
+				w.transmit(p)
+			}
 		}
 	}
 	if inFlight.len() == 0 {
 		w.storms = 0
 	} else if budget == 0 {
 		w.storms++
+	}
+	if waiting != nil {
+		inFlight.slots = slices.Insert(inFlight.slots, inFlight.first, waiting...)
 	}
 }
 
@@ -63,8 +85,16 @@ func (w *world) transmit(p packet) {
 		w.holdBack(p)
 		return
 	}
+	w.giveReceipt(p, w.arrive(p))
+}
+
+// arrive says whether the sender let anything of the packet through.
+func (w *world) arrive(p packet) bool {
+	if len(w.mutations) > 0 {
+		return w.handOverMutated(p)
+	}
 	w.handOver(p)
-	w.giveReceipt(p, true)
+	return true
 }
 
 func (w *world) holdBack(p packet) {
@@ -87,6 +117,7 @@ func (w *world) handOver(p packet) {
 			p.body = w.copy(p.body)
 		}
 	}
+	w.remember(p.to, p)
 	n := w.enter(p.to)
 	n.record(eventReceive, 0, 0, uint64(p.number), 0, 0)
 	n.replica.Receive(p.from, p.body)

@@ -1,9 +1,12 @@
 package sdk
 
+// ByzantineFamily is the Family of the protocols that tolerate faulty nodes.
+const ByzantineFamily = "bft"
+
 // A Manifest tells Agora what an adapter offers. Stored schedules hold its numbers, so a number
 // must keep its meaning.
 type Manifest struct {
-	// Family is "raft", or empty for the shared checks alone.
+	// Family is "raft", ByzantineFamily, or empty for the shared checks alone.
 	Family string `json:"family,omitempty"`
 	// Messages are numbered from 1 to 31.
 	Messages map[uint8]string `json:"messages,omitempty"`
@@ -25,6 +28,16 @@ type Manifest struct {
 	Logs bool `json:"logs,omitempty"`
 	// LeaseTicks bounds how long a leader may lead without hearing from a quorum.
 	LeaseTicks uint32 `json:"lease_ticks,omitempty"`
+	// OrderedLinks is set if the library takes a message on a live connection as delivered.
+	OrderedLinks bool `json:"ordered_links,omitempty"`
+	// Volatile is set if nodes store nothing. Only a faulty one may then restart.
+	Volatile bool `json:"volatile,omitempty"`
+	// ChosenLeaders is set if the library asks the Node for each round's Leader.
+	ChosenLeaders bool `json:"chosen_leaders,omitempty"`
+	// There must be more than NodesPerFault voters for each faulty one. It is 3 unless set.
+	NodesPerFault uint8 `json:"nodes_per_fault,omitempty"`
+	// Fields lists the parts of messages that a faulty node can change.
+	Fields []Field `json:"fields,omitempty"`
 	// Speed is roughly how many schedules run in a CPU-second. It sizes the search's budgets.
 	Speed uint32 `json:"speed,omitempty"`
 }
@@ -38,7 +51,7 @@ type Option struct {
 // An Operation is a kind of step in a schedule.
 type Operation uint8
 
-// Every adapter has the unexported ones, and Write.
+// The unexported ones, and Write, follow from the rest of the manifest.
 const (
 	deliver Operation = iota + 1
 	drop
@@ -65,6 +78,9 @@ const (
 	recovery
 	CrashInWrite
 	Elapse
+	round
+	mutate
+	reset
 )
 
 var optional = [...]string{
@@ -85,6 +101,12 @@ func (m *Manifest) offers() (bits uint32) {
 	}
 	for _, kind := range m.Operations {
 		bits |= 1 << kind
+	}
+	if m.Family == ByzantineFamily {
+		bits = bits&^(1<<Write) | 1<<round | 1<<mutate
+	}
+	if m.OrderedLinks {
+		bits = bits&^(1<<deliver|1<<drop|1<<deliverLate|1<<Duplicate) | 1<<reset
 	}
 	return bits
 }

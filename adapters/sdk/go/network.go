@@ -16,6 +16,13 @@ type packet struct {
 	from, to, kind uint8
 	wantsReceipt   bool
 	body           any
+	// Only in the Byzantine family.
+	*origin
+}
+
+type origin struct {
+	sender *Node
+	round  roundNumber
 }
 
 type network struct {
@@ -23,6 +30,9 @@ type network struct {
 	// For each sender and receiver, a bit for each kind of message that is held back.
 	cuts [8][8]uint32
 	sent uint32
+	// With ordered links, each node's peers, and the first packet of each of its connections.
+	connected   [8]Set
+	firstPacket [8][8]uint32
 }
 
 // reset empties the network, and keeps its memory for the next schedule.

@@ -34,6 +34,9 @@ type Node struct {
 }
 
 func (n *Node) record(kind, peer, label uint8, a, b uint64, c uint32) {
+	if (a|b)>>29 != 0 && n.world.byzantine {
+		a, b = folded(a), folded(b)
+	}
 	if !n.crashed {
 		n.world.trace.record(kind, n.ID, peer, label, a, b, c)
 	}
@@ -43,12 +46,17 @@ func (n *Node) leads() bool { return int(n.state.Name) == n.world.leaderState }
 
 // Send puts a message in flight. The body must not change afterwards.
 func (n *Node) Send(m Message) {
-	if n.crashed {
+	if n.countSend(); n.crashed {
 		return
 	}
 	n.stirred = n.stirred || !n.leads()
+	p := packet{from: n.ID, to: m.To, kind: m.Kind, wantsReceipt: m.WantsReceipt, body: m.Body}
+	if n.world.byzantine {
+		p.origin = &origin{n, n.state.roundNumber()}
+		n.world.remember(n.ID, p)
+	}
 	n.record(eventSend, m.To, m.Kind, m.Round, m.Position, m.Detail)
-	n.world.net.send(packet{from: n.ID, to: m.To, kind: m.Kind, wantsReceipt: m.WantsReceipt, body: m.Body})
+	n.world.net.send(p)
 }
 
 // Write makes one change to the disk, whole and durable. Every change goes through it, since the
@@ -77,14 +85,17 @@ func (n *Node) Write(change func()) {
 func (n *Node) Enter(s State) {
 	n.stirred = n.stirred || s.Name != n.state.Name || s.Round != n.state.Round
 	n.state = s
+	if n.world.byzantine && !n.crashed {
+		n.world.newestRound = max(n.world.newestRound, s.roundNumber())
+	}
 	n.record(eventState, s.Vote, s.Name, s.Round, s.Commit, 0)
 }
 
-// Decide reports that the library has handed over a value for good: a write's number, a change's
-// Value, or 0 for one of its own. Positions rise, and may leave gaps.
+// Decide reports that the library has handed over a value for good: a write's number, the Value
+// of a change or a block, or 0 for one of its own. Positions rise, and may leave gaps.
 func (n *Node) Decide(position, round uint64, value uint32) {
 	n.decided = position
-	if value&probeValue != 0 && !n.crashed {
+	if value&probeValue != 0 && !n.crashed && !n.Setup.IsFaulty(n.ID) {
 		n.world.firstProbe = min(n.world.firstProbe, position)
 	}
 	n.record(eventDecide, 0, 0, position, round, value)
@@ -125,7 +136,7 @@ func (n *Node) Answer(read uint32, position uint64) {
 // Refuse gives a client an error. A refused write may still take effect.
 func (n *Node) Refuse(request uint32, reason string) {
 	if !n.crashed {
-		n.world.trace.recordText(eventRefuse, n.ID, request, reason)
+		n.world.trace.recordText(eventRefuse, n.ID, 0, request, reason)
 	}
 }
 

@@ -31,7 +31,7 @@ func (w *world) guarded(work func()) {
 
 // reportPanic ends the trace with the panic that is under way, unless it is the adapter's.
 func (w *world) reportPanic(cause any) bool {
-	if w.acting == nil {
+	if w.acting == nil || w.resigning {
 		return false
 	}
 	// A node that has crashed runs on for a moment, with a disk that takes no more writes.
@@ -43,28 +43,34 @@ func (w *world) reportPanic(cause any) bool {
 	if !inLibrary {
 		return false
 	}
-	w.trace.recordText(eventPanic, w.acting.ID, 0, fmt.Sprintf("%s\n%v", place, cause))
-	w.acting.crashed, w.panicked = true, true
+	// A faulty node may fail in any way. It merely stops.
+	w.acting.crashed, w.panicked = true, !w.setup.IsFaulty(w.acting.ID)
+	if w.panicked {
+		w.trace.recordText(eventPanic, w.acting.ID, 0, 0, fmt.Sprintf("%s\n%v", place, cause))
+	}
 	return true
 }
 
-// panicPlace finds the innermost frame of the library or the adapter.
+// panicPlace finds the innermost frame of the library or the adapter. A library may recover from a
+// panic only to log it as fatal, so it starts from the first panic.
 func panicPlace(library string, isLogged bool) (place string, inLibrary bool) {
 	callers := make([]uintptr, 64)
 	frames := runtime.CallersFrames(callers[:runtime.Callers(0, callers)])
-	for belowPanic, more := false, true; more; {
+	for panics, isPlaced, more := 0, true, true; more; {
 		var frame runtime.Frame
 		frame, more = frames.Next()
 		switch {
-		case !belowPanic:
-			belowPanic = frame.Function == "runtime.gopanic"
+		case frame.Function == "runtime.gopanic":
+			panics++
+			place, inLibrary, isPlaced = "", false, false
+		case isPlaced:
 		case isIn(frame, library):
-			return fmt.Sprintf("%s:%d", frame.File, frame.Line), true
-		case !isLogged && (isIn(frame, "main") || isIn(frame, "agora/sdk")):
-			return "", false
+			place, inLibrary, isPlaced = fmt.Sprintf("%s:%d", frame.File, frame.Line), true, true
+		case !isLogged || panics > 1:
+			isPlaced = isIn(frame, "main") || isIn(frame, "agora/sdk")
 		}
 	}
-	return "", false
+	return place, inLibrary
 }
 
 func isIn(frame runtime.Frame, path string) bool {

@@ -5,10 +5,12 @@ package sdk
 // Recovery gives up after this many storms, when each node has had its turn to time out first.
 const maxStorms = 400
 
-// recover ends every fault, then runs until each member has decided a new write, reads are served,
+// recover ends every fault but a lasting mutation, then runs until each member has decided a new write, reads are served,
 // and no joint configuration is left that should end by itself.
 func (w *world) recover(ticks uint32) {
 	w.net.cuts, w.duplicates, w.storms = [8][8]uint32{}, false, 0
+	w.healed, w.nextLeader = true, 0
+	w.endMutations()
 	count := w.setup.Nodes
 	for id := ID(1); id <= count; id++ {
 		if !w.isUp(id) {
@@ -36,6 +38,10 @@ func (w *world) recover(ticks uint32) {
 
 // probe makes the requests that have not succeeded yet, and says whether none is left.
 func (w *world) probe(request uint32, favoured ID) bool {
+	if w.byzantine {
+		// Leaders propose of their own accord, so each new block is a probe.
+		return w.membersWhere(favoured, func(n *Node) bool { return n.decided < w.firstProbe }) == 0
+	}
 	contact, ok := w.choose(newestLeader)
 	if w.leaderState < 0 {
 		contact = favoured
@@ -60,6 +66,9 @@ func (w *world) probe(request uint32, favoured ID) bool {
 }
 
 func (w *world) newestMembers(contact ID) Members {
+	if w.byzantine {
+		return Members{Voters: w.setup.Voters &^ w.setup.Faulty}
+	}
 	if w.manifest.MembersOnAppend {
 		return w.nodes[contact].members
 	}
@@ -74,7 +83,7 @@ func (w *world) newestMembers(contact ID) Members {
 
 func (w *world) membersWhere(contact ID, test func(*Node) bool) (passing Set) {
 	for _, n := range w.nodes[1 : w.setup.Nodes+1] {
-		if test(n) {
+		if n != nil && test(n) {
 			passing |= 1 << n.ID
 		}
 	}

@@ -27,8 +27,12 @@ func Serve[D any](adapter Adapter[D, Replica]) {
 // libraryOf hides the type of the disks. `host` starts each replica.
 func libraryOf[D, R any](a Adapter[D, R], host func(*Node, func() R) Replica) *library {
 	var disks *[8]D
+	byzantine := a.Manifest.Family == ByzantineFamily
+	if byzantine && a.Manifest.NodesPerFault == 0 {
+		a.Manifest.NodesPerFault = 3
+	}
 	return &library{
-		manifest: a.Manifest, path: a.Library, copy: a.Copy,
+		manifest: a.Manifest, path: a.Library, copy: a.Copy, byzantine: byzantine,
 		offers: a.Manifest.offers(), leaderState: a.Manifest.leaderState(),
 		format: func(setup Setup) {
 			disks = new([8]D)
@@ -49,11 +53,14 @@ func libraryOf[D, R any](a Adapter[D, R], host func(*Node, func() R) Replica) *l
 }
 
 type server struct {
-	library *library
-	trace   trace
-	net     network
-	ops     []op
-	world   *world
+	library     *library
+	trace       trace
+	net         network
+	ops         []op
+	world       *world
+	beforeBatch func()
+	// A search may cut corners. Any other run is evidence.
+	searching bool
 	// The size of the heap after the last collection.
 	liveBytes uint64
 }
@@ -88,7 +95,10 @@ func (s *server) serveBatch() bool {
 	batch := make([]byte, le.Uint32(header))
 	_, err := io.ReadFull(os.Stdin, batch)
 	check(err)
-	s.trace.streamed = le.Uint32(header[8:]) == 1
+	s.trace.streamed, s.searching = header[8]&1 != 0, header[8]&2 != 0
+	if s.beforeBatch != nil {
+		s.beforeBatch()
+	}
 	for rehearsals := int(le.Uint32(header[4:])); rehearsals >= 0; rehearsals-- {
 		s.trace.muted, s.trace.bytes = rehearsals > 0, s.trace.bytes[:0]
 		for rest := batch; len(rest) > 0; s.collectIfLarge() {
@@ -105,9 +115,13 @@ func (s *server) serveBatch() bool {
 
 // run ends the schedule at a panic in the library. One in the adapter ends the process.
 func (s *server) run(setup Setup) {
+	check(s.library.admit(setup))
 	s.net.reset()
 	w := &world{library: s.library, setup: setup, trace: &s.trace, net: &s.net}
-	s.world = w
+	if s.world = w; w.byzantine && w.ownTimers {
+		w.watchdog.patience = s.patience()
+		defer watch(0)
+	}
 	w.guarded(func() { w.begin(s.ops) })
 	for !w.panicked && int(w.next) < len(s.ops) {
 		w.guarded(func() { w.run(s.ops) })

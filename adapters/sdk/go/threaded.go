@@ -47,15 +47,22 @@ func reseed(seed uint64)
 //go:linkname catchPanics runtime.agoraCatchPanics
 func catchPanics(handle func(cause any))
 
+//go:linkname useCheapSignatures crypto/ed25519.agoraUseCheapSignatures
+func useCheapSignatures(bool)
+
 // ServeThreaded runs a library that has its own goroutines. It returns when Agora has finished.
 func ServeThreaded[D any](adapter Adapter[D, ThreadedReplica]) {
 	manifest := &adapter.Manifest
-	manifest.Stages, manifest.Operations = StageDisk, append(manifest.Operations, Elapse)
+	manifest.Operations = append(manifest.Operations, Elapse)
+	if !manifest.Volatile {
+		manifest.Stages = StageDisk
+	}
 	if manifest.Speed == 0 {
 		manifest.Speed = usualSpeed
 	}
 	s := newServer(libraryOf(adapter, startBubble))
 	s.library.ownTimers = true
+	s.beforeBatch = func() { useCheapSignatures(s.searching) }
 	catchPanics(func(cause any) {
 		if s.world.reportPanic(cause) {
 			select {}
@@ -81,7 +88,8 @@ type bubble struct {
 	replica ThreadedReplica
 	inputs  chan func()
 	rested  chan struct{}
-	ticks   uint64
+	// How many ticks had passed when it started, and how many since.
+	born, ticks uint64
 	// The writes that wait for a slow disk, oldest first.
 	writes []chan struct{}
 	// By number: its own calls that wait, and those of others that have arrived.
@@ -95,9 +103,12 @@ func startBubble(n *Node, start func() ThreadedReplica) Replica {
 	b.calls, b.arrived = map[int]*Call{}, map[int]bool{}
 	n.bubble = b
 	go b.host()
+	if b.born = n.world.clock; b.born > 0 {
+		b.give(func() { time.Sleep(time.Duration(b.born) * Tick) })
+	}
 	b.give(func() { go func() { b.replica = start() }() })
 	// Starting may take time, as a library that waits for a timer does.
-	for i := 0; b.replica == nil; i++ {
+	for i := 0; b.replica == nil && !n.crashed; i++ {
 		if i == 100*ElectionTicks {
 			panic("the adapter's Start never returns")
 		}
@@ -128,6 +139,7 @@ func (b *bubble) host() {
 }
 
 func (b *bubble) give(input func()) {
+	b.node.world.watchdog.countInput()
 	b.inputs <- input
 	<-b.rested
 	if b.node.world.panicked {
@@ -137,9 +149,11 @@ func (b *bubble) give(input func()) {
 
 func (b *bubble) Receive(from ID, body any) { b.give(func() { b.route(from, body) }) }
 func (b *bubble) Submit(r Request)          { b.give(func() { go b.replica.Submit(r) }) }
+func (b *bubble) Connect(peer ID)           { b.give(func() { go b.replica.(Connector).Connect(peer) }) }
 
 func (b *bubble) Tick(bool) {
 	b.ticks++
+	b.node.world.clock = max(b.node.world.clock, b.born+b.ticks)
 	b.give(func() { time.Sleep(Tick) })
 }
 
@@ -162,6 +176,7 @@ func (b *bubble) awaitDisk() {
 }
 
 func (b *bubble) stop() {
+	b.node.world.watchdog.countInput()
 	b.inputs <- func() {
 		close(b.stopped)
 		for _, turn := range b.writes {

@@ -31,6 +31,11 @@ const (
 	eventTick
 	eventRecoveryTick
 	eventGiveUp
+	eventMutate
+	eventBlock
+	eventLock
+	eventCertify
+	eventTurn
 )
 
 // An op is one step of a schedule. `fields` says which of these each kind uses.
@@ -40,9 +45,9 @@ type op struct {
 	node, peer uint8
 
 	messageKind, group, direction, stages uint8
-	spareLeader, lands                    uint8
+	spareLeader, lands, muted             uint8
 	nth, messageKinds, count, request     uint32
-	change                                uint32
+	change, mutation                      uint32
 }
 
 // fields gives those that fill the last three places of the operation's record.
@@ -58,13 +63,17 @@ func (o *op) fields() (third, fourth *uint8, word *uint32) {
 		return &o.peer, &o.spareLeader, &o.change
 	case CrashInWrite:
 		return &o.peer, &o.lands, &o.count
+	case round:
+		return &o.group, &o.muted, &o.messageKinds
+	case mutate:
+		return &o.group, &o.messageKind, &o.mutation
 	}
 	return &o.peer, &o.stages, &o.count
 }
 
 // takeSchedule splits the first schedule off b, and appends its operations to ops.
 func takeSchedule(b []byte, ops []op) (Setup, []op, []byte) {
-	setup := Setup{b[0], Set(b[1]), Set(b[2]), le.Uint32(b[4:]), le.Uint32(b[8:])}
+	setup := Setup{b[0], Set(b[1]), Set(b[2]), Set(b[3]), le.Uint32(b[4:]), le.Uint32(b[8:])}
 	count := le.Uint32(b[12:])
 	for b = b[16:]; count > 0; count, b = count-1, b[8:] {
 		ops = append(ops, op{kind: Operation(b[0]), node: b[1]})
@@ -116,9 +125,9 @@ func (t *trace) record(kind, node, peer, label uint8, a, b uint64, c uint32) {
 	}
 }
 
-func (t *trace) recordText(kind, node uint8, c uint32, text string) {
+func (t *trace) recordText(kind, node uint8, b uint64, c uint32, text string) {
 	if !t.muted {
-		t.record(kind, node, 0, 0, uint64(len(text)), 0, c)
+		t.record(kind, node, 0, 0, uint64(len(text)), b, c)
 		t.bytes = append(t.bytes, text...)
 	}
 }

@@ -21,6 +21,7 @@ type library struct {
 	offers      uint32
 	leaderState int
 	ownTimers   bool
+	byzantine   bool
 	copy        func(any) any
 	format      func(Setup)
 	checkpoint  func(ID, Setup) Checkpoint
@@ -42,12 +43,28 @@ type world struct {
 	requests, next uint32
 	// The first position at which a probe was decided.
 	firstProbe uint64
+	healed     bool
+	// The ticks on the clock that is furthest ahead.
+	clock    uint64
+	watchdog watchdog
+
+	// The rest is for the Byzantine family.
+	newestRound roundNumber
+	leaders     map[uint64]ID
+	nextLeader  ID
+	blocks      map[string]*knownBlock
+	mutations   []op
+	seen        [8][]packet
+	resigning   bool
 }
 
 func (w *world) begin(ops []op) {
 	w.firstProbe = math.MaxUint64
 	for i := range ops {
 		w.duplicates = w.duplicates || ops[i].kind == Duplicate
+	}
+	if w.byzantine {
+		w.leaders, w.blocks = map[uint64]ID{}, map[string]*knownBlock{}
 	}
 	w.format(w.setup)
 	for id := ID(1); id <= w.setup.Nodes; id++ {
@@ -132,6 +149,19 @@ func (w *world) perform(o op) {
 	case recovery:
 		w.announce(o)
 		w.recover(o.count)
+	case round:
+		w.announce(o)
+		w.runRound(o)
+	case mutate:
+		if w.canMutate(&o) {
+			w.announce(o)
+			w.mutations = append(w.mutations, o)
+		}
+	case reset:
+		if o.peer < 8 && w.net.connected[o.node].Has(o.peer) {
+			w.announce(o)
+			w.net.disconnect(o.node, o.peer)
+		}
 	default:
 		if w.isUp(o.node) && w.complete(&o) {
 			w.announce(o)
@@ -151,6 +181,9 @@ func (w *world) complete(o *op) (possible bool) {
 			o.change &^= 0x010100 << leader
 		}
 		o.spareLeader = 0
+	case Crash, CrashInWrite:
+		// A node that forgets what it has signed is as bad as one that lies.
+		return !w.manifest.Volatile || w.setup.IsFaulty(o.node)
 	case Transfer, Unreachable:
 		o.peer, possible = w.choose(o.peer)
 		return possible && o.peer != 0
@@ -184,8 +217,15 @@ func (w *world) performOnNode(o op) {
 }
 
 func (w *world) enter(id ID) *Node {
-	w.acting = w.nodes[id]
+	w.giveTurn(w.nodes[id])
 	return w.acting
+}
+
+// giveTurn tells whose library runs next, if the process may die: only a correct node's death counts.
+func (w *world) giveTurn(n *Node) {
+	if w.acting = n; w.trace.streamed && w.byzantine && !w.panicked && n != nil {
+		w.trace.record(eventTurn, n.ID, 0, 0, 0, 0, 0)
+	}
 }
 
 // leave lets a node do the work that follows an input.
@@ -198,7 +238,11 @@ func (w *world) leave(n *Node) {
 }
 
 func (w *world) stop(n *Node) {
-	n.crashed, w.nodes[n.ID], w.acting = true, nil, n
+	n.crashed, w.nodes[n.ID] = true, nil
+	w.giveTurn(n)
+	for peer := ID(1); peer < 8; peer++ {
+		w.net.disconnect(n.ID, peer)
+	}
 	if n.bubble != nil {
 		n.bubble.stop()
 	}

@@ -47,4 +47,17 @@ pub enum Action {
     DeliverLate,
     Duplicate,
     StrandFollower,
+    Equivocate,
+    MutateMessage,
+    ReplayMessage,
+    ForgeSignature,
+    SendSelectively,
+    RepeatRounds,
+}
+
+impl Action {
+    /// Whether only a protocol that tolerates Byzantine nodes has it.
+    pub fn is_byzantine(self) -> bool {
+        self >= Self::Equivocate
+    }
 }

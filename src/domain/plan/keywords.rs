@@ -25,6 +25,14 @@ const ACTION_KEYWORDS: &[(&str, &[Action])] = &[
     ("crash", &[Action::CrashAndRestart]),
     ("restart", &[Action::CrashAndRestart]),
     ("unreachable", &[Action::ReportUnreachable]),
+    ("equivocat", &[Action::Equivocate]),
+    ("twin", &[Action::Equivocate]),
+    ("fork", &[Action::Equivocate, Action::RepeatRounds]),
+    ("mutat", &[Action::MutateMessage]),
+    ("malformed", &[Action::MutateMessage]),
+    ("replay", &[Action::ReplayMessage]),
+    ("signature", &[Action::ForgeSignature]),
+    ("withh", &[Action::SendSelectively]),
 ];
 
 const OPTION_KEYWORDS: &[(&str, LibraryOption)] = &[
@@ -34,6 +42,10 @@ const OPTION_KEYWORDS: &[(&str, LibraryOption)] = &[
     ("batch", LibraryOption::BatchAppends),
     ("inflight", LibraryOption::NarrowWindow),
     ("quota", LibraryOption::SmallQuotas),
+    ("fasthotstuff", LibraryOption::FastRules),
+    ("simplehotstuff", LibraryOption::SimpleRules),
+    ("extension", LibraryOption::VoteExtensions),
+    ("blockpart", LibraryOption::SeveralParts),
 ];
 
 /// Words that start like one of `ACTION_KEYWORDS`, and mean something else: "ready" is no read.
@@ -82,6 +94,9 @@ fn actions_for(fault: Fault) -> &'static [Action] {
         Fault::MessageReorder => &[Action::Reorder],
         Fault::MessageDuplicate => &[Action::Duplicate],
         Fault::DiskFailure => &[Action::LoseUnsyncedWrites, Action::StallNode, Action::ResumeNode],
-        _ => &[],
+        Fault::ByzantineMessage => &[Action::MutateMessage, Action::ReplayMessage],
+        Fault::Equivocation => &[Action::Equivocate, Action::RepeatRounds],
+        Fault::InvalidSignature => &[Action::ForgeSignature],
+        Fault::SelectiveSend => &[Action::SendSelectively],
     }
 }

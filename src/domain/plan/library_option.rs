@@ -1,10 +1,10 @@
-//! The settings of a Raft library that a schedule can switch on.
+//! The settings of a library that a schedule can switch on.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use strum::{EnumIter, IntoStaticStr};
 
-/// A setting of the library under test. The order is that of the Raft family's numbers.
+/// A setting of the library under test. Raft's come first, in the order of its numbers.
 #[derive(
     Debug,
     Clone,
@@ -32,4 +32,8 @@ pub enum LibraryOption {
     SmallApplies,
     EarlyApply,
     SmallQuotas,
+    FastRules,
+    SimpleRules,
+    VoteExtensions,
+    SeveralParts,
 }

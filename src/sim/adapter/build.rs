@@ -64,6 +64,18 @@ pub fn no_adapter(name: &str) -> anyhow::Error {
     ))
 }
 
+/// Says which releases a built-in adapter fits, once it has failed to build.
+pub fn explain_misfit(target: &Target, error: anyhow::Error) -> anyhow::Error {
+    let built_in = built_in::find(target.protocol(), target.package_name());
+    match built_in.filter(|_| target.protocol().adapter.is_none()) {
+        Some(adapter) => error.context(format!(
+            "the built-in adapter fits {} {}, and checkouts with the same API",
+            adapter.library, adapter.releases
+        )),
+        None => error,
+    }
+}
+
 impl Adapter {
     pub fn of(target: &Target) -> Result<Self> {
         if let Some(entry) = &target.protocol().adapter {

@@ -15,15 +15,18 @@ pub struct BuiltIn {
     pub files: Dir<'static>,
     /// How it drives the library, to follow "a built-in adapter drove the library".
     pub access: &'static str,
+    /// The releases whose API it fits.
+    pub releases: &'static str,
 }
 
-pub static BUILT_IN: [BuiltIn; 3] = [
+pub static BUILT_IN: [BuiltIn; 5] = [
     BuiltIn {
         library: "etcd raft",
         language: Language::Go,
         packages: &["go.etcd.io/raft/v3", "go.etcd.io/etcd/raft/v3"],
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/etcd-raft"),
         access: "through its public API, apart from one private field, the random election timeout",
+        releases: "v3.5 to v3.7",
     },
     BuiltIn {
         library: "raft-rs",
@@ -31,6 +34,7 @@ pub static BUILT_IN: [BuiltIn; 3] = [
         packages: &["raft"],
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/raft-rs"),
         access: "through its public API",
+        releases: "0.6 and 0.7",
     },
     BuiltIn {
         library: "hashicorp/raft",
@@ -38,6 +42,23 @@ pub static BUILT_IN: [BuiltIn; 3] = [
         packages: &["github.com/hashicorp/raft"],
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/hashicorp-raft"),
         access: "through its public API, and read one private field, the latest configuration",
+        releases: "v1.1 to v1.7",
+    },
+    BuiltIn {
+        library: "relab/hotstuff",
+        language: Language::Go,
+        packages: &["github.com/relab/hotstuff"],
+        files: include_dir!("$CARGO_MANIFEST_DIR/adapters/hotstuff"),
+        access: "through its public API and its own wire format",
+        releases: "v0.5.0",
+    },
+    BuiltIn {
+        library: "CometBFT",
+        language: Language::Go,
+        packages: &["github.com/cometbft/cometbft"],
+        files: include_dir!("$CARGO_MANIFEST_DIR/adapters/cometbft"),
+        access: "through its public API, apart from one private field, the write-ahead log",
+        releases: "v0.40",
     },
 ];
 

@@ -72,6 +72,9 @@ pub struct AdapterConnection {
     buffer: Vec<u8>,
     /// How many extra times the adapter runs each batch without recording, for the benchmark.
     pub bare_runs: u32,
+    /// Lets a Byzantine adapter use cheap signatures, and give up on a loop early. Such a run is no
+    /// evidence.
+    pub is_searching: bool,
 }
 
 impl AdapterConnection {
@@ -79,14 +82,15 @@ impl AdapterConnection {
         let mut process = launcher.launch()?;
         let greeted = wait.during(|| read_greeting(&mut process.output));
         let manifest = Arc::new(greeted.map_err(|error| process.blame(&error))?);
-        Ok(Self { launcher, wait, process, manifest, buffer: Vec::new(), bare_runs: 0 })
+        let buffer = Vec::new();
+        Ok(Self { launcher, wait, process, manifest, buffer, bare_runs: 0, is_searching: false })
     }
 
     /// A connection to a new process of the same adapter.
     pub fn fresh(&self) -> Result<Self> {
         let fresh = Self::open(Arc::clone(&self.launcher), self.wait.clone())?;
         ensure!(fresh.manifest == self.manifest, "its manifest differs between processes");
-        Ok(Self { bare_runs: self.bare_runs, ..fresh })
+        Ok(Self { bare_runs: self.bare_runs, is_searching: self.is_searching, ..fresh })
     }
 
     /// Runs a batch, and hands each schedule and its trace to `read`.
@@ -109,17 +113,18 @@ impl AdapterConnection {
         if !error.is::<Died>() || self.manifest.wire == Wire::One {
             return Err(blamed);
         }
+        // The watchdog goes by CPU time, so it may strike once and not again.
+        let mut is_explained = death::is_by_watchdog(&(self.process.end)());
         *self = self.fresh()?;
-        let mut died_again = false;
         for schedule in &schedules[results.len()..] {
             let death = self.run_alone(schedule)?;
             let trace = Trace { bytes: &self.buffer, death: death.as_deref() };
             results.push(read(schedule, trace)?);
             if death.is_some() {
-                (*self, died_again) = (self.fresh()?, true);
+                (*self, is_explained) = (self.fresh()?, true);
             }
         }
-        if died_again { Ok(results) } else { Err(blamed) }
+        if is_explained { Ok(results) } else { Err(blamed) }
     }
 
     /// Has each event sent at once. If the library ends the process, this says where and why.
@@ -129,7 +134,15 @@ impl AdapterConnection {
             self.receive()
         });
         let Err(error) = outcome else { return Ok(None) };
-        let death = death::in_library(&(self.process.end)(), self.launcher.package());
+        let stderr = (self.process.end)();
+        let death = death::in_library(&stderr, self.launcher.package());
+        if death.is_none() && self.is_searching && death::is_by_watchdog(&stderr) {
+            // It may only have been slow. Outside a search, the watchdog waits far longer.
+            *self = Self { is_searching: false, ..self.fresh()? };
+            let patiently = self.run_alone(schedule);
+            self.is_searching = true;
+            return patiently;
+        }
         death.filter(|_| error.is::<Died>()).map(Some).ok_or_else(|| self.process.blame(&error))
     }
 
@@ -139,11 +152,12 @@ impl AdapterConnection {
         into.extend([0; 4]);
         into.extend(self.bare_runs.to_le_bytes());
         if is_wire_2 {
-            into.extend(u32::from(streamed).to_le_bytes());
+            let may_cut_corners = self.is_searching && self.manifest.is_byzantine();
+            into.extend((u32::from(streamed) | u32::from(may_cut_corners) << 1).to_le_bytes());
         }
         let header = into.len();
         for Schedule { setup, ops } in schedules {
-            into.extend([setup.nodes, setup.voters, setup.learners, 0]);
+            into.extend([setup.nodes, setup.voters, setup.learners, setup.faulty]);
             into.extend(setup.options.to_le_bytes());
             if is_wire_2 {
                 into.extend(setup.seed.to_le_bytes());

@@ -5,12 +5,13 @@ use anyhow::{Context, Result, bail, ensure};
 use super::event::{Checkpoint, Event, Membership, Message, Slot, State};
 use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::packed::PackedOp;
-use crate::sim::schedule::{MAX_NODES, OpKind};
+use crate::sim::schedule::{MAX_NODES, Mutation, OpKind};
 
 const RECORD_BYTES: usize = 16;
 /// Keeps arithmetic on positions far from overflow.
 const MAX_POSITION: u32 = 1 << 30;
 const LAST_KIND_OF_WIRE_1: u8 = 13;
+const LAST_KIND_OUTSIDE_BFT: u8 = 21;
 
 /// What an adapter sent for one schedule.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,7 +36,11 @@ impl<'t> Decoder<'t> {
         let bits = |bits: u32, number: &u8| bits | 1 << number;
         Self {
             rest: trace,
-            last_kind: if manifest.wire == Wire::One { LAST_KIND_OF_WIRE_1 } else { u8::MAX },
+            last_kind: match manifest.wire {
+                Wire::One => LAST_KIND_OF_WIRE_1,
+                Wire::Two if manifest.is_byzantine() => u8::MAX,
+                Wire::Two => LAST_KIND_OUTSIDE_BFT,
+            },
             message_kinds: manifest.messages.keys().fold(0, bits),
             states: manifest.states.keys().fold(1, bits),
             sent: Vec::with_capacity(512),
@@ -103,14 +108,28 @@ impl<'t> Decoder<'t> {
             }
             15 => Event::Acknowledge { write: c, position },
             16 => Event::Refuse { request: c, reason: self.take_text(a)? },
-            17 => {
+            17 | 24 | 25 => {
                 ensure!(is_named(self.message_kinds), "the manifest has no message kind {label}");
-                Event::Vote { slot: Slot { kind: label, round: a, position: b }, value: c }
+                let (slot, value) = (Slot { kind: label, round: a, position: b }, c);
+                match kind {
+                    17 => Event::Vote { slot, value },
+                    24 => Event::Lock { slot, value },
+                    _ => Event::Certify { slot, value, signers: peer },
+                }
             }
             18 => Event::CrashInWrite { landed: label == 1 },
             19 => Event::Tick,
             20 => Event::RecoveryTick,
             21 => Event::GiveUp,
+            22 => match self.sent.get(b as usize) {
+                Some(&message) if message.from == node => {
+                    let mutation = Mutation::from_bits(c);
+                    Event::Mutate { message, mutation, change: self.take_text(a)? }
+                }
+                _ => bail!("n{node} mutates a message that it did not send"),
+            },
+            23 => Event::Block { value: c, parent: a, is_invalid: label == 1 },
+            26 => Event::Turn,
             _ => bail!("a record has the unknown kind {kind}"),
         };
         if node > 0 {

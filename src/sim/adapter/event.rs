@@ -1,15 +1,22 @@
 //! The events that an adapter reports while it runs one schedule.
 
-use crate::sim::schedule::{Op, Setup};
+use crate::sim::schedule::{Mutation, Op, Setup};
 
 /// Marks the value of a membership change.
 pub const CHANGE_VALUE: u32 = 1 << 31;
 /// Marks the writes and reads that probe a healed cluster.
 pub const PROBE_VALUE: u32 = 1 << 30;
+/// Marks the value of a block, in the Byzantine family.
+pub const BLOCK_VALUE: u32 = 1 << 29;
 
-/// Whether a decided value is a client's write, and neither a change nor the library's own.
+/// Whether a decided value is a client's write: not a change, a block or the library's own.
 pub fn is_write(value: u32) -> bool {
-    value != 0 && value & CHANGE_VALUE == 0
+    value != 0 && value & (CHANGE_VALUE | BLOCK_VALUE) == 0
+}
+
+/// Blocks are numbered from 1 as they appear, and 0 is nil.
+pub fn block_number(value: u32) -> u32 {
+    value % BLOCK_VALUE
 }
 
 /// Each field is a set of nodes, with bit `id` set for each. `outgoing` is empty unless the
@@ -62,8 +69,9 @@ pub struct State {
     pub name: u8,
     /// A term, a view or a ballot.
     pub round: u32,
-    /// Only an adapter that reports logs gives these two.
+    /// Only an adapter that reports logs gives it.
     pub vote: u8,
+    /// With logs, the commit index. In the Byzantine family, the position that the round is for.
     pub commit: u32,
 }
 
@@ -152,4 +160,29 @@ pub enum Event<'t> {
         position: u32,
         round: u32,
     },
+    /// The rest are the Byzantine family's. This one comes just before the message arrives, if it
+    /// does. `change` is empty, or such as "from 3 to 4".
+    Mutate {
+        message: Message,
+        mutation: Mutation,
+        change: &'t str,
+    },
+    /// `parent` is a block's number, or 0 if it is not known.
+    Block {
+        value: u32,
+        parent: u32,
+        is_invalid: bool,
+    },
+    Lock {
+        slot: Slot,
+        value: u32,
+    },
+    /// The node takes it as proven that a quorum among `signers` cast this vote.
+    Certify {
+        slot: Slot,
+        value: u32,
+        signers: u8,
+    },
+    /// The node's library is about to run. This tells on which node a process died.
+    Turn,
 }

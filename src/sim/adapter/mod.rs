@@ -4,7 +4,7 @@
 pub mod build;
 mod built_in;
 pub mod connection;
-mod death;
+pub mod death;
 pub mod decoder;
 pub mod event;
 pub mod pool;

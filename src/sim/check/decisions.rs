@@ -69,6 +69,11 @@ impl History<'_> {
         let earlier = self.node(id).votes.iter().rfind(|(voted, _)| *voted == slot);
         let Some((_, other)) = earlier.filter(|&&(_, other)| other != value) else { return Ok(()) };
         let kind = self.describer.message_kind(slot.kind);
+        let [other, value] =
+            [*other, value].map(|value| match self.describer.manifest.is_byzantine() {
+                true => describe::block(value),
+                false => value.to_string(),
+            });
         let message = format!(
             "n{id} sends a {kind} for both {other} and {value} in {} {}",
             self.describer.words.round, slot.round

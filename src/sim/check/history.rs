@@ -8,7 +8,7 @@ use crate::sim::adapter::event::{
 };
 use crate::sim::describe::Describer;
 use crate::sim::manifest::Wire;
-use crate::sim::schedule::{Op, OpKind, Setup, first_nodes, node_ids, set_where};
+use crate::sim::schedule::{Op, OpKind, Setup, node_ids, set_where};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Decision {
@@ -91,6 +91,8 @@ pub struct History<'a> {
     pub has_had_voters: bool,
     /// The set of the cluster's nodes.
     pub all_nodes: u8,
+    /// The set of those that are not Byzantine. No check judges the others, or goes by their word.
+    pub correct: u8,
 }
 
 impl<'a> History<'a> {
@@ -111,12 +113,19 @@ impl<'a> History<'a> {
             recovery_ticks: 0,
             has_given_up: false,
             has_had_voters: false,
-            all_nodes: first_nodes(setup.nodes),
+            all_nodes: setup.all_nodes(),
+            correct: setup.correct(),
         }
     }
 
     pub fn node(&self, id: u8) -> &NodeView {
         &self.nodes[id as usize]
+    }
+
+    /// True also for 0, which an event of the whole cluster has.
+    #[inline]
+    pub fn is_correct(&self, id: u8) -> bool {
+        self.all_nodes & !self.correct & (1 << id) == 0
     }
 
     pub fn is_leading(&self, state: State) -> bool {
@@ -161,7 +170,12 @@ impl<'a> History<'a> {
             | Event::Start(_)
             | Event::Panic(_)
             | Event::RecoveryTick
-            | Event::GiveUp => {
+            | Event::GiveUp
+            | Event::Turn => {
+                return Ok(());
+            }
+            Event::Mutate { .. } => {
+                ensure!(!self.is_correct(id), "n{id} mutates a message, though it is not faulty");
                 return Ok(());
             }
             Event::Members { position, .. } => {
@@ -190,14 +204,18 @@ impl<'a> History<'a> {
 
     #[inline(always)]
     pub fn record(&mut self, id: u8, event: &Event) {
+        let is_correct = self.is_correct(id);
         let (node, now) = (&mut self.nodes[id as usize], self.recovery_ticks);
         match *event {
+            Event::Decide { .. } | Event::Restore(_) if !is_correct => {}
             Event::Step(op) => self.record_step(id, op),
             Event::CrashInWrite { .. } => self.record_crash(id),
             Event::Start(checkpoint) => {
                 (node.up, node.starting, node.stalled) = (true, true, 0);
                 (node.state, node.last_order, node.probe_answered) = Default::default();
-                self.record_restore(id, checkpoint);
+                if is_correct {
+                    self.record_restore(id, checkpoint);
+                }
             }
             Event::Restore(checkpoint) => self.record_restore(id, checkpoint),
             Event::State(state) => {
@@ -248,7 +266,7 @@ impl<'a> History<'a> {
             Event::Vote { slot, value } => node.votes.push((slot, value)),
             Event::RecoveryTick => self.recovery_ticks += 1,
             Event::GiveUp => self.has_given_up = true,
-            Event::Tick | Event::Panic(_) | Event::Append { .. } | Event::Stored { .. } => {}
+            _ => {}
         }
     }
 

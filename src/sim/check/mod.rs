@@ -37,7 +37,7 @@ pub trait Rules {
     fn record(&mut self, _history: &History, _id: u8, _event: &Event) {}
 
     /// Names the cause of a violation, where the model knows better than the rule that found it.
-    fn attribute(&mut self, _violation: &mut Violation) {}
+    fn attribute(&mut self, _history: &History, _violation: &mut Violation) {}
 
     /// Called only if the cluster has had its time to recover.
     fn check_progress(&self, history: &History) -> RuleResult {
@@ -73,7 +73,7 @@ pub fn check_trace<R: Rules + ?Sized>(
         if let Event::Start(checkpoint) = event {
             let is_reached = rules.can_start_at(&history, checkpoint.position);
             ensure!(
-                is_reached,
+                is_reached || !history.is_correct(id),
                 "n{id} starts from a state that nobody reached: report each decision before the write that stores it"
             );
             started |= 1 << id;
@@ -83,11 +83,13 @@ pub fn check_trace<R: Rules + ?Sized>(
             exact.ops.push(op);
         }
         let mut is_harmful = |rules: &mut R, violation: &mut Box<Violation>| {
-            rules.attribute(violation);
+            rules.attribute(&history, violation);
             latent.get_or_insert_with(|| (violation.clone(), exact.ops.len()));
             !violation.is_latent()
         };
+        let is_judged = history.is_correct(id);
         let by_family = match event {
+            _ if !is_judged => Ok(()),
             Event::Panic(text) => library.panic_violation(id, text),
             _ => rules.check(&history, id, &event),
         };
@@ -101,6 +103,7 @@ pub fn check_trace<R: Rules + ?Sized>(
             });
         }
         if has_clients
+            && is_judged
             && let Err(mut violation) = history.check(id, &event)
             && is_harmful(rules, &mut violation)
         {

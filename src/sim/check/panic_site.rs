@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::violation::{Invariant, PanicSite, RuleResult, Violation, mask_values};
 use crate::domain::{paths, text};
+use crate::sim::adapter::death::ENDLESS_LOOP;
 
 #[derive(Default)]
 pub struct LibrarySource {
@@ -24,6 +25,11 @@ impl LibrarySource {
     pub fn panic_violation(&self, id: u8, report: &str) -> RuleResult {
         let (place, message) = report.split_once('\n').unwrap_or(("", report));
         let site = self.locate(place);
+        if message == ENDLESS_LOOP {
+            // The line at which it was caught is chance.
+            let sentence = format!("n{id} loops for ever in {}", site.name);
+            return Invariant::NoEndlessLoop.violated(id, &site.name, sentence);
+        }
         let cause = format!("{}: {}", site.name, mask_values(message));
         let sentence = format!("n{id} panics at {}: {}", site.line, text::one_line(message, 300));
         let result = Invariant::NoPanic.violated(id, &cause, sentence);

@@ -30,8 +30,7 @@ impl History<'_> {
     /// `None` if the cluster recovered, or the protocol promises no progress.
     pub fn stall(&self) -> Option<Stall> {
         let (manifest, members) = (self.describer.manifest, self.newest_members());
-        let is_behind = |node: &NodeView| self.first_probe.is_none_or(|at| node.decided < at);
-        let behind = members.all_members() & set_where(&self.nodes, is_behind);
+        let behind = self.behind(members.all_members() & self.correct);
         let unanswered =
             self.readers(members) & set_where(&self.nodes, |node| !node.probe_answered);
         let stuck = if behind != 0 { behind } else { unanswered };
@@ -50,6 +49,12 @@ impl History<'_> {
             Symptom::NoReads
         };
         Some(Stall { symptom, stuck, detail: None })
+    }
+
+    /// Those of a set of nodes that have decided nothing that was proposed after healing.
+    pub fn behind(&self, nodes: u8) -> u8 {
+        let is_behind = |node: &NodeView| self.first_probe.is_none_or(|at| node.decided < at);
+        nodes & set_where(&self.nodes, is_behind)
     }
 
     /// The set of the members that must serve a read.

@@ -18,7 +18,11 @@ pub enum Invariant {
     NoEquivocation,
     NoPanic,
     ProgressAfterHealing,
-    // The rest are the Raft family's.
+    // The Byzantine family's.
+    NoEndlessLoop,
+    CertificateRules,
+    LockingRules,
+    // The Raft family's.
     OneLeaderPerTerm,
     LogMatching,
     LeaderCompleteness,
@@ -34,9 +38,10 @@ pub enum Invariant {
 impl Invariant {
     pub fn category(self) -> Category {
         match self {
-            Self::NoPanic | Self::ProgressAfterHealing | Self::LeaderStepsDown => {
-                Category::Liveness
-            }
+            Self::NoPanic
+            | Self::NoEndlessLoop
+            | Self::ProgressAfterHealing
+            | Self::LeaderStepsDown => Category::Liveness,
             Self::Agreement
             | Self::OneLeaderPerTerm
             | Self::LogMatching
@@ -56,6 +61,7 @@ impl Invariant {
             Self::ReadsAreNotStale => "stale read",
             Self::Durability => "lost decision",
             Self::ProgressAfterHealing => "stall",
+            Self::NoEndlessLoop => "endless loop",
             Self::AcknowledgedWritesSurvive | Self::LeaderCompleteness => "lost entry",
             Self::Agreement | Self::LogMatching | Self::OneValuePerIndex => "divergence",
             _ => "",
@@ -70,9 +76,10 @@ impl Invariant {
             Self::Agreement => {
                 ("Every node decides the same values in the same order.", DIVERGENCE)
             }
-            Self::Validity => {
-                ("What is decided was proposed.", "Replicas can hold data that no client wrote.")
-            }
+            Self::Validity => (
+                "What is decided was proposed, and is valid.",
+                "Replicas can hold data that no client wrote.",
+            ),
             Self::Durability => ("A decision survives crashes.", LOSS),
             Self::Linearizability => (
                 "Each reply fits the decided order, and follows every write that a client saw before its request began.",
@@ -81,6 +88,18 @@ impl Invariant {
             Self::NoEquivocation => (
                 "A node votes for one value in a round, even across restarts.",
                 "Two values can each get a quorum.",
+            ),
+            Self::NoEndlessLoop => (
+                "The library finishes with each message, whatever a faulty node has put in it.",
+                "The node spins, and does nothing more.",
+            ),
+            Self::CertificateRules => (
+                "A node accepts a certificate only if a quorum has signed just what it claims.",
+                "Faulty nodes can move a correct one on without a quorum.",
+            ),
+            Self::LockingRules => (
+                "A locked node votes against its block only after a quorum has done so in a later round.",
+                "A block that one node has decided can lose to another.",
             ),
             Self::LeaderStepsDown => (
                 "A leader that hears from no quorum steps down when its lease ends.",

@@ -12,6 +12,8 @@ const ROW: usize = 15;
 const CAPTION_CHARS: usize = 42;
 /// A long step shows this many events from its start, and as many from its end.
 const SHOWN_EVENTS: usize = 30;
+/// It also shows this many of its changed messages, wherever they are.
+const SHOWN_CHANGES: usize = 4;
 
 const INK: &str = "#1f2328";
 const GREY: &str = "#8c959f";
@@ -59,12 +61,15 @@ pub fn draw(
         stances,
     };
     svg.paragraph(&describer.setup(setup), INK);
-    let legend = "Green: leader. Amber: candidate. Dotted: stopped. A dashed arrow is late or a duplicate; \
-               a stub never arrives.";
-    svg.paragraph(legend, GREY);
+    svg.paragraph(describer.words.legend, GREY);
     svg.y += 2 * ROW;
     for id in 1..=setup.nodes {
-        svg.label(x(id), svg.y, "middle", INK, &format!("n{id}"), true);
+        let (colour, name) = match setup.identity(id) {
+            twin if twin != id => (RED, format!("n{id}, twin of n{twin}")),
+            _ if setup.faulty & (1 << id) != 0 => (RED, format!("n{id}, faulty")),
+            _ => (INK, format!("n{id}")),
+        };
+        svg.label(x(id), svg.y, "middle", colour, &name, true);
     }
     svg.y += ROW / 2;
     svg.stances = vec![(Stance::Plain, svg.y); setup.nodes as usize];
@@ -128,10 +133,16 @@ impl SvgBuilder<'_> {
         }
         self.y += ROW * 2 / 3;
         let late = step.op.is_late();
-        let end = step.events.len().saturating_sub(SHOWN_EVENTS);
+        let drawn = step.events.iter().filter(|(_, event)| self.is_drawn(event));
+        let end = drawn.count().saturating_sub(SHOWN_EVENTS);
         // Hiding a single event would save no room.
         let hidden = if end > SHOWN_EVENTS + 1 { SHOWN_EVENTS..end } else { 0..0 };
-        for (position, (id, event)) in step.events.iter().enumerate() {
+        let (mut position, mut changes) = (0, 0);
+        for (id, event) in &step.events {
+            if !self.is_drawn(event) {
+                self.event(*id, event, false, late);
+                continue;
+            }
             if position == hidden.start && !hidden.is_empty() {
                 self.y += 2 * ROW;
                 self.label(
@@ -144,7 +155,11 @@ impl SvgBuilder<'_> {
                 );
                 self.y += ROW;
             }
-            self.event(*id, event, !hidden.contains(&position), late);
+            let is_changed = matches!(event, DiagramEvent::Receive { change: Some(_), .. });
+            changes += usize::from(is_changed);
+            let shown = !hidden.contains(&position) || is_changed && changes <= SHOWN_CHANGES;
+            self.event(*id, event, shown, late);
+            position += 1;
         }
         self.y = self.y.max(top + lines.len() * ROW) + ROW * 2 / 3;
         if number % 2 == 1 {
@@ -153,6 +168,16 @@ impl SvgBuilder<'_> {
                 "<rect y=\"{top}\" width=\"{width}\" height=\"{height}\" fill=\"#f3f5f7\"/>\n"
             );
         }
+    }
+
+    fn is_drawn(&self, event: &DiagramEvent) -> bool {
+        let (DiagramEvent::Send(Message { kind, .. })
+        | DiagramEvent::Receive { kind, change: None, .. }) = *event
+        else {
+            return true;
+        };
+        let words = self.describer.words;
+        words.draws_upkeep || !matches!((words.purpose)(kind), Purpose::Upkeep)
     }
 
     fn event(&mut self, id: u8, event: &DiagramEvent, shown: bool, late: bool) {
@@ -164,13 +189,13 @@ impl SvgBuilder<'_> {
                     arrived: false,
                 });
             }
-            DiagramEvent::Receive(number) => {
+            DiagramEvent::Receive { number, change, .. } => {
                 let Some(sent) = self.sent.get_mut(*number) else { return };
                 sent.arrived = true;
                 let (message, sent_y) = (sent.message, sent.y);
                 if shown {
                     self.y += ROW;
-                    self.arrow(message, sent_y.unwrap_or(self.y - ROW), late);
+                    self.arrow(message, sent_y.unwrap_or(self.y - ROW), late, change.as_deref());
                 }
             }
             DiagramEvent::Stance(stance) => self.change_stance(id, *stance),
@@ -182,8 +207,9 @@ impl SvgBuilder<'_> {
         }
     }
 
-    fn arrow(&mut self, message: Message, sent_y: usize, late: bool) {
-        let (from, to, colour) = (x(message.from), x(message.to), self.colour(message));
+    fn arrow(&mut self, message: Message, sent_y: usize, late: bool, change: Option<&str>) {
+        let colour = if change.is_some() { RED } else { self.colour(message) };
+        let (from, to) = (x(message.from), x(message.to));
         let dashes = if late { r#"stroke-dasharray="6 3" stroke-width="2""# } else { "" };
         let style = format!(r#"marker-end="url({colour})" {dashes}"#);
         self.line((from, sent_y), (to, self.y), colour, &style);
@@ -191,6 +217,10 @@ impl SvgBuilder<'_> {
         let name = self.describer.message_kind(message.kind);
         let caption = format!("{name}{}", (self.describer.words.contents)(message));
         self.label(beside, self.y + 4, anchor, colour, &caption, false);
+        for line in wrap(change.unwrap_or_default(), CAPTION_CHARS * 2 / 3) {
+            self.y += ROW;
+            self.label(beside, self.y + 4, anchor, colour, &line, true);
+        }
     }
 
     fn change_stance(&mut self, id: u8, stance: Stance) {
@@ -223,7 +253,8 @@ impl SvgBuilder<'_> {
         );
         self.y += ROW;
         self.paragraph(&format!("{}.", violation.message), RED);
-        let heads = [GREY, BLUE, AMBER, PURPLE].map(|colour| {
+        let red = self.describer.manifest.is_byzantine().then_some(RED);
+        let heads = [GREY, BLUE, AMBER, PURPLE].into_iter().chain(red).map(|colour| {
             format!(
                 "<marker id=\"{}\" markerUnits=\"userSpaceOnUse\" markerWidth=\"9\" markerHeight=\"8\" refX=\"9\" \
                  refY=\"4\" orient=\"auto\"><path d=\"M0 0L9 4L0 8z\" fill=\"{colour}\"/></marker>\n",
@@ -235,7 +266,7 @@ impl SvgBuilder<'_> {
             "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"{width}\" height=\"{height}\" \
              viewBox=\"0 0 {width} {height}\" font-family=\"sans-serif\" font-size=\"11\">\n<defs>\n{}</defs>\n\
              <rect width=\"{width}\" height=\"{height}\" fill=\"white\"/>\n{}{}{}</svg>\n",
-            heads.concat(),
+            heads.collect::<String>(),
             self.bands,
             self.lines,
             self.labels

@@ -6,9 +6,6 @@ use crate::sim::check::history::History;
 use crate::sim::describe::{self, Describer};
 use crate::sim::schedule::{Op, Setup};
 
-/// A step's sentence names at most this many of its effects.
-const MAX_EFFECTS: usize = 6;
-
 /// How a node's line is drawn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stance {
@@ -22,7 +19,12 @@ pub enum Stance {
 #[derive(Debug, Clone)]
 pub enum DiagramEvent {
     Send(Message),
-    Receive(usize),
+    /// With the words for what a faulty sender made of the message.
+    Receive {
+        number: usize,
+        kind: u8,
+        change: Option<String>,
+    },
     Stance(Stance),
     Note(String),
 }
@@ -33,16 +35,23 @@ pub struct NarratedStep {
     /// The step's effects, each as a set of nodes, a verb and the rest of the clause: n1 and n2,
     /// "install", "a snapshot at index 4".
     effects: Vec<(u8, &'static str, String)>,
+    /// How the next message to arrive has been changed.
+    changes: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Narrative {
     pub steps: Vec<NarratedStep>,
+    /// What nodes send and sign as they start. It is told with the first step.
+    opening: Option<NarratedStep>,
 }
 
 impl Narrative {
     pub fn sentences(&self, describer: Describer, setup: Setup) -> Vec<String> {
-        self.steps.iter().map(|step| step.sentence(describer.step(step.op, setup))).collect()
+        let sentence = |step: &NarratedStep| {
+            step.sentence(describer.step(step.op, setup), describer.words.max_effects)
+        };
+        self.steps.iter().map(sentence).collect()
     }
 
     /// Notes what is told alike for every protocol, and returns the step for the family to add to.
@@ -53,9 +62,14 @@ impl Narrative {
         event: &Event,
     ) -> Option<&mut NarratedStep> {
         if let Event::Step(op) = *event {
-            self.steps.push(NarratedStep { op, events: Vec::new(), effects: Vec::new() });
+            self.steps.push(NarratedStep { op, ..self.opening.take().unwrap_or_default() });
         }
-        let (step, node) = (self.steps.last_mut()?, history.node(id));
+        let step = match (self.steps.last_mut(), event) {
+            (Some(step), _) => step,
+            (None, Event::Send(_) | Event::Vote { .. }) => self.opening.get_or_insert_default(),
+            (None, _) => return None,
+        };
+        let node = history.node(id);
         match *event {
             Event::Step(Op::Crash { .. }) => step.stance(id, Stance::Stopped),
             Event::CrashInWrite { landed } => {
@@ -83,7 +97,11 @@ impl Narrative {
                 step.effect(id, "refuse", why, format!("refuses #{request}"));
             }
             Event::Send(message) => step.events.push((id, DiagramEvent::Send(message))),
-            Event::Receive { number, .. } => step.events.push((id, DiagramEvent::Receive(number))),
+            Event::Receive { number, message: Message { kind, .. } } => {
+                let change = step.changes.drain(..).reduce(|a, b| format!("{a}, {b}"));
+                step.events.push((id, DiagramEvent::Receive { number, kind, change }));
+            }
+            Event::Mutate { mutation, .. } if mutation.withholds() => step.changes.clear(),
             _ => {}
         }
         Some(step)
@@ -96,8 +114,15 @@ pub fn has_moved(history: &History, id: u8, new: State) -> bool {
     !node.starting && (node.state.name, node.state.round) != (new.name, new.round)
 }
 
+impl Default for NarratedStep {
+    fn default() -> Self {
+        let (events, effects, changes) = Default::default();
+        Self { op: Op::SETTLE_FULLY, events, effects, changes }
+    }
+}
+
 impl NarratedStep {
-    fn sentence(&self, action: String) -> String {
+    fn sentence(&self, action: String, max_effects: usize) -> String {
         let clauses = self.effects.iter().map(|&(nodes, verb, ref rest)| {
             let ending = match (nodes.count_ones(), verb.ends_with("sh")) {
                 (1, true) => "es",
@@ -107,8 +132,8 @@ impl NarratedStep {
             format!("{} {verb}{ending} {rest}", describe::nodes(nodes))
         });
         let mut clauses: Vec<String> = clauses.collect();
-        if clauses.len() > MAX_EFFECTS {
-            clauses.splice(MAX_EFFECTS - 2..clauses.len() - 2, ["…".to_owned()]);
+        if clauses.len() > max_effects {
+            clauses.splice(max_effects - 2..clauses.len() - 2, ["…".to_owned()]);
         }
         let colon = if clauses.is_empty() { "" } else { ": " };
         format!("{action}{colon}{}.", clauses.join("; "))
@@ -126,12 +151,23 @@ impl NarratedStep {
         rest: impl Into<String>,
         note: impl Into<String>,
     ) {
-        let rest = rest.into();
+        self.clause(id, verb, rest.into());
+        self.note(id, note.into());
+    }
+
+    pub fn clause(&mut self, id: u8, verb: &'static str, rest: String) {
         match self.effects.iter_mut().find(|(_, v, r)| *v == verb && *r == rest) {
             Some((nodes, ..)) => *nodes |= 1 << id,
             None => self.effects.push((1 << id, verb, rest)),
         }
-        self.events.push((id, DiagramEvent::Note(note.into())));
+    }
+
+    pub fn note(&mut self, id: u8, note: String) {
+        self.events.push((id, DiagramEvent::Note(note)));
+    }
+
+    pub fn change_next_arrival(&mut self, change: String) {
+        self.changes.push(change);
     }
 
     /// Drops a node's clause with this verb, which a later one outdates.

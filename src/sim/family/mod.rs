@@ -1,5 +1,6 @@
 //! Families of protocols. Each adds its own actions, rules, states and words to what all share.
 
+mod bft;
 mod raft;
 
 use anyhow::{Result, ensure};
@@ -10,7 +11,7 @@ use super::check::coverage::{self, TraceCoverage};
 use super::check::history::History;
 use super::check::panic_site::LibrarySource;
 use super::check::{CheckedTrace, Rules, check_trace};
-use super::describe::{Describer, Purpose, Words};
+use super::describe::{Describer, Words};
 use super::explain::narrative::{NarratedStep, Narrative};
 use super::manifest::{FamilyName, Manifest};
 use super::schedule::generator::FamilyActions;
@@ -74,6 +75,7 @@ pub trait Model: Rules {
 pub fn of(manifest: &Manifest) -> Result<&'static dyn Family> {
     let family: &dyn Family = match manifest.family {
         Some(FamilyName::Raft) => &raft::Raft,
+        Some(FamilyName::Bft) => &bft::Bft,
         None => &NoFamily,
     };
     family.accept(manifest)?;
@@ -101,15 +103,7 @@ impl Family for NoFamily {
     }
 
     fn words(&self) -> &'static Words {
-        &Words {
-            round: "round",
-            position: "position",
-            contents: |message| match message.position {
-                0 => String::new(),
-                position => format!(" {position}"),
-            },
-            purpose: |_| Purpose::Replication,
-        }
+        &Words::USUAL
     }
 
     fn model(&self, _: &Manifest, _: Setup) -> Box<dyn Model> {

@@ -3,15 +3,46 @@
 //!
 //! The order of the random draws decides what a seed finds.
 
+use std::ops::Range;
+
 use fastrand::Rng;
 
-use super::mix::Mix;
-use super::{Direction, ELECTION_TICKS, Op, OpKind, Pick, Setup, select, stage};
+use super::mix::{Mix, usual_frequency};
+use super::{Direction, ELECTION_TICKS, Op, OpKind, Pick, Setup, first_nodes, select, stage};
 use crate::domain::Action;
 use crate::sim::manifest::Manifest;
 
 /// What a family of protocols adds to the actions that all share.
 pub trait FamilyActions: Sync {
+    fn frequency(&self, action: Action) -> (u8, u32) {
+        usual_frequency(action)
+    }
+
+    /// A setup, less its options and its seed.
+    fn draw_cluster(&self, rng: &mut Rng, manifest: &Manifest, _mix: &Mix) -> Setup {
+        let nodes = [2, 3, 3, 3, 3, 3, 4, 4, 5, 5][rng.u8(..10) as usize];
+        let can_join = manifest.offers(OpKind::Change);
+        let voters = if can_join && rng.u8(..3) == 0 { rng.u8(1..=nodes) } else { nodes };
+        let learners = first_nodes(rng.u8(voters..=nodes)) & !first_nodes(voters);
+        Setup { nodes, voters: first_nodes(voters), learners, ..Setup::default() }
+    }
+
+    /// How many actions a new schedule has, and how many extend a kept one.
+    fn action_counts(&self) -> [Range<u32>; 2] {
+        [15..80, 4..30]
+    }
+
+    /// Gets a new cluster going.
+    fn open(&self, generator: &mut Generator) {
+        generator.push(Op::Timeout { node: 1 });
+        generator.push(Op::SETTLE_FULLY);
+    }
+
+    /// Expands an action in its own way, and says whether it did.
+    fn replaces(&self, _generator: &mut Generator, _action: Action) -> bool {
+        false
+    }
+
     /// Expands an action that the generator leaves to the family.
     fn add(&self, _generator: &mut Generator, _action: Action) {}
 
@@ -32,7 +63,7 @@ pub trait FamilyActions: Sync {
 /// All that can be drawn for one adapter.
 pub struct Repertoire<'a> {
     pub manifest: &'a Manifest,
-    family: &'a dyn FamilyActions,
+    pub family: &'a dyn FamilyActions,
     fault_kinds: Vec<u8>,
     partition_filters: Vec<u32>,
     stages: Vec<u8>,
@@ -67,6 +98,7 @@ impl<'a> Repertoire<'a> {
             Action::Restart | Action::LoseUnsyncedWrites => offers(OpKind::Restart),
             Action::StallNode | Action::ResumeNode => offers(OpKind::Stall),
             Action::Duplicate => offers(OpKind::Duplicate),
+            _ if action.is_byzantine() => offers(OpKind::Mutate),
             _ => true,
         }
     }
@@ -77,7 +109,8 @@ impl<'a> Repertoire<'a> {
     }
 }
 
-fn choose<T: Copy + Default>(rng: &mut Rng, among: &[T]) -> T {
+/// The default, if there is nothing to choose.
+pub fn choose<T: Copy + Default>(rng: &mut Rng, among: &[T]) -> T {
     among.get(usize::from(rng.u8(..among.len().max(1) as u8))).copied().unwrap_or_default()
 }
 
@@ -91,11 +124,6 @@ pub struct Generator<'a> {
 }
 
 impl Generator<'_> {
-    pub fn elect_first_leader(&mut self) {
-        self.push(Op::Timeout { node: 1 });
-        self.push(Op::SETTLE_FULLY);
-    }
-
     pub fn add_random(&mut self, actions: u32) {
         for _ in 0..actions {
             let action = self.mix.pick(self.rng);
@@ -115,6 +143,7 @@ impl Generator<'_> {
     pub fn add(&mut self, action: Action) {
         match action {
             _ if !self.repertoire.offers(action) => return,
+            _ if self.repertoire.family.replaces(self, action) => return,
             Action::Write => self.request(Op::write),
             Action::Read => self.request(Op::read),
             Action::Election => self.election(),
@@ -382,7 +411,7 @@ impl Generator<'_> {
             // instead, which brings the next message to the same position.
             let stride = i32::from(nth < 0 && op(first).kind() != OpKind::Duplicate);
             let picks = (0..count).map(|taken| Pick { nth: nth + stride * taken, ..first });
-            return self.ops.extend(picks.map(op));
+            return picks.for_each(|pick| self.push(op(pick)));
         }
         let to = if self.chance(55) { select::ANY } else { self.mostly_leader() };
         for _ in 0..self.rng.u8(1..=3) {

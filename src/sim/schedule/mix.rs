@@ -5,6 +5,27 @@ use strum::{EnumCount, IntoEnumIterator};
 
 use crate::domain::Action;
 
+/// The chance, in percent, that the sparsest mix enables an action, and its usual weight
+/// when it is enabled.
+pub fn usual_frequency(action: Action) -> (u8, u32) {
+    match action {
+        Action::Write => (90, 6),
+        Action::Election => (85, 3),
+        Action::Tick => (75, 3),
+        Action::Heal => (85, 2),
+        Action::Partition | Action::DeposeLeader => (55, 2),
+        Action::Read | Action::ChangeMembers => (45, 4),
+        Action::Reorder | Action::DeliverLate => (45, 4),
+        Action::Duplicate => (30, 4),
+        Action::Drop | Action::Compact | Action::StallNode => (40, 2),
+        Action::CrashAndRestart => (35, 2),
+        Action::StrandFollower => (40, 1),
+        Action::Crash | Action::LoseUnsyncedWrites | Action::TransferLeader => (25, 1),
+        Action::RequestSnapshot | Action::ForgetLeader | Action::ReportUnreachable => (15, 1),
+        _ => (0, 0),
+    }
+}
+
 #[derive(Clone)]
 pub struct Mix {
     pub weights: [u32; Action::COUNT],

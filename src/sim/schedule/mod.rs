@@ -2,6 +2,7 @@
 
 pub mod generator;
 pub mod mix;
+mod mutation;
 mod op;
 pub mod packed;
 pub mod simplify;
@@ -9,18 +10,22 @@ mod stored;
 
 use serde::{Deserialize, Serialize};
 
-pub use op::{Change, Direction, Op, OpKind, Pick, select, stage};
+pub use mutation::{Mutation, Replacement};
+pub use op::{Change, Direction, Op, OpKind, Pick, Round, select, stage};
 
 /// Node ids run from 1 to this, so a set of nodes fits in a byte.
 pub const MAX_NODES: u8 = 7;
 /// Ticks in the shortest election timeout.
 pub const ELECTION_TICKS: u32 = 4;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
     pub nodes: u8,
     pub voters: u8,
     pub learners: u8,
+    /// The Byzantine voters. Where there are any, the nodes after the voters are their twins.
+    #[serde(default)]
+    pub faulty: u8,
     /// A bit for each of the manifest's options that is on.
     pub options: u32,
     /// Decides whatever the library draws at random.
@@ -31,6 +36,21 @@ pub struct Setup {
 impl Setup {
     pub fn has(self, option: u8) -> bool {
         self.options & (1 << option) != 0
+    }
+
+    pub fn all_nodes(self) -> u8 {
+        first_nodes(self.nodes)
+    }
+
+    /// The voter whose key a node holds: itself, unless it is a twin.
+    pub fn identity(self, id: u8) -> u8 {
+        let twin = u32::from(id).checked_sub(self.voters.count_ones() + 1);
+        twin.and_then(|nth| node_ids(self.faulty).nth(nth as usize)).unwrap_or(id)
+    }
+
+    /// The set of the nodes that are neither faulty nor twins.
+    pub fn correct(self) -> u8 {
+        if self.faulty == 0 { self.all_nodes() } else { self.voters & !self.faulty }
     }
 }
 

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use strum::FromRepr;
 
+use super::Mutation;
+
 /// Selectors, which name a node by its current state instead of its id. The adapter resolves them.
 pub mod select {
     pub const ANY: u8 = 0;
@@ -64,6 +66,18 @@ impl Change {
     pub fn bits(self) -> u32 {
         u32::from_le_bytes([self.voters, self.learners, self.removed, self.style])
     }
+}
+
+/// One round of a Byzantine protocol, and the faults that last as long.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Round {
+    /// Who leads from the next round on, or 0 for no change. This round's votes may go to it.
+    pub leader: u8,
+    /// The nodes that are cut off from the rest, and those that nobody hears.
+    pub group: u8,
+    pub muted: u8,
+    /// A bit for each kind of message that this holds back, or 0 for all.
+    pub message_kinds: u32,
 }
 
 /// A field that names one node may hold a selector. The adapter numbers writes and reads.
@@ -156,6 +170,19 @@ pub enum Op {
     Recover {
         ticks: u32,
     },
+    Round(Round),
+    /// Acts on the messages from a faulty node to the set `to`. Kind 0 matches any.
+    Mutate {
+        node: u8,
+        to: u8,
+        message_kind: u8,
+        mutation: Mutation,
+    },
+    /// Breaks an ordered link, which loses what is on it.
+    Reset {
+        node: u8,
+        peer: u8,
+    },
 }
 
 /// An operation's number on the wire, and its name in a manifest.
@@ -188,6 +215,9 @@ pub enum OpKind {
     Recover,
     CrashInWrite,
     Elapse,
+    Round,
+    Mutate,
+    Reset,
 }
 
 impl Op {

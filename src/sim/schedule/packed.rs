@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Change, Direction, Op, OpKind, Pick};
+use super::{Change, Direction, Mutation, Op, OpKind, Pick, Round};
 
 /// `docs/wire.md` says what the last three fields hold for each kind.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -56,6 +56,11 @@ impl Op {
             Self::RequestSnapshot { node } => (Kind::RequestSnapshot, node, 0, 0, 0),
             Self::ForgetLeader { node } => (Kind::ForgetLeader, node, 0, 0, 0),
             Self::Recover { ticks } => (Kind::Recover, 0, 0, 0, ticks),
+            Self::Round(it) => (Kind::Round, it.leader, it.group, it.muted, it.message_kinds),
+            Self::Mutate { node, to, message_kind, mutation } => {
+                (Kind::Mutate, node, to, message_kind, mutation.bits())
+            }
+            Self::Reset { node, peer } => (Kind::Reset, node, peer, 0, 0),
         };
         PackedOp { kind, node, peer, sort, n }
     }
@@ -98,6 +103,13 @@ impl PackedOp {
             OpKind::RequestSnapshot => Op::RequestSnapshot { node },
             OpKind::ForgetLeader => Op::ForgetLeader { node },
             OpKind::Recover => Op::Recover { ticks: n },
+            OpKind::Round => {
+                Op::Round(Round { leader: node, group: peer, muted: sort, message_kinds: n })
+            }
+            OpKind::Mutate => {
+                Op::Mutate { node, to: peer, message_kind: sort, mutation: Mutation::from_bits(n) }
+            }
+            OpKind::Reset => Op::Reset { node, peer },
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The simpler schedules that shrinking tries: with fewer or smaller operations, nodes and options.
 
+use std::collections::BTreeSet;
+
 use super::packed::PackedOp;
-use super::{Change, Direction, Op, Schedule, Setup, node_ids};
+use super::{Change, Direction, Mutation, Op, Round, Schedule, Setup, node_ids};
 
 fn edited(schedule: &Schedule, edit: impl FnOnce(&mut Vec<Op>)) -> Schedule {
     let mut schedule = schedule.clone();
@@ -57,8 +59,53 @@ fn simpler(op: Op) -> Vec<Op> {
         Op::Resume { node, stages } => {
             fewer_bits(stages.into()).map(|bits| Op::Resume { node, stages: bits as u8 }).collect()
         }
+        Op::Round(round) => [
+            Round { leader: round.leader, ..Round::default() },
+            Round { leader: 0, ..round },
+            Round { group: 0, ..round },
+            Round { muted: 0, ..round },
+            Round { message_kinds: 0, ..round },
+        ]
+        .map(Op::Round)
+        .into(),
+        Op::Mutate { node, to, message_kind, mutation } => [
+            Mutation { lasting: false, ..mutation },
+            Mutation { beside_original: false, ..mutation },
+            Mutation { resigned: true, ..mutation },
+            Mutation { age: 0, ..mutation },
+        ]
+        .map(|mutation| Op::Mutate { node, to, message_kind, mutation })
+        .into(),
         _ => Vec::new(),
     }
+}
+
+/// Without one option, or with one way of lying ended or turned into silence.
+pub fn fewer_circumstances(schedule: &Schedule) -> Vec<Schedule> {
+    let lie = |op: &Op| match *op {
+        Op::Mutate { message_kind, mutation, .. } if mutation.withholds() => {
+            Some((message_kind, None))
+        }
+        Op::Mutate { message_kind, mutation, .. } => Some((message_kind, Some(mutation.field))),
+        _ => None,
+    };
+    let lies: BTreeSet<_> = schedule.ops.iter().filter_map(lie).collect();
+    let ended = lies.iter().map(|&it| edited(schedule, |ops| ops.retain(|op| lie(op) != Some(it))));
+    let silenced = lies.iter().map(|&it| {
+        edited(schedule, |ops| {
+            for op in ops.iter_mut().filter(|op| lie(op) == Some(it)) {
+                if let Op::Mutate { mutation, .. } = op {
+                    *mutation = Mutation { lasting: mutation.lasting, ..Mutation::WITHHOLD };
+                }
+            }
+        })
+    });
+    let setups = fewer_bits(schedule.setup.options).map(|options| Schedule {
+        setup: Setup { options, ..schedule.setup },
+        ops: schedule.ops.clone(),
+    });
+    let is_simpler = |new: &Schedule| new != schedule;
+    ended.chain(silenced).chain(setups).filter(is_simpler).collect()
 }
 
 pub fn simpler_clusters(schedule: &Schedule) -> Vec<Schedule> {
@@ -70,7 +117,9 @@ pub fn simpler_clusters(schedule: &Schedule) -> Vec<Schedule> {
         learners: setup.learners & !(1 << id),
         ..setup
     });
-    let setups = options.chain(promoted).filter(|&new| new != setup);
+    let all_correct = Setup { faulty: 0, ..setup };
+    let promoted = promoted.filter(|_| setup.faulty == 0);
+    let setups = options.chain(promoted).chain([all_correct]).filter(|&new| new != setup);
     let smaller = (1..=setup.nodes).rev().map(|id| without_node(schedule, id));
     let smaller = smaller.filter(|schedule| schedule.setup.voters != 0);
     setups.map(|setup| Schedule { setup, ops: schedule.ops.clone() }).chain(smaller).collect()
@@ -95,6 +144,15 @@ fn without_node(schedule: &Schedule, removed: u8) -> Schedule {
                 let change = Change { voters, learners, removed, ..change };
                 Op::Change { node: renumber(node)?, change, spare_leader }
             }
+            Op::Round(round) => Op::Round(Round {
+                leader: renumber(round.leader).unwrap_or(0),
+                group: renumber_set(round.group),
+                muted: renumber_set(round.muted),
+                ..round
+            }),
+            Op::Mutate { node, to, message_kind, mutation } => {
+                Op::Mutate { node: renumber(node)?, to: renumber_set(to), message_kind, mutation }
+            }
             _ => {
                 let packed = op.pack();
                 PackedOp { node: renumber(packed.node)?, peer: renumber(packed.peer)?, ..packed }
@@ -102,8 +160,8 @@ fn without_node(schedule: &Schedule, removed: u8) -> Schedule {
             }
         })
     });
-    let Setup { nodes, voters, learners, .. } = schedule.setup;
-    let (voters, learners) = (renumber_set(voters), renumber_set(learners));
-    let setup = Setup { nodes: nodes - 1, voters, learners, ..schedule.setup };
+    let Setup { nodes, voters, learners, faulty, .. } = schedule.setup;
+    let [voters, learners, faulty] = [voters, learners, faulty].map(renumber_set);
+    let setup = Setup { nodes: nodes - 1, voters, learners, faulty, ..schedule.setup };
     Schedule { setup, ops: ops.collect() }
 }

@@ -114,7 +114,8 @@ impl ScheduleCorpus {
         if rng.u8(..4) == 0 {
             mutate(rng, mix, repertoire, &mut schedule);
         }
-        let actions = rng.u32(4..30);
+        let [_, added] = repertoire.family.action_counts();
+        let actions = rng.u32(added);
         Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops }
             .add_random(actions);
         with_recovery(schedule)
@@ -127,11 +128,12 @@ pub fn plain_schedule(rng: &mut Rng, repertoire: &Repertoire) -> Schedule {
 }
 
 fn generate(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, plan: &Plan) -> Schedule {
-    let (setup, mut ops) = (draw_setup(rng, repertoire.manifest, plan), Vec::with_capacity(128));
-    let (actions, with_leader) = (rng.u32(15..80), rng.u8(..5) > 0 || !plan.prefix.is_empty());
+    let (setup, mut ops) = (draw_setup(rng, repertoire, mix, plan), Vec::with_capacity(128));
+    let [actions, _] = repertoire.family.action_counts();
+    let (actions, with_leader) = (rng.u32(actions), rng.u8(..5) > 0 || !plan.prefix.is_empty());
     let mut generator = Generator { rng, mix, repertoire, setup, ops: &mut ops };
     if with_leader {
-        generator.elect_first_leader();
+        repertoire.family.open(&mut generator);
     }
     plan.prefix.iter().for_each(|&action| generator.add(action));
     generator.add_random(actions);

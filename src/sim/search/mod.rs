@@ -94,6 +94,7 @@ impl Searcher {
         stats: &mut SearchStats,
     ) -> Result<()> {
         let (started, &SearchConfig { judge, stopped, .. }) = (Instant::now(), config);
+        connections.iter_mut().for_each(|connection| connection.is_searching = true);
         let (budget, situations) = (Budget::of(&judge.manifest), judge.situations());
         stats.situations = situations.iter().map(|&(_, name)| (name, 0)).collect();
         let (total, time) = match config.limit {
@@ -128,6 +129,8 @@ impl Searcher {
         while let Some((failing, when)) =
             stats.unshrunk.pop_front().filter(|_| !(shrinker.stopped)())
         {
+            let is_known = self.triage.reported(&failing.violation).is_some();
+            let failing = if is_known { failing } else { shrinker.isolate(failing)? };
             if !self.triage.count(&mut stats.hits, &failing.violation, when) {
                 continue;
             }

@@ -8,7 +8,7 @@ use crate::sim::adapter::connection::AdapterConnection;
 use crate::sim::check::violation::{Invariant, Violation};
 use crate::sim::judge::{Gather, Judge};
 use crate::sim::schedule::simplify::{
-    simpler_clusters, simpler_ops, without_chunks, without_pairs,
+    fewer_circumstances, simpler_clusters, simpler_ops, without_chunks, without_pairs,
 };
 use crate::sim::schedule::{Op, Schedule};
 
@@ -53,6 +53,16 @@ impl Shrinker<'_> {
         }))
     }
 
+    /// Drops the options and lies that a failure does not need. Where those are part of a bug's
+    /// identity, this tells in a few runs whether the bug is new.
+    pub fn isolate(&mut self, mut failing: FailingSchedule) -> Result<FailingSchedule> {
+        if self.judge.manifest.is_byzantine() && failing.violation.circumstance.is_some() {
+            let runs_left = &mut (Budget::of(&self.judge.manifest).shrink_runs() as usize);
+            self.run_pass(&mut failing, runs_left, fewer_circumstances)?;
+        }
+        Ok(failing)
+    }
+
     /// `None` if it is a stall that ends in time.
     fn with_long_recovery(&mut self, failing: &FailingSchedule) -> Result<Option<FailingSchedule>> {
         if failing.violation.invariant != Invariant::ProgressAfterHealing {
@@ -74,7 +84,13 @@ impl Shrinker<'_> {
             for size in [16, 8, 4, 2, 1] {
                 self.run_pass(&mut best, runs_left, |schedule| without_chunks(schedule, size))?;
             }
-            self.run_pass(&mut best, runs_left, simpler_clusters)?;
+            let manifest = &self.judge.manifest;
+            self.run_pass(&mut best, runs_left, |schedule| {
+                let mut clusters = simpler_clusters(schedule);
+                clusters.retain(|it| manifest.admits(it.setup));
+                clusters
+            })?;
+            best = self.isolate(best)?;
             self.run_pass(&mut best, runs_left, simpler_ops)?;
             if best.schedule == before {
                 self.run_pass(&mut best, runs_left, without_pairs)?;

@@ -13,7 +13,8 @@ use crate::sim::judge::{Gather, Judge};
 use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::{Op, OpKind, Schedule, Setup, node_ids};
 
-pub const THREE: Setup = Setup { nodes: 3, voters: 0b1110, learners: 0, options: 0, seed: 0 };
+pub const THREE: Setup =
+    Setup { nodes: 3, voters: 0b1110, learners: 0, faulty: 0, options: 0, seed: 0 };
 
 pub struct TraceBuilder {
     pub manifest: Manifest,

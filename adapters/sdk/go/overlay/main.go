@@ -38,11 +38,39 @@ var edits = []edit{
 		"var isIdleInSynctest = [len(waitReasonStrings)]bool{\n" +
 			"waitReasonSyncMutexLock: true, waitReasonSyncRWMutexLock: true, waitReasonSyncRWMutexRLock: true,",
 	},
+	// The signal of the SDK's watchdog prints the stacks, and ends the process.
+	{"runtime/sigtab_linux_generic.go", `{_SigNotify, "SIGVTALRM`, `{_SigThrow + _SigUnblock, "SIGVTALRM`},
+	// A search signs with a hash, which no mutation can compute.
+	{"crypto/ed25519/ed25519.go", signHead, signHead + "\nif agoraCheap { return agoraSign(privateKey[SeedSize:], message) }"},
+	{"crypto/ed25519/ed25519.go", verifyHead, verifyHead + "\nif agoraCheap { return string(sig) == string(agoraSign(publicKey, message)) }"},
 	// A panic that nothing recovers is offered to the SDK before it ends the process.
 	{"runtime/panic.go", "\tpreprintpanics(&p)\n", "\tif gp.bubble != nil { agoraOnPanic(p.arg) }\n\tpreprintpanics(&p)\n"},
 }
 
-const addition = `package runtime
+const (
+	signHead   = "func Sign(privateKey PrivateKey, message []byte) []byte {"
+	verifyHead = "func Verify(publicKey PublicKey, message, sig []byte) bool {"
+)
+
+const signatureAddition = `package ed25519
+
+import (
+	"crypto/sha256"
+	_ "unsafe"
+)
+
+var agoraCheap bool
+
+//go:linkname agoraUseCheapSignatures
+func agoraUseCheapSignatures(cheap bool) { agoraCheap = cheap }
+
+func agoraSign(publicKey, message []byte) []byte {
+	sum := sha256.Sum256(append(append(make([]byte, 0, 512), publicKey...), message...))
+	return append(sum[:], sum[:]...)
+}
+`
+
+const runtimeAddition = `package runtime
 
 import _ "unsafe"
 
@@ -118,7 +146,7 @@ func build(arguments []string) error {
 }
 
 func editedSources(root string) (map[string]string, error) {
-	sources := map[string]string{"runtime/agora.go": addition}
+	sources := map[string]string{"runtime/agora.go": runtimeAddition, "crypto/ed25519/agora.go": signatureAddition}
 	for _, e := range edits {
 		if sources[e.file] == "" {
 			// A missing file lacks the anchor, and is reported as that.

@@ -168,7 +168,7 @@ impl Rules for Leadership {
         }
     }
 
-    fn attribute(&mut self, violation: &mut Violation) {
+    fn attribute(&mut self, _: &History, violation: &mut Violation) {
         if violation.is_latent() {
             self.earlier_cause = self.earlier_cause.or(violation.earlier_cause);
         }

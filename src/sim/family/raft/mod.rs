@@ -79,7 +79,7 @@ impl Rules for Cluster {
         }
     }
 
-    fn attribute(&mut self, violation: &mut Violation) {
+    fn attribute(&mut self, _: &History, violation: &mut Violation) {
         let node = self.node(violation.node);
         if node.is_leader() && !node.members.has_voter(violation.node) {
             violation.blame_panic_on(REMOVED_LEADER);

@@ -8,7 +8,8 @@ use crate::sim::describe::{self, Purpose, Words};
 use crate::sim::explain::narrative::{NarratedStep, has_moved};
 use crate::sim::schedule::Op;
 
-pub static WORDS: Words = Words { round: "term", position: "index", contents, purpose };
+pub static WORDS: Words =
+    Words { round: "term", position: "index", contents, purpose, ..Words::USUAL };
 
 fn contents(message: Message) -> String {
     let RaftMessage { kind, index, detail, .. } = message.into();
