@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"time"
 
 	"agora/sdk"
 	abci "github.com/cometbft/cometbft/abci/types"
@@ -41,7 +42,7 @@ func (a *application) PrepareProposal(context.Context, *abci.RequestPreparePropo
 		transaction = bytes.Clone(invalidTransaction)
 	}
 	a.proposed++
-	transaction = fmt.Append(transaction, a.n.ID, a.proposed)
+	transaction = fmt.Append(transaction, a.n.ID, a.proposed, time.Now().UnixMilli())
 	if a.n.Setup.Has(severalParts) {
 		transaction = append(transaction, make([]byte, types.BlockPartSizeBytes)...)
 	}

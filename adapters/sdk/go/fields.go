@@ -95,7 +95,7 @@ func (r Replacement) replace(v reflect.Value) {
 	case isTime && r == largest:
 		v.Set(reflect.ValueOf(time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)))
 	case isTime:
-		v.Set(reflect.ValueOf(moment.Add(time.Duration(step) * ElectionTicks * Tick)))
+		v.Set(reflect.ValueOf(moment.Add(time.Duration(step) * time.Minute)))
 	case v.CanInt() && r == largest:
 		v.SetInt(math.MaxInt64 >> (64 - v.Type().Bits()))
 	case v.CanInt() && r == smallest:

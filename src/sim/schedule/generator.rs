@@ -38,6 +38,9 @@ pub trait FamilyActions: Sync {
         generator.push(Op::SETTLE_FULLY);
     }
 
+    /// Adds what comes last before recovery.
+    fn close(&self, _generator: &mut Generator) {}
+
     /// Expands an action in its own way, and says whether it did.
     fn replaces(&self, _generator: &mut Generator, _action: Action) -> bool {
         false

@@ -116,9 +116,11 @@ impl ScheduleCorpus {
         }
         let [_, added] = repertoire.family.action_counts();
         let actions = rng.u32(added);
-        Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops }
-            .add_random(actions);
-        with_recovery(schedule)
+        let mut generator =
+            Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops };
+        generator.add_random(actions);
+        add_recovery(&mut generator);
+        schedule
     }
 }
 
@@ -137,7 +139,8 @@ fn generate(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, plan: &Plan) -> S
     }
     plan.prefix.iter().for_each(|&action| generator.add(action));
     generator.add_random(actions);
-    with_recovery(Schedule { setup, ops })
+    add_recovery(&mut generator);
+    Schedule { setup, ops }
 }
 
 /// Replaces up to two operations, at a random position, with a random action.
@@ -161,7 +164,7 @@ fn extend(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, mut schedule: Sched
 
 /// Ends a schedule by healing every fault. That adds a seventh to its running time, but is the only
 /// way to detect a stall.
-fn with_recovery(mut schedule: Schedule) -> Schedule {
-    schedule.ops.push(Op::Recover { ticks: RECOVERY_TICKS });
-    schedule
+fn add_recovery(generator: &mut Generator) {
+    generator.repertoire.family.close(generator);
+    generator.push(Op::Recover { ticks: RECOVERY_TICKS });
 }

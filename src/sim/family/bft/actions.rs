@@ -21,9 +21,9 @@ impl FamilyActions for Bft {
             Action::Write | Action::Election => (50, 2),
             Action::Partition | Action::RepeatRounds => (60, 3),
             Action::Equivocate => (40, 4),
-            Action::MutateMessage => (40, 3),
+            Action::MutateMessage => (60, 6),
             Action::Reorder | Action::DeposeLeader => (40, 2),
-            Action::SendSelectively | Action::ReplayMessage | Action::ForgeSignature => (15, 1),
+            Action::SendSelectively | Action::ReplayMessage | Action::ForgeSignature => (20, 2),
             Action::CrashAndRestart | Action::LoseUnsyncedWrites => (25, 1),
             Action::Drop | Action::DeliverLate | Action::Tick => (20, 1),
             Action::Crash | Action::StallNode | Action::Duplicate => (10, 1),
@@ -45,10 +45,16 @@ impl FamilyActions for Bft {
     }
 
     fn action_counts(&self) -> [Range<u32>; 2] {
-        [2..8, 1..5]
+        [1..7, 1..4]
     }
 
     fn open(&self, _: &mut Generator) {}
+
+    fn close(&self, generator: &mut Generator) {
+        if generator.chance(50) {
+            mutations::fall_silent(generator);
+        }
+    }
 
     fn fault_kinds(&self, manifest: &Manifest) -> Vec<u8> {
         let is_singled_out = |&kind: &u8| !matches!(purpose(kind), Purpose::Upkeep);
@@ -105,7 +111,7 @@ impl FamilyActions for Bft {
     }
 }
 
-fn any_of(generator: &mut Generator, set: u8) -> u8 {
+pub fn any_of(generator: &mut Generator, set: u8) -> u8 {
     choose(generator.rng, &node_ids(set).collect::<Vec<_>>())
 }
 

@@ -1,6 +1,6 @@
 //! Draws what a faulty node does to its messages, from the fields that the manifest lists.
 
-use super::actions::{any_faulty, any_round};
+use super::actions::{any_faulty, any_of, any_round};
 use super::words::purpose;
 use crate::domain::Action;
 use crate::sim::describe::Purpose;
@@ -25,7 +25,7 @@ pub fn add(generator: &mut Generator, action: Action) {
     if generator.repertoire.manifest.chosen_leaders && generator.chance(60) {
         generator.push(Op::Round(Round { leader: faulty, ..Round::default() }));
     }
-    let to = match generator.rng.u8(..4) {
+    let to = match generator.rng.u8(..6) {
         0 => 1 << generator.any_id(),
         1 => generator.rng.u8(..) & setup.all_nodes(),
         _ => setup.all_nodes(),
@@ -36,8 +36,22 @@ pub fn add(generator: &mut Generator, action: Action) {
         }
     }
     for _ in 0..if mutation.lasting { 2 } else { 1 } {
-        let round = if generator.chance(35) { Round::default() } else { any_round(generator) };
+        let round = match generator.rng.u8(..4) {
+            0 => Round::default(),
+            1 => any_round(generator),
+            // A lie counts most when no quorum forms without the liar.
+            _ => Round { group: 1 << any_of(generator, setup.correct()), ..Round::default() },
+        };
         generator.push(Op::Round(round));
+    }
+}
+
+/// A faulty node that otherwise behaves can undo the harm of its own lie, such as by proposing a
+/// good block when nobody else can.
+pub fn fall_silent(generator: &mut Generator) {
+    let (setup, mutation) = (generator.setup, Mutation { lasting: true, ..Mutation::WITHHOLD });
+    for node in node_ids(setup.all_nodes() & !setup.correct()) {
+        generator.push(Op::Mutate { node, to: setup.all_nodes(), message_kind: 0, mutation });
     }
 }
 
@@ -73,8 +87,8 @@ fn draw(generator: &mut Generator, action: Action, kind: Option<u8>) -> Option<(
         field: number,
         value: *values.get(generator.rng.usize(..values.len().max(1)))?,
         age: generator.rng.u8(..6).min(generator.rng.u8(..6)),
-        resigned: generator.chance(90),
-        beside_original: generator.chance(30),
+        resigned: generator.chance(95),
+        beside_original: generator.chance(25),
         lasting,
     };
     Some((field.message, mutation))
