@@ -1,6 +1,6 @@
 //! Measures the simulator's speed against the adapter alone, its use of a second core, its memory,
 //! and how much sooner coverage guidance finds each bug. `cargo bench --bench sim -- first-hit`
-//! runs only the last. With `AGORA_BASELINE` set to another binary, it also compares their speeds.
+//! runs only the last, and `-- hotstuff` only that library. With `AGORA_BASELINE` set to another binary, it also compares their speeds.
 
 pub mod rig;
 
@@ -16,8 +16,15 @@ use serde_json::Value;
 
 /// Each library, with the schedules that measure its speed, and those that each seed runs in the
 /// first-hit benchmark.
-const LIBRARIES: [(&str, u64, u64); 3] =
-    [("raft-rs", 15_000, 50_000), ("raft", 15_000, 20_000), ("hashicorp-raft", 3000, 0)];
+const LIBRARIES: [(&str, u64, u64); 5] = [
+    ("raft-rs", 15_000, 50_000),
+    ("raft", 15_000, 20_000),
+    ("hashicorp-raft", 3000, 0),
+    ("hotstuff", 4000, 0),
+    ("cometbft", 300, 0),
+];
+/// The others have threads of their own, which leaves Agora a smaller share.
+const STEPPED_LIBRARIES: [&str; 2] = ["raft-rs", "raft"];
 const CLOCK_TICKS_A_SECOND: f64 = 100.0;
 const PAGE_MB: f64 = 4096.0 / 1e6;
 
@@ -30,7 +37,12 @@ struct MeasuredSearch {
 
 fn main() {
     let only_first_hit = std::env::args().any(|argument| argument == "first-hit");
+    let is_named = |library: &str| std::env::args().any(|argument| argument == library);
+    let names_none = !LIBRARIES.iter().any(|it| is_named(it.0));
     for (library, schedules, first_hit_schedules) in LIBRARIES {
+        if !names_none && !is_named(library) {
+            continue;
+        }
         // Builds the adapter, which no figure includes.
         search(library, 1, &[]);
         if !only_first_hit {
@@ -73,7 +85,7 @@ fn speed_and_memory(library: &str, schedules: u64) {
     report(
         &format!("{library}: speed over the bare loop's"),
         bare_seconds / one.cpu_seconds,
-        Target::AtLeast(if library == "hashicorp-raft" { 0.7 } else { 0.5 }),
+        Target::AtLeast(if STEPPED_LIBRARIES.contains(&library) { 0.5 } else { 0.7 }),
     );
 
     let two = search(library, schedules, &["--threads", "2"]);
@@ -83,6 +95,14 @@ fn speed_and_memory(library: &str, schedules: u64) {
         seconds(&one) / seconds(&two),
         Target::AtLeast(1.8),
     );
+
+    if library == "hotstuff" {
+        let sightings = two.result["sightings"].as_array().unwrap().iter();
+        let forks = sightings.filter(|it| it["property"] == "agreement");
+        let first =
+            forks.map(|it| it["first_seconds"].as_f64().unwrap()).fold(f64::INFINITY, f64::min);
+        report("hotstuff: seconds to the first fork", first, Target::AtMost(60.0));
+    }
 
     let long = search(library, 10 * schedules, &["--threads", "2"]);
     report(&format!("{library}: peak MB, adapters included"), long.peak_mb, Target::AtMost(200.0));

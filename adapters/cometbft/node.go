@@ -97,12 +97,21 @@ func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
 	// Stopping the reactor would wait for a goroutine that a crash has ended.
 	n.services = append(n.services, machine)
 	must(n.reactor.Start())
+	replayed := machine.GetRoundState()
+	n.enter(sdk.State{Round: uint64(replayed.Round), Commit: uint64(replayed.Height)})
 	return n
 }
 
 func (n *node) start(s service.Service) {
 	must(s.Start())
 	n.services = append(n.services, s)
+}
+
+func (n *node) enter(state sdk.State) {
+	if state != n.state {
+		n.state = state
+		n.Enter(state)
+	}
 }
 
 func (n *node) Submit(sdk.Request) {}

@@ -116,9 +116,8 @@ func (s *switcher) TryBroadcast(e p2p.Envelope) { s.BroadcastAsync(e) }
 // BroadcastAsync is also where the node's state shows, since the reactor announces each step.
 func (s *switcher) BroadcastAsync(e p2p.Envelope) {
 	n, m := s.n, s.n.message(e)
-	if state := (sdk.State{Round: m.Round, Commit: m.Position}); m.Kind == newRoundStep && state != n.state {
-		n.state = state
-		n.Enter(state)
+	if m.Kind == newRoundStep {
+		n.enter(sdk.State{Round: m.Round, Commit: m.Position})
 	}
 	for _, p := range n.peers {
 		if p != nil {

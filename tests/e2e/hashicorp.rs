@@ -1,10 +1,8 @@
 //! The simulator on hashicorp/raft, a library with its own goroutines.
 
 mod slow {
-    use std::collections::BTreeSet;
-
     use crate::support::Home;
-    use crate::support::sim::{finding, id_of, list, sim};
+    use crate::support::sim::{diagrams, finding, id_of, list, sim};
 
     #[test]
     fn every_trace_repeats_and_a_seed_finds_the_same_on_one_core_and_two() {
@@ -21,13 +19,6 @@ mod slow {
             first["situations"].as_object().unwrap().values().all(|count| count != 0),
             "{first:#}"
         );
-        let diagrams = |home: &Home| -> BTreeSet<String> {
-            let files = home.files("bug_reports").into_iter();
-            files
-                .filter(|file| file.extension().is_some_and(|it| it == "svg"))
-                .map(|file| home.read(file))
-                .collect()
-        };
         assert_eq!(diagrams(&one), diagrams(&two));
         assert!(list(&first["findings"]).len() >= 2, "{first:#}");
         for found in list(&first["findings"]) {

@@ -13,6 +13,7 @@ pub mod support;
 
 mod ablate;
 mod adapters;
+mod byzantine;
 mod checkouts;
 mod exit_codes;
 mod findings;

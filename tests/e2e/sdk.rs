@@ -1,5 +1,5 @@
 //! The two SDKs treat the same schedule alike: given the same replica, their traces are the same
-//! bytes.
+//! bytes. The Byzantine family is the Go SDK's alone, and has tests of its own.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -222,6 +222,15 @@ fn compare<const FULL: bool>(folder: &Path) -> Vec<u8> {
     let around = |bytes: &[u8]| bytes[same.saturating_sub(48)..bytes.len().min(same + 16)].to_vec();
     assert_eq!(around(go), around(rust), "at byte {same}");
     rust.to_vec()
+}
+
+#[test]
+fn the_go_sdk_keeps_to_the_byzantine_fault_model() {
+    let sdk = Path::new(env!("CARGO_MANIFEST_DIR")).join("adapters/sdk/go");
+    let tests =
+        Command::new("go").args(["test", "."]).current_dir(sdk).output().expect("install Go");
+    let shown = String::from_utf8_lossy(&tests.stdout);
+    assert!(tests.status.success() && shown.starts_with("ok"), "{tests:?}");
 }
 
 #[test]

@@ -1,6 +1,5 @@
 //! The fault simulator, on the published libraries and on changed copies of them.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -8,7 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::script::{asked, give_up, go_raft, hunter};
-use crate::support::sim::{REPEATED_READ, finding, id_of, list, sim, with_adapter};
+use crate::support::sim::{REPEATED_READ, diagrams, finding, id_of, list, sim, with_adapter};
 use crate::support::{Home, fixture};
 
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
@@ -76,28 +75,28 @@ fn a_failing_adapter_does_not_stop_a_models_hunt() {
 #[test]
 fn a_protocol_without_an_adapter_says_that_it_needs_a_model() {
     let home = Home::new();
-    home.run(&["sim", "--repo", "cometbft"]).exits(2).says("needs a model");
-    home.run(&["--repo", "cometbft"]).exits(2).says("needs a model");
+    home.run(&["sim", "--repo", "zookeeper"]).exits(2).says("needs a model");
+    home.run(&["--repo", "zookeeper"]).exits(2).says("needs a model");
     let listed = home.run(&["--list", "--json"]).exits(0).json();
     let keyless = list(&listed["protocols"])
         .iter()
         .filter(|row| !list(&row["needs"]).contains(&"a model".into()));
     assert_eq!(
         keyless.map(|row| &row["name"]).collect::<Vec<_>>(),
-        ["raft", "raft-rs", "hashicorp-raft"]
+        ["raft", "raft-rs", "hashicorp-raft", "cometbft", "hotstuff"]
     );
 }
 
 #[test]
 fn with_no_key_all_hunts_what_has_an_adapter_and_names_the_rest_in_one_line() {
     let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "100");
-    home.write("config/protocols.yaml", "protocols: [raft, cometbft, zookeeper]");
+    home.write("config/protocols.yaml", "protocols: [raft, fabric, zookeeper]");
     let run = home.run(&["--all", "--iterations", "1"]).exits(0).says("100 schedules");
     let shown = run.stdout.clone() + &run.stderr;
     let naming: Vec<_> = shown.lines().filter(|line| line.contains("zookeeper")).collect();
     assert_eq!(
         naming,
-        ["Skipped cometbft, zookeeper: with no simulator adapter, a hunt needs a model"]
+        ["Skipped fabric, zookeeper: with no simulator adapter, a hunt needs a model"]
     );
 }
 
@@ -115,13 +114,6 @@ mod slow {
         for key in ["schedules", "steps", "situations"] {
             assert_eq!(result[key], again[key], "{key}");
         }
-        let diagrams = |home: &Home| -> BTreeSet<String> {
-            let files = home.files("bug_reports").into_iter();
-            files
-                .filter(|file| file.extension().is_some_and(|e| e == "svg"))
-                .map(|file| home.read(file))
-                .collect()
-        };
         assert_eq!(diagrams(&one), diagrams(&two));
         assert_eq!(diagrams(&one).len(), list(&result["findings"]).len());
         assert!(

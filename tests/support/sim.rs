@@ -1,5 +1,7 @@
 //! Runs the simulator, and reads its result.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use super::{Home, Run, fixture};
@@ -40,6 +42,14 @@ pub fn finding<'a>(result: &'a Value, cause: &str) -> Option<&'a Value> {
 pub fn id_of(result: &Value, cause: &str) -> String {
     let found = finding(result, cause).unwrap_or_else(|| panic!("no `{cause}` in {result:#}"));
     found["id"].as_str().unwrap().to_owned()
+}
+
+pub fn diagrams(home: &Home) -> BTreeSet<String> {
+    let files = home.files("bug_reports").into_iter();
+    files
+        .filter(|file| file.extension().is_some_and(|it| it == "svg"))
+        .map(|file| home.read(file))
+        .collect()
 }
 
 pub fn with_adapter(home: &Home, name: &str, keys: &str, adapter: &str) {

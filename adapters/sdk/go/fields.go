@@ -95,7 +95,10 @@ func (r Replacement) replace(v reflect.Value) {
 	case isTime && r == largest:
 		v.Set(reflect.ValueOf(time.Date(9999, time.December, 31, 0, 0, 0, 0, time.UTC)))
 	case isTime:
-		v.Set(reflect.ValueOf(moment.Add(time.Duration(step) * time.Minute)))
+		// Wire formats hold no other years.
+		if moved := moment.Add(time.Duration(step) * time.Minute).UTC(); moved.Year() >= 1 && moved.Year() <= 9999 {
+			v.Set(reflect.ValueOf(moved))
+		}
 	case v.CanInt() && r == largest:
 		v.SetInt(math.MaxInt64 >> (64 - v.Type().Bits()))
 	case v.CanInt() && r == smallest:

@@ -22,6 +22,7 @@ type mutation uint32
 
 func (m mutation) field() int         { return int(uint8(m)) }
 func (m mutation) value() Replacement { return Replacement(m >> 8) }
+func (m mutation) withholds() bool    { return m.field() == 0 && m.value() == empty }
 
 // age counts back through the earlier values, from 0.
 func (m mutation) age() int { return int(uint8(m >> 16)) }
@@ -42,7 +43,7 @@ func (w *world) canMutate(o *op) bool {
 		return fields[m.field()-1].Message == o.messageKind && slices.Contains(fields[m.field()-1].Values, m.value())
 	}
 	hasFields := slices.ContainsFunc(fields, func(f Field) bool { return f.Message == o.messageKind })
-	return m.value() == empty || hasFields && (m.value() == earlier || m.value() == repeated)
+	return m.withholds() || hasFields && (m.value() == earlier || m.value() == repeated)
 }
 
 func (w *world) endMutations() {
@@ -58,12 +59,18 @@ func (w *world) remember(id ID, p packet) {
 
 // handOverMutated applies the mutations in force, and says whether anything arrived.
 func (w *world) handOverMutated(p packet) bool {
-	changed, copies, flags := p, 1, mutation(0)
+	var inForce []mutation
 	for _, o := range w.mutations {
-		m := mutation(o.mutation)
-		if o.node != p.from || !Set(o.group).Has(p.to) || o.messageKind != 0 && o.messageKind != p.kind {
-			continue
+		if o.node == p.from && Set(o.group).Has(p.to) && (o.messageKind == 0 || o.messageKind == p.kind) {
+			inForce = append(inForce, mutation(o.mutation))
 		}
+	}
+	if at := slices.IndexFunc(inForce, mutation.withholds); at >= 0 {
+		w.trace.recordText(eventMutate, p.from, uint64(p.number), uint32(inForce[at]), "")
+		return false
+	}
+	changed, copies, flags := p, 1, mutation(0)
+	for _, m := range inForce {
 		body, text := w.mutated(changed, m)
 		if body == nil {
 			continue
@@ -73,9 +80,7 @@ func (w *world) handOverMutated(p packet) bool {
 		}
 		changed.body, flags = body, flags|m
 		w.trace.recordText(eventMutate, p.from, uint64(p.number), uint32(m), text)
-		if m.field() == 0 && m.value() == empty {
-			return false
-		} else if m.field() == 0 && m.value() == repeated {
+		if m.field() == 0 && m.value() == repeated {
 			copies = 2
 		}
 	}

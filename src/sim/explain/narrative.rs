@@ -101,7 +101,6 @@ impl Narrative {
                 let change = step.changes.drain(..).reduce(|a, b| format!("{a}, {b}"));
                 step.events.push((id, DiagramEvent::Receive { number, kind, change }));
             }
-            Event::Mutate { mutation, .. } if mutation.withholds() => step.changes.clear(),
             _ => {}
         }
         Some(step)

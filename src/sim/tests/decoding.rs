@@ -131,6 +131,7 @@ fn an_adapters_text_stays_text_in_the_diagram() {
 fn sound_start(which: u8) -> TraceBuilder {
     let mut trace = match which {
         0 | 1 => TraceBuilder::acknowledged(),
+        4 => super::bft_rules::cluster().send(4, 1, 1, 1, 0).record([24, 1, 0, 2], 1, 0, 1),
         _ => TraceBuilder::outside(|manifest| {
             manifest.family = (which == 2).then_some(FamilyName::Raft)
         })
@@ -160,7 +161,7 @@ proptest! {
     }
 
     #[test]
-    fn random_bytes_after_a_sound_start_are_an_error(which in 0..4u8, bytes in prop::collection::vec(any::<u8>(), 1..100)) {
+    fn random_bytes_after_a_sound_start_are_an_error(which in 0..5u8, bytes in prop::collection::vec(any::<u8>(), 1..100)) {
         let mut trace = sound_start(which);
         trace.bytes.extend(bytes);
         prop_assert!(trace.check().is_err());
@@ -168,8 +169,8 @@ proptest! {
 
     #[test]
     fn no_plausible_trace_makes_the_checker_panic(
-        which in 0..4u8,
-        records in prop::collection::vec((1..22u8, 0..5u8, 0..9u8, 0..17u8, 0..5u32, 0..26u32, prop_oneof![0..9u32, any::<u32>()]), 1..6),
+        which in 0..5u8,
+        records in prop::collection::vec((1..27u8, 0..5u8, 0..9u8, 0..17u8, 0..5u32, 0..29u32, prop_oneof![0..9u32, any::<u32>()]), 1..6),
     ) {
         let trace = records.into_iter().fold(sound_start(which).step(OpKind::Heal, 0), |trace, (kind, node, peer, label, a, b, c)| {
             trace.record([kind, node, peer, label], a, b, c)

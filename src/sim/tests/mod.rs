@@ -1,5 +1,7 @@
 //! The checks are tested on traces built by hand, and the search on a toy protocol in this process.
 
+mod bft_rules;
+mod bft_schedules;
 mod decoding;
 mod leadership;
 mod raft_rules;

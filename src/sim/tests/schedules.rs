@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::bft_schedules::bft_manifest;
 use crate::domain::{Action, Plan};
 use crate::sim::judge::Judge;
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::{Direction, Op, OpKind, Schedule, select, stage};
 use crate::sim::search::corpus::ScheduleCorpus;
 
-fn drawn(manifest: &Manifest, plan: serde_json::Value) -> Vec<Schedule> {
+pub fn drawn(manifest: &Manifest, plan: serde_json::Value) -> Vec<Schedule> {
     let judge = Judge::new(Arc::new(manifest.clone()), Arc::default(), false).unwrap();
     let (plan, corpus): (Plan, _) = (serde_json::from_value(plan).unwrap(), ScheduleCorpus::new());
     let draw = |seed| {
@@ -65,15 +66,16 @@ fn only_what_the_manifest_offers_is_drawn_whatever_the_plan_asks() {
 fn every_operation_survives_the_wire_and_storage() {
     let mut manifest = Manifest::of_wire_1();
     manifest.operations.extend([OpKind::CrashInWrite, OpKind::Elapse]);
+    let byzantine = bft_manifest(json!({"ordered_links": true}));
     let mut kinds = 0u32;
-    for schedule in drawn(&manifest, json!({})) {
+    for schedule in [manifest, byzantine].iter().flat_map(|it| drawn(it, json!({}))) {
         assert_eq!(Schedule::from_json(&schedule.to_json().unwrap()).unwrap(), schedule);
         for op in schedule.ops {
             assert_eq!(op.pack().unpack(), op);
             kinds |= 1 << op.kind() as u32;
         }
     }
-    assert_eq!(kinds.count_ones(), OpKind::Elapse as u32);
+    assert_eq!(kinds.count_ones(), OpKind::Reset as u32);
 }
 
 #[test]

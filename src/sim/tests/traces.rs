@@ -1,4 +1,4 @@
-//! Builds the trace of a three-node cluster, in the wire format.
+//! Builds the trace of a small cluster, in the wire format.
 
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ pub const THREE: Setup =
 
 pub struct TraceBuilder {
     pub manifest: Manifest,
+    pub setup: Setup,
     pub library: Arc<LibrarySource>,
     pub bytes: Vec<u8>,
     sent: u32,
@@ -25,7 +26,7 @@ pub struct TraceBuilder {
 
 impl TraceBuilder {
     pub fn new(manifest: Manifest) -> Self {
-        Self { manifest, library: Arc::default(), bytes: Vec::new(), sent: 0 }
+        Self { manifest, setup: THREE, library: Arc::default(), bytes: Vec::new(), sent: 0 }
     }
 
     /// Started nodes of an adapter that is seen from outside. It has Raft's names.
@@ -43,7 +44,7 @@ impl TraceBuilder {
         self
     }
 
-    fn text(self, kind: u8, id: u8, c: u32, text: &str) -> Self {
+    pub fn text(self, kind: u8, id: u8, c: u32, text: &str) -> Self {
         let mut trace = self.record([kind, id, 0, 0], text.len() as u32, 0, c);
         trace.bytes.extend(text.as_bytes());
         trace
@@ -54,7 +55,8 @@ impl TraceBuilder {
     }
 
     pub fn boot(self, id: u8) -> Self {
-        self.record([2, id, 0, 0], 0, 0, THREE.voters.into())
+        let voters = self.setup.voters;
+        self.record([2, id, 0, 0], 0, 0, voters.into())
     }
 
     pub fn reboot(self, id: u8) -> Self {
@@ -127,14 +129,14 @@ impl TraceBuilder {
     /// The violation, if there is one, with its diagram.
     pub fn check(&self) -> anyhow::Result<Option<(Box<Violation>, String)>> {
         let judge = Judge::new(Arc::new(self.manifest.clone()), Arc::clone(&self.library), false)?;
-        let schedule = Schedule { setup: THREE, ops: vec![Op::Heal; 20] };
+        let schedule = Schedule { setup: self.setup, ops: vec![Op::Heal; 20] };
         let (trace, mut narrative) =
             (Trace { bytes: &self.bytes, death: None }, Narrative::default());
         judge.check(&schedule, trace, Gather::Coverage(&mut Default::default()))?;
         let checked = judge.check(&schedule, trace, Gather::Narrative(&mut narrative))?;
-        narrative.sentences(judge.describer(), THREE);
+        narrative.sentences(judge.describer(), self.setup);
         Ok(checked.violation.map(|violation| {
-            let svg = diagram::draw(&narrative, judge.describer(), THREE, &violation);
+            let svg = diagram::draw(&narrative, judge.describer(), self.setup, &violation);
             (violation, svg)
         }))
     }

@@ -120,6 +120,7 @@ fn tell_mutation(
         (Mutation::WHOLE_MESSAGE, Replacement::Repeated) => "sent twice".to_owned(),
         (Mutation::WHOLE_MESSAGE, _) => "an earlier one in its place".to_owned(),
         (field, _) => {
+            step.retract(id, "change");
             step.clause(id, "change", format!("{} {change}", describer.field(field)));
             let name = describer.manifest.field(field).map_or("field", |field| &field.name);
             format!("{name} {change}")
