@@ -46,7 +46,7 @@ func main() {
 			Operations:   []sdk.Operation{sdk.Crash, sdk.CrashInWrite},
 			Fields:       fields(),
 			OrderedLinks: true,
-			Speed:        10,
+			Speed:        15,
 		},
 		Library:    "github.com/cometbft/cometbft",
 		Format:     format,

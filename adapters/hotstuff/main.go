@@ -34,7 +34,7 @@ func main() {
 			Fields:        fields(),
 			Volatile:      true,
 			ChosenLeaders: true,
-			Speed:         200,
+			Speed:         100,
 		},
 		Library: "github.com/relab/hotstuff",
 		Start:   startNode,

@@ -1,5 +1,6 @@
 //! The invariants, and the violation that a rule reports when one of them breaks.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -177,6 +178,8 @@ pub struct Violation {
     pub earlier_cause: Option<&'static str>,
     /// What tells apart two bugs with this symptom, if anything does.
     pub circumstance: Option<String>,
+    /// The options and lies that make up the circumstance, in the Byzantine family.
+    pub factors: BTreeSet<String>,
     /// What broke in this run, in one sentence.
     pub message: String,
     pub node: u8,
@@ -198,6 +201,17 @@ impl Violation {
                 BugIdentity { cause, ..self.symptom }
             }
         }
+    }
+
+    /// Whether it only adds factors to another violation, and so is most likely the same bug. Many
+    /// bugs end in a fork or a stall, so one that needs no factor says nothing about the rest.
+    pub fn is_variant_of(&self, other: &Self) -> bool {
+        let has_many_causes =
+            matches!(self.invariant, Invariant::Agreement | Invariant::ProgressAfterHealing);
+        self.symptom == other.symptom
+            && self.factors.len() > other.factors.len()
+            && self.factors.is_superset(&other.factors)
+            && !(has_many_causes && other.factors.is_empty())
     }
 
     pub fn is_latent(&self) -> bool {
@@ -248,6 +262,7 @@ impl Invariant {
             symptom,
             earlier_cause: None,
             circumstance: None,
+            factors: BTreeSet::new(),
             message,
             node,
             harm,

@@ -129,6 +129,9 @@ impl Searcher {
         while let Some((failing, when)) =
             stats.unshrunk.pop_front().filter(|_| !(shrinker.stopped)())
         {
+            if self.triage.count_variant(&mut stats.hits, &failing.violation, when) {
+                continue;
+            }
             let is_known = self.triage.reported(&failing.violation).is_some();
             let failing = if is_known { failing } else { shrinker.isolate(failing)? };
             if !self.triage.count(&mut stats.hits, &failing.violation, when) {

@@ -27,13 +27,25 @@ pub struct FailureHits {
 
 pub type Hits = BTreeMap<BugIdentity, FailureHits>;
 
-/// Remembers, from one search to the next, the harm that each failure's best witness showed.
+/// Remembers, from one search to the next, how each failure's best witness failed.
 #[derive(Default)]
-pub struct Triage(BTreeMap<BugIdentity, Harm>);
+pub struct Triage(BTreeMap<BugIdentity, Violation>);
 
 impl Triage {
     pub fn reported(&self, violation: &Violation) -> Option<Harm> {
-        self.0.get(&violation.identity()).copied()
+        self.0.get(&violation.identity()).map(|best| best.harm)
+    }
+
+    /// Counts a variant of a reported failure as a hit of that one, and says whether it was one.
+    pub fn count_variant(&self, hits: &mut Hits, violation: &Violation, when: Moment) -> bool {
+        let original = self.0.iter().find(|(_, best)| violation.is_variant_of(best));
+        let Some((identity, _)) = original.filter(|_| self.reported(violation).is_none()) else {
+            return false;
+        };
+        let hit = hits.entry(identity.clone()).or_default();
+        hit.count += 1;
+        hit.first.get_or_insert(when);
+        true
     }
 
     /// Counts a failure, and says whether to shrink it for a better witness. The more often a
@@ -72,7 +84,7 @@ impl Triage {
         let is_shorter = hit.witness.as_ref().is_some_and(|best| length(shrunk) < length(best));
         let is_better = Some(harm) > reported || Some(harm) == reported && is_shorter;
         if is_better {
-            self.0.insert(identity, harm);
+            self.0.insert(identity, Violation::clone(&shrunk.violation));
             hit.witness = Some(shrunk.clone());
         }
         is_better

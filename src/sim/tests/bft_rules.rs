@@ -8,7 +8,9 @@ use crate::sim::adapter::death::{ENDLESS_LOOP, in_library};
 use crate::sim::adapter::event::{BLOCK_VALUE, PROBE_VALUE};
 use crate::sim::check::violation::Harm;
 use crate::sim::check::violation::Invariant::*;
-use crate::sim::schedule::{Mutation, OpKind, Replacement, Setup};
+use crate::sim::schedule::{Mutation, OpKind, Replacement, Schedule, Setup};
+use crate::sim::search::shrink::FailingSchedule;
+use crate::sim::search::triage::{Hits, Triage};
 
 const PROPOSAL: u8 = 1;
 const VOTE: u8 = 2;
@@ -157,4 +159,31 @@ fn a_loop_is_placed_in_the_function_that_holds_it_and_only_in_the_library() {
     assert_eq!(death, format!("chain.go:40\n{ENDLESS_LOOP}"));
     assert_eq!(in_library(&dump("main.spin(0x1)"), "lib.org/x"), None);
     cluster().text(13, 1, 0, &death).breaks(NoEndlessLoop, "chain.go");
+}
+
+#[test]
+fn a_failure_that_only_adds_a_lie_or_an_option_counts_as_the_one_reported() {
+    let failing = |mut trace: TraceBuilder, options| {
+        trace.setup.options = options;
+        let schedule = Schedule { setup: trace.setup, ops: Vec::new() };
+        FailingSchedule { schedule, violation: trace.violation().unwrap() }
+    };
+    let fork = |trace: TraceBuilder| trace.decide(1, 1, A).decide(2, 1, B);
+    let twice = |trace: TraceBuilder| trace.votes(&[1], 1, A).votes(&[1], 1, B);
+    let lying = || cluster().lie(4, 1, "");
+    for (reported, later, is_variant) in [
+        (fork(lying()), fork(lying()), true),
+        (twice(cluster()), twice(lying()), true),
+        (fork(cluster()), fork(lying()), false),
+        (fork(lying()), fork(cluster().lie(4, 3, "")), false),
+        (twice(lying()), fork(lying()), false),
+    ] {
+        let (mut triage, mut hits, when) = (Triage::default(), Hits::new(), Default::default());
+        triage.keep_if_better(&mut hits, &failing(reported, 0), when);
+        assert_eq!(triage.count_variant(&mut hits, &failing(later, 1).violation, when), is_variant);
+        assert_eq!(
+            hits.values().map(|hit| hit.count).collect::<Vec<_>>(),
+            [1 + u64::from(is_variant)]
+        );
+    }
 }

@@ -38,6 +38,8 @@ var edits = []edit{
 		"var isIdleInSynctest = [len(waitReasonStrings)]bool{\n" +
 			"waitReasonSyncMutexLock: true, waitReasonSyncRWMutexLock: true, waitReasonSyncRWMutexRLock: true,",
 	},
+	// Each input gets a new goroutine, and growing a small stack would take a quarter of the time.
+	{"runtime/stack.go", "stackMin = 2048", "stackMin = 8192"},
 	// The signal of the SDK's watchdog prints the stacks, and ends the process.
 	{"runtime/sigtab_linux_generic.go", `{_SigNotify, "SIGVTALRM`, `{_SigThrow + _SigUnblock, "SIGVTALRM`},
 	// A search signs with a hash, which no mutation can compute.

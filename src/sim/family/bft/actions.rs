@@ -19,9 +19,10 @@ impl FamilyActions for Bft {
     fn frequency(&self, action: Action) -> (u8, u32) {
         match action {
             Action::Write | Action::Election => (50, 2),
-            Action::Partition | Action::RepeatRounds => (60, 3),
+            Action::Partition => (60, 3),
+            Action::RepeatRounds => (60, 5),
             Action::Equivocate => (40, 4),
-            Action::MutateMessage => (60, 6),
+            Action::MutateMessage => (50, 6),
             Action::Reorder | Action::DeposeLeader => (40, 2),
             Action::SendSelectively | Action::ReplayMessage | Action::ForgeSignature => (20, 2),
             Action::CrashAndRestart | Action::LoseUnsyncedWrites => (25, 1),

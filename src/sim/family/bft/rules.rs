@@ -75,6 +75,7 @@ impl Tally {
             lies.map(|&lie| words::lie(history.describer, lie, !is_anywhere)).collect();
         let mut options = history.describer.options(self.setup);
         options.retain(|_| !is_anywhere || lies.is_empty());
+        violation.factors = options.iter().map(|&it| it.to_owned()).chain(lies.clone()).collect();
         let parts = [
             (!options.is_empty()).then(|| format!("with {}", describe::list(options))),
             (!lies.is_empty()).then(|| format!("after a faulty node {}", describe::list(lies))),
