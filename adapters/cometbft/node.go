@@ -83,9 +83,11 @@ func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
 	must(err)
 	pool, err := evidence.NewPool(database{d.evidence, on}, states, n.blocks)
 	must(err)
-	executor := sm.NewBlockExecutor(states, logger{}, app.Consensus(), &mempool.NopMempool{}, pool, n.blocks)
+	settings := configOf(on.Setup)
+	tolerance := sm.BlockExecutorWithBlockTimeTolerance(settings.BlockTimeTolerance)
+	executor := sm.NewBlockExecutor(states, logger{}, app.Consensus(), &mempool.NopMempool{}, pool, n.blocks, tolerance)
 
-	machine := consensus.NewState(configOf(on.Setup), state, executor, n.blocks, &mempool.NopMempool{}, pool)
+	machine := consensus.NewState(settings, state, executor, n.blocks, &mempool.NopMempool{}, pool)
 	machine.SetLogger(logger{})
 	machine.SetPrivValidator(newSigner(n))
 	// The library's own log needs real files, and it has no setter for another.

@@ -34,9 +34,20 @@ func (n *node) Connect(id sdk.ID) {
 func (n *node) Receive(from sdk.ID, body any) {
 	m, err := copyBody(body).(message).Unwrap()
 	must(err)
-	if p := n.peers[from]; p != nil {
-		n.reactor.Receive(p2p.Envelope{Src: p, ChannelID: channelOf(m), Message: m})
+	p := n.peers[from]
+	if p == nil {
+		return
 	}
+	// A real connection recovers from a panic here, and drops the peer. The library relies on that
+	// against lies. A correct peer's message has no business to cause one.
+	if n.Setup.IsFaulty(from) {
+		defer func() {
+			if cause := recover(); cause != nil {
+				n.reactor.Switch.StopPeerForError(p, cause)
+			}
+		}()
+	}
+	n.reactor.Receive(p2p.Envelope{Src: p, ChannelID: channelOf(m), Message: m})
 }
 
 func channelOf(m any) byte {

@@ -60,7 +60,7 @@ pub struct Manifest {
     pub volatile: bool,
     pub chosen_leaders: bool,
     /// 0 stands for the usual 3.
-    nodes_per_fault: u8,
+    pub nodes_per_fault: u8,
     pub fields: Vec<Field>,
     /// Schedules in a CPU-second, or 0 if the adapter does not say.
     pub speed: u32,

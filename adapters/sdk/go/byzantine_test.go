@@ -122,6 +122,17 @@ func TestWithNoDiskOnlyAFaultyNodeRestarts(t *testing.T) {
 	}
 }
 
+func TestHealingGoesOnWithoutAFaultyNodeThatFailsToStart(t *testing.T) {
+	w, heard := talk(Manifest{})
+	w.start = func(n *Node) Replica {
+		n.crashed = n.Setup.IsFaulty(n.ID)
+		return &talker{Node: n, heard: heard}
+	}
+	if w.recover(1); len(heard[1][2]) != 1 || len(heard[1][4]) != 0 {
+		t.Fatal(heard[1])
+	}
+}
+
 func TestAClusterBeyondTheToleranceIsRefused(t *testing.T) {
 	w, _ := talk(Manifest{})
 	for setup, isAdmitted := range map[Setup]bool{

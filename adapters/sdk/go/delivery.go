@@ -50,9 +50,12 @@ func (w *world) settleUpTo(round roundNumber, hops uint32) {
 		budget += inFlight.len()
 		w.connect()
 	}
-	if w.ownTimers && w.storms >= loopStorms/threadedCost {
+	switch {
+	case w.byzantine:
+		// Its ordinary rounds are so busy that a trickle would never catch up.
+	case w.ownTimers && w.storms >= loopStorms/threadedCost:
 		budget = trickle / threadedCost
-	} else if w.storms >= loopStorms {
+	case w.storms >= loopStorms:
 		budget = trickle
 	}
 	var waiting []packet

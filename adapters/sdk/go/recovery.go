@@ -16,9 +16,11 @@ func (w *world) recover(ticks uint32) {
 		if !w.isUp(id) {
 			w.boot(id)
 		}
-		n := w.enter(id)
-		n.stalled, n.writesLeft = 0, 0
-		w.leave(n)
+		// A faulty node may have panicked as it started.
+		if n := w.enter(id); n != nil {
+			n.stalled, n.writesLeft = 0, 0
+			w.leave(n)
+		}
 	}
 	w.settle(0)
 	for elapsed := uint32(0); elapsed < ticks && w.storms < maxStorms; elapsed++ {

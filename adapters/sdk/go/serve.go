@@ -4,6 +4,7 @@ package sdk
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,6 +17,10 @@ const collectAtBytes = 16 << 20
 
 // Serve runs a library that does nothing between calls. It returns when Agora has finished.
 func Serve[D any](adapter Adapter[D, Replica]) {
+	if adapter.Manifest.Family == ByzantineFamily {
+		// Here a faulty node's panic would unwind the whole operation, and lose others' messages.
+		check(errors.New("the Byzantine family needs ServeThreaded"))
+	}
 	// The collector does run during a schedule that outgrows this.
 	debug.SetMemoryLimit(256 << 20)
 	s := newServer(libraryOf(adapter, func(_ *Node, start func() Replica) Replica { return start() }))

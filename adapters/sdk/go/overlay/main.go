@@ -42,7 +42,7 @@ var edits = []edit{
 	{"runtime/stack.go", "stackMin = 2048", "stackMin = 8192"},
 	// The signal of the SDK's watchdog prints the stacks, and ends the process.
 	{"runtime/sigtab_linux_generic.go", `{_SigNotify, "SIGVTALRM`, `{_SigThrow + _SigUnblock, "SIGVTALRM`},
-	// A search signs with a hash, which no mutation can compute.
+	// In a search, this package signs with a hash, which no mutation can compute.
 	{"crypto/ed25519/ed25519.go", signHead, signHead + "\nif agoraCheap { return agoraSign(privateKey[SeedSize:], message) }"},
 	{"crypto/ed25519/ed25519.go", verifyHead, verifyHead + "\nif agoraCheap { return string(sig) == string(agoraSign(publicKey, message)) }"},
 	// A panic that nothing recovers is offered to the SDK before it ends the process.

@@ -15,7 +15,7 @@ pub fn add(generator: &mut Generator, action: Action) {
     let Some((message_kind, mutation)) = first.filter(|_| faulty != 0) else { return };
     let mut mutations = vec![mutation];
     // A lie may have to be told in two fields, to be consistent.
-    if mutation.field != Mutation::WHOLE_MESSAGE && generator.chance(20) {
+    if action == Action::MutateMessage && generator.chance(20) {
         let second = draw(generator, Action::MutateMessage, Some(message_kind));
         let like_first =
             |(_, it): (u8, Mutation)| Mutation { field: it.field, value: it.value, ..mutation };

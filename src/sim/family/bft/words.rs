@@ -1,7 +1,7 @@
 //! The family's words for votes, lies and what nodes do.
 
 use super::tally::{Lie, Tally};
-use crate::sim::adapter::event::{Event, Message, PROBE_VALUE, Slot};
+use crate::sim::adapter::event::{Event, Message, Slot};
 use crate::sim::check::history::History;
 use crate::sim::describe::{self, Describer, Purpose, Words};
 use crate::sim::explain::narrative::NarratedStep;
@@ -72,7 +72,7 @@ pub fn tell(tally: &Tally, history: &History, id: u8, event: &Event, step: &mut 
         Event::State(state) if !history.node(id).starting => {
             step.note(id, round(state.round, state.commit));
         }
-        Event::Vote { slot, value } if value & PROBE_VALUE == 0 => {
+        Event::Vote { slot, value } => {
             let is_first = tally.counts.iter().all(|count| count.value != value);
             let signed = match tally.block(value).parent {
                 parent @ 1.. if is_first => {
@@ -87,9 +87,7 @@ pub fn tell(tally: &Tally, history: &History, id: u8, event: &Event, step: &mut 
         {
             step.note(id, format!("locks {}", describe::block(value)));
         }
-        Event::Decide { position, value, .. }
-            if value & PROBE_VALUE == 0 && history.is_correct(id) =>
-        {
+        Event::Decide { position, value, .. } if history.is_correct(id) => {
             let block = describe::block(value);
             let what = format!("{block} at height {position}");
             step.effect(id, "decide", what, format!("decides {block}"));
