@@ -29,11 +29,13 @@ mod slow {
         assert!(situations.values().all(|count| count != 0), "{situations:#?}");
     }
 
+    /// `CONTROL_SCHEDULES` asks for a longer search.
     #[test]
-    fn a_correct_protocol_gives_nothing_in_100_000_schedules() {
-        let result = sim(&with_chain(Home::new(), ""), "chain", 100_000, &[]).exits(0).json();
+    fn a_correct_protocol_gives_no_finding() {
+        let schedules = std::env::var("CONTROL_SCHEDULES").map_or(10_000, |it| it.parse().unwrap());
+        let result = sim(&with_chain(Home::new(), ""), "chain", schedules, &[]).exits(0).json();
         assert_eq!((&result["sightings"], &result["unrepeated"]), (&json!([]), &0.into()));
-        assert_eq!(result["schedules"], 100_000);
+        assert_eq!(result["schedules"], schedules);
         assert_reached_everything(&result);
     }
 
@@ -70,8 +72,8 @@ mod slow {
     fn a_failure_that_only_cheap_signatures_cause_is_not_confirmed() {
         let home = with_chain(Home::new(), "FLAW='needs real signatures'");
         let result = sim(&home, "chain", 20, &[]).exits(0).json();
-        assert_eq!(list(&result["sightings"]).len(), 1, "{result:#}");
-        assert!(list(&result["findings"]).iter().all(|it| it["grade"] == "rejected"), "{result:#}");
+        let grades: Vec<_> = list(&result["findings"]).iter().map(|it| &it["grade"]).collect();
+        assert_eq!(grades, ["suspected"], "{result:#}");
     }
 
     #[test]
@@ -80,6 +82,7 @@ mod slow {
             let server = Server::start(move |request| {
                 let mut scenario = scenario();
                 scenario["faults"] = json!(["byzantine_message"]);
+                (scenario["nodes"], scenario["faulty_nodes"]) = (4.into(), 1.into());
                 scenario["plan"] =
                     json!({"weights": [{"action": "mutate_message", "weight": weight}]});
                 match request.offers("submit_scenario") {

@@ -50,7 +50,9 @@ var keys = sync.OnceValue(func() (keys [8]ed25519.PrivateKey) {
 })
 
 // PublicKey is a voter's key, the same in every run.
-func PublicKey(voter ID) ed25519.PublicKey { return ed25519.PublicKey(keys()[voter][ed25519.SeedSize:]) }
+func PublicKey(voter ID) ed25519.PublicKey {
+	return ed25519.PublicKey(keys()[voter][ed25519.SeedSize:])
+}
 
 // PrivateKey is the node's own key. The SDK hands out no other, and none while another node acts,
 // so a faulty node cannot sign for a correct one.

@@ -221,9 +221,9 @@ func (w *world) enter(id ID) *Node {
 	return w.acting
 }
 
-// giveTurn tells whose library runs next, if the process may die: only a correct node's death counts.
+// giveTurn tells whose library runs next. Should it end the process, only a correct node counts.
 func (w *world) giveTurn(n *Node) {
-	if w.acting = n; w.trace.streamed && w.byzantine && !w.panicked && n != nil {
+	if w.acting = n; w.byzantine && !w.panicked && n != nil {
 		w.trace.record(eventTurn, n.ID, 0, 0, 0, 0, 0)
 	}
 }
