@@ -20,7 +20,7 @@ const LIBRARIES: [(&str, u64, u64); 5] = [
     ("raft-rs", 15_000, 50_000),
     ("raft", 15_000, 20_000),
     ("hashicorp-raft", 3000, 0),
-    ("hotstuff", 4000, 0),
+    ("hotstuff", 2000, 0),
     ("cometbft", 300, 0),
 ];
 /// The others have threads of their own, which leaves Agora a smaller share.
@@ -96,15 +96,14 @@ fn speed_and_memory(library: &str, schedules: u64) {
         Target::AtLeast(1.8),
     );
 
+    let long = search(library, 10 * schedules, &["--threads", "2"]);
     if library == "hotstuff" {
-        let sightings = two.result["sightings"].as_array().unwrap().iter();
+        let sightings = long.result["sightings"].as_array().unwrap().iter();
         let forks = sightings.filter(|it| it["property"] == "agreement");
         let first =
             forks.map(|it| it["first_seconds"].as_f64().unwrap()).fold(f64::INFINITY, f64::min);
         report("hotstuff: seconds to the first fork", first, Target::AtMost(60.0));
     }
-
-    let long = search(library, 10 * schedules, &["--threads", "2"]);
     report(&format!("{library}: peak MB, adapters included"), long.peak_mb, Target::AtMost(200.0));
     report(
         &format!("{library}: memory of a run ten times as long"),

@@ -112,10 +112,12 @@ mod slow {
         assert_eq!((&first["steps"], &second["unrepeated"]), (&second["steps"], &0.into()));
         assert_eq!(diagrams(&one), diagrams(&two));
 
-        let result = sim(&one, "hotstuff", 5000, &[]).exits(0).json();
+        let result = sim(&one, "hotstuff", 8000, &[]).exits(0).json();
         assert_reached_everything(&result);
         assert_eq!(finding(&result, PANIC).unwrap()["grade"], "confirmed");
-        one.run(&["replay", &id_of(&result, PANIC), confirmed(&result, "agreement")]).exits(1);
+        for id in [&id_of(&result, PANIC), confirmed(&result, "agreement")] {
+            one.run(&["replay", id]).exits(1);
+        }
     }
 
     #[test]
