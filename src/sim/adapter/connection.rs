@@ -150,7 +150,8 @@ impl AdapterConnection {
         let (into, is_wire_2) = (&mut self.buffer, self.manifest.wire == Wire::Two);
         into.clear();
         into.extend([0; 4]);
-        into.extend(self.bare_runs.to_le_bytes());
+        // A death in a rehearsal would leave no trace.
+        into.extend(if streamed { 0 } else { self.bare_runs }.to_le_bytes());
         if is_wire_2 {
             let may_cut_corners = self.is_searching && self.manifest.is_byzantine();
             into.extend((u32::from(streamed) | u32::from(may_cut_corners) << 1).to_le_bytes());

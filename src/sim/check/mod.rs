@@ -82,12 +82,17 @@ pub fn check_trace<R: Rules + ?Sized>(
         if let Event::Step(op) = event {
             exact.ops.push(op);
         }
+        let is_judged = history.is_correct(id);
+        if !is_judged && matches!(event, Event::Panic(_)) {
+            // A faulty node has ended the process, perhaps before the others started.
+            let (violation, latent_at) = latent.unzip();
+            return Ok(CheckedTrace { schedule: exact, violation, latent_at });
+        }
         let mut is_harmful = |rules: &mut R, violation: &mut Box<Violation>| {
             rules.attribute(&history, violation);
             latent.get_or_insert_with(|| (violation.clone(), exact.ops.len()));
             !violation.is_latent()
         };
-        let is_judged = history.is_correct(id);
         let by_family = match event {
             _ if !is_judged => Ok(()),
             Event::Panic(text) => library.panic_violation(id, text),

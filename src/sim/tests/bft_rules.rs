@@ -66,7 +66,9 @@ fn the_shared_checks_judge_correct_nodes_only() {
     cluster().votes(&[3], 1, A).votes(&[3], 1, B).breaks(NoEquivocation, "two values");
     assert_eq!(cluster().votes(&[4, 5], 1, A).votes(&[4, 5], 1, B).violation(), None);
     cluster().text(13, 3, 0, "a.go:1\nboom").breaks(NoPanic, "boom");
-    assert_eq!(cluster().text(13, 5, 0, "a.go:1\nboom").violation(), None);
+    let mut starting = cluster();
+    starting.bytes.clear();
+    assert_eq!(starting.boot(5).text(13, 5, 0, "a.go:1\nboom").violation(), None);
 }
 
 #[test]
