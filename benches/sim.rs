@@ -20,8 +20,8 @@ const LIBRARIES: [(&str, u64, u64); 5] = [
     ("raft-rs", 15_000, 50_000),
     ("raft", 15_000, 20_000),
     ("hashicorp-raft", 3000, 0),
-    ("hotstuff", 2000, 0),
-    ("cometbft", 300, 0),
+    ("hotstuff", 1500, 0),
+    ("cometbft", 200, 0),
 ];
 /// The others have threads of their own, which leaves Agora a smaller share.
 const STEPPED_LIBRARIES: [&str; 2] = ["raft-rs", "raft"];

@@ -51,8 +51,8 @@ func (w *world) settleUpTo(round roundNumber, hops uint32) {
 		w.connect()
 	}
 	switch {
-	case w.byzantine:
-		// Its ordinary rounds are so busy that a trickle would never catch up.
+	case isOrdered:
+		// Nothing can be lost here, so a trickle would never catch up with ordinary gossip.
 	case w.ownTimers && w.storms >= loopStorms/threadedCost:
 		budget = trickle / threadedCost
 	case w.storms >= loopStorms:
