@@ -12,7 +12,7 @@ const (
 	// The watchdog starts anew after this many inputs.
 	watchedInputs = 16
 	// In a search, they may take as long as this many schedules usually do.
-	searchPatience = 20
+	searchPatience = 6
 	// For evidence, a loop has to outlast this much CPU time.
 	fullPatience = 3 * time.Second
 	// A loop that sends is caught sooner, and with the process intact.

@@ -99,6 +99,13 @@ impl AdapterConnection {
         schedules: &[Schedule],
         mut read: impl FnMut(&Schedule, Trace) -> Result<T>,
     ) -> Result<Vec<T>> {
+        if let [schedule] = schedules
+            && self.manifest.is_byzantine()
+            && !self.is_searching
+        {
+            // Waiting out an endless loop is costly here, so it is done only once.
+            return Ok(vec![self.read_alone(schedule, &mut read)?.0]);
+        }
         let mut results = Vec::with_capacity(schedules.len());
         let outcome = self.wait.clone().during(|| {
             self.send(schedules, false)?;
@@ -117,14 +124,25 @@ impl AdapterConnection {
         let mut is_explained = death::is_by_watchdog(&(self.process.end)());
         *self = self.fresh()?;
         for schedule in &schedules[results.len()..] {
-            let death = self.run_alone(schedule)?;
-            let trace = Trace { bytes: &self.buffer, death: death.as_deref() };
-            results.push(read(schedule, trace)?);
-            if death.is_some() {
-                (*self, is_explained) = (self.fresh()?, true);
-            }
+            let (result, has_died) = self.read_alone(schedule, &mut read)?;
+            results.push(result);
+            is_explained |= has_died;
         }
         if is_explained { Ok(results) } else { Err(blamed) }
+    }
+
+    /// Also says whether the library ended the process, which is then replaced.
+    fn read_alone<T>(
+        &mut self,
+        schedule: &Schedule,
+        read: &mut impl FnMut(&Schedule, Trace) -> Result<T>,
+    ) -> Result<(T, bool)> {
+        let death = self.run_alone(schedule)?;
+        let result = read(schedule, Trace { bytes: &self.buffer, death: death.as_deref() })?;
+        if death.is_some() {
+            *self = self.fresh()?;
+        }
+        Ok((result, death.is_some()))
     }
 
     /// Has each event sent at once. If the library ends the process, this says where and why.
