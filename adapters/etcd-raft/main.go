@@ -9,19 +9,27 @@ import (
 	raft "go.etcd.io/raft/v3"
 )
 
+const noForwarding = family.FirstOwnOption
+
 type forgetter interface{ ForgetLeader() error }
 
 func main() {
 	options := []uint8{
 		family.PreVote, family.CheckQuorum, family.SmallMessages, family.NarrowWindow,
-		family.SmallApplies, family.EarlyApply, family.SmallQuotas,
+		family.SmallApplies, family.EarlyApply, family.SmallQuotas, family.LeaseReads,
+		family.MixedOptions, family.Bootstrap, family.SlowSnapshots, family.RemovedNodesStop,
 	}
 	if enableStorageThreads(&raft.Config{}) {
 		options = append(options, family.AsyncWrites)
 	}
 	manifest := family.Manifest(options, family.SnapshotReply)
+	manifest.Options[noForwarding] = sdk.Option{Name: "no_forwarding", Description: "no forwarding of proposals"}
 	manifest.Operations = []sdk.Operation{
-		sdk.Duplicate, sdk.Crash, sdk.Read, sdk.ChangeMembers, sdk.Transfer, sdk.Compact, sdk.Unreachable,
+		sdk.Duplicate, sdk.Crash, sdk.CrashInWrite, sdk.Elapse, sdk.Read, sdk.RetryRead, sdk.Combine,
+		sdk.ChangeMembers, sdk.Transfer, sdk.Campaign, sdk.Compact, sdk.Unreachable,
+	}
+	manifest.Caveats = map[string]string{
+		"lost_request": "Node.Propose and Node.ReadIndex warn that a request may vanish, and leave retrying to the caller",
 	}
 	if _, ok := any(&raft.RawNode{}).(forgetter); ok {
 		manifest.Operations = append(manifest.Operations, sdk.ForgetLeader)

@@ -3,17 +3,11 @@
 package main
 
 import (
-	"math"
-	"reflect"
-
 	"agora/sdk"
 	family "agora/sdk/raft"
 	raft "go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
-
-// Two entries in a message, or six writes.
-const quotaBytes = 24
 
 // A batch is committed entries, and the messages that wait for them to be applied.
 type batch struct {
@@ -35,86 +29,18 @@ type node struct {
 	// Without storage threads, a Ready is held until it is stored and applied.
 	holding bool
 	ready   raft.Ready
-}
-
-func startNode(on *sdk.Node, d *disk) sdk.Replica {
-	n := &node{Node: on, store: load(d), disk: d, state: d.state}
-	limit := func(option uint8, small, large uint64) uint64 {
-		if on.Setup.Has(option) {
-			return small
-		}
-		return large
-	}
-	quota := limit(family.SmallQuotas, quotaBytes, math.MaxUint64)
-	config := &raft.Config{
-		ID:                        uint64(on.ID),
-		ElectionTick:              sdk.ElectionTicks,
-		HeartbeatTick:             1,
-		Storage:                   n.store,
-		Applied:                   d.machine.Position,
-		PreVote:                   on.Setup.Has(family.PreVote),
-		CheckQuorum:               on.Setup.Has(family.CheckQuorum),
-		MaxSizePerMsg:             limit(family.SmallMessages, 0, quota),
-		MaxUncommittedEntriesSize: quota,
-		MaxCommittedSizePerReady:  limit(family.SmallApplies, 1, math.MaxUint64),
-		MaxInflightMsgs:           int(limit(family.NarrowWindow, 2, 32)),
-		Logger:                    quietLogger{},
-	}
-	// A safeguard that the library offers is always on: what happens without it is documented.
-	if safeguard := reflect.ValueOf(config).Elem().FieldByName("StepDownOnRemoval"); safeguard.IsValid() {
-		safeguard.SetBool(true)
-	}
-	if window := reflect.ValueOf(config).Elem().FieldByName("MaxInflightBytes"); window.IsValid() {
-		window.SetUint(quota)
-	}
-	n.threads = on.Setup.Has(family.AsyncWrites) && enableStorageThreads(config)
-	n.earlyApply = on.Setup.Has(family.EarlyApply)
-	n.reportEntries(d.entries[min(int(d.machine.Position-d.baseIndex), len(d.entries)):])
-	raw, err := raft.NewRawNode(config)
-	must(err)
-	n.raw, n.timeout = raw, electionTimeout(raw)
-	status := raw.BasicStatus()
-	n.state = votes{get(status.Term), get(status.Vote), get(status.Commit)}
-	n.reportState()
-	return n
-}
-
-// electionTimeout is the one hook into private state: the library draws this number from a source
-// that cannot be seeded. It is only ever set to a value that the library could have drawn.
-func electionTimeout(raw *raft.RawNode) *int {
-	if state := reflect.ValueOf(raw).Elem().FieldByName("raft"); state.IsValid() {
-		if timeout := state.Elem().FieldByName("randomizedElectionTimeout"); timeout.Kind() == reflect.Int {
-			return (*int)(timeout.Addr().UnsafePointer())
-		}
-	}
-	panic("this revision has no RawNode.raft.randomizedElectionTimeout, so its runs cannot be repeated")
+	// How many requests go into the next proposal, and those so far. A tick sends it as it is.
+	combining int
+	combined  []sdk.Request
 }
 
 func (n *node) Tick(hurried bool) {
+	n.proposeCombined()
 	*n.timeout = 2*sdk.ElectionTicks - 1
 	if hurried {
 		*n.timeout = sdk.ElectionTicks
 	}
 	n.raw.Tick()
-}
-
-func (n *node) Submit(r sdk.Request) {
-	switch r.Kind {
-	case sdk.Write:
-		_ = n.raw.Propose(le.AppendUint32(nil, r.Number))
-	case sdk.Read:
-		n.raw.ReadIndex(le.AppendUint32(nil, r.Number))
-	case sdk.ChangeMembers:
-		_ = n.raw.ProposeConfChange(encodeChange(r.Change))
-	case sdk.Transfer:
-		n.raw.TransferLeader(uint64(r.Peer))
-	case sdk.Unreachable:
-		n.raw.ReportUnreachable(uint64(r.Peer))
-	case sdk.Compact:
-		n.compact(uint64(r.Keep))
-	case sdk.ForgetLeader:
-		_ = any(n.raw).(forgetter).ForgetLeader()
-	}
 }
 
 func (n *node) Receipt(to sdk.ID, _ any, arrived bool) {
@@ -215,7 +141,13 @@ func (n *node) finishWrite() {
 func (n *node) sync() {
 	for i := range n.unsynced {
 		w := &n.unsynced[i]
-		n.Write(func() { n.disk.write(w) })
+		if w.snapshot == nil && len(w.entries) > 0 && w.state != (votes{}) {
+			// The README's order for a store without atomic writes.
+			n.Write(func() { n.disk.write(&write{entries: w.entries}) })
+			n.Write(func() { n.disk.state = w.state })
+		} else {
+			n.Write(func() { n.disk.write(w) })
+		}
 		if w.snapshot != nil {
 			n.Stored(w.snapshot.Position, 0)
 		}
@@ -236,8 +168,16 @@ func (n *node) applyBatch() {
 		n.Decide(get(e.Index), get(e.Term), value)
 		n.Acknowledge(value, get(e.Index))
 		if change != nil && m.accepts(sdk.Change(value)) {
-			m.adopt(held(n.raw.ApplyConfChange(change)))
+			if state := n.raw.ApplyConfChange(change); get(e.Term) > 1 {
+				m.adopt(held(state))
+			} else {
+				// Bootstrap gives a founder all the voters at once, but a later node one by one.
+				m.Members.Voters |= sdk.Change(value).Voters()
+			}
 			n.Adopt(m.Members)
+			if m.retired.Has(n.ID) && n.Setup.Has(family.RemovedNodesStop) {
+				n.Stop()
+			}
 		}
 		// Only now: the library may take a snapshot while it changes its members.
 		m.Position, m.Round = get(e.Index), get(e.Term)

@@ -4,13 +4,14 @@ package main
 
 import (
 	"agora/sdk"
+	family "agora/sdk/raft"
 	raft "go.etcd.io/raft/v3"
 	pb "go.etcd.io/raft/v3/raftpb"
 )
 
 type votes struct{ term, vote, commit uint64 }
 
-// A write reaches the disk whole or not at all.
+// A write is what one Ready asks to have stored.
 type write struct {
 	snapshot *machine
 	entries  []entry
@@ -41,11 +42,11 @@ type disk struct {
 	machine             machine
 }
 
-// format starts each member from a snapshot at index 1 of term 1.
+// format starts each member from a snapshot at index 1 of term 1, unless the cluster bootstraps.
 func format(d *disk, id sdk.ID, setup sdk.Setup) {
 	first := machineAt(1, 1)
 	first.Members = sdk.Members{Voters: setup.Voters, Learners: setup.Learners}
-	if first.Members.All().Has(id) {
+	if first.Members.All().Has(id) && !setup.Has(family.Bootstrap) {
 		d.write(&write{snapshot: first, state: votes{term: 1, commit: 1}})
 	}
 }
@@ -76,10 +77,13 @@ type store struct {
 	*raft.MemoryStorage
 	initial votes
 	machine machine
+	// A slow snapshot is begun by one call, and returned by the next.
+	isSlow bool
+	begun  *machine
 }
 
-func load(d *disk) *store {
-	s := &store{raft.NewMemoryStorage(), d.state, d.machine}
+func load(d *disk, isSlow bool) *store {
+	s := &store{MemoryStorage: raft.NewMemoryStorage(), initial: d.state, machine: d.machine, isSlow: isSlow}
 	if d.baseIndex > 0 {
 		must(s.ApplySnapshot(machineAt(d.baseIndex, d.baseTerm).snapshot()))
 	}
@@ -101,4 +105,15 @@ func (s *store) InitialState() (hardState, confState, error) {
 	return held(state), s.machine.confState(), nil
 }
 
-func (s *store) Snapshot() (snapshot, error) { return s.machine.snapshot(), nil }
+func (s *store) Snapshot() (none snapshot, _ error) {
+	current, begun := s.machine, s.begun
+	switch {
+	case !s.isSlow:
+		return current.snapshot(), nil
+	case begun == nil:
+		s.begun = &current
+		return none, raft.ErrSnapshotTemporarilyUnavailable
+	}
+	s.begun = nil
+	return begun.snapshot(), nil
+}

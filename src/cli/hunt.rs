@@ -6,11 +6,11 @@ use anyhow::Result;
 use clap::{Args, value_parser};
 
 use super::invocation::{Invocation, TargetArguments};
+use super::search_flags::SearchFlags;
 use super::summary::{self, FailOn};
 use super::{Exit, list, worker};
 use crate::campaign::Campaign;
 use crate::domain::{Failure, Protocol};
-use crate::hunt::HuntOptions;
 use crate::lab::TargetSpec;
 use crate::sim;
 
@@ -20,7 +20,7 @@ pub struct Arguments {
     #[command(flatten)]
     target: TargetArguments,
     /// Hunt every protocol in the catalog
-    #[arg(long, conflicts_with_all = ["repo", "kind", "since"])]
+    #[arg(long, conflicts_with_all = ["repo", "kind", "since", "voters", "with", "without"])]
     all: bool,
     /// Iterations for each target [default: 10]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
@@ -31,12 +31,8 @@ pub struct Arguments {
     /// Iterations at a time [default: 4 with --all, else 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     parallel: Option<u16>,
-    /// What to look at, in your own words
-    #[arg(long, value_name = "TEXT")]
-    focus: Option<String>,
-    /// Aim at what the checkout changed since this git reference
-    #[arg(long, value_name = "REF")]
-    since: Option<String>,
+    #[command(flatten)]
+    search: SearchFlags,
     /// Stop after this long, such as 90s, 30m or 2h
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     max_time: Option<Duration>,
@@ -69,7 +65,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return invocation.until_stopped(list::run(invocation)).await;
     } else if arguments.stats {
         return invocation.stats(arguments.target.repo.as_deref());
-    } else if arguments.fail_on == Some(FailOn::New) && arguments.since.is_none() {
+    } else if arguments.fail_on == Some(FailOn::New) && arguments.search.since.is_none() {
         return Err(Failure::usage("--fail-on new needs a base to compare with: add --since REF"));
     }
     let mut unusable = Vec::new();
@@ -100,11 +96,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         iterations: (!arguments.forever).then(|| arguments.iterations.unwrap_or(10)),
         parallel: arguments.parallel.map_or(if arguments.all { 4 } else { 1 }, usize::from),
         max_time: arguments.max_time,
-        hunt: HuntOptions {
-            focus: arguments.focus,
-            since: arguments.since,
-            ..HuntOptions::default()
-        },
+        hunt: arguments.search.into(),
         against_base: arguments.fail_on == Some(FailOn::New),
     };
     unusable.iter().for_each(|(name, error)| tracing::warn!("{name}: skipped: {error}"));

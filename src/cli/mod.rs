@@ -16,6 +16,7 @@ mod output;
 mod progress;
 mod replay;
 mod report;
+mod search_flags;
 mod signals;
 mod sim;
 mod stats;

@@ -9,11 +9,12 @@ use clap::{Args, value_parser};
 use serde::Serialize;
 
 use super::invocation::{Invocation, TargetArguments};
+use super::search_flags::SearchFlags;
 use super::summary::{self, FailOn};
 use super::table::table;
 use super::{Exit, output};
-use crate::domain::{Failure, Stopped, Summary, text};
-use crate::hunt;
+use crate::domain::{Failure, LinesRun, Plan, Profile, Stopped, Summary, text};
+use crate::hunt::{HuntOptions, StandaloneSearch};
 use crate::sim::{FailureStats, Limit, SearchRequest, SearchVariant};
 
 #[derive(Args)]
@@ -21,18 +22,20 @@ use crate::sim::{FailureStats, Limit, SearchRequest, SearchVariant};
 pub struct Arguments {
     #[command(flatten)]
     target: TargetArguments,
-    /// The same seed and --schedules give the same findings on any machine
-    #[arg(long, value_name = "N", default_value_t = 1)]
-    seed: u64,
+    #[command(flatten)]
+    search: SearchFlags,
     /// Search for this long, once the adapter is built
     #[arg(long, value_name = "N", default_value_t = 60, value_parser = value_parser!(u64).range(1..))]
     seconds: u64,
-    /// Run this many schedules instead
+    /// Run this many schedules instead. A seed then gives the same findings on any machine
     #[arg(long, value_name = "N", conflicts_with = "seconds", value_parser = value_parser!(u64).range(1..))]
     schedules: Option<u64>,
     /// Adapters to run at once [default: one for each core]
     #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=256))]
     threads: Option<u16>,
+    /// Report which lines of the library the search ran, and which it never reached
+    #[arg(long)]
+    coverage: bool,
     /// Draw every schedule from one fixed mix, with no feedback, for comparison
     #[arg(long)]
     plain_random: bool,
@@ -56,6 +59,10 @@ struct SimOutput<'a> {
     #[serde(flatten)]
     summary: &'a Summary,
     seed: u64,
+    profile: &'a Profile,
+    plan: &'a Plan,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lines: Option<BTreeMap<String, LinesRun>>,
     steps: u64,
     seconds: f64,
     situations: &'a BTreeMap<&'static str, u64>,
@@ -72,9 +79,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     }
     let (spec, json) = (invocation.required_target(&arguments.target)?, invocation.globals.json);
     let (services, display) = invocation.services(None).await?;
-    let Some(built) =
-        services.stop.run_until_cancelled(hunt::build_simulator(&services, &spec)).await
-    else {
+    let options = HuntOptions { line_coverage: arguments.coverage, ..arguments.search.into() };
+    let opening = StandaloneSearch::open(&services, &spec, &options);
+    let Some(opened) = services.stop.run_until_cancelled(opening).await else {
         drop(display);
         return summary::show(
             &Summary { stopped: Stopped::Interrupted, ..Summary::default() },
@@ -82,28 +89,34 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
             None,
         );
     };
-    let mut simulator = built?;
-    simulator.variant = SearchVariant {
+    let mut standalone = opened?;
+    standalone.simulator.variant = SearchVariant {
         plain: arguments.plain_random,
         bare_runs: arguments.rehearsals,
         repeat_all: arguments.repeat_all,
         shared_checks_only: arguments.shared_checks_only,
     };
 
-    let Arguments { seed, seconds, schedules, threads, .. } = arguments;
+    let Arguments { seconds, schedules, threads, .. } = arguments;
+    let seed = options.sim_seed.unwrap_or(1);
     let limit = schedules.map_or(Limit::Seconds(Duration::from_secs(seconds)), Limit::Schedules);
     let threads = threads.map_or(0, usize::from);
     tracing::info!("{}: searching with seed {seed}", spec.protocol.name);
     let started = Instant::now();
-    let search = SearchRequest { seed, limit, plan: None, threads, stop: services.stop.clone() };
-    let (summary, report) = hunt::simulate(&services, &simulator, search).await?;
+    let plan = Some(standalone.plan.clone());
+    let search = SearchRequest { seed, limit, plan, threads, stop: services.stop.clone() };
+    let (mut summary, report) = standalone.run(&services, search).await?;
+    let seconds = started.elapsed().as_secs_f64();
+    let lines = standalone.lines(&mut summary).await?.filter(|_| arguments.coverage);
     drop(display);
 
-    let (situations, failure_stats, seconds) =
-        (&report.situations, &report.failure_stats, started.elapsed().as_secs_f64());
+    let (situations, failure_stats) = (&report.situations, &report.failure_stats);
     let shown = SimOutput {
         summary: &summary,
         seed,
+        profile: standalone.simulator.profile(),
+        plan: &standalone.plan,
+        lines,
         steps: report.steps,
         seconds,
         situations,
@@ -121,6 +134,17 @@ fn describe(shown: &SimOutput, home: &Path) -> String {
         shown.situations.iter().map(|(name, count)| [name.replace('_', " "), count.to_string()]),
     );
     let mut parts = vec![table(&situations)];
+    if let Some(files) = &shown.lines {
+        let files = files.iter().map(|(file, lines)| {
+            let (ran, all) = (lines.ran.len(), lines.ran.len() + lines.not_run.len());
+            let (file, missed) = (text::printable(file), lines.not_run_as_ranges());
+            format!(
+                "{file}: {ran} of {all} lines ran ({}%). Never reached: {missed}",
+                100 * ran / all
+            )
+        });
+        parts.push(files.collect::<Vec<String>>().join("\n"));
+    }
     if !shown.failure_stats.is_empty() {
         let mut failures = vec![["failure", "schedules", "first", "cause"].map(str::to_owned)];
         failures.extend(shown.failure_stats.iter().map(|failure| {

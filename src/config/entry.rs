@@ -9,7 +9,7 @@ use super::variables::switch;
 use super::yaml::{YamlError, YamlNode, YamlValue};
 use crate::domain::paths::relative_path;
 use crate::domain::spelling::nearest;
-use crate::domain::{AdapterEntry, IssueTracker, PackageName, Protocol, TrackerKind};
+use crate::domain::{AdapterEntry, IssueTracker, PackageName, Profile, Protocol, TrackerKind};
 
 const KEYS: &[&str] = &[
     "type",
@@ -27,6 +27,7 @@ const KEYS: &[&str] = &[
     "test_pattern",
     "test_command",
     "adapter",
+    "profile",
     "issue_tracker",
 ];
 const TYPES: &str = "cft or bft";
@@ -125,6 +126,7 @@ impl EntryReader<'_> {
             "test_pattern" => build.test_pattern = owned(node)?,
             "test_command" => build.test_command = owned(node)?,
             "adapter" => protocol.adapter = self.adapter(node)?,
+            "profile" => protocol.profile = self.profile(node)?,
             "issue_tracker" => protocol.issue_tracker = self.tracker(node)?,
             _ => self.ignore(key, node, KEYS),
         }
@@ -204,6 +206,25 @@ impl EntryReader<'_> {
         }))
     }
 
+    fn profile(&mut self, node: &YamlNode) -> Result<Profile, YamlError> {
+        let mut profile = Profile::default();
+        for (key, field) in node.fields()? {
+            let names = || Ok(list(field)?.into_iter().map(Profile::name).collect());
+            match key.as_str() {
+                "voters" => {
+                    let counts = list(field)?.into_iter().map(Profile::voter_count);
+                    profile.voters = counts
+                        .collect::<Result<_, _>>()
+                        .map_err(|how| field.flaw(format!("is no list of sizes: {how}")))?;
+                }
+                "with" => profile.with = names()?,
+                "without" => profile.without = names()?,
+                _ => self.ignore(&key, field, &["voters", "with", "without"]),
+            }
+        }
+        Ok(profile)
+    }
+
     fn tracker(&mut self, node: &YamlNode) -> Result<Option<IssueTracker>, YamlError> {
         let [url, kind, project_key] = self.record(node, ["url", "type", "project_key"])?;
         let Some(url) = url else { return Ok(None) };
@@ -220,6 +241,16 @@ impl EntryReader<'_> {
 
 fn owned(node: &YamlNode) -> Result<Option<String>, YamlError> {
     Ok(node.text()?.map(str::to_owned))
+}
+
+/// A YAML list, or text with commas as on the command line.
+fn list(node: &YamlNode) -> Result<Vec<&str>, YamlError> {
+    let mut items: Vec<&str> = Vec::new();
+    for item in node.items() {
+        items
+            .extend(item.text()?.unwrap_or_default().split([',', ' ']).filter(|it| !it.is_empty()));
+    }
+    Ok(items)
 }
 
 fn choice<T: FromStr>(node: &YamlNode, values: &str) -> Result<T, YamlError> {

@@ -27,7 +27,7 @@ pub use finding::{Evidence, Finding, Outline, RunLog, Signature, Source};
 pub use history::{Attempt, Candidate, Ending, Iteration};
 pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestCase, TestRun, VIOLATION_MARKER};
 pub use pattern::{Pattern, Provenance};
-pub use plan::{Action, LibraryOption, Plan};
+pub use plan::{Action, LibraryOption, Plan, Profile, split_off_negations};
 pub use progress::Progress;
 pub use protocol::{
     AdapterEntry, IssueTracker, Language, PackageName, Protocol, ProtocolType, TrackerKind,
@@ -35,7 +35,7 @@ pub use protocol::{
 };
 pub use revision::{Blob, GitCommit, GitHead, Layout, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};
-pub use summary::{ChangedLines, FindingLine, IterationFailure, Stopped, Summary, Untested};
+pub use summary::{FindingLine, IterationFailure, LinesRun, Stopped, Summary, Untested};
 pub use usage::Usage;
 pub use verdict::{Check, CheckKind, CheckStatus, Grade, Reviewer, Verdict};
 pub use witness::{FuzzInput, ScheduleWitness, TestFile, Witness};

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumIter, EnumString};
 
+use super::Profile;
+
 #[derive(
     Debug,
     Clone,
@@ -90,6 +92,8 @@ pub struct Protocol {
     pub rev: Option<String>,
     pub build: BuildSettings,
     pub adapter: Option<AdapterEntry>,
+    #[serde(default, skip_serializing_if = "Profile::is_empty")]
+    pub profile: Profile,
     pub issue_tracker: Option<IssueTracker>,
 }
 
@@ -108,6 +112,7 @@ impl Protocol {
             rev: None,
             build: BuildSettings::default(),
             adapter: None,
+            profile: Profile::default(),
             issue_tracker: None,
         }
     }

@@ -43,7 +43,7 @@ pub struct Summary {
     pub errors: BTreeMap<String, String>,
     /// By file, under `--since`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub changed_lines: Option<BTreeMap<String, ChangedLines>>,
+    pub changed_lines: Option<BTreeMap<String, LinesRun>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -69,7 +69,7 @@ pub enum Untested {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct ChangedLines {
+pub struct LinesRun {
     pub ran: BTreeSet<u32>,
     pub not_run: BTreeSet<u32>,
 }
@@ -168,7 +168,13 @@ impl Summary {
     }
 }
 
-impl std::fmt::Display for ChangedLines {
+impl LinesRun {
+    pub fn not_run_as_ranges(&self) -> String {
+        ranges(&self.not_run)
+    }
+}
+
+impl std::fmt::Display for LinesRun {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "ran {}, not run {}", ranges(&self.ran), ranges(&self.not_run))
     }

@@ -26,6 +26,8 @@ pub enum CheckKind {
     Review,
     /// A schedule ran through a built-in or trusted adapter.
     Adapter,
+    /// No warning in the library's documentation covers what a schedule shows.
+    Promised,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display)]
@@ -86,7 +88,10 @@ impl Check {
 
     pub fn failed(kind: CheckKind, detail: impl Into<String>) -> Self {
         let allows = match kind {
-            CheckKind::Reproduces | CheckKind::Review | CheckKind::Adapter => Grade::Suspected,
+            CheckKind::Reproduces
+            | CheckKind::Review
+            | CheckKind::Adapter
+            | CheckKind::Promised => Grade::Suspected,
             _ => Grade::Rejected,
         };
         Self::new(kind, CheckStatus::Failed, detail, allows)

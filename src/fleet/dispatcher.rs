@@ -51,7 +51,8 @@ impl Dispatcher {
         }
         let (archive, sender) = services.lab.pack(spec, &coordinator.secrets).await?;
         let archive = serde_json::to_string(&archive)?;
-        let next_seed = AtomicU64::new(services.memory.history().peek(&repo)?.iterations + 1);
+        let unused = services.memory.history().peek(&repo)?.iterations + 1;
+        let next_seed = AtomicU64::new(options.sim_seed.unwrap_or(unused));
         let job_spec = JobSpec {
             repo,
             archive_digest: digest([&archive]),
@@ -59,6 +60,7 @@ impl Dispatcher {
             focus: options.focus.clone(),
             follow_up: None,
             sim_seed: 0,
+            profile: spec.protocol.profile.overridden_by(&options.profile),
             memory: Default::default(),
             scenarios_in_flight: Vec::new(),
         };

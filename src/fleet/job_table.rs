@@ -253,6 +253,7 @@ mod tests {
             focus: None,
             follow_up: None,
             sim_seed: 1,
+            profile: Default::default(),
             memory: Default::default(),
             scenarios_in_flight: Vec::new(),
         };

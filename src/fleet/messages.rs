@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::chunks::Chunk;
 use super::worker_discovery::Capability;
-use crate::domain::{Failure, Finding, Scenario};
+use crate::domain::{Failure, Finding, Profile, Scenario};
 use crate::hunt::{FollowUpKind, IterationResult};
 use crate::memory::Snapshot;
 use crate::model::{Amount, Charge, ModelError};
@@ -31,6 +31,8 @@ pub struct JobSpec {
     pub focus: Option<String>,
     pub follow_up: Option<(Finding, FollowUpKind)>,
     pub sim_seed: u64,
+    #[serde(default)]
+    pub profile: Profile,
     pub memory: Snapshot,
     /// The scenarios that other workers are testing on this target.
     #[serde(rename = "under_way")]

@@ -79,7 +79,8 @@ impl WorkerAttempt {
         let services = Services { memory, model, stop: self.stop.clone(), ..own.clone() };
         let unpacked = self.fetch_target(job).await?;
         let (focus, sim_seed) = (job.focus.clone(), Some(job.sim_seed));
-        let options = HuntOptions { focus, sim_seed, ..HuntOptions::default() };
+        let options =
+            HuntOptions { focus, sim_seed, profile: job.profile.clone(), ..HuntOptions::default() };
         Ok((Hunt::open(&services, &unpacked.spec, &options).await?, unpacked))
     }
 

@@ -1,13 +1,16 @@
-//! Tracks which of a pull request's changed lines the tests have run.
+//! Tracks which of a pull request's changed lines the tests or the simulator have run.
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use crate::domain::{ChangedLines, Coverage, Language};
-use crate::lab::Changes;
+use anyhow::Result;
+
+use super::library_lines::source_of;
+use crate::domain::{Coverage, Language, LinesRun};
+use crate::lab::{Changes, Lab, Target, TargetSpec};
 use crate::syntax;
 
-type LinesByFile = BTreeMap<String, ChangedLines>;
+type LinesByFile = BTreeMap<String, LinesRun>;
 
 pub struct ChangeTracker {
     changes: Changes,
@@ -15,12 +18,34 @@ pub struct ChangeTracker {
 }
 
 impl ChangeTracker {
-    pub fn new(changes: Changes) -> Self {
+    pub async fn since(
+        lab: &Lab,
+        spec: &TargetSpec,
+        reference: Option<&str>,
+    ) -> Result<Option<Self>> {
+        let Some(reference) = reference else { return Ok(None) };
+        let changes = lab.changes_since(spec, reference).await?;
         let seen = none_covered(&changes);
         if seen.is_empty() {
             tracing::warn!("no source file has changed since {:.12}", changes.base);
         }
-        Self { changes, seen: Mutex::new(seen) }
+        Ok(Some(Self { changes, seen: Mutex::new(seen) }))
+    }
+
+    /// The names of the functions that changed and of what the changed lines use, as plain words.
+    pub fn words(&self, target: &Target) -> String {
+        let mut names: Vec<String> = Vec::new();
+        for (file, lines) in none_covered(&self.changes) {
+            let source = source_of(target, &file);
+            let symbols = syntax::symbols(target.language(), &source);
+            let changed = (1..).zip(source.lines()).filter(|(at, _)| lines.not_run.contains(at));
+            for (at, text) in changed {
+                names.extend(syntax::function_at(&symbols, at as usize).map(|it| it.name.clone()));
+                names.push(text.to_owned());
+            }
+        }
+        let spaced = |c: char| c.is_uppercase().then_some(' ').into_iter().chain([c]);
+        names.join(" ").chars().flat_map(spaced).collect()
     }
 
     pub fn base(&self) -> &str {
@@ -39,10 +64,15 @@ impl ChangeTracker {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// Which changed lines one run reached, for its report.
-    pub fn note(&self, coverage: &Coverage) -> String {
+    pub fn lines_in(&self, coverage: &Coverage) -> LinesByFile {
         let mut files = none_covered(&self.changes);
         mark_covered(&mut files, coverage);
+        files
+    }
+
+    /// Which changed lines one run reached, for its report.
+    pub fn note(&self, coverage: &Coverage) -> String {
+        let files = self.lines_in(coverage);
         let listed: Vec<String> =
             files.iter().map(|(file, lines)| format!("{file}: {lines}")).collect();
         format!("Lines changed since {:.12}: {}.", self.changes.base, listed.join("; "))
@@ -54,7 +84,7 @@ fn none_covered(changes: &Changes) -> LinesByFile {
     sources
         .filter(|(file, _)| Language::of_path(file).is_some() && !syntax::is_test_path(file))
         .map(|(file, lines)| {
-            (file.clone(), ChangedLines { not_run: lines.clone(), ..ChangedLines::default() })
+            (file.clone(), LinesRun { not_run: lines.clone(), ..LinesRun::default() })
         })
         .collect()
 }

@@ -10,7 +10,7 @@ use super::features::Features;
 use super::knowledge;
 use super::simulation::Simulation;
 use crate::config::HOW_TO_SET_A_MODEL;
-use crate::domain::{Failure, Language, Scenario};
+use crate::domain::{Failure, Language, Profile, Scenario};
 use crate::lab::{Target, TargetSpec};
 use crate::services::Services;
 use crate::sim;
@@ -24,6 +24,10 @@ pub struct HuntOptions {
     pub features: Features,
     /// The seed of the first search. By default it follows from the length of the history.
     pub sim_seed: Option<u64>,
+    /// It goes before the catalog's.
+    pub profile: Profile,
+    /// Counts which lines of the library the simulator runs.
+    pub line_coverage: bool,
 }
 
 /// Any number of a hunt's iterations may run at once.
@@ -59,20 +63,12 @@ impl Hunt {
             )));
         }
         services.memory.check(name)?;
-        let changes = match &options.since {
-            Some(reference) => {
-                Some(ChangeTracker::new(services.lab.changes_since(spec, reference).await?))
-            }
-            None => None,
-        };
+        let changes = ChangeTracker::since(&services.lab, spec, options.since.as_deref()).await?;
         let (target, simulation) = match services.model {
             Some(_) if !options.features.simulator => (services.lab.prepare(spec).await?, None),
-            Some(_) => prepare_for_model(services, spec).await?,
-            None => prepare_for_simulator(services, spec).await?,
+            Some(_) => prepare_for_model(services, spec, options).await?,
+            None => prepare_for_simulator(services, spec, options, changes.as_ref()).await?,
         };
-        if let Some((simulation, seed)) = simulation.as_ref().zip(options.sim_seed) {
-            simulation.start_at(seed);
-        }
         let view = CodeView::new(target.readable_roots());
         knowledge::refresh(&services.memory, &target, &view)?;
         let (services, options, spec) = (services.clone(), options.clone(), spec.clone());
@@ -100,21 +96,36 @@ impl Hunt {
 async fn prepare_for_model(
     services: &Services,
     spec: &TargetSpec,
+    options: &HuntOptions,
 ) -> Result<(Target, Option<Simulation>)> {
     let target = services.lab.prepare(spec).await?;
     let is_off = services.settings.sim_schedules == Some(0);
     if is_off || !sim::supports(target.protocol(), target.package_name()) {
+        if !options.profile.is_empty() {
+            return Err(Failure::usage(format!(
+                "--voters, --with and --without confine the simulator, which this hunt of {} does \
+                 not use. Describe the deployment in --focus instead",
+                target.name()
+            )));
+        }
         return Ok((target, None));
     }
-    let simulation = Simulation::open(services, &target).await.inspect_err(|error| {
-        tracing::warn!("{}: hunting without the simulator: {error:#}", target.name());
-    });
-    Ok((target, simulation.ok()))
+    let is_confined = !options.profile.is_empty() || !target.protocol().profile.is_empty();
+    match Simulation::open(services, &target, options, None).await {
+        Ok(simulation) => Ok((target, Some(simulation))),
+        Err(error) if is_confined => Err(error),
+        Err(error) => {
+            tracing::warn!("{}: hunting without the simulator: {error:#}", target.name());
+            Ok((target, None))
+        }
+    }
 }
 
 async fn prepare_for_simulator(
     services: &Services,
     spec: &TargetSpec,
+    options: &HuntOptions,
+    changes: Option<&ChangeTracker>,
 ) -> Result<(Target, Option<Simulation>)> {
     let name = &spec.protocol.name;
     let Some(target) = sim::prepare(&services.lab, spec).await? else {
@@ -129,6 +140,6 @@ async fn prepare_for_simulator(
         ));
     }
     tracing::info!("{name}: no model is configured, so this hunt uses the fault simulator");
-    let simulation = Simulation::open(services, &target).await?;
+    let simulation = Simulation::open(services, &target, options, changes).await?;
     Ok((target, Some(simulation)))
 }

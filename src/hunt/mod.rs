@@ -9,6 +9,7 @@ mod example_cache;
 mod features;
 mod follow_up;
 mod knowledge;
+mod library_lines;
 mod prompt_budget;
 mod random_scenario;
 mod result;
@@ -16,6 +17,7 @@ mod runner;
 mod scenario_checks;
 mod simulation;
 mod standalone_search;
+mod steering;
 mod strategy;
 mod strategy_prompt;
 mod supervisor;
@@ -37,7 +39,7 @@ pub use follow_up::FollowUpKind;
 pub use knowledge::refresh as refresh_knowledge;
 pub use result::{IterationResult, IterationTotals};
 pub use runner::IterationRunner;
-pub use standalone_search::{build_simulator, simulate};
+pub use standalone_search::StandaloneSearch;
 pub use verify::verify;
 
 #[async_trait]
@@ -50,9 +52,8 @@ impl IterationRunner for Hunt {
         let source = if simulator_only.is_some() { Source::Sim } else { Source::Agent };
         let parent = follow_up.map(|follow_up| follow_up.parent.id.clone());
         let mut result = IterationResult::new(self.target.name(), source, parent);
-        let focus = self.options.focus.as_deref();
         let status = match simulator_only {
-            Some(simulation) => simulation.iterate(&self.services, focus, &mut result).await,
+            Some(simulation) => simulation.iterate(&self.services, &mut result).await,
             None => driver::run(self, follow_up, &mut result).await,
         };
         (result, status)
@@ -68,8 +69,12 @@ impl IterationRunner for Hunt {
 
     async fn finish_summary(&self, summary: &mut Summary, against_base: bool) -> Result<()> {
         let Some(changes) = &self.changes else { return Ok(()) };
-        // Only a test's run says which lines it reached.
-        summary.changed_lines = self.services.model.is_some().then(|| changes.lines());
+        summary.changed_lines =
+            match self.simulation.as_ref().filter(|_| self.services.model.is_none()) {
+                Some(_) if summary.schedules == 0 => None,
+                Some(it) => it.simulator.line_coverage().await?.map(|it| changes.lines_in(&it)),
+                None => Some(changes.lines()),
+            };
         let base = self.spec.at_commit(changes.base())?;
         let confirmed =
             |line: &&mut FindingLine| line.grade == Grade::Confirmed && line.report.is_some();

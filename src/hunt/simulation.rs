@@ -4,7 +4,10 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::Result;
 
+use super::changes::ChangeTracker;
+use super::context::HuntOptions;
 use super::result::IterationResult;
+use super::steering;
 use crate::domain::{Ending, Plan, text};
 use crate::lab::Target;
 use crate::services::Services;
@@ -16,31 +19,28 @@ const SCHEDULES_WITHOUT_MODEL: u64 = 40_000;
 const SCHEDULES_PER_SCENARIO: u64 = 10_000;
 
 pub struct Simulation {
-    simulator: Simulator,
+    pub(super) simulator: Simulator,
+    /// For an iteration with no model.
+    plan: Plan,
     /// Starts after the number of iterations in the history, so that a second hunt tries other schedules.
     next_seed: AtomicU64,
 }
 
 impl Simulation {
-    pub async fn open(services: &Services, target: &Target) -> Result<Self> {
-        services.progress.stage(target.name(), "building the adapter");
-        let next_seed =
-            AtomicU64::new(services.memory.history().peek(target.name())?.iterations + 1);
-        Ok(Self { simulator: Simulator::build(&services.lab, target).await?, next_seed })
-    }
-
-    pub fn start_at(&self, seed: u64) {
-        self.next_seed.store(seed, Ordering::Relaxed);
+    pub async fn open(
+        services: &Services,
+        target: &Target,
+        options: &HuntOptions,
+        changes: Option<&ChangeTracker>,
+    ) -> Result<Self> {
+        let unused = services.memory.history().peek(target.name())?.iterations + 1;
+        let (simulator, plan) = steering::build(services, target, options, changes).await?;
+        Ok(Self { simulator, plan, next_seed: AtomicU64::new(options.sim_seed.unwrap_or(unused)) })
     }
 
     /// A whole iteration, with no model.
-    pub async fn iterate(
-        &self,
-        services: &Services,
-        focus: Option<&str>,
-        result: &mut IterationResult,
-    ) -> Result<()> {
-        let search = self.search(services, SCHEDULES_WITHOUT_MODEL, focus.map(Plan::from_text));
+    pub async fn iterate(&self, services: &Services, result: &mut IterationResult) -> Result<()> {
+        let search = self.search(services, SCHEDULES_WITHOUT_MODEL, Some(self.plan.clone()));
         run_search(services, &self.simulator, search, result).await?.failure.map_or(Ok(()), Err)
     }
 

@@ -1,45 +1,84 @@
 //! One simulator search outside a hunt, for `agora sim` and the MCP server.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 
+use super::changes::ChangeTracker;
+use super::context::HuntOptions;
 use super::result::{IterationResult, IterationTotals};
 use super::simulation::run_search;
-use crate::domain::{Source, Stopped, Summary};
+use super::{library_lines, steering};
+use crate::domain::{Failure, LinesRun, Plan, Source, Stopped, Summary};
 use crate::lab::TargetSpec;
 use crate::services::Services;
 use crate::sim::{self, SearchReport, SearchRequest, Simulator};
 
-pub async fn build_simulator(services: &Services, spec: &TargetSpec) -> Result<Simulator> {
-    let name = &spec.protocol.name;
-    services.memory.check(name)?;
-    services.progress.stage(name, "preparing");
-    let Some(target) = sim::prepare(&services.lab, spec).await? else {
-        return Err(sim::no_adapter(name));
-    };
-    services.progress.stage(name, "building the adapter");
-    Simulator::build(&services.lab, &target).await
+pub struct StandaloneSearch {
+    pub simulator: Simulator,
+    /// What the focus and the changes ask for.
+    pub plan: Plan,
+    changes: Option<ChangeTracker>,
 }
 
-/// Runs one search, and stores it as an iteration.
-pub async fn simulate(
-    services: &Services,
-    simulator: &Simulator,
-    search: SearchRequest,
-) -> Result<(Summary, SearchReport)> {
-    let name = simulator.target().name();
-    let (mut result, mut totals) =
-        (IterationResult::new(name, Source::Sim, None), IterationTotals::default());
-    let searched = run_search(services, simulator, search, &mut result).await;
-    result.store(&services.memory, &mut totals)?;
-    let report = searched?;
-    let mut summary =
-        Summary { schedules: totals.schedules, findings: totals.findings, ..Summary::default() };
-    summary.iterations.insert(name.to_owned(), 1);
-    if let Some(error) = &report.failure {
-        summary.stopped = Stopped::Error;
-        summary.errors.insert(name.to_owned(), format!("{error:#}"));
-    } else if services.stop.is_cancelled() {
-        summary.stopped = Stopped::Interrupted;
+impl StandaloneSearch {
+    pub async fn open(
+        services: &Services,
+        spec: &TargetSpec,
+        options: &HuntOptions,
+    ) -> Result<Self> {
+        let name = &spec.protocol.name;
+        services.memory.check(name)?;
+        services.progress.stage(name, "preparing");
+        let changes = ChangeTracker::since(&services.lab, spec, options.since.as_deref()).await?;
+        let Some(target) = sim::prepare(&services.lab, spec).await? else {
+            return Err(sim::no_adapter(name));
+        };
+        let (simulator, plan) =
+            steering::build(services, &target, options, changes.as_ref()).await?;
+        if options.line_coverage && !simulator.counts_lines {
+            return Err(Failure::usage(
+                "--coverage needs an adapter that Agora builds and starts. Remove `build` and `run` \
+                 from its catalog entry",
+            ));
+        }
+        Ok(Self { simulator, plan, changes })
     }
-    Ok((summary, report))
+
+    /// Runs one search, and stores it as an iteration.
+    pub async fn run(
+        &self,
+        services: &Services,
+        search: SearchRequest,
+    ) -> Result<(Summary, SearchReport)> {
+        let name = self.simulator.target().name();
+        let (mut result, mut totals) =
+            (IterationResult::new(name, Source::Sim, None), IterationTotals::default());
+        let searched = run_search(services, &self.simulator, search, &mut result).await;
+        result.store(&services.memory, &mut totals)?;
+        let report = searched?;
+        let mut summary = Summary {
+            schedules: totals.schedules,
+            findings: totals.findings,
+            ..Summary::default()
+        };
+        summary.iterations.insert(name.to_owned(), 1);
+        if let Some(error) = &report.failure {
+            summary.stopped = Stopped::Error;
+            summary.errors.insert(name.to_owned(), format!("{error:#}"));
+        } else if services.stop.is_cancelled() {
+            summary.stopped = Stopped::Interrupted;
+        }
+        Ok((summary, report))
+    }
+
+    /// Which of the library's lines the search ran. The changed ones go into `summary` too.
+    pub async fn lines(&self, summary: &mut Summary) -> Result<Option<BTreeMap<String, LinesRun>>> {
+        if summary.stopped == Stopped::Error || summary.schedules == 0 {
+            return Ok(None);
+        }
+        let Some(coverage) = self.simulator.line_coverage().await? else { return Ok(None) };
+        summary.changed_lines = self.changes.as_ref().map(|changes| changes.lines_in(&coverage));
+        Ok(Some(library_lines::of(self.simulator.target(), &coverage)))
+    }
 }

@@ -10,7 +10,7 @@
 //! - `toolchain`: how each language resolves, builds and tests.
 //! - `prepare`: turns a TARGET argument into a target, and opens its workspaces.
 //! - `testing`: adds a test to a workspace and runs it.
-//! - `container`, `fuzz`: container images and fuzz engines.
+//! - `container`, `fuzz`, `line_counters`: container images, fuzz engines, and a program's coverage.
 
 mod cache;
 mod checkout;
@@ -18,6 +18,7 @@ mod container;
 mod file_tree;
 pub mod fuzz;
 mod host;
+pub mod line_counters;
 mod prepare;
 mod process;
 mod sandbox;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::context::Repo;
 use super::{McpContext, McpTool, ToolRequest};
 use crate::domain::{Failure, Plan, Scenario, Source, TestFile, text};
+use crate::hunt::{HuntOptions, StandaloneSearch};
 use crate::lab::{RunOptions, TargetSpec};
 use crate::sim::{Limit, SearchRequest};
 use crate::{gate, hunt};
@@ -129,13 +130,13 @@ impl ToolRequest for Simulate {
         }
         let spec = TargetSpec::parse(&self.repo, None, &context.catalog)?;
         let services = context.services().await?;
-        let simulator = hunt::build_simulator(services, &spec).await?;
+        let standalone = StandaloneSearch::open(services, &spec, &HuntOptions::default()).await?;
         // The search runs on threads of its own, which outlive a call that is dropped.
         let stop = services.stop.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let limit = self.schedules.map_or(Limit::Effort(schedules), Limit::Schedules);
         let search = SearchRequest { seed, limit, plan: self.plan, threads: 0, stop };
-        let (summary, report) = hunt::simulate(services, &simulator, search).await?;
+        let (summary, report) = standalone.run(services, search).await?;
         let mut answer = json!(summary);
         (answer["seed"], answer["situations"]) = (json!(seed), json!(report.situations));
         answer["unrepeated"] = json!(report.unrepeated);

@@ -5,7 +5,8 @@ use super::adapter::event::{
 };
 use super::manifest::Manifest;
 use super::schedule::{
-    Change, Direction, Mutation, Op, Pick, Replacement, Round, Setup, node_ids, stage,
+    Change, Direction, ELECTION_TICKS, Mutation, Op, Pick, Replacement, Round, Setup, node_ids,
+    stage,
 };
 
 /// What a message is for, which decides its colour in a diagram.
@@ -72,8 +73,16 @@ pub fn nodes_have(set: u8) -> String {
 }
 
 /// What a set of nodes has failed to do since healing, such as "served no read".
-pub fn stall(ticks: u32, stuck: u8, task: &str) -> String {
-    format!("{ticks} ticks after every fault ended, {} {task}", nodes_have(stuck))
+pub fn stall(ticks: u32, left_out: u8, stuck: u8, task: &str) -> String {
+    format!("{}, {} {task}", since_healing(ticks, left_out), nodes_have(stuck))
+}
+
+pub fn since_healing(ticks: u32, left_out: u8) -> String {
+    format!("{ticks} ticks after every fault{} ended", except(left_out))
+}
+
+fn except(left_out: u8) -> String {
+    if left_out == 0 { String::new() } else { format!(" but those of {}", nodes(left_out)) }
 }
 
 pub fn members(members: Membership) -> String {
@@ -211,6 +220,9 @@ impl Describer<'_> {
             Op::Settle { hops } => format!("Messages flow for {hops} hops"),
             Op::Tick { node, ticks } => passing(ticks, node),
             Op::Elapse { node, ticks } => format!("{}, while messages flow", passing(ticks, node)),
+            Op::Timeout { node } if setup.options & self.manifest.one_clock != 0 => {
+                format!("{}, which is n{node}'s election timeout", passing(ELECTION_TICKS, 0))
+            }
             Op::Timeout { node } => format!("An election timeout passes on n{node}"),
             Op::Cut { node, group, direction, message_kinds } => {
                 let what = self.held_back(message_kinds);
@@ -252,8 +264,18 @@ impl Describer<'_> {
             Op::Recover { .. } if self.manifest.is_byzantine() => {
                 "The network heals, every node runs, and time passes".to_owned()
             }
-            Op::Recover { .. } => {
-                "Every fault ends, time passes, and clients keep trying".to_owned()
+            Op::Recover { left_out, .. } => {
+                format!(
+                    "Every fault{} ends, time passes, and clients keep trying",
+                    except(left_out)
+                )
+            }
+            Op::Campaign { node } => format!("n{node} is told to campaign"),
+            Op::RetryRead { node, request } => {
+                format!("The client of {} sends it to n{node} again", read(request))
+            }
+            Op::Combine { node, count } => {
+                format!("n{node} starts to gather {count} requests for one proposal")
             }
             Op::Round(round) => self.round(round, setup),
             Op::Mutate { node, to, message_kind, mutation } => {

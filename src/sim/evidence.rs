@@ -129,7 +129,12 @@ fn verdict(violation: &Violation, rerun: &Rerun, trust: Trust) -> Verdict {
             "the adapter is the user's own, and the catalog does not mark it as trusted",
         ),
     };
-    Verdict::of(vec![reproduces, adapter])
+    let caveat = violation.caveat.and_then(|it| rerun.judge.manifest.caveats.get(&it));
+    let promised = caveat.map(|warning| {
+        let warning = text::one_line(warning, 300);
+        Check::failed(CheckKind::Promised, format!("a documented caveat covers this: {warning}"))
+    });
+    Verdict::of([reproduces, adapter].into_iter().chain(promised).collect())
 }
 
 fn scenario(
@@ -175,7 +180,7 @@ fn faults(manifest: &Manifest, schedule: &Schedule) -> Vec<Fault> {
     let faults = schedule.ops.iter().filter_map(|op| match *op {
         _ if is_crash(op) => Some(Fault::NodeCrash),
         Op::Restart { .. } => Some(Fault::NodeRestart),
-        Op::Recover { .. } if crashes => Some(Fault::NodeRestart),
+        Op::Recover { left_out: 0, .. } if crashes => Some(Fault::NodeRestart),
         Op::Cut { .. } => Some(Fault::NetworkPartition),
         Op::DeliverLate(_) => Some(Fault::NetworkDelay),
         Op::Drop(_) => Some(Fault::MessageDrop),

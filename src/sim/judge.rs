@@ -12,13 +12,16 @@ pub use super::family::Gather;
 use super::family::{self, Family, NoFamily};
 use super::manifest::{Manifest, Wire};
 use super::schedule::Schedule;
+use super::schedule::confinement::Confinement;
 use super::schedule::generator::Repertoire;
+use crate::domain::Profile;
 
 #[derive(Clone)]
 pub struct Judge {
     pub manifest: Arc<Manifest>,
     family: &'static dyn Family,
     library: Arc<LibrarySource>,
+    confinement: Confinement,
     /// Leaves out the family's rules, to calibrate the shared checks against them.
     pub shared_checks_only: bool,
 }
@@ -34,7 +37,21 @@ impl Judge {
             !shared_checks_only || manifest.wire != Wire::One,
             "the shared checks need wire 2"
         );
-        Ok(Self { manifest, family, library, shared_checks_only })
+        let confinement = Confinement::default();
+        Ok(Self { manifest, family, library, confinement, shared_checks_only })
+    }
+
+    /// For a search. A stored schedule is judged without any profile.
+    pub fn confined_to(self, profile: &Profile) -> Result<Self> {
+        Ok(Self { confinement: Confinement::of(profile, &self.manifest, self.family)?, ..self })
+    }
+
+    /// Whether the search could have drawn such a schedule.
+    pub fn admits(&self, Schedule { setup, ops }: &Schedule) -> bool {
+        self.manifest.admits(*setup)
+            && self.family.completed(*setup) == *setup
+            && self.confinement.admits_setup(*setup)
+            && ops.iter().all(|&op| self.confinement.admits_op(op))
     }
 
     pub fn describer(&self) -> Describer<'_> {
@@ -42,7 +59,7 @@ impl Judge {
     }
 
     pub fn repertoire(&self) -> Repertoire<'_> {
-        Repertoire::new(&self.manifest, self.family)
+        Repertoire::new(&self.manifest, self.family, self.confinement)
     }
 
     /// The bit and the name of each situation that coverage marks.
@@ -56,7 +73,8 @@ impl Judge {
 
     pub fn check(&self, schedule: &Schedule, trace: Trace, gather: Gather) -> Result<CheckedTrace> {
         let mut model = self.judging_family().model(&self.manifest, schedule.setup);
-        let checked = model.judge(schedule, trace, (self.describer(), &self.library), gather);
+        let context = (self.describer(), &*self.library, self.confinement);
+        let checked = model.judge(schedule, trace, context, gather);
         checked.context("it sent a malformed trace")
     }
 

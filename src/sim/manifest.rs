@@ -40,6 +40,14 @@ pub struct OfferedOption {
     pub description: String,
 }
 
+/// A kind of failure that a library's documentation may warn of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Caveat {
+    LostRequest,
+    JointExit,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Manifest {
@@ -62,6 +70,10 @@ pub struct Manifest {
     /// 0 stands for the usual 3.
     pub nodes_per_fault: u8,
     pub fields: Vec<Field>,
+    /// These two have the bits of a setup's options.
+    pub always_on: u32,
+    pub one_clock: u32,
+    pub caveats: BTreeMap<Caveat, String>,
     /// Schedules in a CPU-second, or 0 if the adapter does not say.
     pub speed: u32,
 }

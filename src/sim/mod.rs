@@ -27,17 +27,21 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::{Evidence, Failure, Outcome, Plan, ScheduleWitness, Signature};
-use crate::lab::{Job, Lab, Target, Workspace};
+use crate::domain::{
+    Coverage, Evidence, Failure, Outcome, Plan, Profile, ScheduleWitness, Signature,
+    split_off_negations,
+};
+use crate::lab::{Job, Lab, Target, Workspace, line_counters};
 use adapter::build::{Adapter, Trust, explain_misfit, library_dir};
 use adapter::connection::AdapterConnection;
 use adapter::pool::AdapterPool;
 use check::panic_site::LibrarySource;
-use check::violation::BugIdentity;
+use check::violation::{BugIdentity, Violation};
 use evidence::{Rerun, SHARED_CHECKS_ONLY};
 use explain::narrative::Narrative;
 use judge::{Gather, Judge};
 use schedule::Schedule;
+use schedule::confinement::excludable_names;
 use search::shrink::Shrinker;
 use search::{SearchConfig, SearchStats, Searcher};
 
@@ -114,18 +118,39 @@ pub struct Simulator {
     trust: Trust,
     library: Arc<LibrarySource>,
     searcher: Arc<Mutex<Searcher>>,
+    profile: Profile,
+    /// Whether the adapter counts which lines of the library run.
+    pub counts_lines: bool,
     pub variant: SearchVariant,
 }
 
 impl Simulator {
     pub async fn build(lab: &Lab, target: &Target) -> Result<Self> {
-        let Adapter { program, start, trust } = Adapter::of(target)?;
+        Self::of(lab, target, Adapter::of(target)?, false).await
+    }
+
+    /// One that can tell its `line_coverage`, unless the adapter has commands of its own.
+    pub async fn build_counting_lines(lab: &Lab, target: &Target) -> Result<Self> {
+        let mut adapter = Adapter::of(target)?;
+        let own = target.protocol().adapter.as_ref();
+        let counts_lines = own.is_none_or(|entry| entry.build.is_none() && entry.run.is_none());
+        if counts_lines {
+            adapter.program = line_counters::add(adapter.program, target);
+        }
+        Self::of(lab, target, adapter, counts_lines).await
+    }
+
+    async fn of(lab: &Lab, target: &Target, adapter: Adapter, counts_lines: bool) -> Result<Self> {
+        let Adapter { program, start, trust } = adapter;
         let built = lab.build_program(target, program).await;
         let built = built.map_err(|error| explain_misfit(target, error))?;
+        let workspace = lab.read_only_workspace(&built)?;
         Ok(Self {
             target: target.clone(),
-            workspace: lab.read_only_workspace(&built)?,
-            start,
+            start: if counts_lines { line_counters::writing(start, &workspace)? } else { start },
+            workspace,
+            profile: Profile::default(),
+            counts_lines,
             trust,
             library: Arc::new(LibrarySource::new(library_dir(target))),
             searcher: Arc::new(Mutex::new(Searcher::new())),
@@ -135,6 +160,37 @@ impl Simulator {
 
     pub fn target(&self) -> &Target {
         &self.target
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.profile
+    }
+
+    /// Confines later searches to `profile`, less what `focus` rules out. Returns the rest of `focus`.
+    pub async fn confine(&mut self, profile: &Profile, focus: &str) -> Result<String> {
+        if profile.is_empty() && focus.is_empty() {
+            return Ok(String::new());
+        }
+        let greet = |_: &mut [AdapterConnection], judge: Judge, found: &mut Option<Judge>| {
+            *found = Some(judge);
+            Ok(())
+        };
+        let (judge, result) =
+            self.with_adapters((1, false), &CancellationToken::new(), None, greet).await?;
+        let judge = result.and(judge.context("the adapter gave no manifest"))?;
+        let (rest, ruled_out) = split_off_negations(focus, &excludable_names(&judge.manifest))?;
+        let profile = Profile { without: ruled_out, ..Profile::default() }.overridden_by(profile);
+        judge.confined_to(&profile)?;
+        self.profile = profile;
+        Ok(rest)
+    }
+
+    /// Which lines of the library the searches so far have run, if the adapter counts them.
+    pub async fn line_coverage(&self) -> Result<Option<Coverage>> {
+        if !self.counts_lines {
+            return Ok(None);
+        }
+        line_counters::read(&self.workspace, &library_dir(&self.target)).await.map(Some)
     }
 
     pub async fn search(&self, search: SearchRequest) -> Result<SearchReport> {
@@ -205,7 +261,7 @@ impl Simulator {
             .zip(narrative.sentences(judge.describer(), setup))
             .map(|(number, step)| format!("{number}. {step}\n"));
         Ok(violation.map(|violation| Reproduction {
-            as_recorded: is_recorded(&witness.wire, &violation.identity()),
+            as_recorded: is_recorded(&witness.wire, &violation),
             outcome: violation.outcome(),
             steps: steps.collect(),
         }))
@@ -221,9 +277,13 @@ impl Simulator {
     ) -> Result<(T, Result<()>)> {
         let (pool, library) =
             (AdapterPool::new(&self.workspace, &self.start, count), Arc::clone(&self.library));
+        let counts_lines = self.counts_lines;
         pool.work(stop, state, move |mut connections, state| {
             let manifest = Arc::clone(&connections[0].manifest);
-            work(&mut connections, Judge::new(manifest, library, shared_checks_only)?, state)
+            work(&mut connections, Judge::new(manifest, library, shared_checks_only)?, state)?;
+            // A process writes its counters only if it ends by itself.
+            connections.into_iter().filter(|_| counts_lines).for_each(AdapterConnection::close);
+            Ok(())
         })
         .await
     }
@@ -234,10 +294,10 @@ impl Simulator {
             if threads == 0 { std::thread::available_parallelism()?.get() } else { threads };
         let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
         let SearchVariant { plain, bare_runs, repeat_all, shared_checks_only } = self.variant;
-        let plan = plan.unwrap_or_default().clamped();
+        let (plan, profile) = (plan.unwrap_or_default().clamped(), self.profile.clone());
         let explore = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
             connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
-            let (judge, stopped) = (&judge, &|| token.is_cancelled());
+            let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());
             let config = SearchConfig { seed, limit, plan, plain, repeat_all, judge, stopped };
             searcher.explore(connections, &config, stats)
         };
@@ -253,9 +313,10 @@ impl Simulator {
         stop: &CancellationToken,
     ) -> Result<SearchStats> {
         let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
+        let profile = self.profile.clone();
         let shrink = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
-            let stopped = &|| token.is_cancelled();
-            searcher.shrink_failures(&mut Shrinker { connections, judge: &judge, stopped }, stats)
+            let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());
+            searcher.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)
         };
         Ok(self.with_adapters((1, self.variant.shared_checks_only), stop, stats, shrink).await?.0)
     }
@@ -280,10 +341,12 @@ impl Simulator {
     }
 }
 
-/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon.
-fn is_recorded(stored: &serde_json::Value, BugIdentity { property, cause }: &BugIdentity) -> bool {
-    let symptom = cause.split(':').next().filter(|_| stored["format"] == 1);
-    let fails = &stored["fails"];
-    fails["property"] == *property
-        && (fails["cause"] == *cause || symptom.is_some_and(|it| fails["cause"] == it))
+/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon. It
+/// also named some harm after itself, where an earlier cause now gives the name.
+fn is_recorded(stored: &serde_json::Value, violation: &Violation) -> bool {
+    let BugIdentity { property, cause } = violation.identity();
+    let harm = violation.earlier_cause.map(|_| violation.symptom.cause.as_str());
+    let former = [cause.split(':').next(), harm].into_iter().flatten();
+    let mut causes = former.filter(|_| stored["format"] == 1).chain([cause.as_str()]);
+    stored["fails"]["property"] == property && causes.any(|it| stored["fails"]["cause"] == it)
 }

@@ -26,6 +26,7 @@ mod hashicorp;
 mod layers;
 mod mcp;
 mod planted;
+mod profiles;
 mod quick;
 mod released_home;
 mod review;

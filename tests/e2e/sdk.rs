@@ -65,6 +65,7 @@ impl<const FULL: bool> Hasher<FULL> {
                 node.stored(small, 1);
             }
             12 => self.backlog.push(h),
+            13 if (h >> 4) & 63 == 0 => node.stop(),
             _ => {}
         }
     }
@@ -87,6 +88,9 @@ impl<const FULL: bool> Replica for Hasher<FULL> {
             manifest.states = vec![(0, "follower"), (1, "leader")];
             manifest.operations.extend([Duplicate, CrashInWrite, Elapse, Read, Transfer]);
             manifest.operations.extend([Unreachable, RequestSnapshot, ForgetLeader]);
+            manifest.operations.extend([Campaign, RetryRead, Combine]);
+            (manifest.always_on, manifest.one_clock) = (8, 4);
+            manifest.caveats = vec![("joint_exit", "beware")];
             (manifest.members_on_append, manifest.leader_reads, manifest.lease_ticks) =
                 (true, true, 9);
         }
@@ -115,12 +119,13 @@ impl<const FULL: bool> Replica for Hasher<FULL> {
 
     fn submit(&mut self, node: &mut Node<Self>, request: Request) {
         let input = match request {
-            Request::Write(number) | Request::Read(number) | Request::Compact { keep: number } => {
-                number
-            }
+            Request::Write(number)
+            | Request::Read(number)
+            | Request::Compact { keep: number }
+            | Request::Combine { count: number } => number,
             Request::Change(change) => change.bits(),
             Request::Transfer { to: peer } | Request::Unreachable { peer } => peer.into(),
-            Request::RequestSnapshot | Request::ForgetLeader => 0,
+            Request::RequestSnapshot | Request::ForgetLeader | Request::Campaign => 0,
         };
         self.act(node, input);
         let position = u64::from((self.hash >> 8) % 5);
@@ -154,14 +159,15 @@ fn any_node(rng: &mut Rng) -> u8 {
 
 /// Any operation, with whatever its kind allows in each field.
 fn any_op(rng: &mut Rng) -> Vec<u8> {
-    let kind = rng.u8(..27);
+    let kind = rng.u8(..33);
     let (node, (third, fourth, word)) = (
         if matches!(kind, 5 | 9 | 23) { 0 } else { any_node(rng) },
         match kind {
             1..=4 => {
                 (any_node(rng) * rng.u8(..2), rng.u8(..4) * rng.u8(..2), rng.i32(-5..9) as u32)
             }
-            5 | 6 | 19 | 23 | 25 => (0, 0, rng.u32(..4)),
+            5 | 6 | 19 | 25 | 31 => (0, 0, rng.u32(..4)),
+            23 => (rng.u8(..) & rng.u8(..), rng.u8(..2), rng.u32(..4)),
             8 => (rng.u8(..), rng.u8(..4), rng.u32(..16)),
             12..=14 => (0, rng.u8(..8), 0),
             17 => (0, rng.u8(..2), rng.u32(..1 << 26)),
@@ -259,5 +265,5 @@ fn both_sdks_give_the_same_traces() {
             }
         }
     }
-    assert_eq!((events.count_ones(), ops.count_ones()), (20, 25), "all but a panic");
+    assert_eq!((events.count_ones(), ops.count_ones()), (21, 28), "all but a panic");
 }

@@ -135,6 +135,11 @@ mod slow {
                 "{report}"
             );
         }
+        // The cluster recovers from this one if every node is restarted.
+        id_of(
+            &result,
+            "nothing is committed: a voter keeps refusing a candidate whose log is newer than its own",
+        );
         let id = id_of(&result, REPEATED_READ);
         one.run(&["replay", &id]).exits(1);
         one.run(&["replay", &id, "--repo", "raft-rs@0.6.0"]).exits(1);
@@ -185,6 +190,8 @@ mod slow {
             (&result["iterations"]["raft"], &result["schedules"]),
             (&1.into(), &6000.into())
         );
+        let changed = &result["changed_lines"]["log.go"];
+        assert_eq!([&changed["ran"], &changed["not_run"]].map(|it| list(it).len()), [1, 0]);
         let is_new = |invariant: &str| {
             let found =
                 list(&result["findings"]).iter().find(|found| found["invariant"] == invariant);

@@ -89,36 +89,6 @@ pub fn change_in(entry: &Entry) -> ConfChangeV2 {
     change
 }
 
-fn single(change_type: ConfChangeType, node_id: u64) -> ConfChangeSingle {
+pub fn single(change_type: ConfChangeType, node_id: u64) -> ConfChangeSingle {
     ConfChangeSingle { change_type, node_id, ..Default::default() }
-}
-
-pub fn propose_change<S: Storage>(raw: &mut RawNode<S>, change: Change) -> raft::Result<()> {
-    let Change { voters, learners, removed, style } = change;
-    let parts = [
-        (voters, ConfChangeType::AddNode),
-        (learners, ConfChangeType::AddLearnerNode),
-        (removed, ConfChangeType::RemoveNode),
-    ];
-    let changes: Vec<_> = parts
-        .iter()
-        .flat_map(|&(set, kind)| ids(set).map(move |id| single(kind, id.into())))
-        .collect();
-    let context = change.bits().to_le_bytes().to_vec();
-    if let (0, [only]) = (style, &changes[..]) {
-        let (change_type, node_id) = (only.change_type, only.node_id);
-        return raw.propose_conf_change(
-            context,
-            ConfChange { change_type, node_id, ..Default::default() },
-        );
-    }
-    let transition = match style {
-        2 if !changes.is_empty() => ConfChangeTransition::Implicit,
-        3 if !changes.is_empty() => ConfChangeTransition::Explicit,
-        _ => ConfChangeTransition::Auto,
-    };
-    raw.propose_conf_change(
-        context,
-        ConfChangeV2 { transition, changes: changes.into(), ..Default::default() },
-    )
 }

@@ -1,8 +1,11 @@
 //! Runs Agora's schedules over raft-rs.
 
+mod config;
+mod delays;
 mod machine;
 mod messages;
 mod node;
+mod proposals;
 mod replica;
 mod store;
 

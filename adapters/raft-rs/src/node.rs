@@ -1,20 +1,21 @@
 //! One running node: the loop around `RawNode` that the crate's documentation prescribes.
 
 use std::collections::VecDeque;
+use std::rc::Rc;
 
-use agora_sdk::raft::{option, state};
-use agora_sdk::{stage, Change, State, ELECTION_TICKS};
+use agora_sdk::raft::{option, setup_of, state};
+use agora_sdk::{stage, Change, State};
 use raft::prelude::*;
 use raft::StateRole;
 
+use crate::config::{configure, ASYNC_FETCHES};
+use crate::delays::Delays;
 use crate::machine::{change_in, number, value_of, Machine};
 use crate::messages::send;
+use crate::proposals::Proposer;
 use crate::store::{Store, Write};
 
 pub type Node<'a> = agora_sdk::Node<'a, RaftNode>;
-
-/// Two entries in a message, or six writes.
-const QUOTA_BYTES: u64 = 24;
 
 /// A write that the disk has not finished, and what waits for it.
 struct Pending {
@@ -26,6 +27,7 @@ struct Pending {
 
 pub struct RaftNode {
     pub raw: RawNode<Store>,
+    pub proposer: Proposer,
     async_writes: bool,
     pending: VecDeque<Pending>,
     /// Without asynchronous writes, the one pending `Ready` is held until it is stored.
@@ -36,39 +38,36 @@ pub struct RaftNode {
 
 impl RaftNode {
     pub fn new(node: &mut Node) -> Self {
-        let (setup, disk) = (node.setup, node.disk().clone());
-        let on = |option| setup.has(option);
-        let limit = |option| if on(option) { 0 } else { raft::NO_LIMIT };
-        let quota = if on(option::SMALL_QUOTAS) { QUOTA_BYTES } else { raft::NO_LIMIT };
-        let config = Config {
-            id: node.id.into(),
-            election_tick: ELECTION_TICKS as usize,
-            heartbeat_tick: 1,
-            applied: disk.machine.index,
-            pre_vote: on(option::PRE_VOTE),
-            check_quorum: on(option::CHECK_QUORUM),
-            batch_append: on(option::BATCH_APPENDS),
-            skip_bcast_commit: on(option::LAZY_COMMIT),
-            max_size_per_msg: limit(option::SMALL_MESSAGES).min(quota),
-            max_uncommitted_size: quota,
-            max_committed_size_per_ready: limit(option::SMALL_APPLIES),
-            max_inflight_msgs: if on(option::NARROW_WINDOW) { 2 } else { 32 },
-            ..Config::default()
-        };
+        let (setup, mut delays) = (setup_of(node.id, node.setup), Delays::default());
+        delays.has_slow_snapshots = setup.has(option::SLOW_SNAPSHOTS);
+        delays.fetches_slowly.set(setup.has(ASYNC_FETCHES));
+        let disk = Store { delays: Rc::new(delays), ..node.disk().clone() };
+        let config = Config { applied: disk.machine.index, ..configure(node.id, setup) };
         for entry in disk.entries.iter().filter(|entry| entry.index > disk.machine.index) {
             node.appended(entry.index, entry.term, value_of(entry));
         }
         let logger = slog::Logger::root(slog::Discard, slog::o!());
-        let started = Self {
+        let mut started = Self {
             raw: RawNode::new(&config, disk, &logger).expect("a valid configuration"),
-            async_writes: on(option::ASYNC_WRITES),
+            proposer: Proposer::default(),
+            async_writes: setup.has(option::ASYNC_WRITES),
             pending: VecDeque::new(),
             held: None,
             unsynced: Vec::new(),
             committed: VecDeque::new(),
         };
+        started.assign_commit_groups(node);
         started.report_state(node);
         started
+    }
+
+    /// The library keeps these only in memory, and only for its members of the moment.
+    fn assign_commit_groups(&mut self, node: &Node) {
+        if node.setup.has(option::GROUP_COMMIT) {
+            let groups: Vec<_> = (1..=node.setup.nodes.into()).map(|id| (id, id % 2 + 1)).collect();
+            self.raw.raft.enable_group_commit(true);
+            self.raw.raft.assign_commit_groups(&groups);
+        }
     }
 
     /// The library may not be called while a `Ready` is held, or a snapshot is half stored.
@@ -107,9 +106,25 @@ impl RaftNode {
         } else if stages & stage::OUTPUT != 0 && !blocked && self.raw.has_ready() {
             self.take_ready(node);
         } else {
-            return false;
+            return stages & stage::DISK != 0 && !blocked && self.finish_fetch();
         }
         true
+    }
+
+    #[cfg(feature = "entries-context")]
+    fn finish_fetch(&mut self) -> bool {
+        let Some(context) = self.raw.store().delays.fetches.borrow_mut().pop_front() else {
+            return false;
+        };
+        self.raw.store().delays.fetches_slowly.set(false);
+        self.raw.on_entries_fetched(context);
+        self.raw.store().delays.fetches_slowly.set(true);
+        true
+    }
+
+    #[cfg(not(feature = "entries-context"))]
+    fn finish_fetch(&mut self) -> bool {
+        false
     }
 
     fn take_ready(&mut self, node: &mut Node) {
@@ -159,6 +174,7 @@ impl RaftNode {
         }
         if let Some(snapshot) = snapshot {
             self.raw.advance_apply_to(snapshot.index);
+            self.assign_commit_groups(node);
         }
     }
 
@@ -176,7 +192,16 @@ impl RaftNode {
 
     fn sync(&mut self, node: &mut Node) {
         for write in self.unsynced.drain(..) {
-            node.write(|disk| disk.write(&write));
+            match &write {
+                // The order of the crate's documentation: the entries, then the hard state.
+                Write { snapshot: None, entries, hard_state: Some(state) }
+                    if !entries.is_empty() =>
+                {
+                    node.write(|disk| disk.append(entries));
+                    node.write(|disk| disk.hard_state = state.clone());
+                }
+                _ => node.write(|disk| disk.write(&write)),
+            }
             if let Some(snapshot) = write.snapshot {
                 node.stored(snapshot.index, 0);
             }
@@ -195,7 +220,12 @@ impl RaftNode {
         if is_change && self.raw.store().machine.accepts(Change::from_bits(value)) {
             if let Ok(state) = self.raw.apply_conf_change(&change_in(&entry)) {
                 self.raw.mut_store().machine.adopt(&state);
-                node.adopt(self.raw.store().machine.members);
+                let Machine { members, retired, .. } = self.raw.store().machine;
+                node.adopt(members);
+                if retired & (1 << node.id) != 0 && node.setup.has(option::REMOVED_NODES_STOP) {
+                    return node.stop();
+                }
+                self.assign_commit_groups(node);
             }
         }
         // Only now: the library may take a snapshot while it changes its members.

@@ -1,11 +1,14 @@
 //! A node's storage: one copy that the library reads, and one that survives a crash.
 
+use std::rc::Rc;
+
 use raft::prelude::*;
 use raft::{Error, StorageError};
 
+use crate::delays::Delays;
 use crate::machine::Machine;
 
-/// What one `Ready` asks to have stored. It reaches the disk whole or not at all.
+/// What one `Ready` asks to have stored.
 #[derive(Default)]
 pub struct Write {
     pub snapshot: Option<Machine>,
@@ -20,6 +23,7 @@ pub struct Store {
     pub base: (u64, u64),
     pub entries: Vec<Entry>,
     pub machine: Machine,
+    pub delays: Rc<Delays>,
 }
 
 impl Store {
@@ -29,12 +33,16 @@ impl Store {
             self.entries.clear();
             self.machine = machine;
         }
-        if let Some(first) = write.entries.first() {
-            self.entries.truncate(first.index.saturating_sub(self.base.0 + 1) as usize);
-            self.entries.extend_from_slice(&write.entries);
-        }
+        self.append(&write.entries);
         if let Some(hard_state) = &write.hard_state {
             self.hard_state = hard_state.clone();
+        }
+    }
+
+    pub fn append(&mut self, entries: &[Entry]) {
+        if let Some(first) = entries.first() {
+            self.entries.truncate(first.index.saturating_sub(self.base.0 + 1) as usize);
+            self.entries.extend_from_slice(entries);
         }
     }
 
@@ -60,13 +68,19 @@ impl Storage for Store {
         low: u64,
         high: u64,
         max_size: impl Into<Option<u64>>,
-        #[cfg(feature = "entries-context")] _: raft::GetEntriesContext,
+        #[cfg(feature = "entries-context")] context: raft::GetEntriesContext,
     ) -> raft::Result<Vec<Entry>> {
         if low <= self.base.0 {
             return Err(Error::Store(StorageError::Compacted));
         }
         if high > self.last() + 1 || low > high {
             return Err(Error::Store(StorageError::Unavailable));
+        }
+        // Only applied entries have left the cache.
+        #[cfg(feature = "entries-context")]
+        if self.delays.fetches_slowly.get() && context.can_async() && low <= self.machine.index {
+            self.delays.fetches.borrow_mut().push_back(context);
+            return Err(Error::Store(StorageError::LogTemporarilyUnavailable));
         }
         let first = self.base.0 + 1;
         let mut entries = self.entries[(low - first) as usize..(high - first) as usize].to_vec();
@@ -98,9 +112,8 @@ impl Storage for Store {
         request_index: u64,
         #[cfg(feature = "snapshot-recipient")] _: u64,
     ) -> raft::Result<Snapshot> {
-        if self.machine.index < request_index {
-            return Err(Error::Store(StorageError::SnapshotTemporarilyUnavailable));
-        }
-        Ok(self.machine.to_snapshot())
+        let made = self.delays.snapshot(self.machine, request_index);
+        made.map(Machine::to_snapshot)
+            .ok_or(Error::Store(StorageError::SnapshotTemporarilyUnavailable))
     }
 }

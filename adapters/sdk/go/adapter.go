@@ -2,6 +2,8 @@
 // the clients and the wire. docs/adapters.md walks through an adapter that uses it.
 package sdk
 
+import "math/bits"
+
 // ElectionTicks is the shortest election timeout. The longest is one tick under twice as long.
 const ElectionTicks = 4
 
@@ -74,7 +76,8 @@ const (
 // A Request comes from a client or an operator.
 type Request struct {
 	Kind Operation
-	// Number names a Write or a Read. It is also the value to write.
+	// Number names a Write or a Read. It is also the value to write. For a Combine, it is how many
+	// of the next writes and changes go into one proposal.
 	Number uint32
 	// Peer is the other node of a Transfer or an Unreachable.
 	Peer ID
@@ -106,6 +109,11 @@ type Members struct {
 }
 
 func (m Members) All() Set { return m.Voters | m.Outgoing | m.Learners | m.NextLearners }
+
+func (m Members) isQuorum(nodes Set) bool {
+	isMajority := func(half Set) bool { return 2*bits.OnesCount8(uint8(half&nodes)) > bits.OnesCount8(uint8(half)) }
+	return isMajority(m.Voters) && (m.Outgoing == 0 || isMajority(m.Outgoing))
+}
 
 // A Checkpoint is the state after every decision up to Position.
 type Checkpoint struct {

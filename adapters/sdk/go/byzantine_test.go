@@ -128,7 +128,7 @@ func TestHealingGoesOnWithoutAFaultyNodeThatFailsToStart(t *testing.T) {
 		n.crashed = n.Setup.IsFaulty(n.ID)
 		return &talker{Node: n, heard: heard}
 	}
-	if w.recover(1); len(heard[1][2]) != 1 || len(heard[1][4]) != 0 {
+	if w.recover(1, 0, false); len(heard[1][2]) != 1 || len(heard[1][4]) != 0 {
 		t.Fatal(heard[1])
 	}
 }

@@ -5,6 +5,8 @@ package sdk
 // A timer of the library's own can be restarted just before it would have fired.
 const longestWait = 3 * ElectionTicks
 
+func (w *world) hasOneClock() bool { return w.setup.Options&w.manifest.OneClock != 0 }
+
 func (w *world) tick(id ID, ticks uint32, hurried bool) {
 	for ; ticks > 0 && w.isUp(id); ticks-- {
 		n := w.enter(id)
@@ -36,11 +38,20 @@ func (w *world) passTime(o op) {
 
 func (w *world) timeOut(n *Node) {
 	if !w.ownTimers {
-		w.tick(n.ID, ElectionTicks, true)
+		w.hurry(n.ID, ElectionTicks)
 		return
 	}
 	n.stirred = false
 	for i := 0; i < longestWait && !n.stirred; i++ {
-		w.tick(n.ID, 1, true)
+		w.hurry(n.ID, 1)
+	}
+}
+
+// hurry ticks one node with its shortest timeout, and any that share its clock with their longest.
+func (w *world) hurry(hurried ID, ticks uint32) {
+	for id := ID(1); id <= w.setup.Nodes; id++ {
+		if id == hurried || w.hasOneClock() {
+			w.tick(id, ticks, id == hurried)
+		}
 	}
 }

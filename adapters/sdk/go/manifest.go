@@ -38,6 +38,13 @@ type Manifest struct {
 	NodesPerFault uint8 `json:"nodes_per_fault,omitempty"`
 	// Fields lists the parts of messages that a faulty node can change.
 	Fields []Field `json:"fields,omitempty"`
+	// AlwaysOn has the bits of Setup.Options that every new schedule sets. A correction of the
+	// adapter goes behind one, so that stored schedules replay as they did.
+	AlwaysOn uint32 `json:"always_on,omitempty"`
+	// OneClock has a bit for each option under which time passes on all nodes together.
+	OneClock uint32 `json:"one_clock,omitempty"`
+	// Caveats holds the library's own warnings, under "lost_request" or "joint_exit".
+	Caveats map[string]string `json:"caveats,omitempty"`
 	// Speed is roughly how many schedules run in a CPU-second. It sizes the search's budgets.
 	Speed uint32 `json:"speed,omitempty"`
 }
@@ -81,6 +88,9 @@ const (
 	round
 	mutate
 	reset
+	Campaign
+	RetryRead
+	Combine
 )
 
 var optional = [...]string{
@@ -88,13 +98,14 @@ var optional = [...]string{
 	Transfer: "transfer", Compact: "compact", Unreachable: "unreachable",
 	RequestSnapshot: "request_snapshot", ForgetLeader: "forget_leader",
 	CrashInWrite: "crash_in_write", Elapse: "elapse",
+	Campaign: "campaign", RetryRead: "retry_read", Combine: "combine",
 }
 
 func (o Operation) MarshalText() ([]byte, error) { return []byte(optional[o]), nil }
 
 // offers has a bit for each operation that the adapter supports.
 func (m *Manifest) offers() (bits uint32) {
-	for kind, name := range optional {
+	for kind, name := range optional[:round] {
 		if name == "" {
 			bits |= 1 << kind
 		}

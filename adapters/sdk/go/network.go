@@ -72,6 +72,16 @@ func (n *network) cut(o op) {
 	}
 }
 
+func (n *network) heal(leftOut Set) {
+	for from := ID(1); from < 8; from++ {
+		for to := ID(1); to < 8; to++ {
+			if !leftOut.Has(from) && !leftOut.Has(to) {
+				n.cuts[from][to] = 0
+			}
+		}
+	}
+}
+
 // A queue holds slots[first:], oldest first.
 type queue struct {
 	slots []packet

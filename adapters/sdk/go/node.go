@@ -27,7 +27,9 @@ type Node struct {
 	decided uint64
 	members Members
 	// The writes whose clients are waiting.
-	waiting       []uint32
+	waiting []uint32
+	// Its latest read, until that is answered.
+	openRead      uint32
 	probeAnswered bool
 	// Whether it has changed its state, or sent anything as a non-leader.
 	stirred bool
@@ -129,6 +131,9 @@ func (n *Node) Acknowledge(write uint32, position uint64) {
 
 // Answer serves a read from the node's state, once it has decided up to the position.
 func (n *Node) Answer(read uint32, position uint64) {
+	if read == n.openRead {
+		n.openRead = 0
+	}
 	n.probeAnswered = n.probeAnswered || read&probeValue != 0
 	n.record(eventAnswer, 0, 0, position, 0, read)
 }
@@ -137,6 +142,15 @@ func (n *Node) Answer(read uint32, position uint64) {
 func (n *Node) Refuse(request uint32, reason string) {
 	if !n.crashed {
 		n.world.trace.recordText(eventRefuse, n.ID, 0, request, reason)
+	}
+}
+
+// Stop ends the node for good, as an application does once it has been removed.
+func (n *Node) Stop() {
+	if !n.crashed {
+		n.record(eventStop, 0, 0, 0, 0, 0)
+		n.crashed = true
+		n.world.stoppedForGood |= 1 << n.ID
 	}
 }
 

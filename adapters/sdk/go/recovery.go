@@ -1,18 +1,23 @@
-// The end of a schedule: every fault heals, and clients probe the cluster.
+// The end of a schedule: faults heal, and clients probe the cluster.
 
 package sdk
 
 // Recovery gives up after this many storms, when each node has had its turn to time out first.
 const maxStorms = 400
 
-// recover ends every fault but a lasting mutation, then runs until each member has decided a new write, reads are served,
-// and no joint configuration is left that should end by itself.
-func (w *world) recover(ticks uint32) {
-	w.net.cuts, w.duplicates, w.storms = [8][8]uint32{}, false, 0
+// recover ends every fault but a lasting mutation and those of the nodes left out. It then runs until
+// each other member has decided a new write, reads are served, and no joint configuration is left
+// that should end by itself.
+func (w *world) recover(ticks uint32, leftOut Set, reads bool) {
+	w.net.heal(leftOut)
+	w.leftOut, w.duplicates, w.storms = leftOut, false, 0
 	w.healed, w.nextLeader = true, 0
 	w.endMutations()
 	count := w.setup.Nodes
 	for id := ID(1); id <= count; id++ {
+		if (leftOut | w.stoppedForGood).Has(id) {
+			continue
+		}
 		if !w.isUp(id) {
 			w.boot(id)
 		}
@@ -26,7 +31,7 @@ func (w *world) recover(ticks uint32) {
 	for elapsed := uint32(0); elapsed < ticks && w.storms < maxStorms; elapsed++ {
 		// Each node in turn has the shortest timeout, as chance would give it in the end.
 		favoured := ID(elapsed/(3*ElectionTicks)%uint32(count)) + 1
-		if w.probe(probeValue|elapsed<<3, favoured) {
+		if w.lacksQuorum() || w.probe(probeValue|elapsed<<3, favoured, reads) {
 			return
 		}
 		w.trace.record(eventRecoveryTick, 0, 0, 0, 0, 0, 0)
@@ -38,8 +43,13 @@ func (w *world) recover(ticks uint32) {
 	w.trace.record(eventGiveUp, 0, 0, 0, 0, 0, 0)
 }
 
+// lacksQuorum says whether the cluster needs a node that was left out, so that waiting is in vain.
+func (w *world) lacksQuorum() bool {
+	return w.leftOut != 0 && !w.furthestMembers().isQuorum(^w.leftOut)
+}
+
 // probe makes the requests that have not succeeded yet, and says whether none is left.
-func (w *world) probe(request uint32, favoured ID) bool {
+func (w *world) probe(request uint32, favoured ID, reads bool) bool {
 	if w.byzantine {
 		// Leaders propose of their own accord, so each new block is a probe.
 		return w.membersWhere(favoured, func(n *Node) bool { return n.decided < w.firstProbe }) == 0
@@ -56,7 +66,7 @@ func (w *world) probe(request uint32, favoured ID) bool {
 		return false
 	}
 	owesRead := func(n *Node) bool {
-		return w.supports(Read) && !n.probeAnswered && (n.ID == contact || !w.manifest.LeaderReads)
+		return reads && !n.probeAnswered && (n.ID == contact || !w.manifest.LeaderReads)
 	}
 	for id, owing := ID(1), w.membersWhere(contact, owesRead); id < 8; id++ {
 		if owing.Has(id) {
@@ -71,16 +81,20 @@ func (w *world) newestMembers(contact ID) Members {
 	if w.byzantine {
 		return Members{Voters: w.setup.Voters &^ w.setup.Faulty}
 	}
-	if w.manifest.MembersOnAppend {
+	if w.manifest.MembersOnAppend && w.isUp(contact) {
 		return w.nodes[contact].members
 	}
-	newest := w.nodes[1]
+	return w.furthestMembers()
+}
+
+func (w *world) furthestMembers() (members Members) {
+	var furthest uint64
 	for _, n := range w.nodes[1 : w.setup.Nodes+1] {
-		if n.decided >= newest.decided {
-			newest = n
+		if n != nil && n.decided >= furthest && n.members.Voters != 0 {
+			furthest, members = n.decided, n.members
 		}
 	}
-	return newest.members
+	return members
 }
 
 func (w *world) membersWhere(contact ID, test func(*Node) bool) (passing Set) {
@@ -89,5 +103,5 @@ func (w *world) membersWhere(contact ID, test func(*Node) bool) (passing Set) {
 			passing |= 1 << n.ID
 		}
 	}
-	return passing & w.newestMembers(contact).All()
+	return passing & w.newestMembers(contact).All() &^ w.leftOut
 }

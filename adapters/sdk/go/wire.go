@@ -36,6 +36,7 @@ const (
 	eventLock
 	eventCertify
 	eventTurn
+	eventStop
 )
 
 // An op is one step of a schedule. `fields` says which of these each kind uses.
@@ -45,7 +46,7 @@ type op struct {
 	node, peer uint8
 
 	messageKind, group, direction, stages uint8
-	spareLeader, lands, muted             uint8
+	spareLeader, lands, muted, skipsReads uint8
 	nth, messageKinds, count, request     uint32
 	change, mutation                      uint32
 }
@@ -57,12 +58,14 @@ func (o *op) fields() (third, fourth *uint8, word *uint32) {
 		return &o.peer, &o.messageKind, &o.nth
 	case cut:
 		return &o.group, &o.direction, &o.messageKinds
-	case Write, Read:
+	case Write, Read, RetryRead, Combine:
 		return &o.peer, &o.stages, &o.request
 	case ChangeMembers:
 		return &o.peer, &o.spareLeader, &o.change
 	case CrashInWrite:
 		return &o.peer, &o.lands, &o.count
+	case recovery:
+		return &o.group, &o.skipsReads, &o.count
 	case round:
 		return &o.group, &o.muted, &o.messageKinds
 	case mutate:

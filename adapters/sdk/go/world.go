@@ -44,6 +44,8 @@ type world struct {
 	// The first position at which a probe was decided.
 	firstProbe uint64
 	healed     bool
+	// Nodes that never start again, and those whose faults outlast healing.
+	stoppedForGood, leftOut Set
 	// The ticks on the clock that is furthest ahead.
 	clock    uint64
 	watchdog watchdog
@@ -127,6 +129,9 @@ func (w *world) perform(o op) {
 			w.settle(o.count)
 		}
 	case tick, Elapse:
+		if w.hasOneClock() {
+			o.node = 0
+		}
 		if o.node == 0 || w.isUp(o.node) {
 			w.announce(o)
 			w.passTime(o)
@@ -142,13 +147,13 @@ func (w *world) perform(o op) {
 			w.net.cuts = [8][8]uint32{}
 		}
 	case restart:
-		if o.node != 0 && !w.isUp(o.node) {
+		if o.node != 0 && !w.isUp(o.node) && !w.stoppedForGood.Has(o.node) {
 			w.announce(o)
 			w.boot(o.node)
 		}
 	case recovery:
 		w.announce(o)
-		w.recover(o.count)
+		w.recover(o.count, Set(o.group), o.skipsReads == 0 && w.supports(Read))
 	case round:
 		w.announce(o)
 		w.runRound(o)
@@ -176,6 +181,9 @@ func (w *world) complete(o *op) (possible bool) {
 	case Write, Read:
 		w.requests++
 		o.request = w.requests
+	case RetryRead:
+		o.request = w.nodes[o.node].openRead
+		return o.request != 0
 	case ChangeMembers:
 		if leader, ok := w.choose(newestLeader); ok && o.spareLeader == 1 {
 			o.change &^= 0x010100 << leader
@@ -201,6 +209,8 @@ func (w *world) performOnNode(o op) {
 	case timeout:
 		w.timeOut(n)
 		return
+	case RetryRead:
+		n.replica.Submit(Request{Kind: Read, Number: o.request})
 	case stall:
 		n.stalled |= Stages(o.stages)
 	case resume:
@@ -267,6 +277,7 @@ func (w *world) submit(id ID, r Request) {
 		n.waiting = append(n.waiting, r.Number)
 		n.record(eventWrite, 0, 0, 0, 0, r.Number)
 	} else if r.Kind == Read {
+		n.openRead = r.Number
 		n.record(eventRead, 0, 0, 0, 0, r.Number)
 	}
 	n.replica.Submit(r)

@@ -3,7 +3,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use strum::{EnumCount, EnumIter};
+use strum::{EnumCount, EnumIter, IntoStaticStr};
 
 /// Something that the simulator can do to a cluster.
 #[derive(
@@ -19,7 +19,9 @@ use strum::{EnumCount, EnumIter};
     JsonSchema,
     EnumIter,
     EnumCount,
+    IntoStaticStr,
 )]
+#[strum(serialize_all = "snake_case")]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Write,
@@ -47,6 +49,10 @@ pub enum Action {
     DeliverLate,
     Duplicate,
     StrandFollower,
+    Campaign,
+    RetryRead,
+    CombineProposals,
+    RepeatAfterCrash,
     Equivocate,
     MutateMessage,
     ReplayMessage,

@@ -1,8 +1,10 @@
-//! How a scenario steers the simulator's search.
+//! What steers the simulator's search, and what confines it.
 
 mod action;
 mod keywords;
 mod library_option;
+mod negation;
+mod profile;
 
 use std::collections::BTreeSet;
 
@@ -13,6 +15,8 @@ use super::Scenario;
 
 pub use action::Action;
 pub use library_option::LibraryOption;
+pub use negation::split_off_negations;
+pub use profile::Profile;
 
 // The field comments are the tool schema's descriptions: a model reads them.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

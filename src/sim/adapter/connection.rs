@@ -93,6 +93,13 @@ impl AdapterConnection {
         Ok(Self { bare_runs: self.bare_runs, is_searching: self.is_searching, ..fresh })
     }
 
+    /// Lets the adapter end by itself, and waits for that.
+    pub fn close(self) {
+        let AdapterProcess { input, mut output, end: _alive } = self.process;
+        drop(input);
+        self.wait.during(|| std::io::copy(&mut output, &mut std::io::sink()).ok());
+    }
+
     /// Runs a batch, and hands each schedule and its trace to `read`.
     pub fn run<T>(
         &mut self,

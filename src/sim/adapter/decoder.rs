@@ -1,5 +1,7 @@
 //! Decodes the bytes of a trace, in either wire, into events.
 
+use std::ops::Range;
+
 use anyhow::{Context, Result, bail, ensure};
 
 use super::event::{Checkpoint, Event, Membership, Message, Slot, State};
@@ -10,8 +12,8 @@ use crate::sim::schedule::{MAX_NODES, Mutation, OpKind};
 const RECORD_BYTES: usize = 16;
 /// Keeps arithmetic on positions far from overflow.
 const MAX_POSITION: u32 = 1 << 30;
-const LAST_KIND_OF_WIRE_1: u8 = 13;
-const LAST_KIND_OUTSIDE_BFT: u8 = 21;
+const KINDS_AFTER_WIRE_1: Range<u8> = 14..u8::MAX;
+const KINDS_OF_BFT: Range<u8> = 22..27;
 
 /// What an adapter sent for one schedule.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -23,7 +25,7 @@ pub struct Trace<'t> {
 
 pub struct Decoder<'t> {
     rest: Trace<'t>,
-    last_kind: u8,
+    foreign_kinds: Range<u8>,
     /// A bit for each that the manifest names.
     message_kinds: u32,
     states: u32,
@@ -36,10 +38,10 @@ impl<'t> Decoder<'t> {
         let bits = |bits: u32, number: &u8| bits | 1 << number;
         Self {
             rest: trace,
-            last_kind: match manifest.wire {
-                Wire::One => LAST_KIND_OF_WIRE_1,
-                Wire::Two if manifest.is_byzantine() => u8::MAX,
-                Wire::Two => LAST_KIND_OUTSIDE_BFT,
+            foreign_kinds: match manifest.wire {
+                Wire::One => KINDS_AFTER_WIRE_1,
+                Wire::Two if manifest.is_byzantine() => 0..0,
+                Wire::Two => KINDS_OF_BFT,
             },
             message_kinds: manifest.messages.keys().fold(0, bits),
             states: manifest.states.keys().fold(1, bits),
@@ -70,7 +72,9 @@ impl<'t> Decoder<'t> {
         let members = Membership { voters, outgoing, learners };
         let is_named = |names: u32| names.checked_shr(label.into()).is_some_and(|it| it & 1 == 1);
         let event = match kind {
-            _ if kind > self.last_kind => bail!("a record has the unknown kind {kind}"),
+            _ if self.foreign_kinds.contains(&kind) => {
+                bail!("a record has the unknown kind {kind}")
+            }
             1 => {
                 let kind = u8::try_from(b).ok().and_then(OpKind::from_repr);
                 let Some(kind) = kind else { bail!("a step has no such operation") };
@@ -130,6 +134,7 @@ impl<'t> Decoder<'t> {
             },
             23 => Event::Block { value: c, parent: a, is_invalid: label == 1 },
             26 => Event::Turn,
+            27 => Event::Stop,
             _ => bail!("a record has the unknown kind {kind}"),
         };
         if node > 0 {

@@ -142,6 +142,8 @@ pub enum Event<'t> {
     CrashInWrite {
         landed: bool,
     },
+    /// The node ends for good.
+    Stop,
     /// Reported only by an adapter whose leaders hold leases.
     Tick,
     /// One more tick of recovery begins, on every node.

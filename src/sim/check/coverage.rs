@@ -37,7 +37,7 @@ impl TraceCoverage {
     pub fn count(&mut self, event: &Event) {
         if let Event::Step(op) = event {
             self.ops = self.ops.saturating_add(1);
-            self.healing = matches!(op, Op::Recover { .. });
+            self.healing |= matches!(op, Op::Recover { .. });
         }
         self.steps += u64::from(matches!(event, Event::Step(_) | Event::Receive { .. }));
     }

@@ -2,6 +2,8 @@
 
 use anyhow::{Result, ensure};
 
+use super::calm::Calm;
+use super::links::Links;
 use crate::domain::text;
 use crate::sim::adapter::event::{
     Checkpoint, Event, Membership, Message, PROBE_VALUE, Slot, State, is_write,
@@ -87,7 +89,14 @@ pub struct History<'a> {
     pub sent: usize,
     pub step: Option<Op>,
     pub recovery_ticks: u32,
-    has_given_up: bool,
+    /// Whether the present step is a recovery that has run out of time.
+    pub(super) has_given_up: bool,
+    pub(super) calm: Option<Calm>,
+    pub links: Links,
+    /// The set of the nodes that have ended for good.
+    pub stopped: u8,
+    /// The position that the nodes reached before the first step.
+    founded_at: u32,
     pub has_had_voters: bool,
     /// The set of the cluster's nodes.
     pub all_nodes: u8,
@@ -112,6 +121,10 @@ impl<'a> History<'a> {
             step: None,
             recovery_ticks: 0,
             has_given_up: false,
+            calm: None,
+            links: Links::default(),
+            stopped: 0,
+            founded_at: 0,
             has_had_voters: false,
             all_nodes: setup.all_nodes(),
             correct: setup.correct(),
@@ -150,6 +163,29 @@ impl<'a> History<'a> {
     pub fn may_have_stalled(&self) -> bool {
         matches!(self.step, Some(Op::Recover { .. }))
             && (self.has_given_up || self.describer.manifest.wire == Wire::One)
+    }
+
+    /// The set of the nodes whose faults the present recovery leaves in place.
+    pub fn left_out(&self) -> u8 {
+        match self.step {
+            Some(Op::Recover { left_out, .. }) => left_out & self.all_nodes,
+            _ => 0,
+        }
+    }
+
+    pub fn healed(&self) -> u8 {
+        self.all_nodes & !self.left_out() & !self.stopped
+    }
+
+    /// The set of the nodes that are left out, but run and are not wholly cut off from the rest.
+    pub fn half_cut_off(&self) -> u8 {
+        let is_near = |&id: &u8| self.node(id).up && !self.links.separate(id, self.healed());
+        node_ids(self.left_out()).filter(is_near).fold(0, |set, id| set | 1 << id)
+    }
+
+    /// Whether a membership is one of those by which a cluster adds its first voters, one by one.
+    pub fn is_founding(&self, position: u32) -> bool {
+        self.step.is_none() || position < self.founded_at
     }
 
     pub fn request(&self, number: u32) -> Option<&Request> {
@@ -210,6 +246,10 @@ impl<'a> History<'a> {
             Event::Decide { .. } | Event::Restore(_) if !is_correct => {}
             Event::Step(op) => self.record_step(id, op),
             Event::CrashInWrite { .. } => self.record_crash(id),
+            Event::Stop => {
+                self.stopped |= 1 << id;
+                self.record_crash(id);
+            }
             Event::Start(checkpoint) => {
                 (node.up, node.starting, node.stalled) = (true, true, 0);
                 (node.state, node.last_order, node.probe_answered) = Default::default();
@@ -219,6 +259,9 @@ impl<'a> History<'a> {
             }
             Event::Restore(checkpoint) => self.record_restore(id, checkpoint),
             Event::State(state) => {
+                if (state.name, state.round) != (node.state.name, node.state.round) {
+                    self.calm.take_if(|calm| calm.members.all_members() & (1 << id) != 0);
+                }
                 (node.state, node.starting) = (state, false);
                 if self.is_leading(state) && state.round > self.newest_led_round {
                     (self.newest_led_round, self.last_election) = (state.round, now);
@@ -271,14 +314,24 @@ impl<'a> History<'a> {
     }
 
     fn record_step(&mut self, id: u8, op: Op) {
-        self.step = Some(op);
+        if self.step.is_none() {
+            self.founded_at = self.furthest;
+        }
+        (self.calm, self.step, self.has_given_up) = (self.calm_with(op), Some(op), false);
         let leads = self.is_leading(self.node(id).state);
         let node = &mut self.nodes[id as usize];
         match op {
             Op::Crash { .. } => self.record_crash(id),
             Op::Stall { stages, .. } => node.stalled |= stages,
             Op::Resume { stages, .. } => node.stalled &= !stages,
-            Op::Recover { .. } => self.nodes.iter_mut().for_each(|node| node.stalled = 0),
+            Op::Cut { node, group, direction, message_kinds } => {
+                self.links.cut(node, group, direction, message_kinds);
+            }
+            Op::Heal => self.links = Links::default(),
+            Op::Recover { left_out, .. } => {
+                self.links.heal(!left_out);
+                node_ids(!left_out).for_each(|id| self.nodes[id as usize].stalled = 0);
+            }
             _ if leads && op.is_order() => {
                 node.last_order = Some((op.kind(), node.state.round));
             }

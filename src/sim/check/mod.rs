@@ -3,10 +3,12 @@
 //! The checks here are those that every protocol shares. They judge nodes from outside: what
 //! clients asked and got, and what nodes decided. A family adds sharper `Rules`, which go first.
 
+mod calm;
 mod clients;
 pub mod coverage;
 mod decisions;
 pub mod history;
+mod links;
 pub mod panic_site;
 pub mod progress;
 pub mod violation;
@@ -17,6 +19,7 @@ use super::adapter::decoder::{Decoder, Trace};
 use super::adapter::event::Event;
 use super::describe::Describer;
 use super::manifest::Wire;
+use super::schedule::confinement::Confinement;
 use super::schedule::{Schedule, first_nodes};
 use history::History;
 use panic_site::LibrarySource;
@@ -43,6 +46,12 @@ pub trait Rules {
     fn check_progress(&self, history: &History) -> RuleResult {
         history.stall().map_or(Ok(()), |stall| history.report(&stall))
     }
+
+    /// Called at the end of every trace that has broken no rule. From outside, a write that was
+    /// passed on to a busy leader looks the same as one that was lost.
+    fn check_calm(&self, history: &History) -> RuleResult {
+        history.check_calm(|it| !it.is_read && history.leaders() & (1 << it.node) == 0)
+    }
 }
 
 pub struct CheckedTrace {
@@ -59,7 +68,7 @@ pub struct CheckedTrace {
 pub fn check_trace<R: Rules + ?Sized>(
     schedule: &Schedule,
     trace: Trace,
-    (describer, library): (Describer, &LibrarySource),
+    (describer, library, confinement): (Describer, &LibrarySource, Confinement),
     rules: &mut R,
     mut observe: impl FnMut(&History, &R, u8, &Event),
 ) -> Result<CheckedTrace> {
@@ -67,7 +76,7 @@ pub fn check_trace<R: Rules + ?Sized>(
     let mut history = History::new(schedule.setup, describer);
     let mut exact = Schedule { setup: schedule.setup, ops: Vec::with_capacity(schedule.ops.len()) };
     let has_clients = describer.manifest.wire != Wire::One;
-    let (mut started, mut latent) = (0, None);
+    let (mut started, mut latent, mut earlier_stall) = (0, None, None);
     while let Some((id, event)) = decoder.next_event()? {
         history.check_well_formed(id, &event)?;
         if let Event::Start(checkpoint) = event {
@@ -78,8 +87,18 @@ pub fn check_trace<R: Rules + ?Sized>(
             );
             started |= 1 << id;
         }
+        if let Event::Members { position, members } = event
+            && !confinement.admits_voters(members.voters)
+            && !history.is_founding(position)
+        {
+            // What such a cluster does says nothing about the user's.
+            return Ok(CheckedTrace { schedule: exact, violation: None, latent_at: None });
+        }
         observe(&history, rules, id, &event);
         if let Event::Step(op) = event {
+            if history.has_given_up && earlier_stall.is_none() {
+                earlier_stall = rules.check_progress(&history).err();
+            }
             exact.ops.push(op);
         }
         let is_judged = history.is_correct(id);
@@ -129,7 +148,8 @@ pub fn check_trace<R: Rules + ?Sized>(
     ensure!(exact.ops.len() <= schedule.ops.len(), "it has more steps than its schedule");
     let (violation, latent_at) = latent.unzip();
     let stall = || history.may_have_stalled().then(|| rules.check_progress(&history).err())?;
-    let violation = violation.or_else(stall);
+    let lost = || rules.check_calm(&history).err();
+    let violation = violation.or_else(stall).or(earlier_stall).or_else(lost);
     Ok(CheckedTrace { schedule: exact, violation, latent_at })
 }
 

@@ -1,4 +1,4 @@
-//! The shared check on liveness, made once, a fixed number of ticks after every fault has healed.
+//! The shared check on liveness, made once, a fixed number of ticks after a quorum has healed.
 //!
 //! A stall's cause is read from what the cluster still does in the second half of that time. No
 //! list of known stalls takes part, so a new kind gets a cause of its own.
@@ -7,7 +7,7 @@ use super::history::{History, NodeView};
 use super::violation::{Invariant, RuleResult, Violation, mask_values};
 use crate::sim::adapter::event::Membership;
 use crate::sim::describe::{self, Purpose};
-use crate::sim::schedule::{OpKind, node_ids, set_where};
+use crate::sim::schedule::{Op, OpKind, node_ids, set_where};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Symptom {
@@ -30,16 +30,16 @@ impl History<'_> {
     /// `None` if the cluster recovered, or the protocol promises no progress.
     pub fn stall(&self) -> Option<Stall> {
         let (manifest, members) = (self.describer.manifest, self.newest_members());
-        let behind = self.behind(members.all_members() & self.correct);
+        let behind = self.behind(members.all_members() & self.correct & self.healed());
         let unanswered =
             self.readers(members) & set_where(&self.nodes, |node| !node.probe_answered);
         let stuck = if behind != 0 { behind } else { unanswered };
-        if stuck == 0 || self.has_lost_its_voters(members) {
+        if stuck == 0 || self.has_lost_its_voters(members) || self.depends_on_the_left_out() {
             return None;
         }
         let symptom = if self.is_recent(self.last_election) {
             Symptom::LeadersKeepChanging
-        } else if manifest.leader_state().is_some() && self.leaders() == 0 {
+        } else if manifest.leader_state().is_some() && self.leaders() & self.healed() == 0 {
             Symptom::NoLeader
         } else if self.first_probe.is_none() {
             Symptom::NoWrites
@@ -60,11 +60,26 @@ impl History<'_> {
     /// The set of the members that must serve a read.
     pub fn readers(&self, members: Membership) -> u8 {
         let manifest = self.describer.manifest;
+        let members = members.all_members() & self.healed();
         match self.newest_leader() {
+            _ if matches!(self.step, Some(Op::Recover { skips_reads: true, .. })) => 0,
             _ if !manifest.offers(OpKind::Read) => 0,
-            Some(leader) if manifest.leader_reads => members.all_members() & 1 << leader,
-            _ => members.all_members(),
+            Some(leader) if manifest.leader_reads => members & 1 << leader,
+            _ => members,
         }
+    }
+
+    /// Whether a node that is gone may be needed, or one that was left out may still get in the way.
+    /// A node that has yet to apply a change may be waiting for one that is gone.
+    fn depends_on_the_left_out(&self) -> bool {
+        let (healed, newest) = (self.healed(), self.newest_members());
+        let may_need_others = |id: u8| {
+            let own = self.node(id).members;
+            let is_outdated = own != newest && !self.describer.manifest.members_on_append;
+            own.voters != 0 && (is_outdated || !own.is_quorum(healed))
+        };
+        healed != self.all_nodes
+            && (self.half_cut_off() != 0 || node_ids(self.all_nodes).any(may_need_others))
     }
 
     fn newest_members(&self) -> Membership {
@@ -121,7 +136,7 @@ impl History<'_> {
             Symptom::MemberBehind => ("a member never catches up", "decided no new write"),
             Symptom::NoReads => ("no read is served", "served no read"),
         };
-        let message = describe::stall(self.recovery_ticks, stuck, task);
+        let message = describe::stall(self.recovery_ticks, self.left_out(), stuck, task);
         let refuser = node_ids(stuck)
             .find(|&id| self.is_recent(self.node(id).last_refusal.0))
             .filter(|_| matches!(symptom, Symptom::NoWrites | Symptom::NoReads));

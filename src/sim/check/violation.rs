@@ -8,6 +8,7 @@ use strum::{Display, IntoStaticStr};
 
 use crate::domain::{Category, text};
 use crate::sim::adapter::event::is_write;
+use crate::sim::manifest::Caveat;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Display, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
@@ -124,7 +125,7 @@ impl Invariant {
                 "The node's process ends.",
             ),
             Self::ProgressAfterHealing => (
-                "Once every fault has ended, each member applies a new write and serves a read, and an automatic joint change ends.",
+                "Once a quorum has healed, each of its members applies a new write and serves a read, and an automatic joint change ends. A calm cluster answers every request.",
                 "What is stuck stays so until an operator steps in.",
             ),
             Self::ElectionRules => (
@@ -186,6 +187,8 @@ pub struct Violation {
     pub harm: Harm,
     /// The place and the whole message of a panic.
     pub panic: Option<(PanicSite, String)>,
+    /// The warning that covers it, in a library that gives that one.
+    pub caveat: Option<Caveat>,
 }
 
 impl Violation {
@@ -267,6 +270,7 @@ impl Invariant {
             node,
             harm,
             panic: None,
+            caveat: None,
         }))
     }
 }

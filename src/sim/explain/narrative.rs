@@ -77,6 +77,10 @@ impl Narrative {
                 step.effect(id, "crash", format!("in a write, which {fate}"), "crashes in a write");
                 step.stance(id, Stance::Stopped);
             }
+            Event::Stop => {
+                step.effect(id, "stop", "for good", "stops");
+                step.stance(id, Stance::Stopped);
+            }
             Event::Start(_) => step.stance(id, Stance::Plain),
             Event::State(new) if has_moved(history, id, new) => match new.name {
                 _ if history.is_leading(new) => step.stance(id, Stance::Leading),

@@ -14,6 +14,7 @@ use super::check::{CheckedTrace, Rules, check_trace};
 use super::describe::{Describer, Words};
 use super::explain::narrative::{NarratedStep, Narrative};
 use super::manifest::{FamilyName, Manifest};
+use super::schedule::confinement::Confinement;
 use super::schedule::generator::FamilyActions;
 use super::schedule::{OpKind, Schedule, Setup};
 
@@ -54,7 +55,7 @@ pub trait Model: Rules {
         &mut self,
         schedule: &Schedule,
         trace: Trace,
-        context: (Describer, &LibrarySource),
+        context: (Describer, &LibrarySource, Confinement),
         mut gather: Gather,
     ) -> Result<CheckedTrace> {
         check_trace(schedule, trace, context, self, |history, model, id, event| match &mut gather {
@@ -92,7 +93,16 @@ impl Model for NoFamily {}
 impl Family for NoFamily {
     fn accept(&self, manifest: &Manifest) -> Result<()> {
         use OpKind::*;
-        let of_raft = [Change, Transfer, Compact, Unreachable, RequestSnapshot, ForgetLeader];
+        let of_raft = [
+            Change,
+            Transfer,
+            Compact,
+            Unreachable,
+            RequestSnapshot,
+            ForgetLeader,
+            Campaign,
+            Combine,
+        ];
         ensure!(
             !manifest.logs
                 && manifest.lease_ticks == 0

@@ -7,10 +7,17 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
+use super::confinement::Confinement;
 use super::mix::{Mix, usual_frequency};
-use super::{Direction, ELECTION_TICKS, Op, OpKind, Pick, Setup, first_nodes, select, stage};
+use super::{
+    Direction, ELECTION_TICKS, MAX_NODES, Op, OpKind, Pick, Setup, first_nodes, select, stage,
+};
 use crate::domain::Action;
 use crate::sim::manifest::Manifest;
+
+/// Enough ticks for each node to be the first to time out, twice. Shrinking confirms a stall with
+/// far more.
+const RECOVERY_TICKS: u32 = 120;
 
 /// What a family of protocols adds to the actions that all share.
 pub trait FamilyActions: Sync {
@@ -18,13 +25,33 @@ pub trait FamilyActions: Sync {
         usual_frequency(action)
     }
 
-    /// A setup, less its options and its seed.
-    fn draw_cluster(&self, rng: &mut Rng, manifest: &Manifest, _mix: &Mix) -> Setup {
-        let nodes = [2, 3, 3, 3, 3, 3, 4, 4, 5, 5][rng.u8(..10) as usize];
-        let can_join = manifest.offers(OpKind::Change);
-        let voters = if can_join && rng.u8(..3) == 0 { rng.u8(1..=nodes) } else { nodes };
+    /// A setup, less its options and its seed. A profile may have decided the number of `voters`.
+    fn draw_cluster(
+        &self,
+        rng: &mut Rng,
+        repertoire: &Repertoire,
+        _mix: &Mix,
+        voters: Option<u8>,
+    ) -> Setup {
+        let nodes = voters.unwrap_or_else(|| choose(rng, &[2, 3, 3, 3, 3, 3, 4, 4, 5, 5]));
+        let has_others = repertoire.manifest.offers(OpKind::Change) && rng.u8(..3) == 0;
+        let (nodes, voters) = match voters {
+            _ if !has_others => (nodes, nodes),
+            Some(voters) => (MAX_NODES.min(voters + rng.u8(1..=2)), voters),
+            None => (nodes, rng.u8(1..=nodes)),
+        };
         let learners = first_nodes(rng.u8(voters..=nodes)) & !first_nodes(voters);
         Setup { nodes, voters: first_nodes(voters), learners, ..Setup::default() }
+    }
+
+    /// The chance that a schedule has an option on.
+    fn option_percent(&self, _option: u8) -> u8 {
+        35
+    }
+
+    /// Adds to a setup what its options need, and drops what they rule out.
+    fn completed(&self, setup: Setup) -> Setup {
+        setup
     }
 
     /// How many actions a new schedule has, and how many extend a kept one.
@@ -38,8 +65,11 @@ pub trait FamilyActions: Sync {
         generator.push(Op::SETTLE_FULLY);
     }
 
-    /// Adds what comes last before recovery.
-    fn close(&self, _generator: &mut Generator) {}
+    /// Ends a schedule with a recovery. That adds a seventh to its running time, but is the only way
+    /// to detect a stall.
+    fn close(&self, generator: &mut Generator) {
+        generator.recover(0);
+    }
 
     /// Expands an action in its own way, and says whether it did.
     fn replaces(&self, _generator: &mut Generator, _action: Action) -> bool {
@@ -67,6 +97,7 @@ pub trait FamilyActions: Sync {
 pub struct Repertoire<'a> {
     pub manifest: &'a Manifest,
     pub family: &'a dyn FamilyActions,
+    pub confinement: Confinement,
     fault_kinds: Vec<u8>,
     partition_filters: Vec<u32>,
     stages: Vec<u8>,
@@ -74,11 +105,16 @@ pub struct Repertoire<'a> {
 }
 
 impl<'a> Repertoire<'a> {
-    pub fn new(manifest: &'a Manifest, family: &'a dyn FamilyActions) -> Self {
+    pub fn new(
+        manifest: &'a Manifest,
+        family: &'a dyn FamilyActions,
+        confinement: Confinement,
+    ) -> Self {
         let stages = [stage::OUTPUT, stage::DISK, stage::APPLY].into_iter();
         Self {
             manifest,
             family,
+            confinement,
             fault_kinds: family.fault_kinds(manifest),
             partition_filters: family.partition_filters(manifest),
             stages: stages.filter(|stage| manifest.stages & stage != 0).collect(),
@@ -89,7 +125,15 @@ impl<'a> Repertoire<'a> {
     pub fn offers(&self, action: Action) -> bool {
         let offers = |kind| self.manifest.offers(kind);
         match action {
+            _ if !self.confinement.admits_action(action) => false,
             Action::Read => offers(OpKind::Read),
+            Action::RetryRead => offers(OpKind::RetryRead),
+            Action::RepeatAfterCrash => {
+                let has_slow_disks = self.manifest.stages & stage::DISK != 0;
+                self.manifest.logs && has_slow_disks && self.offers(Action::Crash)
+            }
+            Action::Campaign => offers(OpKind::Campaign),
+            Action::CombineProposals => offers(OpKind::Combine),
             Action::ChangeMembers => offers(OpKind::Change),
             Action::LeaveJoint => offers(OpKind::Change) && self.manifest.joint_changes,
             Action::TransferLeader => offers(OpKind::Transfer),
@@ -104,6 +148,12 @@ impl<'a> Repertoire<'a> {
             _ if action.is_byzantine() => offers(OpKind::Mutate),
             _ => true,
         }
+    }
+
+    /// The nearest setup to `wanted` that the profile and the family allow.
+    pub fn fitted(&self, wanted: Setup) -> Setup {
+        let options = self.confinement.options(wanted.options);
+        self.family.completed(Setup { options, ..wanted })
     }
 
     /// 0, which matches any kind, if the adapter names none.
@@ -138,7 +188,7 @@ impl Generator<'_> {
     /// the recursion endless.
     fn add_simple(&mut self) {
         let action = self.mix.pick(self.rng);
-        if !matches!(action, Action::StallNode | Action::DeposeLeader) {
+        if !matches!(action, Action::StallNode | Action::DeposeLeader | Action::RetryRead) {
             self.add(action);
         }
     }
@@ -149,6 +199,7 @@ impl Generator<'_> {
             _ if self.repertoire.family.replaces(self, action) => return,
             Action::Write => self.request(Op::write),
             Action::Read => self.request(Op::read),
+            Action::RetryRead => self.retry_read(),
             Action::Election => self.election(),
             Action::Tick => self.tick(),
             Action::Partition => return self.partition(),
@@ -171,7 +222,7 @@ impl Generator<'_> {
                 let node = self.any_node();
                 self.crash_and_restart(node);
             }
-            Action::LoseUnsyncedWrites if self.offers(OpKind::CrashInWrite) && self.chance(70) => {
+            Action::LoseUnsyncedWrites if self.prefers_crash_in_write() => {
                 self.crash_in_write();
             }
             Action::LoseUnsyncedWrites => self.lose_unsynced_writes(),
@@ -197,11 +248,21 @@ impl Generator<'_> {
         self.rng.u8(..100) < percent
     }
 
-    /// An action leaves out those of its operations that the adapter lacks.
+    /// An action leaves out those of its operations that the adapter lacks, or the profile forbids.
     pub fn push(&mut self, op: Op) {
-        if self.offers(op.kind()) {
+        if self.offers(op.kind()) && self.repertoire.confinement.admits_op(op) {
             self.ops.push(op);
         }
+    }
+
+    pub fn recover(&mut self, left_out: u8) {
+        let skips_reads = !self.repertoire.confinement.admits_action(Action::Read);
+        self.push(Op::Recover { ticks: RECOVERY_TICKS, left_out, skips_reads });
+    }
+
+    /// One that reports its log is ticked by its adapter, with a heartbeat for each tick.
+    fn has_own_timers(&self) -> bool {
+        self.offers(OpKind::Elapse) && !self.repertoire.manifest.logs
     }
 
     /// Delivers the messages in flight for a few hops, or until none is left.
@@ -254,8 +315,18 @@ impl Generator<'_> {
         }
     }
 
+    /// The first try is still under way, or has been lost, when the second begins.
+    fn retry_read(&mut self) {
+        let node = self.mostly_leader();
+        self.push(Op::read(node));
+        if self.chance(60) {
+            self.add_simple();
+        }
+        self.push(Op::RetryRead { node, request: 0 });
+    }
+
     fn tick(&mut self) {
-        if self.offers(OpKind::Elapse) && self.chance(30) {
+        if self.has_own_timers() && self.chance(30) {
             // Long spans are what a library's own timeouts and leases need, but they are costly.
             let longest = if self.chance(25) { 8 * ELECTION_TICKS } else { ELECTION_TICKS };
             let node = if self.chance(50) { select::ANY } else { self.leader() };
@@ -318,7 +389,7 @@ impl Generator<'_> {
     /// A library with its own timers may first have to give up on an earlier one.
     pub fn heartbeat(&mut self) {
         let node = self.or_any_id(select::NEWEST_LEADER);
-        let op = match self.offers(OpKind::Elapse) {
+        let op = match self.has_own_timers() {
             true => Op::Elapse { node, ticks: self.rng.u32(1..=3 * ELECTION_TICKS) },
             false => Op::Tick { node, ticks: 1 },
         };
@@ -331,7 +402,7 @@ impl Generator<'_> {
         });
     }
 
-    fn crash_and_restart(&mut self, node: u8) {
+    pub fn crash_and_restart(&mut self, node: u8) {
         self.push(Op::Crash { node });
         self.restart(node);
     }
@@ -340,6 +411,12 @@ impl Generator<'_> {
         let action = if self.chance(50) { Action::Write } else { Action::Election };
         self.add(action);
         self.settle();
+    }
+
+    /// A library with its own threads syncs each write, so it has few unsynced ones to lose.
+    fn prefers_crash_in_write(&mut self) -> bool {
+        let percent = if self.repertoire.manifest.logs { 40 } else { 70 };
+        self.offers(OpKind::CrashInWrite) && self.chance(percent)
     }
 
     fn lose_unsynced_writes(&mut self) {

@@ -19,9 +19,10 @@ pub fn usual_frequency(action: Action) -> (u8, u32) {
         Action::Duplicate => (30, 4),
         Action::Drop | Action::Compact | Action::StallNode => (40, 2),
         Action::CrashAndRestart => (35, 2),
-        Action::StrandFollower => (40, 1),
+        Action::StrandFollower | Action::RepeatAfterCrash => (40, 1),
         Action::Crash | Action::LoseUnsyncedWrites | Action::TransferLeader => (25, 1),
         Action::RequestSnapshot | Action::ForgetLeader | Action::ReportUnreachable => (15, 1),
+        Action::Campaign | Action::RetryRead | Action::CombineProposals => (15, 1),
         _ => (0, 0),
     }
 }
@@ -45,7 +46,7 @@ pub struct Mix {
 
 impl Mix {
     pub fn pick(&self, rng: &mut Rng) -> Action {
-        let mut remaining = rng.u32(..self.weights.iter().sum::<u32>());
+        let mut remaining = rng.u32(..self.weights.iter().sum::<u32>().max(1));
         let chosen = Action::iter().zip(self.weights).find(|&(_, weight)| {
             let is_chosen = remaining < weight;
             remaining = remaining.wrapping_sub(weight);

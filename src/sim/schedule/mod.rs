@@ -1,5 +1,6 @@
 //! A schedule: a cluster's setup and the operations to perform on it.
 
+pub mod confinement;
 pub mod generator;
 pub mod mix;
 mod mutation;
@@ -17,6 +18,8 @@ pub use op::{Change, Direction, Op, OpKind, Pick, Round, select, stage};
 pub const MAX_NODES: u8 = 7;
 /// Ticks in the shortest election timeout.
 pub const ELECTION_TICKS: u32 = 4;
+/// How long a calm cluster has to answer a request. Shrinking confirms a lost one with far more.
+pub const CALM_TICKS: u32 = ELECTION_TICKS;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {

@@ -167,8 +167,13 @@ pub enum Op {
     ForgetLeader {
         node: u8,
     },
+    /// The faults of the nodes that are `left_out` go on.
     Recover {
         ticks: u32,
+        #[serde(default)]
+        left_out: u8,
+        #[serde(default)]
+        skips_reads: bool,
     },
     Round(Round),
     /// Acts on the messages from a faulty node to the set `to`. Kind 0 matches any.
@@ -182,6 +187,19 @@ pub enum Op {
     Reset {
         node: u8,
         peer: u8,
+    },
+    Campaign {
+        node: u8,
+    },
+    /// Sends the node's latest read again, if it has had no answer.
+    RetryRead {
+        node: u8,
+        request: u32,
+    },
+    /// The node's next `count` writes and changes go into one proposal.
+    Combine {
+        node: u8,
+        count: u32,
     },
 }
 
@@ -218,6 +236,9 @@ pub enum OpKind {
     Round,
     Mutate,
     Reset,
+    Campaign,
+    RetryRead,
+    Combine,
 }
 
 impl Op {

@@ -55,12 +55,17 @@ impl Op {
             Self::Unreachable { node, peer } => (Kind::Unreachable, node, peer, 0, 0),
             Self::RequestSnapshot { node } => (Kind::RequestSnapshot, node, 0, 0, 0),
             Self::ForgetLeader { node } => (Kind::ForgetLeader, node, 0, 0, 0),
-            Self::Recover { ticks } => (Kind::Recover, 0, 0, 0, ticks),
+            Self::Recover { ticks, left_out, skips_reads } => {
+                (Kind::Recover, 0, left_out, skips_reads.into(), ticks)
+            }
             Self::Round(it) => (Kind::Round, it.leader, it.group, it.muted, it.message_kinds),
             Self::Mutate { node, to, message_kind, mutation } => {
                 (Kind::Mutate, node, to, message_kind, mutation.bits())
             }
             Self::Reset { node, peer } => (Kind::Reset, node, peer, 0, 0),
+            Self::Campaign { node } => (Kind::Campaign, node, 0, 0, 0),
+            Self::RetryRead { node, request } => (Kind::RetryRead, node, 0, 0, request),
+            Self::Combine { node, count } => (Kind::Combine, node, 0, 0, count),
         };
         PackedOp { kind, node, peer, sort, n }
     }
@@ -102,7 +107,7 @@ impl PackedOp {
             OpKind::Unreachable => Op::Unreachable { node, peer },
             OpKind::RequestSnapshot => Op::RequestSnapshot { node },
             OpKind::ForgetLeader => Op::ForgetLeader { node },
-            OpKind::Recover => Op::Recover { ticks: n },
+            OpKind::Recover => Op::Recover { ticks: n, left_out: peer, skips_reads: sort == 1 },
             OpKind::Round => {
                 Op::Round(Round { leader: node, group: peer, muted: sort, message_kinds: n })
             }
@@ -110,6 +115,9 @@ impl PackedOp {
                 Op::Mutate { node, to: peer, message_kind: sort, mutation: Mutation::from_bits(n) }
             }
             OpKind::Reset => Op::Reset { node, peer },
+            OpKind::Campaign => Op::Campaign { node },
+            OpKind::RetryRead => Op::RetryRead { node, request: n },
+            OpKind::Combine => Op::Combine { node, count: n },
         }
     }
 }

@@ -29,9 +29,15 @@ pub fn without_pairs(schedule: &Schedule) -> Vec<Schedule> {
 }
 
 pub fn simpler_ops(schedule: &Schedule) -> Vec<Schedule> {
-    let changes = schedule.ops.iter().enumerate().flat_map(|(at, &op)| {
-        simpler(op).into_iter().filter(move |&new| new != op).map(move |new| (at, new))
-    });
+    let recovery = schedule.ops.iter().position(|op| matches!(op, Op::Recover { .. }));
+    // Less time after healing would pass a slow answer off as a lost one.
+    let is_wait = |&(at, op): &(usize, &Op)| {
+        matches!(op, Op::Elapse { .. }) && recovery.is_some_and(|recovery| at > recovery)
+    };
+    let changes =
+        schedule.ops.iter().enumerate().filter(|it| !is_wait(it)).flat_map(|(at, &op)| {
+            simpler(op).into_iter().filter(move |&new| new != op).map(move |new| (at, new))
+        });
     changes.map(|(at, new)| edited(schedule, |ops| ops[at] = new)).collect()
 }
 
@@ -59,6 +65,9 @@ fn simpler(op: Op) -> Vec<Op> {
         Op::Resume { node, stages } => {
             fewer_bits(stages.into()).map(|bits| Op::Resume { node, stages: bits as u8 }).collect()
         }
+        Op::Recover { ticks, left_out, skips_reads } => fewer_bits(left_out.into())
+            .map(|set| Op::Recover { ticks, left_out: set as u8, skips_reads })
+            .collect(),
         Op::Round(round) => [
             Round { leader: round.leader, ..Round::default() },
             Round { leader: 0, ..round },
@@ -143,6 +152,9 @@ fn without_node(schedule: &Schedule, removed: u8) -> Schedule {
                     [change.voters, change.learners, change.removed].map(renumber_set);
                 let change = Change { voters, learners, removed, ..change };
                 Op::Change { node: renumber(node)?, change, spare_leader }
+            }
+            Op::Recover { ticks, left_out, skips_reads } => {
+                Op::Recover { ticks, left_out: renumber_set(left_out), skips_reads }
             }
             Op::Round(round) => Op::Round(Round {
                 leader: renumber(round.leader).unwrap_or(0),

@@ -10,9 +10,9 @@ use super::novelty::NoveltyMap;
 use super::swarm::{draw_mix, draw_setup, focus_options, plain_mix};
 use crate::domain::Plan;
 use crate::sim::check::violation::{BugIdentity, Violation};
+use crate::sim::schedule::Schedule;
 use crate::sim::schedule::generator::{Generator, Repertoire};
 use crate::sim::schedule::mix::Mix;
-use crate::sim::schedule::{Op, Schedule};
 
 const CAPACITY: usize = 20_000;
 const TOURNAMENT_SIZE: usize = 5;
@@ -23,9 +23,6 @@ const LATENT_PERCENTS: [u8; 2] = [20, 5];
 const LATENT_BOOST_RUNS: u64 = 10_000;
 /// A longer prefix costs more to run than its coverage is worth.
 const MAX_ENTRY_OPS: u16 = 90;
-/// Enough ticks for each node to be the first to time out, twice. Shrinking confirms a stall with
-/// far more.
-const RECOVERY_TICKS: u32 = 120;
 
 struct CorpusEntry {
     /// Cut off at the operation that reached `state`.
@@ -111,6 +108,7 @@ impl ScheduleCorpus {
             return generate(rng, mix, repertoire, plan);
         };
         schedule.setup.options |= focus_options(repertoire.manifest, plan);
+        schedule.setup = repertoire.fitted(schedule.setup);
         if rng.u8(..4) == 0 {
             mutate(rng, mix, repertoire, &mut schedule);
         }
@@ -119,7 +117,7 @@ impl ScheduleCorpus {
         let mut generator =
             Generator { rng, mix, repertoire, setup: schedule.setup, ops: &mut schedule.ops };
         generator.add_random(actions);
-        add_recovery(&mut generator);
+        repertoire.family.close(&mut generator);
         schedule
     }
 }
@@ -139,7 +137,7 @@ fn generate(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, plan: &Plan) -> S
     }
     plan.prefix.iter().for_each(|&action| generator.add(action));
     generator.add_random(actions);
-    add_recovery(&mut generator);
+    repertoire.family.close(&mut generator);
     Schedule { setup, ops }
 }
 
@@ -160,11 +158,4 @@ fn extend(rng: &mut Rng, mix: &Mix, repertoire: &Repertoire, mut schedule: Sched
     generator.ops.extend(rest);
     generator.add_random(after);
     schedule
-}
-
-/// Ends a schedule by healing every fault. That adds a seventh to its running time, but is the only
-/// way to detect a stall.
-fn add_recovery(generator: &mut Generator) {
-    generator.repertoire.family.close(generator);
-    generator.push(Op::Recover { ticks: RECOVERY_TICKS });
 }

@@ -69,8 +69,9 @@ impl Shrinker<'_> {
             return Ok(Some(failing.clone()));
         }
         let mut schedule = failing.schedule.clone();
-        for op in &mut schedule.ops {
-            if let Op::Recover { ticks } = op {
+        let recovery = schedule.ops.iter_mut().skip_while(|op| !matches!(op, Op::Recover { .. }));
+        for op in recovery {
+            if let Op::Recover { ticks, .. } | Op::Elapse { ticks, .. } = op {
                 *ticks = STALL_TICKS;
             }
         }
@@ -84,12 +85,7 @@ impl Shrinker<'_> {
             for size in [16, 8, 4, 2, 1] {
                 self.run_pass(&mut best, runs_left, |schedule| without_chunks(schedule, size))?;
             }
-            let manifest = &self.judge.manifest;
-            self.run_pass(&mut best, runs_left, |schedule| {
-                let mut clusters = simpler_clusters(schedule);
-                clusters.retain(|it| manifest.admits(it.setup));
-                clusters
-            })?;
+            self.run_pass(&mut best, runs_left, simpler_clusters)?;
             best = self.isolate(best)?;
             self.run_pass(&mut best, runs_left, simpler_ops)?;
             if best.schedule == before {
@@ -110,6 +106,10 @@ impl Shrinker<'_> {
         propose: impl Fn(&Schedule) -> Vec<Schedule>,
     ) -> Result<()> {
         let batch = (Budget::of(&self.judge.manifest).batch() as usize).div_ceil(4);
+        let judge = self.judge;
+        let propose = |schedule: &Schedule| -> Vec<Schedule> {
+            propose(schedule).into_iter().filter(|it| judge.admits(it)).collect()
+        };
         let (mut candidates, mut next) = (propose(&best.schedule), 0);
         while next < candidates.len() && *runs_left > 0 && !(self.stopped)() {
             let count =
@@ -143,9 +143,10 @@ impl Shrinker<'_> {
     }
 }
 
-/// A candidate may lose its earlier cause or change its circumstance if the symptom remains, since
-/// that shows that they did not matter. It may not show less harm.
+/// A candidate may change its earlier cause or its circumstance if the symptom remains, since that
+/// shows that they did not matter. It may not show less harm.
 fn is_same_failure(new: &Violation, old: &Violation) -> bool {
-    let has_same_symptom = new.earlier_cause.is_none() && new.symptom == old.symptom;
+    let gains_a_cause = new.earlier_cause.is_some() && old.earlier_cause.is_none();
+    let has_same_symptom = new.symptom == old.symptom && !gains_a_cause;
     (has_same_symptom || new.identity() == old.identity()) && new.harm >= old.harm
 }

@@ -8,7 +8,7 @@ use strum::{EnumCount, IntoEnumIterator};
 use crate::domain::{Action, Plan};
 use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::Setup;
-use crate::sim::schedule::generator::Repertoire;
+use crate::sim::schedule::generator::{Repertoire, choose};
 use crate::sim::schedule::mix::Mix;
 
 /// The options that a plan asks for, as bits, of those that the adapter has.
@@ -20,11 +20,14 @@ pub fn focus_options(manifest: &Manifest, plan: &Plan) -> u32 {
 
 pub fn draw_setup(rng: &mut Rng, repertoire: &Repertoire, mix: &Mix, plan: &Plan) -> Setup {
     let manifest = repertoire.manifest;
-    let cluster = repertoire.family.draw_cluster(rng, manifest, mix);
-    let drawn = manifest.options.keys().filter(|_| rng.u8(..100) < 35);
+    let counts = repertoire.confinement.voter_counts();
+    let voters = (!counts.is_empty()).then(|| choose(rng, &counts));
+    let cluster = repertoire.family.draw_cluster(rng, repertoire, mix, voters);
+    let is_on = |&&number: &&u8| rng.u8(..100) < repertoire.family.option_percent(number);
+    let drawn = manifest.options.keys().filter(is_on);
     let options = drawn.fold(focus_options(manifest, plan), |bits, number| bits | 1 << number);
     let seed = if manifest.wire == Wire::One { 0 } else { rng.u32(..) };
-    Setup { options, seed, ..cluster }
+    repertoire.fitted(Setup { options, seed, ..cluster })
 }
 
 /// Every action at its usual weight: the baseline that guidance is measured against.
@@ -47,7 +50,8 @@ pub fn draw_mix(rng: &mut Rng, repertoire: &Repertoire, plan: &Plan) -> Mix {
     // A sparse mix explores a few actions deeply, but seldom has all that one bug needs. So the
     // density varies too.
     let density = rng.u8(..100);
-    for action in Action::iter().filter(|&it| !it.is_byzantine() || repertoire.offers(it)) {
+    // An action that is added draws nothing where it is not offered, so that those seeds stay.
+    for action in Action::iter().filter(|&it| it < Action::Campaign || repertoire.offers(it)) {
         let (percent, usual) = repertoire.family.frequency(action);
         if rng.u8(..100) < percent || rng.u8(..100) < density {
             weights[action as usize] = usual << rng.u8(..3);

@@ -170,7 +170,7 @@ proptest! {
     #[test]
     fn no_plausible_trace_makes_the_checker_panic(
         which in 0..5u8,
-        records in prop::collection::vec((1..27u8, 0..5u8, 0..9u8, 0..17u8, 0..5u32, 0..29u32, prop_oneof![0..9u32, any::<u32>()]), 1..6),
+        records in prop::collection::vec((1..28u8, 0..5u8, 0..9u8, 0..17u8, 0..5u32, 0..32u32, prop_oneof![0..9u32, any::<u32>()]), 1..6),
     ) {
         let trace = records.into_iter().fold(sound_start(which).step(OpKind::Heal, 0), |trace, (kind, node, peer, label, a, b, c)| {
             trace.record([kind, node, peer, label], a, b, c)

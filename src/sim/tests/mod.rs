@@ -4,6 +4,8 @@ mod bft_rules;
 mod bft_schedules;
 mod decoding;
 mod leadership;
+mod liveness;
+mod profiles;
 mod raft_rules;
 mod schedules;
 mod search;

@@ -8,7 +8,7 @@ use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::{OpKind, node_ids};
 
 impl TraceBuilder {
-    fn started() -> Self {
+    pub fn started() -> Self {
         node_ids(THREE.voters)
             .fold(Self::new(Manifest::of_wire_1()), |trace, id| trace.start(id, 1, 0))
     }
@@ -40,7 +40,7 @@ impl TraceBuilder {
         self.record([4, id, 0, 0], index, term, value).record([6, id, 0, 0], index, term, 0)
     }
 
-    fn elect(self, id: u8, term: u32, voter: u8, commit: u32) -> Self {
+    pub fn elect(self, id: u8, term: u32, voter: u8, commit: u32) -> Self {
         let voted =
             self.state(voter, role::FOLLOWER, term, id, 1).deliver(voter, id, kind::VOTE, term, 0);
         voted.state(id, role::LEADER, term, id, commit)
@@ -209,4 +209,16 @@ fn a_stall_is_filed_under_a_snapshot_request_only_if_the_asker_is_stuck() {
         stalled(2),
         "a member never catches up: the stuck nodes keep sending append refusal"
     );
+}
+
+#[test]
+fn a_follower_may_lose_what_it_acknowledged_only_to_a_later_leader() {
+    let acknowledged = || TraceBuilder::replicated().store(1, 3, 2, 8).follow(1, 2, 3, 8);
+    let restarted_with = |term| {
+        let started = acknowledged().step(OpKind::Crash, 2).record([2, 2, 0, 0], 1, 1, 0b1110);
+        started.record([4, 2, 0, 0], 2, term, 7).state(2, role::FOLLOWER, 2, 1, 1)
+    };
+    restarted_with(2).breaks(Invariant::AcknowledgedWritesSurvive, "a restart loses");
+    // It crashed after it had stored that leader's entry, and before it stored the term.
+    assert_eq!(restarted_with(3).violation(), None);
 }

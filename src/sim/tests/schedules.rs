@@ -66,6 +66,7 @@ fn only_what_the_manifest_offers_is_drawn_whatever_the_plan_asks() {
 fn every_operation_survives_the_wire_and_storage() {
     let mut manifest = Manifest::of_wire_1();
     manifest.operations.extend([OpKind::CrashInWrite, OpKind::Elapse]);
+    manifest.operations.extend([OpKind::Campaign, OpKind::RetryRead, OpKind::Combine]);
     let byzantine = bft_manifest(json!({"ordered_links": true}));
     let mut kinds = 0u32;
     for schedule in [manifest, byzantine].iter().flat_map(|it| drawn(it, json!({}))) {
@@ -75,7 +76,7 @@ fn every_operation_survives_the_wire_and_storage() {
             kinds |= 1 << op.kind() as u32;
         }
     }
-    assert_eq!(kinds.count_ones(), OpKind::Reset as u32);
+    assert_eq!(kinds.count_ones(), OpKind::Combine as u32);
 }
 
 #[test]

@@ -110,7 +110,10 @@ fn shrinking_leaves_only_the_steps_and_nodes_that_matter() {
 
 #[test]
 fn a_cluster_that_recovers_with_more_time_has_not_stalled() {
-    assert!(matches!(shrink::<SOUND>(vec![Op::Recover { ticks: 0 }]), Shrunk::OnlySlow));
+    assert!(matches!(
+        shrink::<SOUND>(vec![Op::Recover { ticks: 0, left_out: 0, skips_reads: false }]),
+        Shrunk::OnlySlow
+    ));
 }
 
 #[test]

@@ -54,6 +54,11 @@ impl TraceBuilder {
         self.record([1, id, 0, 0], 0, kind as u32, 600)
     }
 
+    pub fn op(self, op: Op) -> Self {
+        let op = op.pack();
+        self.record([1, op.node, op.peer, op.sort], 0, op.kind as u32, op.n)
+    }
+
     pub fn boot(self, id: u8) -> Self {
         let voters = self.setup.voters;
         self.record([2, id, 0, 0], 0, 0, voters.into())

@@ -44,6 +44,12 @@ const (
 	SmallApplies
 	EarlyApply
 	SmallQuotas
+	LeaseReads
+	MixedOptions
+	Bootstrap
+	SlowSnapshots
+	RemovedNodesStop
+	GroupCommit
 	FirstOwnOption uint8 = 16
 )
 
@@ -64,6 +70,22 @@ var options = [...][2]string{
 	{"small_applies", "one committed entry at a time"},
 	{"early_apply", "applying in parallel with storing"},
 	{"small_quotas", "quotas of a few entries on what is sent or uncommitted"},
+	{"lease_reads", "reads on a lease, with all clocks in step"},
+	{"mixed_options", "the library's default settings on even-numbered nodes"},
+	{"bootstrap", "a start from empty logs"},
+	{"slow_snapshots", "snapshots that take time to make"},
+	{"removed_nodes_stop", "removed nodes that stop"},
+	{"group_commit", "group commit, with odd and even nodes as the groups"},
+}
+
+// SetupOf is the setup as one node sees it. With MixedOptions, an even-numbered node has none of the
+// options before LeaseReads.
+func SetupOf(node *sdk.Node) sdk.Setup {
+	setup := node.Setup
+	if setup.Has(MixedOptions) && node.ID%2 == 0 {
+		setup.Options &^= 1<<LeaseReads - 1
+	}
+	return setup
 }
 
 // Manifest names the family's states, the given options, and every kind of message but the unused.
@@ -73,6 +95,7 @@ func Manifest(offered []uint8, unused ...uint8) sdk.Manifest {
 		States:   map[uint8]string{Follower: "follower", PreCandidate: "pre-candidate", Candidate: "candidate", Leader: "leader"},
 		Messages: map[uint8]string{},
 		Options:  map[uint8]sdk.Option{},
+		OneClock: 1 << LeaseReads,
 	}
 	for kind := VoteRequest; kind <= SnapshotReply; kind++ {
 		m.Messages[kind] = messages[kind]

@@ -24,6 +24,13 @@ pub struct Manifest {
     pub logs: bool,
     /// Bounds how long a leader may lead without hearing from a quorum.
     pub lease_ticks: u32,
+    /// The bits of `Setup::options` that every new schedule sets. A correction of the adapter goes
+    /// behind one, so that stored schedules replay as they did.
+    pub always_on: u32,
+    /// A bit for each option under which time passes on all nodes together.
+    pub one_clock: u32,
+    /// The library's own warnings, under `lost_request` or `joint_exit`.
+    pub caveats: Vec<(&'static str, &'static str)>,
     /// Roughly how many schedules run in a CPU-second. It sizes the search's budgets.
     pub speed: u32,
 }
@@ -42,6 +49,9 @@ pub enum Operation {
     Unreachable,
     RequestSnapshot,
     ForgetLeader,
+    Campaign,
+    RetryRead,
+    Combine,
 }
 
 impl Operation {
@@ -58,6 +68,9 @@ impl Operation {
             Self::Unreachable => "unreachable",
             Self::RequestSnapshot => "request_snapshot",
             Self::ForgetLeader => "forget_leader",
+            Self::Campaign => "campaign",
+            Self::RetryRead => "retry_read",
+            Self::Combine => "combine",
         }
     }
 }
@@ -77,6 +90,7 @@ impl Manifest {
             format!("\"{number}\":{{\"name\":{name:?},\"description\":{description:?}}}")
         });
         let operations: Vec<&str> = self.operations.iter().map(|it| it.name()).collect();
+        let caveats = self.caveats.iter().map(|(name, text)| format!("{name:?}:{text:?}"));
         let mut entries = vec![
             format!("\"messages\":{}", names(&self.messages)),
             format!("\"states\":{}", names(&self.states)),
@@ -88,6 +102,9 @@ impl Manifest {
             format!("\"leader_reads\":{}", self.leader_reads),
             format!("\"logs\":{}", self.logs),
             format!("\"lease_ticks\":{}", self.lease_ticks),
+            format!("\"always_on\":{}", self.always_on),
+            format!("\"one_clock\":{}", self.one_clock),
+            format!("\"caveats\":{}", object(caveats.collect())),
             format!("\"speed\":{}", self.speed),
         ];
         entries.extend(self.family.map(|family| format!("\"family\":{family:?}")));

@@ -52,6 +52,12 @@ impl<B> Network<B> {
         self.cuts[from as usize][to as usize & 7] & (1 << kind) != 0
     }
 
+    pub fn heal(&mut self, left_out: u8) {
+        for (from, to) in ids(!left_out).flat_map(|from| ids(!left_out).map(move |to| (from, to))) {
+            self.cuts[from as usize][to as usize] = 0;
+        }
+    }
+
     pub fn cut(&mut self, node: u8, group: u8, direction: u8, kinds: u32) {
         let inside = group | 1 << node;
         let (senders, receivers) = match direction {

@@ -11,6 +11,8 @@ pub const PROBE_VALUE: u32 = 1 << 30;
 #[derive(Default)]
 pub struct Life {
     pub crashed: bool,
+    /// It never starts again.
+    pub is_last: bool,
     pub stalled: u8,
     /// The node crashes in the write that counts this down to zero.
     pub writes_left: u32,
@@ -20,6 +22,8 @@ pub struct Life {
     pub members: Members,
     /// The writes whose clients are waiting.
     pub waiting: Vec<u32>,
+    /// Its latest read, until that is answered.
+    pub open_read: Option<u32>,
     /// The first position at which it decided a probe.
     pub first_probe: Option<u64>,
     pub probe_answered: bool,
@@ -114,6 +118,7 @@ impl<R: Replica> Node<'_, R> {
 
     /// Serves a read from the node's state, once it has decided up to `position`.
     pub fn answer(&mut self, read: u32, position: u64) {
+        self.life.open_read = self.life.open_read.filter(|&open| open != read);
         self.life.probe_answered |= read & PROBE_VALUE != 0;
         self.record(event::ANSWER, [0, 0], position, 0, read);
     }
@@ -122,6 +127,14 @@ impl<R: Replica> Node<'_, R> {
     pub fn refuse(&mut self, request: u32, reason: &str) {
         if !self.life.crashed {
             self.trace.record_text(event::REFUSE, self.id, request, reason);
+        }
+    }
+
+    /// Ends the node for good, as an application does once it has been removed.
+    pub fn stop(&mut self) {
+        if !self.life.crashed {
+            self.record(event::STOP, [0, 0], 0, 0, 0);
+            (self.life.crashed, self.life.is_last) = (true, true);
         }
     }
 

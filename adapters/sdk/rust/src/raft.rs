@@ -1,6 +1,6 @@
 //! The numbers that every adapter of the Raft family shares.
 
-use crate::Manifest;
+use crate::{Manifest, Setup};
 
 /// The kinds of message.
 pub mod kind {
@@ -42,6 +42,12 @@ pub mod option {
     pub const SMALL_APPLIES: u8 = 7;
     pub const EARLY_APPLY: u8 = 8;
     pub const SMALL_QUOTAS: u8 = 9;
+    pub const LEASE_READS: u8 = 10;
+    pub const MIXED_OPTIONS: u8 = 11;
+    pub const BOOTSTRAP: u8 = 12;
+    pub const SLOW_SNAPSHOTS: u8 = 13;
+    pub const REMOVED_NODES_STOP: u8 = 14;
+    pub const GROUP_COMMIT: u8 = 15;
 }
 
 const MESSAGES: [&str; 17] = [
@@ -64,7 +70,7 @@ const MESSAGES: [&str; 17] = [
     "snapshot reply",
 ];
 
-const OPTIONS: [(&str, &str); 10] = [
+const OPTIONS: [(&str, &str); 16] = [
     ("pre_vote", "pre-vote"),
     ("check_quorum", "check-quorum"),
     ("async_writes", "asynchronous storage writes"),
@@ -75,7 +81,21 @@ const OPTIONS: [(&str, &str); 10] = [
     ("small_applies", "one committed entry at a time"),
     ("early_apply", "applying in parallel with storing"),
     ("small_quotas", "quotas of a few entries on what is sent or uncommitted"),
+    ("lease_reads", "reads on a lease, with all clocks in step"),
+    ("mixed_options", "the library's default settings on even-numbered nodes"),
+    ("bootstrap", "a start from empty logs"),
+    ("slow_snapshots", "snapshots that take time to make"),
+    ("removed_nodes_stop", "removed nodes that stop"),
+    ("group_commit", "group commit, with odd and even nodes as the groups"),
 ];
+
+/// The setup as one node sees it. With `MIXED_OPTIONS`, an even-numbered node has none of the
+/// options before `LEASE_READS`.
+pub fn setup_of(id: u8, setup: Setup) -> Setup {
+    let has_defaults = setup.has(option::MIXED_OPTIONS) && id & 1 == 0;
+    let dropped = if has_defaults { (1 << option::LEASE_READS) - 1 } else { 0 };
+    Setup { options: setup.options & !dropped, ..setup }
+}
 
 /// Names the family's states, the `offered` options, and every kind of message but the `unused`.
 pub fn manifest(offered: &[u8], unused: &[u8]) -> Manifest {
@@ -85,6 +105,7 @@ pub fn manifest(offered: &[u8], unused: &[u8]) -> Manifest {
         messages: (1..).zip(MESSAGES).filter(|(kind, _)| !unused.contains(kind)).collect(),
         states: (0..).zip(["follower", "pre-candidate", "candidate", "leader"]).collect(),
         options: options.map(|(number, (name, description))| (number, name, description)).collect(),
+        one_clock: 1 << option::LEASE_READS,
         ..Manifest::default()
     }
 }

@@ -92,6 +92,11 @@ pub enum Request {
     },
     RequestSnapshot,
     ForgetLeader,
+    Campaign,
+    /// The next `count` writes and changes go into one proposal.
+    Combine {
+        count: u32,
+    },
 }
 
 /// A change of members. With no node in it, it leaves a joint configuration.
@@ -135,6 +140,11 @@ pub struct Members {
 impl Members {
     pub fn all(self) -> u8 {
         self.voters | self.outgoing | self.learners | self.next_learners
+    }
+
+    pub(crate) fn is_quorum(self, nodes: u8) -> bool {
+        let is_majority = |half: u8| 2 * (half & nodes).count_ones() > half.count_ones();
+        is_majority(self.voters) && (self.outgoing == 0 || is_majority(self.outgoing))
     }
 }
 

@@ -26,6 +26,7 @@ pub mod event {
     pub const TICK: u8 = 19;
     pub const RECOVERY_TICK: u8 = 20;
     pub const GIVE_UP: u8 = 21;
+    pub const STOP: u8 = 27;
 }
 
 /// What happens to the message that an operation picks.
@@ -62,7 +63,8 @@ pub enum Op {
     Resume { stages: u8 },
     Work { stages: u8 },
     Submit { request: Request, spare_leader: bool },
-    Recover { ticks: u32 },
+    RetryRead { read: u32 },
+    Recover { ticks: u32, left_out: u8, skips_reads: bool },
 }
 
 impl Op {
@@ -92,9 +94,12 @@ impl Op {
             20 => submit(Request::Unreachable { peer: third }),
             21 => submit(Request::RequestSnapshot),
             22 => submit(Request::ForgetLeader),
-            23 => Self::Recover { ticks: word },
+            23 => Self::Recover { ticks: word, left_out: third, skips_reads: fourth != 0 },
             24 => Self::CrashInWrite { write: word, lands: fourth == 1 },
             25 => Self::Elapse { ticks: word },
+            29 => submit(Request::Campaign),
+            30 => Self::RetryRead { read: word },
+            31 => submit(Request::Combine { count: word }),
             _ => return None,
         })
     }
@@ -121,8 +126,13 @@ impl Op {
                 Request::Unreachable { peer } => (20, peer, 0, 0),
                 Request::RequestSnapshot => (21, 0, 0, 0),
                 Request::ForgetLeader => (22, 0, 0, 0),
+                Request::Campaign => (29, 0, 0, 0),
+                Request::Combine { count } => (31, 0, 0, count),
             },
-            Self::Recover { ticks } => (23, 0, 0, ticks),
+            Self::RetryRead { read } => (30, 0, 0, read),
+            Self::Recover { ticks, left_out, skips_reads } => {
+                (23, left_out, skips_reads.into(), ticks)
+            }
             Self::CrashInWrite { write, lands } => (24, 0, lands.into(), write),
             Self::Elapse { ticks } => (25, 0, 0, ticks),
         }
@@ -135,6 +145,7 @@ impl Op {
             Self::Crash => Operation::Crash,
             Self::CrashInWrite { .. } => Operation::CrashInWrite,
             Self::Elapse { .. } => Operation::Elapse,
+            Self::RetryRead { .. } => Operation::RetryRead,
             Self::Submit { request, .. } => match request {
                 Request::Write(_) => return None,
                 Request::Read(_) => Operation::Read,
@@ -144,6 +155,8 @@ impl Op {
                 Request::Unreachable { .. } => Operation::Unreachable,
                 Request::RequestSnapshot => Operation::RequestSnapshot,
                 Request::ForgetLeader => Operation::ForgetLeader,
+                Request::Campaign => Operation::Campaign,
+                Request::Combine { .. } => Operation::Combine,
             },
             _ => return None,
         })

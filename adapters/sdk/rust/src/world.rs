@@ -3,7 +3,7 @@
 use crate::network::Network;
 use crate::node::Life;
 use crate::wire::{event, packed, Fate, Op, Step, Trace};
-use crate::{Manifest, Node, Replica, Request, Setup, ELECTION_TICKS};
+use crate::{Manifest, Node, Operation, Replica, Request, Setup, ELECTION_TICKS};
 
 pub const NEWEST_LEADER: u8 = 8;
 /// Bounds the work after one input, should the library never run out of it.
@@ -23,6 +23,8 @@ pub struct World<'a, R: Replica> {
     pub acting: u8,
     pub duplicates: bool,
     pub storms: u32,
+    /// The nodes whose faults outlast healing.
+    pub left_out: u8,
     requests: u32,
     next: usize,
 }
@@ -47,6 +49,7 @@ impl<'a, R: Replica> World<'a, R> {
             acting: 0,
             duplicates: false,
             storms: 0,
+            left_out: 0,
             requests: 0,
             next: 0,
         }
@@ -114,9 +117,12 @@ impl<'a, R: Replica> World<'a, R> {
         if let Op::Move(fate, pick) = op {
             return self.move_message(id, fate, pick);
         }
+        let has_one_clock = self.setup.options & self.manifest.one_clock != 0;
+        let is_for_all = has_one_clock && matches!(op, Op::Tick { .. } | Op::Elapse { .. });
+        let id = if is_for_all { 0 } else { id };
         let Some(op) = self.complete(id, op) else { return };
         self.announce(id, op);
-        let timed = (1..=self.setup.nodes).filter(move |&each| id == 0 || id == each);
+        let timed = (1..=self.setup.nodes).filter(move |&it| has_one_clock || id == 0 || id == it);
         match op {
             Op::Move(..) => {}
             Op::Settle { hops } => self.settle(hops),
@@ -125,7 +131,7 @@ impl<'a, R: Replica> World<'a, R> {
                 timed.clone().for_each(|id| self.tick(id, 1, false));
                 self.settle(0);
             }),
-            Op::Timeout => self.tick(id, ELECTION_TICKS, true),
+            Op::Timeout => timed.for_each(|each| self.tick(each, ELECTION_TICKS, each == id)),
             Op::Cut { group, direction, kinds } => self.net.cut(id, group, direction, kinds),
             Op::Heal => self.net.cuts = Default::default(),
             Op::Crash => self.give(id, |_, node| node.life.crashed = true),
@@ -137,7 +143,13 @@ impl<'a, R: Replica> World<'a, R> {
             Op::Resume { stages } => self.give(id, |_, node| node.life.stalled &= !stages),
             Op::Work { stages } => self.give(id, |replica, node| _ = replica.work(node, stages)),
             Op::Submit { request, .. } => self.submit(id, request),
-            Op::Recover { ticks } => self.recover(ticks),
+            Op::RetryRead { read } => {
+                self.give(id, |replica, node| replica.submit(node, Request::Read(read)));
+            }
+            Op::Recover { ticks, left_out, skips_reads } => {
+                let offers_reads = self.manifest.operations.contains(&Operation::Read);
+                self.recover(ticks, left_out, offers_reads && !skips_reads);
+            }
         }
     }
 
@@ -148,10 +160,13 @@ impl<'a, R: Replica> World<'a, R> {
             Op::Tick { .. } | Op::Elapse { .. } => id == 0 || self.is_up(id),
             Op::Cut { .. } => id != 0,
             Op::Heal => self.net.cuts != [[0; 8]; 8],
-            Op::Restart => id != 0 && !self.is_up(id),
+            Op::Restart => id != 0 && !self.is_up(id) && !self.lives[id as usize].is_last,
             Op::Recover { .. } => true,
             _ => self.is_up(id),
         };
+        if let Op::RetryRead { read } = &mut op {
+            *read = self.lives[id as usize].open_read?;
+        }
         if let (true, Op::Submit { request, spare_leader }) = (is_possible, &mut op) {
             match request {
                 Request::Write(number) | Request::Read(number) => {
@@ -225,7 +240,10 @@ impl<'a, R: Replica> World<'a, R> {
                     node.life.waiting.push(number);
                     node.record(event::WRITE, [0, 0], 0, 0, number);
                 }
-                Request::Read(number) => node.record(event::READ, [0, 0], 0, 0, number),
+                Request::Read(number) => {
+                    node.life.open_read = Some(number);
+                    node.record(event::READ, [0, 0], 0, 0, number);
+                }
                 _ => {}
             }
             replica.submit(node, request);

@@ -321,11 +321,14 @@ fn flags(target: &Target, more: impl IntoIterator<Item = String>) -> String {
     all.map(|flag| flags::quoted(&flag)).collect::<Vec<String>>().join(" ")
 }
 
-/// Reads a profile whose lines look like `module/file.go:3.14,5.2 1 0`.
 pub fn coverage(workspace: &Workspace) -> Coverage {
+    coverage_of(workspace, &imports(workspace.target()))
+}
+
+/// Reads a profile whose lines look like `module/file.go:3.14,5.2 1 0`.
+pub fn coverage_of(workspace: &Workspace, imports: &BTreeMap<String, PathBuf>) -> Coverage {
     let target = workspace.target();
     let source = target.source_dir();
-    let imports = imports(target);
     let mut coverage = Coverage::default();
     let Some(profile) = workspace.output_file("profile").and_then(|path| fs::File::open(path).ok())
     else {

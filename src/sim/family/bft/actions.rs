@@ -9,7 +9,7 @@ use super::{Bft, mutations};
 use crate::domain::Action;
 use crate::sim::describe::Purpose;
 use crate::sim::manifest::Manifest;
-use crate::sim::schedule::generator::{FamilyActions, Generator, choose};
+use crate::sim::schedule::generator::{FamilyActions, Generator, Repertoire, choose};
 use crate::sim::schedule::mix::Mix;
 use crate::sim::schedule::{
     Direction, MAX_NODES, Op, OpKind, Round, Setup, first_nodes, node_ids, select,
@@ -32,11 +32,17 @@ impl FamilyActions for Bft {
         }
     }
 
-    fn draw_cluster(&self, rng: &mut Rng, manifest: &Manifest, mix: &Mix) -> Setup {
+    fn draw_cluster(
+        &self,
+        rng: &mut Rng,
+        repertoire: &Repertoire,
+        mix: &Mix,
+        voters: Option<u8>,
+    ) -> Setup {
         // Four is the cheapest. Five and six show a quorum that is right only for 3f + 1.
-        let voters = choose(rng, &[4, 4, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7]);
+        let voters = voters.unwrap_or_else(|| choose(rng, &[4, 4, 4, 4, 4, 4, 4, 4, 4, 5, 6, 7]));
         let mut faulty = 0u8;
-        for _ in 0..manifest.tolerance(voters.into()) {
+        for _ in 0..repertoire.manifest.tolerance(voters.into()) {
             faulty |= 1 << rng.u8(1..=voters);
         }
         let has_twins = mix.weights[Action::Equivocate as usize] > 0;
@@ -55,6 +61,7 @@ impl FamilyActions for Bft {
         if generator.chance(50) {
             mutations::fall_silent(generator);
         }
+        generator.recover(0);
     }
 
     fn fault_kinds(&self, manifest: &Manifest) -> Vec<u8> {

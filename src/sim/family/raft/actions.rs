@@ -1,12 +1,12 @@
 //! The actions that only Raft's libraries have: membership changes, transfers and snapshots.
 
-use super::Raft;
 use super::event::MessageKind::{self, *};
+use super::{Raft, endings};
 use crate::domain::{Action, LibraryOption};
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::generator::{FamilyActions, Generator};
-use crate::sim::schedule::select::{NEWEST_LEADER, NON_LEADER};
-use crate::sim::schedule::{Change, Direction, ELECTION_TICKS, Op};
+use crate::sim::schedule::select::{ANY, NEWEST_LEADER, NON_LEADER};
+use crate::sim::schedule::{Change, Direction, ELECTION_TICKS, Op, Pick, Setup, stage};
 
 const PARTITION_FILTERS: &[&[MessageKind]] = &[
     &[Append],
@@ -20,10 +20,37 @@ const PARTITION_FILTERS: &[&[MessageKind]] = &[
     &[TimeoutNow],
 ];
 
+/// Draws of a change of members, until one keeps to the profile's numbers of voters.
+const CHANGE_DRAWS: usize = 12;
+
 impl FamilyActions for Raft {
+    /// These two each take another option's place, or weaken what is checked.
+    fn option_percent(&self, option: u8) -> u8 {
+        let rare = [LibraryOption::LeaseReads, LibraryOption::MixedOptions];
+        if rare.iter().any(|&it| it as u8 == option) { 12 } else { 35 }
+    }
+
+    fn completed(&self, mut setup: Setup) -> Setup {
+        // A lease rests on every node's check-quorum.
+        if setup.has(LibraryOption::LeaseReads as u8) {
+            setup.options |= 1 << LibraryOption::CheckQuorum as u8;
+            setup.options &= !(1 << LibraryOption::MixedOptions as u8);
+        }
+        if setup.has(LibraryOption::Bootstrap as u8) {
+            setup.learners = 0;
+        }
+        setup
+    }
+
+    fn close(&self, generator: &mut Generator) {
+        endings::add(generator);
+    }
+
     fn add(&self, generator: &mut Generator, action: Action) {
         let op = match action {
-            Action::ChangeMembers => change_members(generator),
+            Action::ChangeMembers => return change_members(generator, Generator::mostly_leader),
+            Action::Campaign => Op::Campaign { node: generator.follower() },
+            Action::CombineProposals => return combine_proposals(generator),
             Action::LeaveJoint => {
                 Op::Change { node: NEWEST_LEADER, change: Change::default(), spare_leader: false }
             }
@@ -45,6 +72,7 @@ impl FamilyActions for Raft {
                 let node = generator.mostly_leader();
                 Op::Compact { node, keep: [0, 0, 1, 3][generator.rng.u8(..4) as usize] }
             }
+            Action::RepeatAfterCrash => return repeat_after_crash(generator),
             Action::StrandFollower => return strand_follower(generator),
             _ => return,
         };
@@ -55,7 +83,11 @@ impl FamilyActions for Raft {
     fn prepare_election(&self, generator: &mut Generator) {
         let always_leases = generator.repertoire.manifest.lease_ticks > 0;
         let leases = always_leases || generator.setup.has(LibraryOption::CheckQuorum as u8);
-        if leases && generator.chance(70) {
+        if generator.setup.options & generator.repertoire.manifest.one_clock != 0 {
+            // The leader's time passes too, so it has to hear from its followers meanwhile or not.
+            let ticks = generator.rng.u32(1..=ELECTION_TICKS);
+            generator.push(Op::Elapse { node: ANY, ticks });
+        } else if leases && generator.chance(70) {
             for node in (0..generator.setup.nodes - 1).map(|nth| NON_LEADER + nth) {
                 generator.push(match always_leases {
                     true => Op::Timeout { node },
@@ -78,7 +110,39 @@ impl FamilyActions for Raft {
     }
 }
 
-fn change_members(generator: &mut Generator) -> Op {
+fn combine_proposals(generator: &mut Generator) {
+    let (node, count) = (generator.mostly_leader(), generator.rng.u32(2..=4));
+    generator.push(Op::Combine { node, count });
+    let with_changes = generator.mix.weights[Action::ChangeMembers as usize] > 0;
+    for _ in 0..count {
+        match with_changes && generator.chance(35) {
+            true => change_members(generator, |_| node),
+            false => generator.push(Op::write(node)),
+        }
+    }
+}
+
+/// Which earlier changes take effect is not known here. So the profile has to allow the new one
+/// after all of them, and after none. The judge ends any trace that strays all the same.
+pub fn change_members<'a>(
+    generator: &mut Generator<'a>,
+    at: impl FnOnce(&mut Generator<'a>) -> u8,
+) {
+    let after = |voters: u8, it: Change| (voters | it.voters) & !it.learners & !it.removed;
+    let (first, confinement) = (generator.setup.voters, generator.repertoire.confinement);
+    let last = generator.ops.iter().fold(first, |voters, op| match *op {
+        Op::Change { change, .. } => after(voters, change),
+        _ => voters,
+    });
+    let fits =
+        |&it: &Change| [first, last].iter().all(|&old| confinement.admits_voters(after(old, it)));
+    if let Some(change) = (0..CHANGE_DRAWS).map(|_| any_change(generator)).find(fits) {
+        let (node, spare_leader) = (at(generator), generator.mix.spare_leader);
+        generator.push(Op::Change { node, change, spare_leader });
+    }
+}
+
+fn any_change(generator: &mut Generator) -> Change {
     let (mut sets, is_joint) = ([0u8; 3], generator.repertoire.manifest.joint_changes);
     let count = if !is_joint || generator.chance(55) { 1 } else { generator.rng.u8(2..=4) };
     for _ in 0..count {
@@ -88,9 +152,7 @@ fn change_members(generator: &mut Generator) -> Op {
     }
     let style = if is_joint { [0, 0, 1, 2, 3, 3][generator.rng.u8(..6) as usize] } else { 0 };
     let [voters, learners, removed] = sets;
-    let (change, spare_leader) =
-        (Change { voters, learners, removed, style }, generator.mix.spare_leader);
-    Op::Change { node: generator.mostly_leader(), change, spare_leader }
+    Change { voters, learners, removed, style }
 }
 
 /// Compacts the log past a partitioned follower, so that it needs a snapshot to catch up.
@@ -106,4 +168,46 @@ fn strand_follower(generator: &mut Generator) {
     generator.push(Op::Heal);
     generator.heartbeat();
     generator.settle();
+}
+
+/// A node acts with a slow disk, forgets that in a crash, and gets the same inputs again. Messages
+/// that were held back in its first life arrive in its second.
+fn repeat_after_crash(generator: &mut Generator) {
+    let node = generator.any_id();
+    generator.push(Op::Stall { node, stages: stage::DISK });
+    if generator.chance(50) {
+        generator.push(Op::write(NEWEST_LEADER));
+        generator.push(Op::SETTLE_FULLY);
+    }
+    if generator.chance(50) {
+        generator.crash_and_restart(NEWEST_LEADER);
+    }
+    let timeout = Op::Timeout { node };
+    let kinds = [timeout, timeout, Op::write(node), Op::write(node), Op::read(node)];
+    let inputs: Vec<Op> =
+        (0..generator.rng.u8(1..=3)).map(|_| kinds[generator.rng.usize(..kinds.len())]).collect();
+    let pick = |to: u8, from: u8, nth: i32| Pick { to, from, message_kind: 0, nth };
+    for &input in &inputs {
+        if input == timeout {
+            Raft.prepare_election(generator);
+        }
+        generator.push(input);
+        for hop in 0..generator.rng.u8(1..=7) {
+            if generator.chance(25) {
+                // Messages leave the node and come back to it in turn.
+                let (to, from) = if hop % 2 == 0 { (ANY, node) } else { (node, ANY) };
+                let nth = generator.rng.i32(0..4);
+                generator.push(Op::Drop(pick(to, from, nth)));
+            }
+            generator.push(Op::Settle { hops: 1 });
+        }
+    }
+    generator.crash_and_restart(node);
+    for input in inputs {
+        generator.push(input);
+        for age in (1..generator.rng.i32(1..4)).rev() {
+            generator.push(Op::DeliverLate(pick(node, ANY, -age)));
+        }
+        generator.settle();
+    }
 }

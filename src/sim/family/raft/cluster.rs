@@ -2,6 +2,7 @@
 
 use super::event::{LogEntry, MessageKind, NodeState, RaftEvent, RaftMessage, RaftRole};
 use super::node::RaftNode;
+use crate::domain::LibraryOption;
 use crate::sim::adapter::event::{Membership, PROBE_VALUE};
 use crate::sim::schedule::{Op, Setup, set_where};
 
@@ -39,6 +40,7 @@ pub struct ClientRead {
 
 #[derive(Debug, Clone)]
 pub struct Cluster {
+    pub setup: Setup,
     /// Indexed by node id, so element 0 is unused.
     pub nodes: [RaftNode; 8],
     /// Indexed by log index.
@@ -65,9 +67,14 @@ impl Cluster {
         let members = Membership::of(setup);
         let start =
             |term, members| CommittedEntry { entry: LogEntry { term, value: 0 }, term, members };
+        let committed = match setup.has(LibraryOption::Bootstrap as u8) {
+            true => vec![start(0, Some(members))],
+            false => vec![start(0, Some(Membership::default())), start(1, Some(members))],
+        };
         Self {
+            setup,
             nodes: Default::default(),
-            committed: vec![start(0, Some(Membership::default())), start(1, Some(members))],
+            committed,
             acknowledged: 0,
             applied: 0,
             earlier_cause: None,
@@ -78,6 +85,10 @@ impl Cluster {
             reads: Vec::new(),
             step: None,
         }
+    }
+
+    pub fn has(&self, option: LibraryOption) -> bool {
+        self.setup.has(option as u8)
     }
 
     pub fn node(&self, id: u8) -> &RaftNode {
@@ -115,17 +126,25 @@ impl Cluster {
                     Op::RequestSnapshot { .. } => {
                         (node.awaits_snapshot, node.asked_for_snapshot) = (true, true)
                     }
+                    Op::RetryRead { .. } => node.repeated_read |= node.is_leader(),
                     Op::Stall { stages, .. } => node.stalled |= stages,
                     Op::Resume { stages, .. } => node.stalled &= !stages,
                     Op::Recover { .. } => {
-                        self.nodes.iter_mut().for_each(|node| node.heartbeats = [0; 8])
+                        for node in &mut self.nodes {
+                            (node.heartbeats, node.needless_refusals) = ([0; 8], 0);
+                        }
                     }
                     _ => {}
                 }
             }
-            RaftEvent::CrashInWrite => self.record_crash(id),
+            RaftEvent::CrashInWrite => {
+                node.has_crashed_in_write = true;
+                self.record_crash(id);
+            }
+            RaftEvent::Stop => self.record_crash(id),
             RaftEvent::Start(meta) => {
                 node.install(meta);
+                node.note_stored(meta.index, 0);
                 (node.up, node.starting, node.stalled, node.input) = (true, true, 0, None);
                 (node.state, node.campaign_term_before_restart) =
                     (NodeState::default(), node.last_campaign_term);
@@ -134,6 +153,10 @@ impl Cluster {
             RaftEvent::Append { index, entry } => {
                 node.log.put(index, entry);
                 node.unsynced = !node.starting;
+                // The write that a node crashed in may have landed unreported.
+                if node.starting {
+                    node.note_stored(index, entry.term);
+                }
             }
             RaftEvent::Snapshot(meta) => {
                 node.snapshot_was_requested = node.awaits_snapshot;
@@ -142,10 +165,7 @@ impl Cluster {
                 node.probe_applied = covered.iter().any(|c| c.entry.value & PROBE_VALUE != 0);
             }
             RaftEvent::Stored { index, term } => {
-                match node.stored.iter_mut().rev().find(|(t, _)| *t == term) {
-                    Some((_, last)) => *last = index.max(*last),
-                    None => node.stored.push((term, index)),
-                }
+                node.note_stored(index, term);
                 node.unsynced = index < node.log.last();
             }
             RaftEvent::Apply { index, entry } => {
@@ -217,6 +237,7 @@ impl Cluster {
                 let (candidate, term) = (message.from, message.term);
                 self.vote_requests.push(VoteRequest { candidate, term, last_position });
             }
+            MessageKind::VoteRefusal | MessageKind::PreVoteReply => self.record_refusal(message),
             MessageKind::Heartbeat => node.heartbeats[message.to as usize] += 1,
             MessageKind::AppendAck => node.acked = node.acked.max((message.term, message.index)),
             MessageKind::Vote => node.last_vote = node.last_vote.max((message.term, message.to)),
@@ -236,6 +257,16 @@ impl Cluster {
             _ => {}
         }
         self.sent += 1;
+    }
+
+    /// A pre-vote that is granted carries a later term than its sender's.
+    fn record_refusal(&mut self, RaftMessage { from, to, kind, term, .. }: RaftMessage) {
+        let (voter, candidate) = (self.node(from), self.node(to));
+        let is_needless = term == voter.state.term
+            && candidate.state.term >= term
+            && (kind == MessageKind::PreVoteReply || voter.state.vote == 0)
+            && candidate.log.last_position() > voter.log.last_position();
+        self.nodes[from as usize].needless_refusals += u32::from(is_needless);
     }
 
     #[inline]

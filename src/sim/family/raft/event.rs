@@ -113,6 +113,7 @@ impl From<Message> for RaftMessage {
 pub enum RaftEvent {
     Step(Op),
     CrashInWrite,
+    Stop,
     Start(SnapshotMeta),
     State(NodeState),
     Append {
@@ -154,6 +155,7 @@ impl RaftEvent {
         Some(match *event {
             Event::Step(op) => Self::Step(op),
             Event::CrashInWrite { .. } => Self::CrashInWrite,
+            Event::Stop => Self::Stop,
             Event::Start(checkpoint) => Self::Start(checkpoint.into()),
             Event::State(state) => Self::State(state.into()),
             Event::Append { position, round, value } => {

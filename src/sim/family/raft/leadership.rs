@@ -88,10 +88,8 @@ impl Leadership {
 
     /// Where nodes do not forward writes, only a leader can put one in the log.
     fn check_proposer(&self, history: &History, id: u8, value: u32) -> RuleResult {
-        let forwards =
-            || history.describer.manifest.messages.contains_key(&(MessageKind::Proposal as u8));
         let unled = self.unled_writes.iter().find(|&&(write, _)| write == value);
-        let Some((_, taker)) = unled.filter(|_| !forwards()) else { return Ok(()) };
+        let Some((_, taker)) = unled.filter(|_| !forwards_writes(history)) else { return Ok(()) };
         let message = format!(
             "n{id} decides {}, which n{taker} took while it did not lead",
             describe::value(value)
@@ -112,6 +110,10 @@ impl Leadership {
         );
         LeaderStepsDown.violated(id, "a leader outlasts its lease without a quorum", message)
     }
+}
+
+fn forwards_writes(history: &History) -> bool {
+    history.describer.manifest.messages.contains_key(&(MessageKind::Proposal as u8))
 }
 
 impl Rules for Leadership {
@@ -175,6 +177,11 @@ impl Rules for Leadership {
         if !matches!(violation.invariant, Linearizability | LeaderStepsDown) {
             violation.earlier_cause = self.earlier_cause;
         }
+    }
+
+    fn check_calm(&self, history: &History) -> RuleResult {
+        let forwards = forwards_writes(history);
+        history.check_calm(|it| forwards && !it.is_read && history.leaders() & (1 << it.node) == 0)
     }
 
     fn check_progress(&self, history: &History) -> RuleResult {

@@ -4,6 +4,7 @@
 mod actions;
 mod cluster;
 mod coverage;
+mod endings;
 mod event;
 mod leadership;
 mod node;
@@ -93,6 +94,10 @@ impl Rules for Cluster {
 
     fn check_progress(&self, history: &History) -> RuleResult {
         self.check_recovery(history)
+    }
+
+    fn check_calm(&self, history: &History) -> RuleResult {
+        self.check_requests(history)
     }
 }
 

@@ -94,11 +94,15 @@ pub struct RaftNode {
     pub campaign_term_before_restart: u32,
     /// The last term in which it sent entries.
     pub last_append_term: u32,
+    /// In any life.
+    pub has_crashed_in_write: bool,
     pub awaits_snapshot: bool,
     /// Whether it has ever asked for one, in any life.
     pub asked_for_snapshot: bool,
     /// How many it has sent to each peer, since healing began.
     pub heartbeats: [u32; 8],
+    /// How often, since then, it has refused a candidate with a newer log while it had a vote to give.
+    pub needless_refusals: u32,
     /// Whether it had asked for the last snapshot that it installed.
     pub snapshot_was_requested: bool,
     /// The term and index of the furthest entry that it has acknowledged to a leader.
@@ -143,6 +147,14 @@ impl RaftNode {
 
     pub fn has_change_pending(&self) -> bool {
         self.log.changes(self.applied + 1..u32::MAX).next().is_some()
+    }
+
+    #[inline]
+    pub fn note_stored(&mut self, index: u32, term: u32) {
+        match self.stored.iter_mut().rev().find(|(t, _)| *t == term) {
+            Some((_, last)) => *last = index.max(*last),
+            None => self.stored.push((term, index)),
+        }
     }
 
     pub fn has_stored(&self, index: u32, term: u32) -> bool {

@@ -24,7 +24,7 @@ pub fn sharpened(history: &History, stall: Stall) -> Stall {
     }
 }
 
-fn still_sends(history: &History, id: u8, kind: MessageKind) -> bool {
+pub fn still_sends(history: &History, id: u8, kind: MessageKind) -> bool {
     history.is_recent(history.node(id).last_sent[kind as usize])
 }
 

@@ -3,7 +3,7 @@
 use crate::sim::check::violation::Invariant::{
     AcknowledgedWritesSurvive, CommitRules, OneValuePerIndex,
 };
-use crate::sim::check::violation::RuleResult;
+use crate::sim::check::violation::{RuleResult, Violation};
 use crate::sim::describe;
 use crate::sim::family::raft::cluster::{Cluster, CommittedEntry};
 use crate::sim::family::raft::event::{NodeState, RaftRole};
@@ -133,12 +133,13 @@ impl Cluster {
     }
 
     /// A follower must keep what it has acknowledged, since the leader counts that towards its
-    /// quorum for the rest of the term.
+    /// quorum for the rest of the term. A later leader may overwrite it, and the follower may then
+    /// crash before it stores that leader's term.
     #[inline]
     pub(super) fn check_acked_entries_kept(&self, id: u8, term: u32) -> RuleResult {
         let node = self.node(id);
         let (acked_term, index) = node.acked;
-        if acked_term != term || index <= node.log.last() {
+        if acked_term != term || index <= node.log.last() || node.log.last_position().0 > term {
             return Ok(());
         }
         let cause = match (node.starting, node.snapshot_was_requested) {
@@ -149,6 +150,10 @@ impl Cluster {
         let message = format!(
             "n{id} no longer has index {index}, which it acknowledged to the leader of term {term}"
         );
-        AcknowledgedWritesSurvive.cause_of_later_harm(id, cause, message)
+        let result = AcknowledgedWritesSurvive.cause_of_later_harm(id, cause, message);
+        // A follower must obey a leader that has forgotten what it sent earlier in its term.
+        let blamed = self.earlier_cause.filter(|_| !node.starting && !node.snapshot_was_requested);
+        result
+            .map_err(|it| Box::new(Violation { earlier_cause: blamed.or(it.earlier_cause), ..*it }))
     }
 }

@@ -61,6 +61,10 @@ impl Cluster {
             let message = format!(
                 "n{id} wins term {term} by a membership that is two changes behind its own log"
             );
+            if node.has_crashed_in_write {
+                let cause = "a crash between entries and their commit index lets a node lead by an outdated membership";
+                return MembershipRules.cause_of_later_harm(id, cause, message);
+            }
             return MembershipRules.violated(
                 id,
                 "a leader is elected by an outdated membership",

@@ -1,5 +1,6 @@
 //! Rules for linearizable reads.
 
+use crate::domain::LibraryOption::LeaseReads;
 use crate::sim::check::violation::Invariant::ReadsAreNotStale;
 use crate::sim::check::violation::RuleResult;
 use crate::sim::describe;
@@ -41,6 +42,7 @@ impl Cluster {
         }
         let silent = set_where(&node.last_heard, |&heard| heard <= read.began) & !(1 << leader);
         let flaw = if node.stalled == 0
+            && !self.has(LeaseReads)
             && !node.any_membership(|members| !members.is_quorum(silent))
         {
             let silent = describe::nodes(silent & node.members.all_voters());
@@ -68,6 +70,8 @@ impl Cluster {
                 1 => "the only voter answers before it has committed in its term",
                 _ => "a leader answers before it has committed in its term",
             }
+        } else if self.has(LeaseReads) {
+            "another node is elected while a leader counts on its lease"
         } else if node.repeated_read {
             "a read request reaches the leader twice"
         } else {
