@@ -107,10 +107,11 @@ func (s *store) InitialState() (hardState, confState, error) {
 
 func (s *store) Snapshot() (none snapshot, _ error) {
 	current, begun := s.machine, s.begun
+	first, _ := s.FirstIndex()
 	switch {
 	case !s.isSlow:
 		return current.snapshot(), nil
-	case begun == nil:
+	case begun == nil, begun.Position+1 < first: // An older one would leave a gap before the log.
 		s.begun = &current
 		return none, raft.ErrSnapshotTemporarilyUnavailable
 	}

@@ -107,7 +107,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let search = SearchRequest { seed, limit, plan, threads, stop: services.stop.clone() };
     let (mut summary, report) = standalone.run(&services, search).await?;
     let seconds = started.elapsed().as_secs_f64();
-    let lines = standalone.lines(&mut summary).await?.filter(|_| arguments.coverage);
+    let has_run = summary.schedules > 0;
+    summary.changed_lines = if has_run { standalone.changed_lines().await } else { None };
+    let lines = if has_run && arguments.coverage { standalone.lines().await? } else { None };
     drop(display);
 
     let (situations, failure_stats) = (&report.situations, &report.failure_stats);

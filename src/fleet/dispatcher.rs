@@ -60,7 +60,7 @@ impl Dispatcher {
             focus: options.focus.clone(),
             follow_up: None,
             sim_seed: 0,
-            profile: spec.protocol.profile.overridden_by(&options.profile),
+            profile: options.profile.clone(),
             memory: Default::default(),
             scenarios_in_flight: Vec::new(),
         };

@@ -8,6 +8,7 @@ use anyhow::Result;
 use super::library_lines::source_of;
 use crate::domain::{Coverage, Language, LinesRun};
 use crate::lab::{Changes, Lab, Target, TargetSpec};
+use crate::sim::Simulator;
 use crate::syntax;
 
 type LinesByFile = BTreeMap<String, LinesRun>;
@@ -64,7 +65,15 @@ impl ChangeTracker {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    pub fn lines_in(&self, coverage: &Coverage) -> LinesByFile {
+    /// Which of them a simulator's searches ran. The findings stand even if that cannot be told.
+    pub async fn lines_run_by(&self, simulator: &Simulator) -> Option<LinesByFile> {
+        let coverage = simulator.line_coverage().await.inspect_err(|error| {
+            tracing::warn!("cannot tell which of the changed lines ran: {error:#}");
+        });
+        Some(self.lines_in(&coverage.ok()??))
+    }
+
+    fn lines_in(&self, coverage: &Coverage) -> LinesByFile {
         let mut files = none_covered(&self.changes);
         mark_covered(&mut files, coverage);
         files

@@ -72,7 +72,7 @@ impl IterationRunner for Hunt {
         summary.changed_lines =
             match self.simulation.as_ref().filter(|_| self.services.model.is_none()) {
                 Some(_) if summary.schedules == 0 => None,
-                Some(it) => it.simulator.line_coverage().await?.map(|it| changes.lines_in(&it)),
+                Some(it) => changes.lines_run_by(&it.simulator).await,
                 None => Some(changes.lines()),
             };
         let base = self.spec.at_commit(changes.base())?;

@@ -72,13 +72,14 @@ impl StandaloneSearch {
         Ok((summary, report))
     }
 
-    /// Which of the library's lines the search ran. The changed ones go into `summary` too.
-    pub async fn lines(&self, summary: &mut Summary) -> Result<Option<BTreeMap<String, LinesRun>>> {
-        if summary.stopped == Stopped::Error || summary.schedules == 0 {
-            return Ok(None);
-        }
-        let Some(coverage) = self.simulator.line_coverage().await? else { return Ok(None) };
-        summary.changed_lines = self.changes.as_ref().map(|changes| changes.lines_in(&coverage));
-        Ok(Some(library_lines::of(self.simulator.target(), &coverage)))
+    /// Which of the changed lines the search ran, under `--since`.
+    pub async fn changed_lines(&self) -> Option<BTreeMap<String, LinesRun>> {
+        self.changes.as_ref()?.lines_run_by(&self.simulator).await
+    }
+
+    /// Which of the library's lines it ran.
+    pub async fn lines(&self) -> Result<Option<BTreeMap<String, LinesRun>>> {
+        let coverage = self.simulator.line_coverage().await?;
+        Ok(coverage.map(|it| library_lines::of(self.simulator.target(), &it)))
     }
 }

@@ -21,12 +21,16 @@ pub async fn build(
         true => Simulator::build_counting_lines(&services.lab, target).await?,
         false => Simulator::build(&services.lab, target).await?,
     };
-    let profile = target.protocol().profile.overridden_by(&options.profile);
-    let focus = simulator.confine(&profile, options.focus.as_deref().unwrap_or_default()).await?;
+    let focus = options.focus.as_deref().unwrap_or_default();
+    let focus = simulator.confine(&options.profile, focus).await?;
     let changed = changes.map(|changes| changes.words(target)).unwrap_or_default();
     // A model gives each search a plan of its own.
-    let words = if services.model.is_some() { String::new() } else { format!("{focus} {changed}") };
-    let mut plan = Plan::from_text(&words);
+    let mut plan = Plan::default();
+    if services.model.is_none() {
+        // A changed line that names an option may be about its absence, so the options still vary.
+        plan.weights = Plan::from_text(&format!("{focus} {changed}")).weights;
+        plan.focus = Plan::from_text(&focus).focus;
+    }
     let is_allowed = |name: &str| !simulator.profile().without.contains(name);
     plan.weights.retain(|it| is_allowed(it.action.into()));
     plan.focus.retain(|&option| is_allowed(option.into()));

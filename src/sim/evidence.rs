@@ -12,7 +12,7 @@ use super::explain::diagram;
 use super::explain::narrative::Narrative;
 use super::judge::Judge;
 use super::manifest::Manifest;
-use super::schedule::{Mutation, Op, Schedule, stage};
+use super::schedule::{Mutation, Op, Schedule, node_ids, stage};
 use crate::domain::{
     Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, ScheduleWitness,
     Signature, Source, Usage, Verdict, Witness, text,
@@ -177,10 +177,18 @@ fn camel_case(title: &str) -> String {
 fn faults(manifest: &Manifest, schedule: &Schedule) -> Vec<Fault> {
     let is_crash = |op: &Op| matches!(op, Op::Crash { .. } | Op::CrashInWrite { .. });
     let crashes = schedule.ops.iter().any(is_crash);
+    let crashes_other_than = |left_out: u8| {
+        schedule.ops.iter().any(|op| match *op {
+            Op::Crash { node } | Op::CrashInWrite { node, .. } => {
+                node_ids(left_out).all(|id| id != node)
+            }
+            _ => false,
+        })
+    };
     let faults = schedule.ops.iter().filter_map(|op| match *op {
         _ if is_crash(op) => Some(Fault::NodeCrash),
         Op::Restart { .. } => Some(Fault::NodeRestart),
-        Op::Recover { left_out: 0, .. } if crashes => Some(Fault::NodeRestart),
+        Op::Recover { left_out, .. } if crashes_other_than(left_out) => Some(Fault::NodeRestart),
         Op::Cut { .. } => Some(Fault::NetworkPartition),
         Op::DeliverLate(_) => Some(Fault::NetworkDelay),
         Op::Drop(_) => Some(Fault::MessageDrop),

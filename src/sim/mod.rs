@@ -20,6 +20,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -121,6 +122,8 @@ pub struct Simulator {
     profile: Profile,
     /// Whether the adapter counts which lines of the library run.
     pub counts_lines: bool,
+    /// An adapter that fails takes its counts with it.
+    has_lost_counts: AtomicBool,
     pub variant: SearchVariant,
 }
 
@@ -151,6 +154,7 @@ impl Simulator {
             workspace,
             profile: Profile::default(),
             counts_lines,
+            has_lost_counts: AtomicBool::new(false),
             trust,
             library: Arc::new(LibrarySource::new(library_dir(target))),
             searcher: Arc::new(Mutex::new(Searcher::new())),
@@ -166,9 +170,11 @@ impl Simulator {
         &self.profile
     }
 
-    /// Confines later searches to `profile`, less what `focus` rules out. Returns the rest of `focus`.
+    /// Confines later searches by the catalog's profile, what `focus` rules out, and `profile`. The
+    /// later of these wins. Returns the rest of `focus`.
     pub async fn confine(&mut self, profile: &Profile, focus: &str) -> Result<String> {
-        if profile.is_empty() && focus.is_empty() {
+        let listed = &self.target.protocol().profile;
+        if listed.is_empty() && profile.is_empty() && focus.is_empty() {
             return Ok(String::new());
         }
         let greet = |_: &mut [AdapterConnection], judge: Judge, found: &mut Option<Judge>| {
@@ -179,15 +185,16 @@ impl Simulator {
             self.with_adapters((1, false), &CancellationToken::new(), None, greet).await?;
         let judge = result.and(judge.context("the adapter gave no manifest"))?;
         let (rest, ruled_out) = split_off_negations(focus, &excludable_names(&judge.manifest))?;
-        let profile = Profile { without: ruled_out, ..Profile::default() }.overridden_by(profile);
+        let negated = Profile { without: ruled_out, ..Profile::default() };
+        let profile = listed.overridden_by(&negated).overridden_by(profile);
         judge.confined_to(&profile)?;
         self.profile = profile;
         Ok(rest)
     }
 
-    /// Which lines of the library the searches so far have run, if the adapter counts them.
+    /// Which lines of the library the searches so far have run, if the adapter counted them all.
     pub async fn line_coverage(&self) -> Result<Option<Coverage>> {
-        if !self.counts_lines {
+        if !self.counts_lines || self.has_lost_counts.load(Ordering::Relaxed) {
             return Ok(None);
         }
         line_counters::read(&self.workspace, &library_dir(&self.target)).await.map(Some)
@@ -196,6 +203,7 @@ impl Simulator {
     pub async fn search(&self, search: SearchRequest) -> Result<SearchReport> {
         let (stop, shared_checks_only) = (search.stop.clone(), self.variant.shared_checks_only);
         let (mut stats, result) = self.explore(search).await?;
+        self.has_lost_counts.fetch_or(result.is_err(), Ordering::Relaxed);
         if result.is_err() && !stats.unshrunk.is_empty() {
             stats = self.shrink_after_adapter_failure(stats, &stop).await?;
         }

@@ -81,9 +81,9 @@ impl Replica for RaftNode {
         self.library(node);
         if message.get_msg_type() == MessageType::MsgSnapshot {
             let index = message.get_snapshot().get_metadata().index;
-            let is_awaited = self.raw.raft.pending_request_snapshot != 0;
+            let is_outdated = index < self.raw.raft.pending_request_snapshot;
             // The library would hand this one to the store, which has no use for it.
-            if is_awaited && index <= self.raw.store().base.0 && node.setup.has(STRICT_STORE) {
+            if is_outdated && index <= self.raw.store().base.0 && node.setup.has(STRICT_STORE) {
                 return;
             }
             // A snapshot replaces the membership at once, so no older change may be applied after it.

@@ -112,7 +112,8 @@ impl Storage for Store {
         request_index: u64,
         #[cfg(feature = "snapshot-recipient")] _: u64,
     ) -> raft::Result<Snapshot> {
-        let made = self.delays.snapshot(self.machine, request_index);
+        // One from before the log's start would leave a gap.
+        let made = self.delays.snapshot(self.machine, request_index.max(self.base.0));
         made.map(Machine::to_snapshot)
             .ok_or(Error::Store(StorageError::SnapshotTemporarilyUnavailable))
     }

@@ -73,6 +73,7 @@ impl Plan {
         let text = text.to_lowercase();
         let words: Vec<&str> = (text.split(|c: char| !c.is_alphabetic()))
             .map(|word| word.trim_start_matches("msg"))
+            .filter(|word| !word.is_empty())
             .filter(|word| !IGNORED_WORDS.iter().any(|ignored| word.starts_with(ignored)))
             .collect();
         let named =
@@ -80,8 +81,12 @@ impl Plan {
         let injected = faults.iter().flat_map(|&fault| actions_for(fault));
         let actions: BTreeSet<Action> =
             named.flat_map(|(_, actions)| *actions).chain(injected).copied().collect();
-        let joined = words.concat();
-        let focus = OPTION_KEYWORDS.iter().filter(|(word, _)| joined.contains(word));
+        // "Lease reads" names an option, and "release reads" none.
+        let is_named = |keyword: &str| {
+            words.iter().any(|word| word.contains(keyword))
+                || words.windows(2).any(|pair| pair.concat().starts_with(keyword))
+        };
+        let focus = OPTION_KEYWORDS.iter().filter(|(keyword, _)| is_named(keyword));
         Self {
             weights: actions.into_iter().map(|action| Weight { action, weight: 5.0 }).collect(),
             prefix: Vec::new(),

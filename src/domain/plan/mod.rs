@@ -85,6 +85,13 @@ mod tests {
     }
 
     #[test]
+    fn an_option_is_named_by_whole_words_or_inside_one() {
+        assert_eq!(Plan::from_text("lease  reads").focus, [LibraryOption::LeaseReads]);
+        assert_eq!(Plan::from_text("MaxInflightMsgs").focus, [LibraryOption::NarrowWindow]);
+        assert_eq!(Plan::from_text("release reads").focus, []);
+    }
+
+    #[test]
     fn a_models_plan_is_held_to_its_limits() {
         let weights = [("read", 1e9), ("read", 1.0), ("crash", -3.0)]
             .map(|(action, weight)| json!({"action": action, "weight": weight}));

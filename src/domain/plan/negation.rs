@@ -36,7 +36,7 @@ pub fn split_off_negations(text: &str, names: &[&str]) -> Result<(String, BTreeS
         meanings.iter().map(|(it, _)| format!("({})", regex::escape(it).replace('_', "[ _-]?")));
     let name = format!(r"\b(?:{})(?:e?s)?\b", spelt.collect::<Vec<String>>().join("|"));
     let negation = Regex::new(&format!(
-        r"(?i-u)\b(?:no|not|without|never|except|avoid|skip)\s+(?:(?:{name},\s*)*{name},?\s+(?:or|nor|and)\s+)?{name}[ \t]*(?:$|[,.;:!?)\r\n]|\b(?:but|and|please)\b)"
+        r"(?i-u)\b(?:no|but not|without|except|avoid|skip)\s+(?:(?:{name},\s*)*{name},?\s+(?:or|nor|and)\s+)?{name}(?: calls| faults| at all)?[ \t]*(?:$|[,.;:!?)\r\n]|\b(?:but|and|please)\b)"
     ))?;
     let name = Regex::new(&format!("(?i-u){name}"))?;
     let named = negation.find_iter(text).flat_map(|clause| name.captures_iter(clause.as_str()));
@@ -60,6 +60,9 @@ mod tests {
             ("no crash and restart", "", &["crash_and_restart"]),
             ("no crashes and no prevote but élections", "élections", &["crash", "pre_vote"]),
             ("no read is served after a crash", "no read is served after a crash", &[]),
+            ("a node must not crash", "a node must not crash", &[]),
+            ("reads but not crashes", "reads", &["crash"]),
+            ("no request_snapshot calls", "", &["request_snapshot"]),
             ("no stale reads", "no stale reads", &[]),
         ] {
             let (left, found) = split_off_negations(text, &names).unwrap();

@@ -130,7 +130,9 @@ impl<'a> Repertoire<'a> {
             Action::RetryRead => offers(OpKind::RetryRead),
             Action::RepeatAfterCrash => {
                 let has_slow_disks = self.manifest.stages & stage::DISK != 0;
-                self.manifest.logs && has_slow_disks && self.offers(Action::Crash)
+                let loses_writes =
+                    [Action::Crash, Action::LoseUnsyncedWrites].map(|it| self.offers(it));
+                self.manifest.logs && has_slow_disks && loses_writes == [true; 2]
             }
             Action::Campaign => offers(OpKind::Campaign),
             Action::CombineProposals => offers(OpKind::Combine),
@@ -456,7 +458,7 @@ impl Generator<'_> {
                 2 => self.push(Op::read(node)),
                 3 | 4 => self.push(Op::Work { node, stages }),
                 5 => self.settle(),
-                6 => self.depose_leader(),
+                6 if self.repertoire.offers(Action::DeposeLeader) => self.depose_leader(),
                 _ => self.add_simple(),
             }
         }

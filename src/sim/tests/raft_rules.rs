@@ -222,3 +222,25 @@ fn a_follower_may_lose_what_it_acknowledged_only_to_a_later_leader() {
     // It crashed after it had stored that leader's entry, and before it stored the term.
     assert_eq!(restarted_with(3).violation(), None);
 }
+
+#[test]
+fn a_voter_that_missed_a_change_is_excused_and_one_that_forgot_it_is_not() {
+    let removals = [(2, CHANGE_VALUE | 0b1000 << 16, 0b110), (3, CHANGE_VALUE | 0b10 << 16, 0b100)];
+    let stalled = |commit_before_restart| {
+        let mut trace = TraceBuilder::started().elect(1, 2, 2, 1);
+        for (index, change, voters) in removals {
+            let stored = trace.store(1, index, 2, change).follow(1, 2, index, change);
+            let applied =
+                stored.state(1, role::LEADER, 2, 1, index).record([7, 1, 0, 0], index, 2, change);
+            trace = applied.record([8, 1, 0, 0], index, 0, voters);
+        }
+        trace = trace.step(OpKind::Crash, 1).state(2, role::FOLLOWER, 2, 1, commit_before_restart);
+        trace = trace.step(OpKind::Crash, 2).record([2, 2, 0, 0], 1, 1, 0b1110);
+        for (index, change, _) in removals {
+            trace = trace.record([4, 2, 0, 0], index, 2, change);
+        }
+        trace.state(2, role::FOLLOWER, 2, 1, 1).fail_to_recover()
+    };
+    assert_eq!(stalled(1).violation(), None);
+    stalled(3).breaks(Invariant::ProgressAfterHealing, "forget that a change is committed");
+}

@@ -96,6 +96,8 @@ pub struct RaftNode {
     pub last_append_term: u32,
     /// In any life.
     pub has_crashed_in_write: bool,
+    /// In any life.
+    pub highest_commit: u32,
     pub awaits_snapshot: bool,
     /// Whether it has ever asked for one, in any life.
     pub asked_for_snapshot: bool,

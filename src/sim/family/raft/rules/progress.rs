@@ -12,8 +12,8 @@ use crate::sim::family::raft::stalls::still_sends;
 use crate::sim::manifest::{Caveat, Wire};
 use crate::sim::schedule::{Op, node_ids};
 
-const UNLEARNT_CHANGE: &str =
-    "the voters that remain after a change never learn that it is committed";
+const FORGOTTEN_CHANGE: &str =
+    "a restart makes a voter forget that a change is committed, and no leader is elected";
 const LONE_JOINT_VOTER: &str = "the only voter of a joint configuration answers no read";
 /// A few requests from before healing may be refused for a log that has grown since.
 const STALE_VOTE_REQUESTS: u32 = 4;
@@ -59,7 +59,7 @@ impl Cluster {
         };
         let message = describe::stall(ticks, history.left_out(), stuck, task);
         // A term that is led twice can leave the newest log with a node that may not campaign.
-        let earlier_cause = self.earlier_cause.filter(|_| cause == UNLEARNT_CHANGE);
+        let earlier_cause = self.earlier_cause.filter(|_| cause == FORGOTTEN_CHANGE);
         let result = Invariant::ProgressAfterHealing.violated(first, &cause, message);
         result.map_err(|it| Box::new(Violation { earlier_cause, ..*it }))
     }
@@ -143,10 +143,13 @@ impl Cluster {
         } else if is_leaderless && self.is_a_race_of_terms(history) {
             return None;
         } else if is_leaderless && !self.can_elect(history.healed()) {
-            if self.has_shrunk_from_two_voters() {
+            // Otherwise the old voters left before the others learnt of it, as the design allows.
+            let forgetful = self.nodes_where(|node| node.state.commit < node.highest_commit);
+            let is_forgotten = forgetful & self.members.all_voters() != 0;
+            if !is_forgotten && self.earlier_cause.is_none() || self.has_shrunk_from_two_voters() {
                 return None;
             }
-            UNLEARNT_CHANGE
+            FORGOTTEN_CHANGE
         } else if behind == 0 && self.has_lone_joint_voter() {
             LONE_JOINT_VOTER
         } else if suspects & self.nodes_where(|node| node.awaits_snapshot) != 0 {
