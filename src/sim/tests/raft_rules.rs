@@ -221,6 +221,8 @@ fn a_follower_may_lose_what_it_acknowledged_only_to_a_later_leader() {
     restarted_with(2).breaks(Invariant::AcknowledgedWritesSurvive, "a restart loses");
     // It crashed after it had stored that leader's entry, and before it stored the term.
     assert_eq!(restarted_with(3).violation(), None);
+    let overwritten_again = restarted_with(3).store(2, 2, 2, 7).state(2, role::FOLLOWER, 2, 1, 1);
+    assert_eq!(overwritten_again.violation(), None);
 }
 
 #[test]

@@ -156,6 +156,10 @@ impl Cluster {
                 // The write that a node crashed in may have landed unreported.
                 if node.starting {
                     node.note_stored(index, entry.term);
+                    // A later leader overrules an acknowledgement, even if its term was not stored.
+                    if entry.term > node.acked.0 {
+                        node.acked = (0, 0);
+                    }
                 }
             }
             RaftEvent::Snapshot(meta) => {

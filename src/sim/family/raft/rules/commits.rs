@@ -133,13 +133,12 @@ impl Cluster {
     }
 
     /// A follower must keep what it has acknowledged, since the leader counts that towards its
-    /// quorum for the rest of the term. A later leader may overwrite it, and the follower may then
-    /// crash before it stores that leader's term.
+    /// quorum for the rest of the term.
     #[inline]
     pub(super) fn check_acked_entries_kept(&self, id: u8, term: u32) -> RuleResult {
         let node = self.node(id);
         let (acked_term, index) = node.acked;
-        if acked_term != term || index <= node.log.last() || node.log.last_position().0 > term {
+        if acked_term != term || index <= node.log.last() {
             return Ok(());
         }
         let cause = match (node.starting, node.snapshot_was_requested) {

@@ -3,11 +3,14 @@
 use crate::sim::check::violation::Invariant::{
     ElectionRules, LeaderCompleteness, MembershipRules, OneLeaderPerTerm,
 };
-use crate::sim::check::violation::RuleResult;
+use crate::sim::check::violation::{RuleResult, Violation};
 use crate::sim::describe;
 use crate::sim::family::raft::cluster::Cluster;
 use crate::sim::family::raft::event::{NodeState, RaftMessage, RaftRole};
 use crate::sim::family::raft::words;
+
+const LOST_COMMIT_INDEX: &str =
+    "a crash between entries and their commit index lets a node lead by an outdated membership";
 
 impl Cluster {
     #[inline]
@@ -44,6 +47,13 @@ impl Cluster {
             let message = format!("n{id} and n{other} both lead term {term}");
             return OneLeaderPerTerm.violated(id, "two nodes win one term", message);
         }
+        let unapplied = node.log.changes(node.applied + 1..u32::MAX);
+        // A crash in a write can leave two changes in any library's log. That is unsafe only if
+        // they have moved the voters so far that quorums need not overlap.
+        let moved = node.members.all_voters() ^ self.members.all_voters();
+        let is_outdated = unapplied.filter(|change| change.term < term).count() > 1
+            && (!node.has_crashed_in_write || moved.count_ones() > 1);
+        let earlier_cause = (is_outdated && node.has_crashed_in_write).then_some(LOST_COMMIT_INDEX);
         for (index, committed) in (0..).zip(&self.committed).skip(node.log.base as usize) {
             if committed.term < term && !node.log.holds(index, committed.entry) {
                 let entry = words::entry(committed.entry);
@@ -52,17 +62,15 @@ impl Cluster {
                 );
                 return LeaderCompleteness
                     .violated(id, "a leader lacks a committed entry", message)
-                    .map_err(|v| v.with_lost_value(committed.entry.value));
+                    .map_err(|it| Box::new(Violation { earlier_cause, ..*it }))
+                    .map_err(|it| it.with_lost_value(committed.entry.value));
             }
         }
-        if node.log.changes(node.applied + 1..u32::MAX).filter(|change| change.term < term).count()
-            > 1
-        {
+        if is_outdated {
             let message = format!(
                 "n{id} wins term {term} by a membership that is two changes behind its own log"
             );
-            if node.has_crashed_in_write {
-                let cause = "a crash between entries and their commit index lets a node lead by an outdated membership";
+            if let Some(cause) = earlier_cause {
                 return MembershipRules.cause_of_later_harm(id, cause, message);
             }
             return MembershipRules.violated(

@@ -138,11 +138,15 @@ impl Cluster {
         // A removed node may never learn that it no longer leads.
         let is_leaderless = leaders & self.members.all_members() == 0;
         let outruns_leader = |id| leader_term.is_some_and(|term| self.node(id).state.term > term);
+        let awaits_snapshot = suspects & self.nodes_where(|node| node.awaits_snapshot) != 0;
         let cause = if node_ids(leaders).any(|id| !self.node(id).members.has_voter(id)) {
             REMOVED_LEADER
         } else if is_leaderless && self.is_a_race_of_terms(history) {
             return None;
-        } else if is_leaderless && !self.can_elect(history.healed()) {
+        } else if is_leaderless
+            && !self.can_elect(history.healed())
+            && (leaders == 0 || !awaits_snapshot)
+        {
             // Otherwise the old voters left before the others learnt of it, as the design allows.
             let forgetful = self.nodes_where(|node| node.state.commit < node.highest_commit);
             let is_forgotten = forgetful & self.members.all_voters() != 0;
@@ -152,7 +156,7 @@ impl Cluster {
             FORGOTTEN_CHANGE
         } else if behind == 0 && self.has_lone_joint_voter() {
             LONE_JOINT_VOTER
-        } else if suspects & self.nodes_where(|node| node.awaits_snapshot) != 0 {
+        } else if awaits_snapshot {
             "a follower waits for ever for the snapshot that it asked for"
         } else if node_ids(suspects)
             .any(|id| outruns_leader(id) && !self.node(id).members.has_voter(id))
@@ -163,7 +167,7 @@ impl Cluster {
             && node_ids(suspects).any(outruns_leader)
         {
             "a voter with other settings ignores the leader, and the rest ignore its campaigns"
-        } else if is_leaderless
+        } else if (is_leaderless || node_ids(stuck).any(outruns_leader))
             && self.nodes_where(|node| node.needless_refusals > STALE_VOTE_REQUESTS) & present != 0
         {
             "nothing is committed: a voter keeps refusing a candidate whose log is newer than its own"
@@ -204,8 +208,9 @@ impl Cluster {
         })
     }
 
-    /// A candidate never tells its term to one that it does not know as a voter, and ignores that
-    /// one's earlier terms. Random timeouts end this race some time, and a schedule's even ones never.
+    /// A candidate never tells its term to one that it does not know as a voter. The voters that both
+    /// ask then ignore that one's earlier terms. Random timeouts end this race some time, and a
+    /// schedule's even ones never.
     fn is_a_race_of_terms(&self, history: &History) -> bool {
         let campaigns = |&id: &u8| still_sends(history, id, MessageKind::VoteRequest);
         let candidates =
@@ -214,7 +219,8 @@ impl Cluster {
             let node = self.node(id);
             let strangers = candidates & !node.members.all_voters();
             node_ids(strangers).map(|stranger| self.node(stranger)).any(|stranger| {
-                stranger.members.has_voter(id) && stranger.state.term <= node.state.term
+                stranger.members.all_voters() & node.members.all_voters() != 0
+                    && stranger.state.term <= node.state.term
             })
         })
     }
