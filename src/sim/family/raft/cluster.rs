@@ -224,7 +224,8 @@ impl Cluster {
         {
             self.earlier_cause.get_or_insert("a node campaigns twice in one term, across a crash");
         }
-        node.repeated_read &= state.term == node.state.term;
+        // A stalled leader may report its answers only after it has stepped down.
+        node.repeated_read &= state.term == node.state.term || state.role < RaftRole::Candidate;
         node.highest_commit = node.highest_commit.max(state.commit);
         (node.state, node.starting) = (state, false);
         node.earlier_members.clear();

@@ -122,7 +122,7 @@ pub struct RaftNode {
     pub input: Option<RaftMessage>,
     pub unsynced: bool,
     pub stalled: u8,
-    /// Whether, in its current term, a read request has reached it twice.
+    /// Whether, since its last campaign, a read request has reached it twice.
     pub repeated_read: bool,
     /// The highest `min_index` of the reads that have reached it.
     pub min_index: u32,
