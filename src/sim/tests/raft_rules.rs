@@ -230,6 +230,7 @@ fn a_voter_that_missed_a_change_is_excused_and_one_that_forgot_it_is_not() {
     let removals = [(2, CHANGE_VALUE | 0b1000 << 16, 0b110), (3, CHANGE_VALUE | 0b10 << 16, 0b100)];
     let stalled = |commit_before_restart| {
         let mut trace = TraceBuilder::started().elect(1, 2, 2, 1);
+        trace.manifest.wire = Wire::Two;
         for (index, change, voters) in removals {
             let stored = trace.store(1, index, 2, change).follow(1, 2, index, change);
             let applied =
