@@ -107,9 +107,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let search = SearchRequest { seed, limit, plan, threads, stop: services.stop.clone() };
     let (mut summary, report) = standalone.run(&services, search).await?;
     let seconds = started.elapsed().as_secs_f64();
-    let has_run = summary.schedules > 0;
-    summary.changed_lines = if has_run { standalone.changed_lines().await } else { None };
-    let lines = if has_run && arguments.coverage { standalone.lines().await? } else { None };
+    let lines = standalone.lines(&mut summary).await?;
     drop(display);
 
     let (situations, failure_stats) = (&report.situations, &report.failure_stats);

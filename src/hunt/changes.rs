@@ -73,7 +73,7 @@ impl ChangeTracker {
         Some(self.lines_in(&coverage.ok()??))
     }
 
-    fn lines_in(&self, coverage: &Coverage) -> LinesByFile {
+    pub fn lines_in(&self, coverage: &Coverage) -> LinesByFile {
         let mut files = none_covered(&self.changes);
         mark_covered(&mut files, coverage);
         files

@@ -19,6 +19,7 @@ pub struct StandaloneSearch {
     /// What the focus and the changes ask for.
     pub plan: Plan,
     changes: Option<ChangeTracker>,
+    line_coverage: bool,
 }
 
 impl StandaloneSearch {
@@ -42,7 +43,7 @@ impl StandaloneSearch {
                  from its catalog entry",
             ));
         }
-        Ok(Self { simulator, plan, changes })
+        Ok(Self { simulator, plan, changes, line_coverage: options.line_coverage })
     }
 
     /// Runs one search, and stores it as an iteration.
@@ -72,14 +73,20 @@ impl StandaloneSearch {
         Ok((summary, report))
     }
 
-    /// Which of the changed lines the search ran, under `--since`.
-    pub async fn changed_lines(&self) -> Option<BTreeMap<String, LinesRun>> {
-        self.changes.as_ref()?.lines_run_by(&self.simulator).await
-    }
-
-    /// Which of the library's lines it ran.
-    pub async fn lines(&self) -> Result<Option<BTreeMap<String, LinesRun>>> {
-        let coverage = self.simulator.line_coverage().await?;
-        Ok(coverage.map(|it| library_lines::of(self.simulator.target(), &it)))
+    /// Which of the library's lines the search ran, if that was asked. The changed ones go into
+    /// `summary`.
+    pub async fn lines(&self, summary: &mut Summary) -> Result<Option<BTreeMap<String, LinesRun>>> {
+        if summary.schedules == 0 {
+            return Ok(None);
+        }
+        if !self.line_coverage {
+            if let Some(changes) = &self.changes {
+                summary.changed_lines = changes.lines_run_by(&self.simulator).await;
+            }
+            return Ok(None);
+        }
+        let Some(coverage) = self.simulator.line_coverage().await? else { return Ok(None) };
+        summary.changed_lines = self.changes.as_ref().map(|changes| changes.lines_in(&coverage));
+        Ok(Some(library_lines::of(self.simulator.target(), &coverage)))
     }
 }

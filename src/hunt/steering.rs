@@ -23,10 +23,10 @@ pub async fn build(
     };
     let focus = options.focus.as_deref().unwrap_or_default();
     let focus = simulator.confine(&options.profile, focus).await?;
-    let changed = changes.map(|changes| changes.words(target)).unwrap_or_default();
     // A model gives each search a plan of its own.
     let mut plan = Plan::default();
     if services.model.is_none() {
+        let changed = changes.map(|changes| changes.words(target)).unwrap_or_default();
         // A changed line that names an option may be about its absence, so the options still vary.
         plan.weights = Plan::from_text(&format!("{focus} {changed}")).weights;
         plan.focus = Plan::from_text(&focus).focus;

@@ -175,26 +175,22 @@ fn camel_case(title: &str) -> String {
 }
 
 fn faults(manifest: &Manifest, schedule: &Schedule) -> Vec<Fault> {
-    let is_crash = |op: &Op| matches!(op, Op::Crash { .. } | Op::CrashInWrite { .. });
-    let crashes = schedule.ops.iter().any(is_crash);
-    let crashes_other_than = |left_out: u8| {
-        schedule.ops.iter().any(|op| match *op {
-            Op::Crash { node } | Op::CrashInWrite { node, .. } => {
-                node_ids(left_out).all(|id| id != node)
-            }
-            _ => false,
-        })
+    let crashed_node = |op: &Op| match *op {
+        Op::Crash { node } | Op::CrashInWrite { node, .. } => Some(node),
+        _ => None,
     };
+    let crashed: Vec<u8> = schedule.ops.iter().filter_map(crashed_node).collect();
+    let restarts = |left_out: u8| crashed.iter().any(|&it| node_ids(left_out).all(|id| id != it));
     let faults = schedule.ops.iter().filter_map(|op| match *op {
-        _ if is_crash(op) => Some(Fault::NodeCrash),
+        _ if crashed_node(op).is_some() => Some(Fault::NodeCrash),
         Op::Restart { .. } => Some(Fault::NodeRestart),
-        Op::Recover { left_out, .. } if crashes_other_than(left_out) => Some(Fault::NodeRestart),
+        Op::Recover { left_out, .. } if restarts(left_out) => Some(Fault::NodeRestart),
         Op::Cut { .. } => Some(Fault::NetworkPartition),
         Op::DeliverLate(_) => Some(Fault::NetworkDelay),
         Op::Drop(_) => Some(Fault::MessageDrop),
         Op::Deliver(_) => Some(Fault::MessageReorder),
         Op::Duplicate(_) => Some(Fault::MessageDuplicate),
-        Op::Stall { stages, .. } if crashes && stages & stage::DISK != 0 => {
+        Op::Stall { stages, .. } if !crashed.is_empty() && stages & stage::DISK != 0 => {
             Some(Fault::DiskFailure)
         }
         Op::Round(round) if round.group | round.muted != 0 => Some(Fault::NetworkPartition),

@@ -131,8 +131,8 @@ impl<'a> Repertoire<'a> {
             Action::RepeatAfterCrash => {
                 let has_slow_disks = self.manifest.stages & stage::DISK != 0;
                 let loses_writes =
-                    [Action::Crash, Action::LoseUnsyncedWrites].map(|it| self.offers(it));
-                self.manifest.logs && has_slow_disks && loses_writes == [true; 2]
+                    self.offers(Action::Crash) && self.offers(Action::LoseUnsyncedWrites);
+                self.manifest.logs && has_slow_disks && loses_writes
             }
             Action::Campaign => offers(OpKind::Campaign),
             Action::CombineProposals => offers(OpKind::Combine),
