@@ -1,32 +1,28 @@
-//! Measures the simulator's speed against the adapter alone, its use of a second core, its memory,
-//! and how much sooner coverage guidance finds each bug. `cargo bench --bench sim -- first-hit`
-//! runs only the last, and `-- hotstuff` only that library. With `AGORA_BASELINE` set to another binary, it also compares their speeds.
+//! Measures the simulator's speed against the adapter alone, its use of a second core, and its
+//! memory. `cargo bench --bench sim -- hotstuff` runs only that library. With `AGORA_BASELINE` set
+//! to another binary, it also compares their speeds.
 
 pub mod rig;
 
-use std::collections::BTreeMap;
 use std::ffi::OsStr;
-use std::fs;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rig::processes::TreeUsage;
 use rig::support::{Home, Run, cache_dir};
 use rig::{Target, median, report};
 use serde_json::Value;
 
-/// Each library, with the schedules that measure its speed, and those that each seed runs in the
-/// first-hit benchmark.
-const LIBRARIES: [(&str, u64, u64); 5] = [
-    ("raft-rs", 15_000, 50_000),
-    ("raft", 15_000, 20_000),
-    ("hashicorp-raft", 3000, 0),
-    ("hotstuff", 1500, 0),
-    ("cometbft", 200, 0),
+/// Each library, with the schedules that measure its speed.
+const LIBRARIES: [(&str, u64); 5] = [
+    ("raft-rs", 15_000),
+    ("raft", 15_000),
+    ("hashicorp-raft", 3000),
+    ("hotstuff", 1500),
+    ("cometbft", 200),
 ];
 /// The others have threads of their own, which leaves Agora a smaller share.
 const STEPPED_LIBRARIES: [&str; 2] = ["raft-rs", "raft"];
-const CLOCK_TICKS_A_SECOND: f64 = 100.0;
-const PAGE_MB: f64 = 4096.0 / 1e6;
 
 /// One search, with what it and all its descendants used.
 struct MeasuredSearch {
@@ -36,20 +32,15 @@ struct MeasuredSearch {
 }
 
 fn main() {
-    let only_first_hit = std::env::args().any(|argument| argument == "first-hit");
     let is_named = |library: &str| std::env::args().any(|argument| argument == library);
     let names_none = !LIBRARIES.iter().any(|it| is_named(it.0));
-    for (library, schedules, first_hit_schedules) in LIBRARIES {
+    for (library, schedules) in LIBRARIES {
         if !names_none && !is_named(library) {
             continue;
         }
         // Builds the adapter, which no figure includes.
         search(library, 1, &[]);
-        if !only_first_hit {
-            speed_and_memory(library, schedules);
-        } else if first_hit_schedules > 0 {
-            first_hits(library, first_hit_schedules);
-        }
+        speed_and_memory(library, schedules);
     }
 }
 
@@ -112,31 +103,6 @@ fn speed_and_memory(library: &str, schedules: u64) {
     );
 }
 
-/// The median over ten seeds. A seed that never hits a bug counts as infinitely late.
-fn first_hits(library: &str, schedules: u64) {
-    let mut hits: BTreeMap<String, [Vec<(f64, f64)>; 2]> = BTreeMap::new();
-    for (mode, flags) in [&[][..], &["--plain-random"]].into_iter().enumerate() {
-        for seed in 1..=10 {
-            let run = search(library, schedules, &[flags, &["--seed", &seed.to_string()]].concat());
-            for failure in run.result["sightings"].as_array().unwrap() {
-                let first =
-                    ["first_schedule", "first_seconds"].map(|key| failure[key].as_f64().unwrap());
-                hits.entry(format!("{} {}", failure["property"], failure["cause"])).or_default()
-                    [mode]
-                    .push(first.into());
-            }
-        }
-    }
-    for (bug, modes) in hits {
-        let [guided, plain] = modes.map(|mut firsts| {
-            firsts.resize(10, (f64::INFINITY, f64::INFINITY));
-            let (schedules, seconds): (Vec<f64>, Vec<f64>) = firsts.into_iter().unzip();
-            format!("{} schedules, {:.1} s", median(schedules), median(seconds))
-        });
-        println!("{library} {bug}: guided {guided}; plain {plain}");
-    }
-}
-
 fn search(library: &str, schedules: u64, flags: &[&str]) -> MeasuredSearch {
     measure(None, library, schedules, flags).expect("an adapter for the library")
 }
@@ -158,38 +124,13 @@ fn measure(
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
     }
     let child = command.spawn().unwrap();
-    let root = child.id();
+    let mut usage = TreeUsage::of(child.id());
     let waiter = std::thread::spawn(|| child.wait_with_output().unwrap());
-    // Sandboxed adapters are killed and never waited for, so their time is read while they live.
-    let (mut cpu, mut peak_mb) = (BTreeMap::new(), 0f64);
     while !waiter.is_finished() {
-        let usage = process_tree_usage(root);
-        peak_mb = peak_mb.max(usage.iter().map(|&(_, _, mb)| mb).sum());
-        cpu.extend(usage.into_iter().map(|(pid, seconds, _)| (pid, seconds)));
+        usage.sample();
         std::thread::sleep(Duration::from_millis(100));
     }
     let output = Some(waiter.join().unwrap()).filter(|output| output.status.code() != Some(2))?;
     let result = Run::from(output).exits(0).json();
-    Some(MeasuredSearch { result, cpu_seconds: cpu.values().sum(), peak_mb })
-}
-
-/// The pid, CPU-seconds and resident megabytes of `root` and of each of its descendants.
-fn process_tree_usage(root: u32) -> Vec<(u32, f64, f64)> {
-    let stat_of = |pid: u32| {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
-        let fields = stat.rsplit_once(") ")?.1.split(' ').map(|field| field.parse().unwrap_or(0.0));
-        Some((pid, fields.collect::<Vec<f64>>()))
-    };
-    let pids = fs::read_dir("/proc")
-        .unwrap()
-        .flatten()
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    let all: BTreeMap<u32, Vec<f64>> = pids.filter_map(stat_of).collect();
-    let descends = |pid: u32| {
-        std::iter::successors(Some(pid), |pid| Some(all.get(pid)?[1] as u32))
-            .any(|ancestor| ancestor == root)
-    };
-    let tree = all.iter().filter(|(pid, _)| descends(**pid));
-    tree.map(|(&pid, stat)| (pid, (stat[11] + stat[12]) / CLOCK_TICKS_A_SECOND, stat[21] * PAGE_MB))
-        .collect()
+    Some(MeasuredSearch { result, cpu_seconds: usage.cpu_seconds(), peak_mb: usage.peak_mb })
 }

@@ -1,5 +1,6 @@
 //! What the benchmarks share: the tests' scripted model and homes, and a way to report a figure.
 
+pub mod processes;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 

@@ -15,7 +15,7 @@ use super::table::table;
 use super::{Exit, output};
 use crate::domain::{Failure, LinesRun, Plan, Profile, Stopped, Summary, text};
 use crate::hunt::{HuntOptions, StandaloneSearch};
-use crate::sim::{FailureStats, Limit, SearchRequest, SearchVariant};
+use crate::sim::{FailureStats, Guidance, Limit, SearchPart, SearchRequest, SearchVariant};
 
 #[derive(Args)]
 #[group(skip)]
@@ -52,6 +52,9 @@ pub struct Arguments {
     /// For the benchmark: also run each schedule N times in the adapter's bare loop
     #[arg(long, value_name = "N", default_value_t = 0, hide = true)]
     rehearsals: u32,
+    /// For the benchmark: search without these parts
+    #[arg(long, value_name = "LIST", value_delimiter = ',', hide = true)]
+    switch_off: Vec<SearchPart>,
 }
 
 #[derive(Serialize)]
@@ -90,8 +93,19 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         );
     };
     let mut standalone = opened?;
+    let guidance = match arguments.plain_random {
+        true => Guidance::none(),
+        false => Guidance::without(arguments.switch_off),
+    };
+    // Otherwise the seed alone is to decide what is found.
+    if options.sim_seed.is_none()
+        && arguments.schedules.is_none()
+        && guidance.has(SearchPart::Corpus)
+    {
+        standalone.resume(&services.memory).await?;
+    }
     standalone.simulator.variant = SearchVariant {
-        plain: arguments.plain_random,
+        guidance,
         bare_runs: arguments.rehearsals,
         repeat_all: arguments.repeat_all,
         shared_checks_only: arguments.shared_checks_only,

@@ -4,6 +4,7 @@
 mod batch;
 mod changes;
 mod context;
+mod corpus_file;
 mod driver;
 mod example_cache;
 mod features;

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::changes::ChangeTracker;
 use super::context::HuntOptions;
+use super::corpus_file::CorpusFile;
 use super::result::IterationResult;
 use super::steering;
 use crate::domain::{Ending, Plan, text};
@@ -24,6 +25,8 @@ pub struct Simulation {
     plan: Plan,
     /// Starts after the number of iterations in the history, so that a second hunt tries other schedules.
     next_seed: AtomicU64,
+    /// `None` if the user gave a seed, which alone is to decide what is found.
+    corpus: Option<CorpusFile>,
 }
 
 impl Simulation {
@@ -35,13 +38,25 @@ impl Simulation {
     ) -> Result<Self> {
         let unused = services.memory.history().peek(target.name())?.iterations + 1;
         let (simulator, plan) = steering::build(services, target, options, changes).await?;
-        Ok(Self { simulator, plan, next_seed: AtomicU64::new(options.sim_seed.unwrap_or(unused)) })
+        let corpus = match options.sim_seed {
+            None => Some(CorpusFile::resume(&services.memory, &simulator).await?),
+            Some(_) => None,
+        };
+        Ok(Self {
+            simulator,
+            plan,
+            next_seed: AtomicU64::new(options.sim_seed.unwrap_or(unused)),
+            corpus,
+        })
     }
 
     /// A whole iteration, with no model.
     pub async fn iterate(&self, services: &Services, result: &mut IterationResult) -> Result<()> {
         let search = self.search(services, SCHEDULES_WITHOUT_MODEL, Some(self.plan.clone()));
-        run_search(services, &self.simulator, search, result).await?.failure.map_or(Ok(()), Err)
+        run_search(services, &self.simulator, self.corpus.as_ref(), search, result)
+            .await?
+            .failure
+            .map_or(Ok(()), Err)
     }
 
     /// Explores a model's scenario. An adapter failure is only logged, so the test is still written.
@@ -52,7 +67,8 @@ impl Simulation {
         result: &mut IterationResult,
     ) {
         let search = self.search(services, SCHEDULES_PER_SCENARIO, Some(plan));
-        let searched = run_search(services, &self.simulator, search, result).await;
+        let searched =
+            run_search(services, &self.simulator, self.corpus.as_ref(), search, result).await;
         if let Some(error) = searched.map_or_else(Some, |report| report.failure) {
             tracing::warn!("{}: {error:#}", result.record.repo);
         }
@@ -74,6 +90,7 @@ impl Simulation {
 pub async fn run_search(
     services: &Services,
     simulator: &Simulator,
+    corpus: Option<&CorpusFile>,
     search: SearchRequest,
     result: &mut IterationResult,
 ) -> Result<SearchReport> {
@@ -90,6 +107,11 @@ pub async fn run_search(
                 report.unrepeated
             );
         }
+    }
+    // A search that failed or was stopped may not have shrunk the stored witnesses again.
+    let is_whole = searched.as_ref().is_ok_and(|report| report.failure.is_none());
+    if let Some(corpus) = corpus.filter(|_| is_whole && !services.stop.is_cancelled()) {
+        corpus.save(simulator).await;
     }
     result.record.ending = match &searched {
         _ if !result.judged.is_empty() => Ending::Gated,

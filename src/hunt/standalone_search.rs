@@ -6,11 +6,13 @@ use anyhow::Result;
 
 use super::changes::ChangeTracker;
 use super::context::HuntOptions;
+use super::corpus_file::CorpusFile;
 use super::result::{IterationResult, IterationTotals};
 use super::simulation::run_search;
 use super::{library_lines, steering};
 use crate::domain::{Failure, LinesRun, Plan, Source, Stopped, Summary};
 use crate::lab::TargetSpec;
+use crate::memory::Memory;
 use crate::services::Services;
 use crate::sim::{self, SearchReport, SearchRequest, Simulator};
 
@@ -20,6 +22,7 @@ pub struct StandaloneSearch {
     pub plan: Plan,
     changes: Option<ChangeTracker>,
     line_coverage: bool,
+    corpus: Option<CorpusFile>,
 }
 
 impl StandaloneSearch {
@@ -43,7 +46,13 @@ impl StandaloneSearch {
                  from its catalog entry",
             ));
         }
-        Ok(Self { simulator, plan, changes, line_coverage: options.line_coverage })
+        Ok(Self { simulator, plan, changes, line_coverage: options.line_coverage, corpus: None })
+    }
+
+    /// Goes on from the corpus in the home, and stores it again after the search.
+    pub async fn resume(&mut self, memory: &Memory) -> Result<()> {
+        self.corpus = Some(CorpusFile::resume(memory, &self.simulator).await?);
+        Ok(())
     }
 
     /// Runs one search, and stores it as an iteration.
@@ -55,7 +64,8 @@ impl StandaloneSearch {
         let name = self.simulator.target().name();
         let (mut result, mut totals) =
             (IterationResult::new(name, Source::Sim, None), IterationTotals::default());
-        let searched = run_search(services, &self.simulator, search, &mut result).await;
+        let searched =
+            run_search(services, &self.simulator, self.corpus.as_ref(), search, &mut result).await;
         result.store(&services.memory, &mut totals)?;
         let report = searched?;
         let mut summary = Summary {

@@ -13,7 +13,7 @@ use super::family::{self, Family, NoFamily};
 use super::manifest::{Manifest, Wire};
 use super::schedule::Schedule;
 use super::schedule::confinement::Confinement;
-use super::schedule::generator::Repertoire;
+use super::schedule::repertoire::Repertoire;
 use crate::domain::Profile;
 
 #[derive(Clone)]

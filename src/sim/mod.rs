@@ -6,6 +6,7 @@
 //! `evidence` puts into a finding.
 
 mod adapter;
+mod announcer;
 mod check;
 mod describe;
 mod evidence;
@@ -36,6 +37,7 @@ use crate::lab::{Job, Lab, Target, Workspace, line_counters};
 use adapter::build::{Adapter, Trust, explain_misfit, library_dir};
 use adapter::connection::AdapterConnection;
 use adapter::pool::AdapterPool;
+use announcer::Announcer;
 use check::panic_site::LibrarySource;
 use check::violation::{BugIdentity, Violation};
 use evidence::{Rerun, SHARED_CHECKS_ONLY};
@@ -48,6 +50,8 @@ use search::{SearchConfig, SearchStats, Searcher};
 
 pub use adapter::build::{may_support, no_adapter, prepare, supports};
 pub use search::Limit;
+pub use search::guidance::{Guidance, SearchPart};
+pub use search::stored_corpus::StoredCorpus;
 
 pub struct SearchRequest {
     pub seed: u64,
@@ -100,8 +104,7 @@ pub struct Reproduction {
 /// Variations of the search, for measuring it and for checking an adapter.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SearchVariant {
-    /// Plain random testing: fixed action weights, and no coverage feedback.
-    pub plain: bool,
+    pub guidance: Guidance,
     /// How many extra times the adapter runs each batch without recording a trace.
     pub bare_runs: u32,
     /// Runs every schedule again in a fresh process, and counts the traces that differ.
@@ -157,7 +160,7 @@ impl Simulator {
             has_lost_counts: AtomicBool::new(false),
             trust,
             library: Arc::new(LibrarySource::new(library_dir(target))),
-            searcher: Arc::new(Mutex::new(Searcher::new())),
+            searcher: Arc::default(),
             variant: SearchVariant::default(),
         })
     }
@@ -190,6 +193,15 @@ impl Simulator {
         judge.confined_to(&profile)?;
         self.profile = profile;
         Ok(rest)
+    }
+
+    /// Makes the next search go on from an earlier command's.
+    pub async fn resume(&self, stored: StoredCorpus) {
+        self.searcher.lock().await.resume(stored);
+    }
+
+    pub async fn stored_corpus(&self) -> StoredCorpus {
+        self.searcher.lock().await.stored_corpus()
     }
 
     /// Which lines of the library the searches so far have run, if the adapter counted them all.
@@ -301,13 +313,14 @@ impl Simulator {
         let threads =
             if threads == 0 { std::thread::available_parallelism()?.get() } else { threads };
         let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
-        let SearchVariant { plain, bare_runs, repeat_all, shared_checks_only } = self.variant;
-        let (plan, profile) = (plan.unwrap_or_default().clamped(), self.profile.clone());
+        let SearchVariant { guidance, bare_runs, repeat_all, shared_checks_only } = self.variant;
+        let plan = plan.filter(|_| guidance != Guidance::none()).unwrap_or_default().clamped();
+        let (profile, mut announcer) = (self.profile.clone(), Announcer::new(self.target.name()));
         let explore = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
             connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
             let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());
-            let config = SearchConfig { seed, limit, plan, plain, repeat_all, judge, stopped };
-            searcher.explore(connections, &config, stats)
+            let config = SearchConfig { seed, limit, plan, guidance, repeat_all, judge, stopped };
+            searcher.explore(connections, &config, stats, |stats| announcer.announce(stats))
         };
         self.with_adapters((threads, shared_checks_only), &stop, SearchStats::default(), explore)
             .await

@@ -1,5 +1,6 @@
 //! The fault simulator, on the published libraries and on changed copies of them.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -8,7 +9,7 @@ use serde_json::Value;
 
 use crate::support::script::{asked, give_up, go_raft, hunter};
 use crate::support::sim::{REPEATED_READ, diagrams, finding, id_of, list, sim, with_adapter};
-use crate::support::{Home, fixture};
+use crate::support::{Home, Run, fixture};
 
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
 
@@ -36,6 +37,34 @@ fn a_bug_of_etcd_raft_is_found_and_replays() {
     let home = Home::new();
     let result = sim(&home, "raft@v3.5.33", 1000, &["--fail-on", "confirmed"]).exits(1).json();
     home.run(&["replay", result["findings"][0]["id"].as_str().unwrap()]).exits(1);
+}
+
+#[test]
+fn a_hunt_goes_on_from_the_corpus_in_the_home_unless_it_is_given_a_seed() {
+    let home = Home::new().env("SIM_SCHEDULES_PER_ITERATION", "1000");
+    let hunt = |home: &Home, flags: &[&str]| {
+        home.run(&[&["--json", "--repo", "raft@v3.5.33", "--iterations", "1"], flags].concat())
+    };
+    let ids = |run: &Run| -> BTreeSet<String> {
+        list(&run.json()["findings"]).iter().map(|it| it["id"].to_string()).collect()
+    };
+    let first = hunt(&home, &[]).exits(0).says("raft: seen ");
+    let [file] = &home.files("data/sim")[..] else { panic!("one corpus") };
+
+    // So few schedules find these again only by running their witnesses.
+    let home = home.env("SIM_SCHEDULES_PER_ITERATION", ids(&first).len().to_string());
+    assert_eq!(ids(&hunt(&home, &[]).exits(0).says("going on from")), ids(&first));
+    let stored = home.read(file);
+    for flags in [&["--seed", "1"], &["--voters", "3"]] {
+        assert!(!hunt(&home, flags).exits(0).stderr.contains("going on from"));
+    }
+    assert_eq!(home.read(file), stored);
+
+    fs::write(file, stored.replacen("\"nodes\": ", "\"nodes\": 1", 1)).unwrap();
+    hunt(&home, &[]).exits(0).says("damaged");
+    assert_eq!(home.files("data/damaged").len(), 1);
+    fs::write(file, r#"{"format": 2}"#).unwrap();
+    hunt(&home, &[]).exits(2).says("newer Agora");
 }
 
 #[test]

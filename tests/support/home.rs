@@ -71,10 +71,14 @@ impl Home {
 
     /// Copies a folder of `tests/fixtures/` to a folder of the home.
     pub fn copy_fixture(&self, name: &str, to: &str) {
-        let from = fixture(name);
-        let entries = walkdir::WalkDir::new(&from).into_iter().flatten();
+        self.copy_folder(&fixture(name), to);
+    }
+
+    /// The copies can be written, whatever the originals' modes.
+    pub fn copy_folder(&self, from: &Path, to: &str) {
+        let entries = walkdir::WalkDir::new(from).into_iter().flatten();
         for entry in entries.filter(|entry| entry.file_type().is_file()) {
-            let inside = Path::new(to).join(entry.path().strip_prefix(&from).unwrap());
+            let inside = Path::new(to).join(entry.path().strip_prefix(from).unwrap());
             self.write(inside.to_str().unwrap(), fs::read(entry.path()).unwrap());
         }
     }

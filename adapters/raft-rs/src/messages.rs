@@ -1,6 +1,6 @@
 //! Names the library's messages, and hands them to the network.
 
-use agora_sdk::raft::kind;
+use agora_sdk::raft::{kind, MISNUMBERED};
 use agora_sdk::Label;
 use raft::prelude::*;
 
@@ -15,6 +15,9 @@ pub fn send(node: &mut Node, messages: Vec<Message>) {
             kind::READ_REQUEST | kind::READ_REPLY => {
                 (message.index, message.entries.first().map_or(0, |entry| number(&entry.data)))
             }
+            kind::APPEND if !is_consecutive(&message) => {
+                (message.index, message.entries.len() as u32 | MISNUMBERED)
+            }
             _ => (message.index, message.entries.len() as u32),
         };
         if kind == kind::VOTE {
@@ -24,6 +27,10 @@ pub fn send(node: &mut Node, messages: Vec<Message>) {
         let wants_receipt = kind == kind::SNAPSHOT;
         node.send(Label { to, kind, round, position, detail, wants_receipt }, message);
     }
+}
+
+fn is_consecutive(append: &Message) -> bool {
+    (append.index + 1..).zip(append.entries.iter()).all(|(index, entry)| entry.index == index)
 }
 
 fn kind_of(message: &Message) -> u8 {

@@ -50,9 +50,18 @@ impl Membership {
     }
 
     pub fn is_quorum(self, set: u8) -> bool {
-        let majority = |half: u8| 2 * (half & set).count_ones() > half.count_ones();
-        majority(self.voters) && (!self.is_joint() || majority(self.outgoing))
+        is_majority(set, self.voters) && (!self.is_joint() || is_majority(set, self.outgoing))
     }
+
+    /// Such a set is a quorum for nodes that have not entered a joint configuration yet, or have
+    /// left it.
+    pub fn has_majority_in_either_half(self, set: u8) -> bool {
+        is_majority(set, self.voters) || is_majority(set, self.outgoing)
+    }
+}
+
+fn is_majority(set: u8, voters: u8) -> bool {
+    2 * (voters & set).count_ones() > voters.count_ones()
 }
 
 /// The state after every decision up to `position`: a snapshot, or what a node starts from.

@@ -18,15 +18,26 @@ const TRANSITION_BITS: u32 = 5;
 /// Set in a transition that happened while the node was stalled.
 const WHILE_SLOW: u32 = 1 << (TRANSITION_BITS - 1);
 
+/// How far into its schedule a run was when it reached a state.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Reach {
+    /// The operations that had begun.
+    pub ops: u16,
+    /// If the last of those is a `Settle`, the hop that it was in. 0 stands for all of it.
+    pub hops: u8,
+}
+
 #[derive(Default)]
 pub struct TraceCoverage {
     /// A bit for each situation.
     pub situations: u32,
-    /// The states, each with the number of operations that led to it.
-    pub states: Vec<(u32, u16)>,
+    pub states: Vec<(u32, Reach)>,
     /// Operations performed and messages delivered.
     pub steps: u64,
-    ops: u16,
+    now: Reach,
+    sent: usize,
+    /// The messages from this number on belong to the next hop.
+    next_hop: usize,
     pub healing: bool,
     /// Each node's recent transitions, packed with the latest in the lowest bits.
     transitions: [u32; 8],
@@ -35,9 +46,17 @@ pub struct TraceCoverage {
 impl TraceCoverage {
     #[inline]
     pub fn count(&mut self, event: &Event) {
-        if let Event::Step(op) = event {
-            self.ops = self.ops.saturating_add(1);
-            self.healing |= matches!(op, Op::Recover { .. });
+        match *event {
+            Event::Step(op) => {
+                self.now = Reach { ops: self.now.ops.saturating_add(1), hops: 0 };
+                self.next_hop = if matches!(op, Op::Settle { .. }) { 0 } else { usize::MAX };
+                self.healing |= matches!(op, Op::Recover { .. });
+            }
+            Event::Send(_) => self.sent += 1,
+            Event::Receive { number, .. } if number >= self.next_hop => {
+                (self.now.hops, self.next_hop) = (self.now.hops.saturating_add(1), self.sent);
+            }
+            _ => {}
         }
         self.steps += u64::from(matches!(event, Event::Step(_) | Event::Receive { .. }));
     }
@@ -50,11 +69,22 @@ impl TraceCoverage {
     /// `feature_set` keeps the callers' encodings apart.
     #[inline]
     pub fn visit(&mut self, feature_set: u64, a: u32, b: u32) {
+        self.visit_at(self.now, feature_set, a, b);
+    }
+
+    /// Covers a state in which the operation that has just begun found the cluster.
+    #[inline]
+    pub fn visit_before_step(&mut self, feature_set: u64, a: u32, b: u32) {
+        self.visit_at(Reach { ops: self.now.ops - 1, hops: 0 }, feature_set, a, b);
+    }
+
+    #[inline]
+    fn visit_at(&mut self, reach: Reach, feature_set: u64, a: u32, b: u32) {
         let state = feature_set << 60 ^ u64::from(a) << 30 ^ u64::from(b);
         let mixed = state.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let slot = (mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> (64 - STATE_BITS);
         if !self.healing {
-            self.states.push((slot as u32, self.ops));
+            self.states.push((slot as u32, reach));
         }
     }
 

@@ -15,7 +15,7 @@ use super::describe::{Describer, Words};
 use super::explain::narrative::{NarratedStep, Narrative};
 use super::manifest::{FamilyName, Manifest};
 use super::schedule::confinement::Confinement;
-use super::schedule::generator::FamilyActions;
+use super::schedule::repertoire::FamilyActions;
 use super::schedule::{OpKind, Schedule, Setup};
 
 pub trait Family: FamilyActions {

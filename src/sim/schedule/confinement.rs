@@ -3,7 +3,7 @@
 use anyhow::Result;
 use strum::IntoEnumIterator;
 
-use super::generator::FamilyActions;
+use super::repertoire::FamilyActions;
 use super::{Op, Setup, first_nodes};
 use crate::domain::{Action, Failure, LibraryOption, Profile, spelling, text};
 use crate::sim::manifest::Manifest;

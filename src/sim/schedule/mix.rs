@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use strum::{EnumCount, IntoEnumIterator};
 
+use super::slowness::{SlowLink, SlowStages};
 use crate::domain::Action;
 
 /// The chance, in percent, that the sparsest mix enables an action, and its usual weight
@@ -27,7 +28,7 @@ pub fn usual_frequency(action: Action) -> (u8, u32) {
     }
 }
 
-#[derive(Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Mix {
     pub weights: [u32; Action::COUNT],
     /// The chance that messages are delivered after an action.
@@ -42,6 +43,8 @@ pub struct Mix {
     /// The node that most actions target, modulo the cluster's size. A deep bug often needs several
     /// faults on the same node.
     pub focus_node: Option<u8>,
+    pub slow_stages: Option<SlowStages>,
+    pub slow_link: Option<SlowLink>,
 }
 
 impl Mix {

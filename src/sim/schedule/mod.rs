@@ -6,7 +6,9 @@ pub mod mix;
 mod mutation;
 mod op;
 pub mod packed;
+pub mod repertoire;
 pub mod simplify;
+pub mod slowness;
 mod stored;
 
 use serde::{Deserialize, Serialize};

@@ -29,6 +29,11 @@ impl Budget {
         self.scaled(1024).max(32)
     }
 
+    /// How many prefixes a command leaves for the next.
+    pub fn stored_prefixes(self) -> usize {
+        self.generation() as usize / 4
+    }
+
     /// Schedules in one request to an adapter, which has a fixed time to answer.
     pub fn batch(self) -> u64 {
         self.scaled(16)

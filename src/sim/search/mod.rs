@@ -5,9 +5,12 @@
 
 pub mod budget;
 pub mod corpus;
+pub mod draw;
+pub mod guidance;
 pub mod novelty;
 pub mod shrink;
-mod swarm;
+pub mod stored_corpus;
+pub mod swarm;
 pub mod triage;
 mod workers;
 
@@ -28,8 +31,11 @@ use super::judge::{Gather, Judge};
 use super::schedule::Schedule;
 use crate::domain::Plan;
 use budget::Budget;
-use corpus::ScheduleCorpus;
+use corpus::{Origin, ScheduleCorpus};
+use draw::Drawer;
+use guidance::{Guidance, SearchPart};
 use shrink::{FailingSchedule, Shrinker, Shrunk};
+use stored_corpus::StoredCorpus;
 use triage::{Hits, Moment, Triage};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,8 +50,7 @@ pub struct SearchConfig<'a> {
     pub seed: u64,
     pub limit: Limit,
     pub plan: Plan,
-    /// Without swarm testing or feedback.
-    pub plain: bool,
+    pub guidance: Guidance,
     /// Runs every schedule again in a fresh process, and compares the traces.
     pub repeat_all: bool,
     pub judge: &'a Judge,
@@ -68,13 +73,20 @@ pub struct SearchStats {
 }
 
 /// Holds the state that lasts from one search to the next.
+#[derive(Default)]
 pub struct Searcher {
     corpus: ScheduleCorpus,
     triage: Triage,
+    /// From an earlier command. Its schedules are taken out as they are run.
+    stored: StoredCorpus,
+    /// How many schedules this command has run, and how many prefixes it would store.
+    schedules: u64,
+    prefixes_to_store: usize,
 }
 
 struct ExecutedSchedule {
     number: u64,
+    origin: Origin,
     reached: TraceCoverage,
     checked: CheckedTrace,
     is_unrepeated: bool,
@@ -82,16 +94,29 @@ struct ExecutedSchedule {
 }
 
 impl Searcher {
-    pub fn new() -> Self {
-        Self { corpus: ScheduleCorpus::new(), triage: Triage::default() }
+    pub fn resume(&mut self, stored: StoredCorpus) {
+        self.stored = stored;
     }
 
-    /// Adds to `stats` as it goes, so that an adapter's failure loses nothing.
+    /// What a search was too short to run again stays in.
+    pub fn stored_corpus(&self) -> StoredCorpus {
+        let StoredCorpus { drawn, witnesses, prefixes } = self.stored.clone();
+        let room = self.prefixes_to_store.saturating_sub(prefixes.len());
+        StoredCorpus {
+            drawn: drawn.wrapping_add(self.schedules),
+            witnesses: witnesses.into_iter().chain(self.corpus.witnesses().cloned()).collect(),
+            prefixes: prefixes.into_iter().chain(self.corpus.rarest().take(room)).collect(),
+        }
+    }
+
+    /// Adds to `stats` as it goes, so that an adapter's failure loses nothing, and shows them to
+    /// `on_generation` whenever a generation's failures are shrunk.
     pub fn explore(
         &mut self,
         connections: &mut [AdapterConnection],
         config: &SearchConfig,
         stats: &mut SearchStats,
+        mut on_generation: impl FnMut(&SearchStats),
     ) -> Result<()> {
         let (started, &SearchConfig { judge, stopped, .. }) = (Instant::now(), config);
         connections.iter_mut().for_each(|connection| connection.is_searching = true);
@@ -102,11 +127,15 @@ impl Searcher {
             Limit::Effort(total) => (budget.scaled(total), Duration::MAX),
             Limit::Seconds(time) => (u64::MAX, time),
         };
+        self.prefixes_to_store = budget.stored_prefixes();
+        self.stored.witnesses.retain(|it| judge.admits(it));
+        self.stored.prefixes.retain(|it| judge.admits(it));
         let should_stop = || stopped() || started.elapsed() >= time;
         while stats.schedules < total && !should_stop() {
             let numbers = stats.schedules..total.min(stats.schedules + budget.generation());
             let (runs, result) = self.run_generation(connections, config, numbers, &should_stop);
             let elapsed = started.elapsed();
+            self.stored.drop_first(runs.len());
             for (bit, name) in &situations {
                 let reached = runs.iter().filter(|run| run.reached.situations >> bit & 1 == 1);
                 *stats.situations.entry(name).or_default() += reached.count() as u64;
@@ -117,6 +146,7 @@ impl Searcher {
             }
             result?;
             self.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)?;
+            on_generation(stats);
         }
         Ok(())
     }
@@ -157,14 +187,23 @@ impl Searcher {
         numbers: Range<u64>,
         should_stop: &(dyn Fn() -> bool + Sync),
     ) -> (Vec<ExecutedSchedule>, Result<()>) {
-        let (next, repertoire) = (AtomicU64::new(numbers.start), config.judge.repertoire());
-        let batch = Budget::of(&config.judge.manifest).batch();
+        let (next, batch) =
+            (AtomicU64::new(numbers.start), Budget::of(&config.judge.manifest).batch());
+        let &SearchConfig { judge, guidance, ref plan, .. } = config;
+        let drawer =
+            Drawer { repertoire: judge.repertoire(), plan, guidance, corpus: &self.corpus };
+        let StoredCorpus { drawn, witnesses, prefixes } = &self.stored;
         let draw = |number: u64| {
             let stream = Rng::with_seed(config.seed).u64(..);
-            let rng = &mut Rng::with_seed(Rng::with_seed(stream ^ number).u64(..));
-            match config.plain {
-                true => corpus::plain_schedule(rng, &repertoire),
-                false => self.corpus.next_schedule(rng, &repertoire, &config.plan),
+            let rng =
+                &mut Rng::with_seed(Rng::with_seed(stream ^ drawn.wrapping_add(number)).u64(..));
+            let nth = (number - numbers.start) as usize;
+            if let Some(witness) = witnesses.get(nth) {
+                (witness.clone(), Origin { mix: drawer.mix(rng), parent_state: None })
+            } else if let Some(prefix) = prefixes.get(nth - witnesses.len()) {
+                drawer.resumed(rng, prefix.clone())
+            } else {
+                drawer.next(rng)
             }
         };
         let per_thread = workers::on_each(connections, |_, connection| {
@@ -174,8 +213,8 @@ impl Searcher {
                 if first >= numbers.end || should_stop() {
                     return (runs, Ok(()));
                 }
-                let schedules: Vec<_> = (first..numbers.end.min(first + batch)).map(draw).collect();
-                match self.run_batch(connection, config, first, &schedules) {
+                let drawn = (first..numbers.end.min(first + batch)).map(draw).unzip();
+                match self.run_batch(connection, config, first, drawn) {
                     Ok(more) => runs.extend(more),
                     Err(error) => return (runs, Err(error)),
                 }
@@ -190,31 +229,37 @@ impl Searcher {
     fn run_batch(
         &self,
         connection: &mut AdapterConnection,
-        &SearchConfig { judge, repeat_all, .. }: &SearchConfig,
+        &SearchConfig { judge, repeat_all, guidance, .. }: &SearchConfig,
         first: u64,
-        schedules: &[Schedule],
+        (schedules, origins): (Vec<Schedule>, Vec<Origin>),
     ) -> Result<Vec<ExecutedSchedule>> {
-        let (mut next, mut traces) = (first, Vec::new());
-        let mut runs = connection.run(schedules, |schedule, trace| {
+        let (has_corpus, mut traces) = (guidance.has(SearchPart::Corpus), Vec::new());
+        let results = connection.run(&schedules, |schedule, trace| {
             let mut reached = TraceCoverage::default();
             reached.states.reserve(512);
             let checked = judge.check(schedule, trace, Gather::Coverage(&mut reached))?;
-            reached.states.retain(|&(state, _)| !self.corpus.novelty.is_common(state));
+            reached
+                .states
+                .retain(|&(state, _)| has_corpus && !self.corpus.novelty.is_common(state));
             reached.states.shrink_to_fit();
             let is_unexplained = judge.shared_checks_only
                 && checked.violation.is_some()
                 && judge.family_passes(schedule, trace)?;
             traces.extend(repeat_all.then(|| trace.bytes.to_vec()));
-            next += 1;
-            Ok(ExecutedSchedule {
-                number: next - 1,
+            Ok((reached, checked, is_unexplained))
+        })?;
+        let numbered = (first..).zip(origins).zip(results);
+        let mut runs: Vec<ExecutedSchedule> = numbered
+            .map(|((number, origin), (reached, checked, is_unexplained))| ExecutedSchedule {
+                number,
+                origin,
                 reached,
                 checked,
                 is_unrepeated: false,
                 is_unexplained,
             })
-        })?;
-        for ((run, schedule), first_time) in runs.iter_mut().zip(schedules).zip(traces) {
+            .collect();
+        for ((run, schedule), first_time) in runs.iter_mut().zip(&schedules).zip(traces) {
             let differs = |_: &Schedule, trace: Trace| Ok(trace.bytes != first_time);
             run.is_unrepeated =
                 connection.fresh()?.run(std::slice::from_ref(schedule), differs)? == [true];
@@ -223,12 +268,8 @@ impl Searcher {
     }
 
     /// Feeds one result back into the corpus, and returns its failure if it has one.
-    ///
-    /// A schedule that hits a harmful bug stays out of the corpus: most of its mutants would hit
-    /// the same bug and hide rarer ones. The states that it covered are penalised instead.
-    /// Otherwise a corpus entry whose mutants always fail would never gain visits, and would be
-    /// chosen as rare for ever.
     fn merge(&mut self, run: ExecutedSchedule, stats: &mut SearchStats) -> Option<FailingSchedule> {
+        self.schedules += 1;
         stats.schedules += 1;
         stats.steps += run.reached.steps;
         stats.unrepeated += u64::from(run.is_unrepeated);
@@ -236,9 +277,9 @@ impl Searcher {
         let CheckedTrace { mut schedule, violation, latent_at } = run.checked;
         let reported = violation.as_ref().and_then(|violation| self.triage.reported(violation));
         if violation.as_ref().map(|it| it.harm).max(reported) <= Some(Harm::Latent) {
-            self.corpus.add_run(&schedule, &run.reached.states);
-        } else if reported.is_some() {
-            run.reached.states.iter().for_each(|&(state, _)| self.corpus.novelty.penalise(state));
+            self.corpus.add_run(&schedule, run.origin, &run.reached.states);
+        } else {
+            self.corpus.reject_run(&run.origin);
         }
         schedule.ops.truncate(latent_at.unwrap_or(usize::MAX));
         Some(FailingSchedule { schedule, violation: violation? })

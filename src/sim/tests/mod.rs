@@ -3,6 +3,7 @@
 mod bft_rules;
 mod bft_schedules;
 mod decoding;
+mod feedback;
 mod leadership;
 mod liveness;
 mod profiles;

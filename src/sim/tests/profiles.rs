@@ -6,8 +6,8 @@ use agora_sdk::raft::option;
 use serde_json::{Value, json};
 
 use super::bft_schedules::bft_manifest;
+use super::schedules::children;
 use super::traces::{THREE, TraceBuilder};
-use crate::domain::Plan;
 use crate::sim::adapter::decoder::Trace;
 use crate::sim::judge::{Gather, Judge};
 use crate::sim::manifest::{Manifest, OfferedOption, Wire};
@@ -32,11 +32,7 @@ fn confined(manifest: Manifest, profile: Value) -> anyhow::Result<Judge> {
 fn drawn(judge: &Judge) -> Vec<Schedule> {
     let eager =
         json!({"weights": [{"action": "duplicate", "weight": 10}], "focus": ["lease_reads"]});
-    let (plan, corpus): (Plan, _) = (serde_json::from_value(eager).unwrap(), ScheduleCorpus::new());
-    let draw = |seed| {
-        corpus.next_schedule(&mut fastrand::Rng::with_seed(seed), &judge.repertoire(), &plan)
-    };
-    (0..300).map(draw).collect()
+    children(judge, eager, &ScheduleCorpus::default(), 300).into_iter().map(|it| it.0).collect()
 }
 
 #[test]

@@ -247,3 +247,60 @@ fn a_voter_that_missed_a_change_is_excused_and_one_that_forgot_it_is_not() {
     assert_eq!(stalled(1).violation(), None);
     stalled(3).breaks(Invariant::ProgressAfterHealing, "forget that a change is committed");
 }
+
+#[test]
+fn a_node_that_keeps_the_term_of_its_campaign_must_keep_its_own_vote() {
+    let standing = || TraceBuilder::started().state(3, role::CANDIDATE, 2, 3, 1);
+    standing().restart_empty(3, 2, 0).breaks(Invariant::ElectionRules, "forgotten");
+    assert_eq!(standing().restart_empty(3, 2, 3).violation(), None);
+    let lost = standing().restart_empty(3, 1, 0).state(3, role::FOLLOWER, 2, 0, 1);
+    assert_eq!(lost.restart_empty(3, 2, 0).violation(), None, "it learnt the term from another");
+}
+
+#[test]
+fn a_read_in_a_joint_configuration_needs_a_majority_of_each_half() {
+    let asked = || {
+        let change = CHANGE_VALUE | 3 << 24 | 0b1100 << 16;
+        let stored = TraceBuilder::started()
+            .elect(1, 2, 2, 1)
+            .store(1, 2, 2, change)
+            .follow(1, 2, 2, change);
+        let applied = stored.state(1, role::LEADER, 2, 1, 2).record([7, 1, 0, 0], 2, 2, change);
+        applied
+            .record([8, 1, 0, 0], 2, 0, 0b1110 << 8 | 0b10)
+            .state(1, role::LEADER, 2, 1, 2)
+            .read(1, 8)
+    };
+    asked().answer(1, 8, 2).breaks(Invariant::ReadsAreNotStale, "confirmation");
+    assert_eq!(
+        asked().deliver(2, 1, kind::HEARTBEAT_REPLY, 2, 0).answer(1, 8, 2).violation(),
+        None
+    );
+}
+
+#[test]
+fn what_follows_a_misnumbered_append_is_filed_under_it() {
+    let cause = |detail| {
+        let sent = TraceBuilder::replicated().record([9, 1, 3, kind::APPEND], 2, 1, detail);
+        let harmless = sent.record([10, 3, 0, 0], 2, 0, 0);
+        assert_eq!(harmless.violation(), None);
+        harmless.store(3, 5, 2, 9).violation().unwrap().identity().cause
+    };
+    assert!(cause(1 | agora_sdk::raft::MISNUMBERED).contains("do not follow its index"));
+    assert!(cause(1).contains("gap"));
+}
+
+#[test]
+fn a_learner_that_ignores_an_earlier_term_is_a_known_cause_only_without_pre_vote() {
+    let cause = |options| {
+        let mut trace = TraceBuilder::new(Manifest { wire: Wire::Two, ..Manifest::of_wire_1() });
+        (trace.setup.voters, trace.setup.learners, trace.setup.options) = (0b110, 0b1000, options);
+        for (id, term) in [(1, 1), (2, 1), (3, 5)] {
+            let started = trace.record([2, id, 0, 0], 1, 1, 0b1000 << 16 | 0b110);
+            trace = started.state(id, role::FOLLOWER, term, 0, 1);
+        }
+        trace.elect(1, 2, 2, 1).fail_to_recover().violation().unwrap().identity().cause
+    };
+    assert!(cause(0).contains("cannot campaign"));
+    assert!(!cause(1 << agora_sdk::raft::option::PRE_VOTE).contains("cannot campaign"));
+}

@@ -9,15 +9,25 @@ use crate::domain::{Action, Plan};
 use crate::sim::judge::Judge;
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::{Direction, Op, OpKind, Schedule, select, stage};
-use crate::sim::search::corpus::ScheduleCorpus;
+use crate::sim::search::corpus::{Origin, ScheduleCorpus};
+use crate::sim::search::draw::Drawer;
+use crate::sim::search::guidance::Guidance;
 
 pub fn drawn(manifest: &Manifest, plan: serde_json::Value) -> Vec<Schedule> {
     let judge = Judge::new(Arc::new(manifest.clone()), Arc::default(), false).unwrap();
-    let (plan, corpus): (Plan, _) = (serde_json::from_value(plan).unwrap(), ScheduleCorpus::new());
-    let draw = |seed| {
-        corpus.next_schedule(&mut fastrand::Rng::with_seed(seed), &judge.repertoire(), &plan)
-    };
-    (0..200).map(draw).collect()
+    children(&judge, plan, &ScheduleCorpus::default(), 200).into_iter().map(|it| it.0).collect()
+}
+
+pub fn children(
+    judge: &Judge,
+    plan: serde_json::Value,
+    corpus: &ScheduleCorpus,
+    count: u64,
+) -> Vec<(Schedule, Origin)> {
+    let (plan, guidance): (&Plan, _) =
+        (&serde_json::from_value(plan).unwrap(), Guidance::default());
+    let drawer = Drawer { repertoire: judge.repertoire(), plan, guidance, corpus };
+    (0..count).map(|seed| drawer.next(&mut fastrand::Rng::with_seed(seed))).collect()
 }
 
 #[test]

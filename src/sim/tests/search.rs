@@ -12,9 +12,9 @@ use crate::sim::judge::{Gather, Judge};
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::{Op, OpKind, Schedule};
 use crate::sim::search::budget::Budget;
-use crate::sim::search::corpus::ScheduleCorpus;
-use crate::sim::search::novelty::NoveltyMap;
+use crate::sim::search::guidance::Guidance;
 use crate::sim::search::shrink::{FailingSchedule, Shrinker, Shrunk};
+use crate::sim::search::stored_corpus::StoredCorpus;
 use crate::sim::search::triage::{Hits, Triage};
 use crate::sim::search::{Limit, SearchConfig, SearchStats, Searcher};
 
@@ -23,11 +23,21 @@ fn judge(connections: &[AdapterConnection]) -> Judge {
 }
 
 fn search<const BUG: u8>(seed: u64, limit: Limit, threads: usize, repeat_all: bool) -> SearchStats {
+    search_with::<BUG>(&mut Searcher::default(), seed, limit, threads, repeat_all)
+}
+
+fn search_with<const BUG: u8>(
+    searcher: &mut Searcher,
+    seed: u64,
+    limit: Limit,
+    threads: usize,
+    repeat_all: bool,
+) -> SearchStats {
     let (mut connections, mut stats) = (toy::connect::<BUG>(threads), SearchStats::default());
-    let (judge, plan) = (&judge(&connections), Plan::default());
+    let (judge, plan, guidance) = (&judge(&connections), Plan::default(), Guidance::default());
     let config =
-        SearchConfig { seed, limit, plan, plain: false, repeat_all, judge, stopped: &|| false };
-    Searcher::new().explore(&mut connections, &config, &mut stats).unwrap();
+        SearchConfig { seed, limit, plan, guidance, repeat_all, judge, stopped: &|| false };
+    searcher.explore(&mut connections, &config, &mut stats, |_| {}).unwrap();
     stats
 }
 
@@ -83,6 +93,35 @@ fn a_seed_gives_the_same_witnesses_on_any_number_of_cores() {
     assert_eq!(found(1), found(3));
 }
 
+/// Searches on from `stored`, and passes what it leaves through JSON.
+fn resume<const BUG: u8>(stored: &StoredCorpus, schedules: u64) -> (SearchStats, StoredCorpus) {
+    let mut searcher = Searcher::default();
+    searcher.resume(stored.clone());
+    let stats = search_with::<BUG>(&mut searcher, 1, Limit::Schedules(schedules), 1, false);
+    let left = searcher.stored_corpus();
+    assert_eq!(serde_json::from_value::<StoredCorpus>(serde_json::json!(left)).unwrap(), left);
+    (stats, left)
+}
+
+#[test]
+fn a_resumed_search_runs_the_stored_witnesses_first_and_forgets_those_that_pass() {
+    let (_, stored) = resume::<READS_TOO_SOON>(&StoredCorpus::default(), 300);
+    assert_eq!((stored.drawn, stored.prefixes.len()), (300, 25));
+    let count = stored.witnesses.len();
+    let (stats, left) = resume::<READS_TOO_SOON>(&stored, count as u64);
+    assert!(count > 0 && witnesses(stats).len() == count);
+    assert_eq!((left.witnesses.len(), &left.prefixes), (count, &stored.prefixes), "none has run");
+    let (stats, fixed) = resume::<SOUND>(&stored, 100);
+    assert_eq!((stats.hits.len(), fixed.witnesses.len(), fixed.drawn), (0, 0, 400));
+}
+
+#[test]
+fn a_resumed_search_draws_other_schedules_from_the_same_seed() {
+    let steps = |drawn| resume::<SOUND>(&StoredCorpus { drawn, ..Default::default() }, 50).0.steps;
+    assert_eq!(steps(0), steps(0));
+    assert_ne!(steps(0), steps(50));
+}
+
 #[test]
 fn a_failure_that_does_not_repeat_is_counted_and_is_no_finding() {
     let stats = search::<ERRATIC>(1, Limit::Schedules(100), 1, false);
@@ -125,37 +164,6 @@ fn budgets_shrink_with_the_adapters_speed() {
     assert_eq!([sizes(0), sizes(3000)], [[40_000, 1024, 16, 6000]; 2]);
     assert_eq!(sizes(10), [400, 32, 1, 200]);
     assert_eq!(search::<SOUND>(1, Limit::Effort(500), 1, false).schedules, 50);
-}
-
-#[test]
-fn a_state_is_novel_when_it_is_new_or_reached_much_sooner() {
-    let mut map = NoveltyMap::new();
-    assert_eq!([20, 20, 16, 14].map(|ops| map.visit(7, ops)), [true, false, false, true]);
-    map.penalise(8);
-    assert!(map.visit(8, 1), "a penalty does not hide a state that was never reached");
-    (0..250).for_each(|_| map.penalise(7));
-    assert!(map.is_common(7) && !map.is_common(8));
-}
-
-#[test]
-fn the_corpus_extends_the_prefix_that_reached_a_rare_state() {
-    let judge = judge(&toy::connect::<SOUND>(1));
-    let marked =
-        |hops| Schedule { setup: THREE, ops: vec![Op::Settle { hops }, Op::Settle { hops: 99 }] };
-    let mut corpus = ScheduleCorpus::new();
-    corpus.add_run(&marked(50), &[(1, 1)]);
-    (0..100).for_each(|_| corpus.add_run(&marked(60), &[(2, 1)]));
-    let draw = |seed| {
-        corpus.next_schedule(
-            &mut fastrand::Rng::with_seed(seed),
-            &judge.repertoire(),
-            &Plan::default(),
-        )
-    };
-    let with =
-        |hops| (0..400).filter(|&seed| draw(seed).ops.contains(&Op::Settle { hops })).count();
-    assert!(with(50) > 100 && with(50) > 5 * with(60), "{} and {}", with(50), with(60));
-    assert_eq!(with(99), 0);
 }
 
 #[test]

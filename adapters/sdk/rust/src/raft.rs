@@ -109,3 +109,6 @@ pub fn manifest(offered: &[u8], unused: &[u8]) -> Manifest {
         ..Manifest::default()
     }
 }
+
+/// Set in the detail of an append whose entries do not follow on from its position.
+pub const MISNUMBERED: u32 = 1 << 31;

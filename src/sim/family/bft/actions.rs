@@ -9,8 +9,9 @@ use super::{Bft, mutations};
 use crate::domain::Action;
 use crate::sim::describe::Purpose;
 use crate::sim::manifest::Manifest;
-use crate::sim::schedule::generator::{FamilyActions, Generator, Repertoire, choose};
+use crate::sim::schedule::generator::Generator;
 use crate::sim::schedule::mix::Mix;
+use crate::sim::schedule::repertoire::{FamilyActions, Repertoire, choose};
 use crate::sim::schedule::{
     Direction, MAX_NODES, Op, OpKind, Round, Setup, first_nodes, node_ids, select,
 };

@@ -5,7 +5,8 @@ use super::words::purpose;
 use crate::domain::Action;
 use crate::sim::describe::Purpose;
 use crate::sim::manifest::Field;
-use crate::sim::schedule::generator::{Generator, choose};
+use crate::sim::schedule::generator::Generator;
+use crate::sim::schedule::repertoire::choose;
 use crate::sim::schedule::{Mutation, Op, Replacement, Round, node_ids};
 
 /// Adds a mutation, and a round or two in which it can take effect.

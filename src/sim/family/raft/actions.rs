@@ -4,7 +4,9 @@ use super::event::MessageKind::{self, *};
 use super::{Raft, endings};
 use crate::domain::{Action, LibraryOption};
 use crate::sim::manifest::Manifest;
-use crate::sim::schedule::generator::{FamilyActions, Generator};
+use crate::sim::schedule::generator::Generator;
+use crate::sim::schedule::mix::Mix;
+use crate::sim::schedule::repertoire::FamilyActions;
 use crate::sim::schedule::select::{ANY, NEWEST_LEADER, NON_LEADER};
 use crate::sim::schedule::{Change, Direction, ELECTION_TICKS, Op, Pick, Setup, stage};
 
@@ -24,8 +26,13 @@ const PARTITION_FILTERS: &[&[MessageKind]] = &[
 const CHANGE_DRAWS: usize = 12;
 
 impl FamilyActions for Raft {
-    /// These two each take another option's place, or weaken what is checked.
-    fn option_percent(&self, option: u8) -> u8 {
+    fn option_percent(&self, option: u8, mix: &Mix) -> u8 {
+        // Otherwise a node with a slow disk only waits for it.
+        let has_slow_disk = mix.slow_stages.is_some_and(|it| it.stages & stage::DISK != 0);
+        if option == LibraryOption::AsyncWrites as u8 && has_slow_disk {
+            return 85;
+        }
+        // These two each take another option's place, or weaken what is checked.
         let rare = [LibraryOption::LeaseReads, LibraryOption::MixedOptions];
         if rare.iter().any(|&it| it as u8 == option) { 12 } else { 35 }
     }

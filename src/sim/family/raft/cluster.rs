@@ -60,6 +60,8 @@ pub struct Cluster {
     /// The first event that was unsafe but did no harm yet, such as a leader that sends entries
     /// before its term is stored. A later violation is attributed to it.
     pub earlier_cause: Option<&'static str>,
+    /// Whether one has arrived. That explains a later break of the logs, but no stall.
+    pub has_misnumbered_append: bool,
 }
 
 impl Cluster {
@@ -78,6 +80,7 @@ impl Cluster {
             acknowledged: 0,
             applied: 0,
             earlier_cause: None,
+            has_misnumbered_append: false,
             members,
             leaders: Vec::new(),
             sent: 0,
@@ -226,6 +229,9 @@ impl Cluster {
         }
         // A stalled leader may report its answers only after it has stepped down.
         node.repeated_read &= state.term == node.state.term || state.role < RaftRole::Candidate;
+        if node.starting || state.term != node.state.term {
+            node.own_vote_term = (state.vote == id).then_some(state.term);
+        }
         node.highest_commit = node.highest_commit.max(state.commit);
         (node.state, node.starting) = (state, false);
         node.earlier_members.clear();
@@ -277,7 +283,8 @@ impl Cluster {
 
     #[inline]
     fn record_receipt(&mut self, number: usize, message: RaftMessage) {
-        let RaftMessage { from, to, kind, term, index, detail } = message;
+        let RaftMessage { from, to, kind, term, index, detail, is_misnumbered } = message;
+        self.has_misnumbered_append |= is_misnumbered;
         let node = &mut self.nodes[to as usize];
         node.input = (node.stalled == 0).then_some(message);
         if term >= node.state.term {

@@ -87,7 +87,7 @@ fn near_misses(cluster: &Cluster, coverage: &mut TraceCoverage) {
             cluster.nodes_where(|other| other.is_leader() && other.state.term > node.state.term)
                 != 0,
         ]);
-        coverage.visit(4, cluster_features, features);
+        coverage.visit_before_step(4, cluster_features, features);
     }
 }
 
@@ -110,7 +110,7 @@ fn receive(cluster: &Cluster, id: u8, message: RaftMessage, coverage: &mut Trace
     coverage.visit(
         2,
         features | u32::from(node.awaits_snapshot) << 13,
-        abstract_state(cluster, id) & COARSE_FEATURES,
+        abstract_state(cluster, id),
     );
 }
 
@@ -184,7 +184,7 @@ pub fn cover(cluster: &Cluster, id: u8, event: &RaftEvent, coverage: &mut TraceC
     }
 }
 
-/// The bits of `abstract_state` that are used when it is combined with other features.
+/// The bits of `abstract_state` that are used for an operation or a peer.
 const COARSE_FEATURES: u32 = 0xff;
 
 /// A node's role and how it compares with the cluster, such as "its term is behind", as bits. It

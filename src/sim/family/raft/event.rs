@@ -7,6 +7,8 @@ use crate::sim::adapter::event::{
 };
 use crate::sim::schedule::{Change, Op};
 
+const MISNUMBERED: u32 = 1 << 31;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, FromRepr)]
 #[repr(u8)]
 pub enum RaftRole {
@@ -99,13 +101,17 @@ pub struct RaftMessage {
     pub index: u32,
     /// The id of the read that the message belongs to, or else how many entries it carries.
     pub detail: u32,
+    /// Whether it is an append whose entries do not follow on from `index`.
+    pub is_misnumbered: bool,
 }
 
 impl From<Message> for RaftMessage {
     #[inline]
     fn from(Message { from, to, kind, round, position, detail }: Message) -> Self {
         let kind = MessageKind::from_repr(kind).unwrap_or(MessageKind::Other);
-        Self { from, to, kind, term: round, index: position, detail }
+        let is_misnumbered = kind == MessageKind::Append && detail & MISNUMBERED != 0;
+        let detail = if is_misnumbered { detail & !MISNUMBERED } else { detail };
+        Self { from, to, kind, term: round, index: position, detail, is_misnumbered }
     }
 }
 

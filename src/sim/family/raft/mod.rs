@@ -29,6 +29,8 @@ use cluster::{Cluster, REMOVED_LEADER};
 use event::{RaftEvent, RaftRole};
 use leadership::Leadership;
 
+const MISNUMBERED_APPEND: &str = "a leader sends an append whose entries do not follow its index";
+
 pub struct Raft;
 
 impl Family for Raft {
@@ -87,7 +89,9 @@ impl Rules for Cluster {
         }
         if !matches!(violation.invariant, Invariant::ReadsAreNotStale | Invariant::Linearizability)
         {
-            violation.earlier_cause = violation.earlier_cause.or(self.earlier_cause);
+            let misnumbered = self.has_misnumbered_append.then_some(MISNUMBERED_APPEND);
+            violation.earlier_cause =
+                misnumbered.or(violation.earlier_cause).or(self.earlier_cause);
         }
         self.earlier_cause = self.earlier_cause.or(violation.earlier_cause);
     }

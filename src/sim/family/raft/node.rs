@@ -89,6 +89,8 @@ pub struct RaftNode {
     pub checked_through: u32,
     /// The last term in which it gave a vote, and to whom.
     pub last_vote: (u32, u8),
+    /// Its term, if it began that by campaigning. It cannot have stored the term without the vote.
+    pub own_vote_term: Option<u32>,
     /// The last term in which it asked for votes, and the last before it restarted.
     pub last_campaign_term: u32,
     pub campaign_term_before_restart: u32,

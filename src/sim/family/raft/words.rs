@@ -12,8 +12,9 @@ pub static WORDS: Words =
     Words { round: "term", position: "index", contents, purpose, ..Words::USUAL };
 
 fn contents(message: Message) -> String {
-    let RaftMessage { kind, index, detail, .. } = message.into();
+    let RaftMessage { kind, index, detail, is_misnumbered, .. } = message.into();
     match (kind, detail) {
+        _ if is_misnumbered => format!(" after {index}, misnumbered"),
         (MessageKind::Append, 1) => format!(" {}", index + 1),
         (MessageKind::Append, 2..) => format!(" {}–{}", index + 1, index.saturating_add(detail)),
         (MessageKind::AppendAck | MessageKind::Snapshot, _) => format!(" {index}"),

@@ -22,6 +22,10 @@ impl Cluster {
                 format!("n{id} forgets that it voted for n{voted_for} in term {vote_term}");
             return ElectionRules.violated(id, "a vote is forgotten", message);
         }
+        if node.starting && node.own_vote_term == Some(new.term) && new.vote != id {
+            let message = format!("n{id} forgets that it voted for itself in term {}", new.term);
+            return ElectionRules.violated(id, "a vote is forgotten", message);
+        }
         if new.term < old.term {
             let message = format!("n{id} goes back from term {} to term {}", old.term, new.term);
             return ElectionRules.violated(id, "a term goes backwards", message);

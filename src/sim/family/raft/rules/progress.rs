@@ -1,6 +1,6 @@
 //! Rules for liveness. They are checked once, a fixed number of ticks after a quorum has healed.
 
-use crate::domain::LibraryOption::{GroupCommit, MixedOptions, SmallQuotas};
+use crate::domain::LibraryOption::{CheckQuorum, GroupCommit, MixedOptions, PreVote, SmallQuotas};
 use crate::sim::adapter::event::Membership;
 use crate::sim::check::history::{History, Request};
 use crate::sim::check::violation::{Invariant, RuleResult, Violation};
@@ -158,8 +158,9 @@ impl Cluster {
             LONE_JOINT_VOTER
         } else if awaits_snapshot {
             "a follower waits for ever for the snapshot that it asked for"
-        } else if node_ids(suspects)
-            .any(|id| outruns_leader(id) && !self.node(id).members.has_voter(id))
+        } else if self.may_ignore_earlier_terms()
+            && node_ids(suspects)
+                .any(|id| outruns_leader(id) && !self.node(id).members.has_voter(id))
         {
             "a member that cannot campaign has a later term than the leader, and ignores it"
         } else if self.has(MixedOptions)
@@ -193,6 +194,11 @@ impl Cluster {
             symptom
         };
         Some(cause.to_owned())
+    }
+
+    /// With either of these options, a node answers a leader of an earlier term, and so deposes it.
+    fn may_ignore_earlier_terms(&self) -> bool {
+        self.has(MixedOptions) || !self.has(PreVote) && !self.has(CheckQuorum)
     }
 
     /// Whether a voter with the newest log has a quorum among those `present`, by its own

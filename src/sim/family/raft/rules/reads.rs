@@ -43,7 +43,7 @@ impl Cluster {
         let silent = set_where(&node.last_heard, |&heard| heard <= read.began) & !(1 << leader);
         let flaw = if node.stalled == 0
             && !self.has(LeaseReads)
-            && !node.any_membership(|members| !members.is_quorum(silent))
+            && !node.any_membership(|members| !members.has_majority_in_either_half(silent))
         {
             let silent = describe::nodes(silent & node.members.all_voters());
             format!("without hearing from {silent}, who could have elected another leader by now")

@@ -1,0 +1,34 @@
+//! Keeps the simulator's corpus in the home, so that a run goes on from the last.
+
+use anyhow::Result;
+
+use crate::domain::digest;
+use crate::memory::{Documents, Memory};
+use crate::sim::{Simulator, StoredCorpus};
+
+pub struct CorpusFile {
+    documents: Documents,
+    key: String,
+}
+
+impl CorpusFile {
+    /// Hands `simulator` the stored corpus of its target. Each profile has its own, since it could
+    /// use little of another's.
+    pub async fn resume(memory: &Memory, simulator: &Simulator) -> Result<Self> {
+        let (name, profile) = (simulator.target().name(), simulator.profile());
+        let key = format!("{name}/corpus-{:.8}.json", digest([serde_json::to_string(profile)?]));
+        let documents = memory.documents("sim");
+        if let Some(stored) = documents.load::<StoredCorpus>(&key)? {
+            tracing::info!("{name}: going on from {} stored schedules", stored.schedules());
+            simulator.resume(stored).await;
+        }
+        Ok(Self { documents, key })
+    }
+
+    /// A failure only warns: the search's findings have yet to be stored.
+    pub async fn save(&self, simulator: &Simulator) {
+        if let Err(error) = self.documents.save(&self.key, &simulator.stored_corpus().await) {
+            tracing::warn!("the corpus was not saved: {error:#}");
+        }
+    }
+}
