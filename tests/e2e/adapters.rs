@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::support::sim::{
-    BEACON_PANIC, REPEATED_READ, beacon_home, finding, id_of, list, sim, with_adapter,
+    BEACON_PANIC, FOCUS_ON_REPEATED_READS, REPEATED_READ, beacon_home, finding, id_of, list, sim,
+    with_adapter,
 };
 use crate::support::{Home, fixture};
 
@@ -41,7 +42,8 @@ mod slow {
     fn the_example_finds_a_real_bug_and_confirms_nothing_until_it_is_trusted() {
         for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
             let home = home_with(in_project("adapters/example"), trusted);
-            let result = sim(&home, "raft@v3.6.0", 20_000, &[]).exits(0).json();
+            let result =
+                sim(&home, "raft@v3.6.0", 20_000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
             let findings = list(&result["findings"]);
             assert!(!findings.is_empty() && result["unrepeated"] == 0, "{result:#}");
             for found in findings {
@@ -53,7 +55,7 @@ mod slow {
     #[test]
     fn a_wire_1_adapter_finds_the_same_ids_and_its_schedules_run_alike_on_the_sdk() {
         let (old, new) = (home_with(fixture("released/adapter"), true), Home::new());
-        let result = sim(&old, "raft@v3.6.0", 20_000, &[]).exits(0).json();
+        let result = sim(&old, "raft@v3.6.0", 12_000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
         assert_eq!(id_of(&result, REPEATED_READ), "a98f28fd17");
         assert_eq!(finding(&result, REPEATED_READ).unwrap()["grade"], "confirmed");
         for found in list(&result["findings"]) {

@@ -8,7 +8,9 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::support::script::{asked, give_up, go_raft, hunter};
-use crate::support::sim::{REPEATED_READ, diagrams, finding, id_of, list, sim, with_adapter};
+use crate::support::sim::{
+    FOCUS_ON_REPEATED_READS, REPEATED_READ, diagrams, finding, id_of, list, sim, with_adapter,
+};
 use crate::support::{Home, Run, fixture};
 
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
@@ -136,8 +138,8 @@ mod slow {
     #[test]
     fn real_bugs_in_raft_rs_are_found_alike_on_one_core_and_two_and_replay() {
         let (one, two) = (Home::new(), Home::new());
-        let result = sim(&one, "raft-rs", 20_000, &["--threads", "1"]).exits(0).json();
-        let again = sim(&two, "raft-rs", 20_000, &["--threads", "2", "--fail-on", "confirmed"])
+        let result = sim(&one, "raft-rs", 12_000, &["--threads", "1"]).exits(0).json();
+        let again = sim(&two, "raft-rs", 12_000, &["--threads", "2", "--fail-on", "confirmed"])
             .exits(1)
             .json();
         for key in ["schedules", "steps", "situations"] {
@@ -169,7 +171,8 @@ mod slow {
             &result,
             "nothing is committed: a voter keeps refusing a candidate whose log is newer than its own",
         );
-        let id = id_of(&result, REPEATED_READ);
+        let steered = sim(&one, "raft-rs", 8000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
+        let id = id_of(&steered, REPEATED_READ);
         one.run(&["replay", &id]).exits(1);
         one.run(&["replay", &id, "--repo", "raft-rs@0.6.0"]).exits(1);
     }
@@ -190,7 +193,7 @@ mod slow {
     #[test]
     fn a_bug_of_etcd_raft_is_absent_from_the_release_that_fixed_it() {
         let home = Home::new();
-        let old = sim(&home, "raft@v3.5.33", 20_000, &[]).exits(0).json();
+        let old = sim(&home, "raft@v3.5.33", 12_000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
         let (removed, repeated) = (id_of(&old, REMOVED_LEADER), id_of(&old, REPEATED_READ));
         home.run(&["replay", &removed]).exits(1);
         home.run(&["replay", &removed, "--repo", "raft@v3.6.0"]).exits(0);

@@ -9,6 +9,8 @@ use super::{Home, Run, fixture};
 const SEED: &str = "1";
 pub const BEACON_PANIC: &str = "beacon.go listen: a restarted node does not expect the first";
 pub const REPEATED_READ: &str = "a read request reaches the leader twice";
+/// Makes that bug common, so that no test rests on its seed.
+pub const FOCUS_ON_REPEATED_READS: &str = "--focus=duplicated reads";
 
 pub fn sim(home: &Home, repo: &str, schedules: u32, flags: &[&str]) -> Run {
     home.run(

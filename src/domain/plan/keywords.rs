@@ -23,6 +23,7 @@ const ACTION_KEYWORDS: &[(&str, &[Action])] = &[
     ("snapshot", &[Action::Compact, Action::RequestSnapshot, Action::StrandFollower]),
     ("compact", &[Action::Compact]),
     ("partition", &[Action::Partition, Action::Heal]),
+    ("duplicat", &[Action::Duplicate]),
     ("crash", &[Action::CrashAndRestart]),
     ("restart", &[Action::CrashAndRestart]),
     ("unreachable", &[Action::ReportUnreachable]),
