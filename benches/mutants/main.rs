@@ -17,7 +17,7 @@ use mutant::{Half, Mutant};
 use rig::{Target, report};
 use trial::Subject;
 
-/// The first two run on every mutant. The others run on those of the tuning half that the first
+/// The first two run on every mutant. The others run on those of the tuning half that either
 /// catches.
 const SEARCHES: [(&str, &[&str]); 5] = [
     ("guided", &[]),
@@ -58,7 +58,7 @@ fn main() {
 fn measure(half: Half, mutant: &Mutant, seeds: u32, seconds: f64) -> Vec<Trials> {
     let (mut subject, mut row) = (Subject::build(mutant), Vec::<Trials>::new());
     for (nth, (_, flags)) in SEARCHES.iter().enumerate() {
-        if nth < 2 || half == Half::Tuning && row[0].hits() > 0 {
+        if nth < 2 || half == Half::Tuning && row.iter().any(|it| it.hits() > 0) {
             row.push(Trials(
                 (1..=seeds).map(|seed| subject.search(seed, flags, seconds)).collect(),
             ));

@@ -64,7 +64,8 @@ impl<'a> Subject<'a> {
             usage.sample();
             let spent = usage.cpu_seconds() - before;
             if spent > limit_seconds || line == Err(RecvTimeoutError::Disconnected) {
-                break spent.min(limit_seconds);
+                // A mutant that ends the search with an error has not been found.
+                break limit_seconds;
             }
             let line = line.unwrap_or_default();
             if let ["seen", id, ..] = line.split(' ').skip(1).collect::<Vec<&str>>()[..] {

@@ -97,10 +97,11 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         true => Guidance::none(),
         false => Guidance::without(arguments.switch_off),
     };
-    // Otherwise the seed alone is to decide what is found.
+    // Any other run is to be repeatable, or is judged too differently to share witnesses.
     if options.sim_seed.is_none()
         && arguments.schedules.is_none()
         && guidance.has(SearchPart::Corpus)
+        && !arguments.shared_checks_only
     {
         standalone.resume(&services.memory).await?;
     }

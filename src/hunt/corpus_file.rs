@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::domain::digest;
+use crate::domain::{Origin, digest};
 use crate::memory::{Documents, Memory};
 use crate::sim::{Simulator, StoredCorpus};
 
@@ -12,11 +12,16 @@ pub struct CorpusFile {
 }
 
 impl CorpusFile {
-    /// Hands `simulator` the stored corpus of its target. Each profile has its own, since it could
-    /// use little of another's.
+    /// Hands `simulator` the stored corpus of its target. Each profile and each published version
+    /// has its own, since a search drops the witnesses that it cannot run or that pass.
     pub async fn resume(memory: &Memory, simulator: &Simulator) -> Result<Self> {
         let (name, profile) = (simulator.target().name(), simulator.profile());
-        let key = format!("{name}/corpus-{:.8}.json", digest([serde_json::to_string(profile)?]));
+        let version = match &simulator.target().revision().origin {
+            Origin::Package { version, .. } => version.clone(),
+            _ => String::new(),
+        };
+        let key =
+            format!("{name}/corpus-{:.8}.json", digest([version, serde_json::to_string(profile)?]));
         let documents = memory.documents("sim");
         if let Some(stored) = documents.load::<StoredCorpus>(&key)? {
             tracing::info!("{name}: going on from {} stored schedules", stored.schedules());
@@ -26,8 +31,8 @@ impl CorpusFile {
     }
 
     /// A failure only warns: the search's findings have yet to be stored.
-    pub async fn save(&self, simulator: &Simulator) {
-        if let Err(error) = self.documents.save(&self.key, &simulator.stored_corpus().await) {
+    pub fn save(&self, corpus: &StoredCorpus) {
+        if let Err(error) = self.documents.save(&self.key, corpus) {
             tracing::warn!("the corpus was not saved: {error:#}");
         }
     }

@@ -99,6 +99,9 @@ pub async fn run_search(
     if let Ok(report) = &mut searched {
         result.record.schedules += report.schedules;
         result.judged.append(&mut report.findings);
+        if let Some((file, stored)) = corpus.zip(report.corpus.as_ref()) {
+            file.save(stored);
+        }
         if report.unrepeated > 0 {
             tracing::warn!(
                 "{}: {} of the schedules ended differently when run again, so failures may be \
@@ -107,11 +110,6 @@ pub async fn run_search(
                 report.unrepeated
             );
         }
-    }
-    // A search that failed or was stopped may not have shrunk the stored witnesses again.
-    let is_whole = searched.as_ref().is_ok_and(|report| report.failure.is_none());
-    if let Some(corpus) = corpus.filter(|_| is_whole && !services.stop.is_cancelled()) {
-        corpus.save(simulator).await;
     }
     result.record.ending = match &searched {
         _ if !result.judged.is_empty() => Ending::Gated,

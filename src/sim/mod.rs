@@ -78,6 +78,8 @@ pub struct SearchReport {
     pub unexplained: Option<u64>,
     /// Why the search ended early, if its adapter failed after something was found.
     pub failure: Option<anyhow::Error>,
+    /// What a later command can go on from, if the search ran to its end.
+    pub corpus: Option<StoredCorpus>,
 }
 
 /// How often one failure occurred in a search, and when it first did.
@@ -200,10 +202,6 @@ impl Simulator {
         self.searcher.lock().await.resume(stored);
     }
 
-    pub async fn stored_corpus(&self) -> StoredCorpus {
-        self.searcher.lock().await.stored_corpus()
-    }
-
     /// Which lines of the library the searches so far have run, if the adapter counted them all.
     pub async fn line_coverage(&self) -> Result<Option<Coverage>> {
         if !self.counts_lines || self.has_lost_counts.load(Ordering::Relaxed) {
@@ -262,6 +260,7 @@ impl Simulator {
             findings,
             failure_stats,
             failure,
+            corpus: stats.corpus,
         })
     }
 
@@ -362,12 +361,14 @@ impl Simulator {
     }
 }
 
-/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon. It
-/// also named some harm after itself, where an earlier cause now gives the name.
+/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon. And
+/// a failure may have been stored under its symptom before its earlier cause could be told.
 fn is_recorded(stored: &serde_json::Value, violation: &Violation) -> bool {
     let BugIdentity { property, cause } = violation.identity();
     let harm = violation.earlier_cause.map(|_| violation.symptom.cause.as_str());
     let former = [cause.split(':').next(), harm].into_iter().flatten();
     let mut causes = former.filter(|_| stored["format"] == 1).chain([cause.as_str()]);
-    stored["fails"]["property"] == property && causes.any(|it| stored["fails"]["cause"] == it)
+    stored["fails"] == serde_json::json!(violation.symptom) && violation.earlier_cause.is_some()
+        || stored["fails"]["property"] == property
+            && causes.any(|it| stored["fails"]["cause"] == it)
 }

@@ -39,6 +39,8 @@ pub struct TraceCoverage {
     /// The messages from this number on belong to the next hop.
     next_hop: usize,
     pub healing: bool,
+    /// For a search with no corpus.
+    pub skips_states: bool,
     /// Each node's recent transitions, packed with the latest in the lowest bits.
     transitions: [u32; 8],
 }
@@ -66,6 +68,11 @@ impl TraceCoverage {
         self.situations |= u32::from(reached) << situation.into();
     }
 
+    #[inline]
+    pub fn wants_states(&self) -> bool {
+        !self.healing && !self.skips_states
+    }
+
     /// `feature_set` keeps the callers' encodings apart.
     #[inline]
     pub fn visit(&mut self, feature_set: u64, a: u32, b: u32) {
@@ -83,7 +90,7 @@ impl TraceCoverage {
         let state = feature_set << 60 ^ u64::from(a) << 30 ^ u64::from(b);
         let mixed = state.wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let slot = (mixed ^ mixed >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9) >> (64 - STATE_BITS);
-        if !self.healing {
+        if self.wants_states() {
             self.states.push((slot as u32, reach));
         }
     }

@@ -70,6 +70,8 @@ pub struct SearchStats {
     pub unexplained: u64,
     /// Failures that wait to be shrunk. They stay here if an adapter fails.
     pub unshrunk: VecDeque<(FailingSchedule, Moment)>,
+    /// `None` if the search failed or was stopped: it may not have shrunk the stored witnesses again.
+    pub corpus: Option<StoredCorpus>,
 }
 
 /// Holds the state that lasts from one search to the next.
@@ -99,7 +101,7 @@ impl Searcher {
     }
 
     /// What a search was too short to run again stays in.
-    pub fn stored_corpus(&self) -> StoredCorpus {
+    fn stored_corpus(&self) -> StoredCorpus {
         let StoredCorpus { drawn, witnesses, prefixes } = self.stored.clone();
         let room = self.prefixes_to_store.saturating_sub(prefixes.len());
         StoredCorpus {
@@ -128,8 +130,8 @@ impl Searcher {
             Limit::Seconds(time) => (u64::MAX, time),
         };
         self.prefixes_to_store = budget.stored_prefixes();
-        self.stored.witnesses.retain(|it| judge.admits(it));
-        self.stored.prefixes.retain(|it| judge.admits(it));
+        self.stored.witnesses.retain(|it| judge.can_run(it));
+        self.stored.prefixes.retain(|it| judge.can_run(it));
         let should_stop = || stopped() || started.elapsed() >= time;
         while stats.schedules < total && !should_stop() {
             let numbers = stats.schedules..total.min(stats.schedules + budget.generation());
@@ -148,6 +150,7 @@ impl Searcher {
             self.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)?;
             on_generation(stats);
         }
+        stats.corpus = (!stopped()).then(|| self.stored_corpus());
         Ok(())
     }
 
@@ -236,11 +239,10 @@ impl Searcher {
         let (has_corpus, mut traces) = (guidance.has(SearchPart::Corpus), Vec::new());
         let results = connection.run(&schedules, |schedule, trace| {
             let mut reached = TraceCoverage::default();
+            reached.skips_states = !has_corpus;
             reached.states.reserve(512);
             let checked = judge.check(schedule, trace, Gather::Coverage(&mut reached))?;
-            reached
-                .states
-                .retain(|&(state, _)| has_corpus && !self.corpus.novelty.is_common(state));
+            reached.states.retain(|&(state, _)| !self.corpus.novelty.is_common(state));
             reached.states.shrink_to_fit();
             let is_unexplained = judge.shared_checks_only
                 && checked.violation.is_some()

@@ -250,7 +250,9 @@ fn a_voter_that_missed_a_change_is_excused_and_one_that_forgot_it_is_not() {
 
 #[test]
 fn a_node_that_keeps_the_term_of_its_campaign_must_keep_its_own_vote() {
-    let standing = || TraceBuilder::started().state(3, role::CANDIDATE, 2, 3, 1);
+    let silent = || TraceBuilder::started().state(3, role::CANDIDATE, 2, 3, 1);
+    assert_eq!(silent().restart_empty(3, 2, 0).violation(), None, "it may store them one by one");
+    let standing = || silent().send(3, 1, kind::VOTE_REQUEST, 2, 1);
     standing().restart_empty(3, 2, 0).breaks(Invariant::ElectionRules, "forgotten");
     assert_eq!(standing().restart_empty(3, 2, 3).violation(), None);
     let lost = standing().restart_empty(3, 1, 0).state(3, role::FOLLOWER, 2, 0, 1);
@@ -276,6 +278,27 @@ fn a_read_in_a_joint_configuration_needs_a_majority_of_each_half() {
         asked().deliver(2, 1, kind::HEARTBEAT_REPLY, 2, 0).answer(1, 8, 2).violation(),
         None
     );
+}
+
+#[test]
+fn a_read_from_before_a_joint_configuration_needs_only_the_old_majority() {
+    let change = CHANGE_VALUE | 3 << 24 | 0b10 << 16 | 0b100 << 16;
+    let stored =
+        TraceBuilder::started().elect(1, 2, 2, 1).store(1, 2, 2, change).follow(1, 2, 2, change);
+    let confirmed = stored.state(1, role::LEADER, 2, 1, 2).read(1, 8).deliver(
+        2,
+        1,
+        kind::HEARTBEAT_REPLY,
+        2,
+        0,
+    );
+    let joint = confirmed.record([7, 1, 0, 0], 2, 2, change).record(
+        [8, 1, 0, 0],
+        2,
+        0,
+        0b1110 << 8 | 0b1000,
+    );
+    assert_eq!(joint.state(1, role::LEADER, 2, 1, 2).answer(1, 8, 2).violation(), None);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::sim::adapter::connection::AdapterConnection;
 use crate::sim::check::violation::{Harm, Invariant, Violation};
 use crate::sim::judge::{Gather, Judge};
 use crate::sim::manifest::Manifest;
-use crate::sim::schedule::{Op, OpKind, Schedule};
+use crate::sim::schedule::{Op, OpKind, Schedule, Setup};
 use crate::sim::search::budget::Budget;
 use crate::sim::search::guidance::Guidance;
 use crate::sim::search::shrink::{FailingSchedule, Shrinker, Shrunk};
@@ -97,8 +97,8 @@ fn a_seed_gives_the_same_witnesses_on_any_number_of_cores() {
 fn resume<const BUG: u8>(stored: &StoredCorpus, schedules: u64) -> (SearchStats, StoredCorpus) {
     let mut searcher = Searcher::default();
     searcher.resume(stored.clone());
-    let stats = search_with::<BUG>(&mut searcher, 1, Limit::Schedules(schedules), 1, false);
-    let left = searcher.stored_corpus();
+    let mut stats = search_with::<BUG>(&mut searcher, 1, Limit::Schedules(schedules), 1, false);
+    let left = stats.corpus.take().unwrap();
     assert_eq!(serde_json::from_value::<StoredCorpus>(serde_json::json!(left)).unwrap(), left);
     (stats, left)
 }
@@ -113,6 +113,18 @@ fn a_resumed_search_runs_the_stored_witnesses_first_and_forgets_those_that_pass(
     assert_eq!((left.witnesses.len(), &left.prefixes), (count, &stored.prefixes), "none has run");
     let (stats, fixed) = resume::<SOUND>(&stored, 100);
     assert_eq!((stats.hits.len(), fixed.witnesses.len(), fixed.drawn), (0, 0, 400));
+}
+
+#[test]
+fn a_stored_schedule_that_needs_what_the_adapter_no_longer_offers_is_dropped() {
+    let kept = Schedule { setup: THREE, ops: vec![Op::Heal] };
+    let with_op = Schedule { setup: THREE, ops: vec![Op::ForgetLeader { node: 1 }] };
+    let with_option = Schedule { setup: Setup { options: 2, ..THREE }, ..kept.clone() };
+    let prefixes = vec![with_op, kept.clone(), with_option];
+    assert_eq!(
+        resume::<SOUND>(&StoredCorpus { prefixes, ..Default::default() }, 0).1.prefixes,
+        [kept]
+    );
 }
 
 #[test]

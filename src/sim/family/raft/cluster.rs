@@ -184,6 +184,7 @@ impl Cluster {
             }
             RaftEvent::Members { index, members } => {
                 node.adopt(members);
+                node.reads_before_members = self.reads.len();
                 if self.committed[index as usize].members.replace(members).is_none() {
                     self.members = members;
                 }
@@ -284,8 +285,8 @@ impl Cluster {
     #[inline]
     fn record_receipt(&mut self, number: usize, message: RaftMessage) {
         let RaftMessage { from, to, kind, term, index, detail, is_misnumbered } = message;
-        self.has_misnumbered_append |= is_misnumbered;
         let node = &mut self.nodes[to as usize];
+        self.has_misnumbered_append |= is_misnumbered && term >= node.state.term;
         node.input = (node.stalled == 0).then_some(message);
         if term >= node.state.term {
             node.last_heard[from as usize] = node.last_heard[from as usize].max(number + 1);

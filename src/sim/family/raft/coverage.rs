@@ -54,7 +54,9 @@ fn step(cluster: &Cluster, id: u8, op: Op, coverage: &mut TraceCoverage) {
     if matches!(kind, OpKind::Crash | OpKind::Compact | OpKind::Change | OpKind::Read) {
         coverage.visit(1, kind as u32, abstract_state(cluster, id) & COARSE_FEATURES);
     }
-    near_misses(cluster, coverage);
+    if coverage.wants_states() {
+        near_misses(cluster, coverage);
+    }
 }
 
 /// Covers the states in which one wrong decision would break an invariant, such as a candidate
@@ -98,6 +100,9 @@ fn receive(cluster: &Cluster, id: u8, message: RaftMessage, coverage: &mut Trace
         return;
     }
     coverage.mark(Situation::MessageFromEarlierTerm, (1..node.state.term).contains(&message.term));
+    if !coverage.wants_states() {
+        return;
+    }
     let late = cluster.step.is_some_and(Op::is_late);
     let mut features =
         message.kind as u32 | order(message.term, node.state.term) << 5 | u32::from(late) << 7;
@@ -117,7 +122,7 @@ fn receive(cluster: &Cluster, id: u8, message: RaftMessage, coverage: &mut Trace
 /// Safety rests on who is elected and what a leader commits, so each such decision is covered
 /// in combination with the state of every peer.
 fn decision(cluster: &Cluster, id: u8, elected: bool, coverage: &mut TraceCoverage) {
-    if coverage.healing {
+    if !coverage.wants_states() {
         return;
     }
     let own = abstract_state(cluster, id) << 1 | u32::from(elected);

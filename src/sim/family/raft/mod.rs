@@ -89,7 +89,8 @@ impl Rules for Cluster {
         }
         if !matches!(violation.invariant, Invariant::ReadsAreNotStale | Invariant::Linearizability)
         {
-            let misnumbered = self.has_misnumbered_append.then_some(MISNUMBERED_APPEND);
+            let is_to_blame = self.has_misnumbered_append && self.earlier_cause.is_none();
+            let misnumbered = is_to_blame.then_some(MISNUMBERED_APPEND);
             violation.earlier_cause =
                 misnumbered.or(violation.earlier_cause).or(self.earlier_cause);
         }

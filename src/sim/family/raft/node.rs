@@ -85,11 +85,13 @@ pub struct RaftNode {
     /// The memberships that it has left since it last reported its state. It may have made a
     /// decision under any of them.
     pub earlier_members: Vec<Membership>,
+    /// How many reads had begun when it last changed its members.
+    pub reads_before_members: usize,
     /// Its log up to here has been compared with the committed one.
     pub checked_through: u32,
     /// The last term in which it gave a vote, and to whom.
     pub last_vote: (u32, u8),
-    /// Its term, if it began that by campaigning. It cannot have stored the term without the vote.
+    /// Its term, if it began that by campaigning.
     pub own_vote_term: Option<u32>,
     /// The last term in which it asked for votes, and the last before it restarted.
     pub last_campaign_term: u32,

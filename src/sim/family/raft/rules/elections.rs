@@ -22,7 +22,8 @@ impl Cluster {
                 format!("n{id} forgets that it voted for n{voted_for} in term {vote_term}");
             return ElectionRules.violated(id, "a vote is forgotten", message);
         }
-        if node.starting && node.own_vote_term == Some(new.term) && new.vote != id {
+        let has_asked = node.own_vote_term == Some(new.term) && node.last_campaign_term == new.term;
+        if node.starting && has_asked && new.vote != id {
             let message = format!("n{id} forgets that it voted for itself in term {}", new.term);
             return ElectionRules.violated(id, "a vote is forgotten", message);
         }

@@ -41,10 +41,11 @@ impl Cluster {
             return Ok(());
         }
         let silent = set_where(&node.last_heard, |&heard| heard <= read.began) & !(1 << leader);
-        let flaw = if node.stalled == 0
-            && !self.has(LeaseReads)
-            && !node.any_membership(|members| !members.has_majority_in_either_half(silent))
-        {
+        // An earlier read may have been confirmed before the configuration became joint.
+        let is_later = self.reads[node.reads_before_members..].iter().any(|it| it.id == read.id);
+        let could_elect = !node.any_membership(|members| !members.is_quorum(silent))
+            || is_later && node.members.has_majority_in_either_half(silent);
+        let flaw = if node.stalled == 0 && !self.has(LeaseReads) && could_elect {
             let silent = describe::nodes(silent & node.members.all_voters());
             format!("without hearing from {silent}, who could have elected another leader by now")
         } else if node.log.get(index + 1).is_some_and(|next| next.term < node.state.term) {
