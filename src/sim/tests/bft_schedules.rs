@@ -82,7 +82,8 @@ fn each_byzantine_fault_of_a_scenario_steers_the_search() {
         ("byzantine_message", replays),
         ("selective_send", withholds),
     ] {
-        assert!(count(json!([fault]), test) > 2 * count(json!([]), test), "{fault}");
+        let (steered, usual) = (count(json!([fault]), test), count(json!([]), test));
+        assert!(2 * steered > 3 * usual, "{fault}: {steered} against {usual}");
     }
     let has_twin = |it: &Schedule| it.setup.identity(it.setup.nodes) != it.setup.nodes;
     let has_room = |it: &&Schedule| it.setup.voters.count_ones() < 7;

@@ -105,7 +105,7 @@ fn is_searched_past_an_old_crash(
 /// Each builds or fuzzes its target again for every patch.
 mod slow {
     use super::*;
-    use crate::support::sim::{BEACON_PANIC, beacon_home, id_of, sim};
+    use crate::support::sim::{self, BEACON_PANIC, beacon_home};
 
     #[test]
     fn a_rust_finding_is_fixed() {
@@ -162,8 +162,24 @@ mod slow {
     fn a_finding_of_a_threaded_adapter_is_fixed() {
         let edit = ["beacon.go", "starts == 1 && peer == 1", "starts < 0"];
         let server = Server::start(fixers(vec![vec![arguments(edit)]]));
-        let home = beacon_home().env("SIM_SCHEDULES_PER_ITERATION", "30");
-        let id = id_of(&sim(&home, "beacon", 60, &[]).exits(0).json(), BEACON_PANIC);
+        // A beacon decides nothing, so once patched it would stall a witness that has a recovery.
+        let without_recovery = |seed: u32| {
+            let (home, seed) =
+                (beacon_home().env("SIM_SCHEDULES_PER_ITERATION", "30"), seed.to_string());
+            let search = [
+                "sim",
+                "--json",
+                "--repo=beacon",
+                "--schedules=30",
+                "--focus=restarts",
+                "--seed",
+                &seed,
+            ];
+            let found = sim::finding(&home.run(&search).exits(0).json(), BEACON_PANIC)?.clone();
+            let recovers = home.read(found["report"].as_str()?).contains("Every fault");
+            (!recovers).then_some((home, found["id"].as_str()?.to_owned()))
+        };
+        let (home, id) = (1..=20).find_map(without_recovery).expect("such a witness");
         let home = home.env("OPENROUTER_BASE_URL", server.url());
         let result = ends(home.run(&["fix", "--json", "--finding", &id]), "success");
         assert_eq!(rulings(&result), ["verified"]);
