@@ -244,12 +244,13 @@ fn workers_without_a_model_search_the_seeds_that_a_local_hunt_would() {
     let _workers = [temporal.worker(keyless()), temporal.worker(keyless())];
     for (name, repo) in [("raft", "raft@v3.6.0"), ("hashicorp-raft", "hashicorp-raft")] {
         let (home, local) = (Home::new(), keyless());
-        // One iteration a command, since a hunt's later ones share a corpus that workers do not.
+        // A local hunt's iterations share a corpus, which workers do not.
         for _ in 0..2 {
             let mut fleet =
                 finished(submit(&home, &temporal, repo, &["--iterations", "1"])).exits(0).json();
             let mut alone =
                 local.run(&["--json", "--repo", repo, "--iterations", "1"]).exits(0).json();
+            std::fs::remove_dir_all(local.path().join("data/sim")).unwrap();
             for summary in [&mut fleet, &mut alone] {
                 let findings = summary["findings"].as_array().unwrap().iter();
                 let mut ids: Vec<String> = findings.map(|found| found["id"].to_string()).collect();
