@@ -19,7 +19,7 @@ const MAX_ENTRY_OPS: u16 = 200;
 const HARM_VISITS: u16 = 8;
 
 /// How a schedule was drawn.
-pub struct Origin {
+pub struct Lineage {
     pub mix: Mix,
     /// The state of the entry that it extends.
     pub parent_state: Option<u32>,
@@ -64,9 +64,9 @@ impl ScheduleCorpus {
 
     /// Counts a run's visits to its states. Where it reached one that is new, or in far fewer
     /// operations than before, its prefix joins the corpus, once for each operation.
-    pub fn add_run(&mut self, schedule: &Schedule, origin: Origin, states: &[(u32, Reach)]) {
+    pub fn add_run(&mut self, schedule: &Schedule, lineage: Lineage, states: &[(u32, Reach)]) {
         // A child may miss its parent's state, and that parent would stay the rarest for ever.
-        origin.parent_state.into_iter().for_each(|state| self.novelty.penalise(state, 1));
+        lineage.parent_state.into_iter().for_each(|state| self.novelty.penalise(state, 1));
         self.novelty.begin_run();
         let (mut run, mut last_kept) = (None, None);
         for &(state, reach) in states.iter().filter(|(_, reach)| reach.ops <= MAX_ENTRY_OPS) {
@@ -75,7 +75,7 @@ impl ScheduleCorpus {
             {
                 let run = run.get_or_insert_with(|| {
                     let ops = schedule.ops.iter().take(MAX_ENTRY_OPS.into()).copied().collect();
-                    Arc::new((Schedule { setup: schedule.setup, ops }, origin.mix.clone()))
+                    Arc::new((Schedule { setup: schedule.setup, ops }, lineage.mix.clone()))
                 });
                 self.entries.push(CorpusEntry { run: Arc::clone(run), state, reach });
             }
@@ -90,8 +90,11 @@ impl ScheduleCorpus {
 
     /// A run that does harm stays out: most of its children would hit the same bug, and hide rarer
     /// ones. Only its parent is chosen less. The other states that it passed may lead elsewhere.
-    pub fn reject_run(&mut self, origin: &Origin) {
-        origin.parent_state.into_iter().for_each(|state| self.novelty.penalise(state, HARM_VISITS));
+    pub fn reject_run(&mut self, lineage: &Lineage) {
+        lineage
+            .parent_state
+            .into_iter()
+            .for_each(|state| self.novelty.penalise(state, HARM_VISITS));
     }
 
     /// Tournament selection: of a few random entries, the one with the least visited state wins.

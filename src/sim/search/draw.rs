@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::corpus::{CorpusEntry, Origin, ScheduleCorpus};
+use super::corpus::{CorpusEntry, Lineage, ScheduleCorpus};
 use super::guidance::{Guidance, SearchPart};
 use super::swarm::{draw_mix, draw_setup, focus_options, plain_mix, with_slowness};
 use crate::domain::Plan;
@@ -28,7 +28,7 @@ pub struct Drawer<'a> {
 }
 
 impl Drawer<'_> {
-    pub fn next(&self, rng: &mut Rng) -> (Schedule, Origin) {
+    pub fn next(&self, rng: &mut Rng) -> (Schedule, Lineage) {
         let mix = self.mix(rng);
         let (roll, has_corpus) = (rng.u8(..100), self.guidance.has(SearchPart::Corpus));
         if has_corpus
@@ -45,13 +45,13 @@ impl Drawer<'_> {
         } else {
             self.generate(rng, &mix)
         };
-        (schedule, Origin { mix, parent_state: None })
+        (schedule, Lineage { mix, parent_state: None })
     }
 
     /// Goes on from a prefix that an earlier command has stored.
-    pub fn resumed(&self, rng: &mut Rng, prefix: Schedule) -> (Schedule, Origin) {
+    pub fn resumed(&self, rng: &mut Rng, prefix: Schedule) -> (Schedule, Lineage) {
         let mix = self.mix(rng);
-        (self.extend(rng, &mix, prefix), Origin { mix, parent_state: None })
+        (self.extend(rng, &mix, prefix), Lineage { mix, parent_state: None })
     }
 
     pub fn mix(&self, rng: &mut Rng) -> Mix {
@@ -91,7 +91,7 @@ impl Drawer<'_> {
     }
 
     /// It keeps its parent's focus node and what is slow there, and half the time the whole mix.
-    fn child(&self, rng: &mut Rng, drawn: Mix, parent: &CorpusEntry) -> (Schedule, Origin) {
+    fn child(&self, rng: &mut Rng, drawn: Mix, parent: &CorpusEntry) -> (Schedule, Lineage) {
         let &Mix { focus_node, slow_stages, slow_link, .. } = parent.mix();
         let mix = match rng.bool() {
             true => parent.mix().clone(),
@@ -111,7 +111,7 @@ impl Drawer<'_> {
             self.generator(rng, &mix, &mut schedule).add_random(actions);
             schedule.ops.extend(rest.iter().skip(replaced));
         }
-        (self.extend(rng, &mix, schedule), Origin { mix, parent_state: Some(parent.state) })
+        (self.extend(rng, &mix, schedule), Lineage { mix, parent_state: Some(parent.state) })
     }
 
     fn extend(&self, rng: &mut Rng, mix: &Mix, mut schedule: Schedule) -> Schedule {

@@ -31,7 +31,7 @@ use super::judge::{Gather, Judge};
 use super::schedule::Schedule;
 use crate::domain::Plan;
 use budget::Budget;
-use corpus::{Origin, ScheduleCorpus};
+use corpus::{Lineage, ScheduleCorpus};
 use draw::Drawer;
 use guidance::{Guidance, SearchPart};
 use shrink::{FailingSchedule, Shrinker, Shrunk};
@@ -81,14 +81,13 @@ pub struct Searcher {
     triage: Triage,
     /// From an earlier command. Its schedules are taken out as they are run.
     stored: StoredCorpus,
-    /// How many schedules this command has run, and how many prefixes it would store.
+    /// How many schedules this command has run.
     schedules: u64,
-    prefixes_to_store: usize,
 }
 
 struct ExecutedSchedule {
     number: u64,
-    origin: Origin,
+    lineage: Lineage,
     reached: TraceCoverage,
     checked: CheckedTrace,
     is_unrepeated: bool,
@@ -101,9 +100,9 @@ impl Searcher {
     }
 
     /// What a search was too short to run again stays in.
-    fn stored_corpus(&self) -> StoredCorpus {
+    fn stored_corpus(&self, budget: Budget) -> StoredCorpus {
         let StoredCorpus { drawn, witnesses, prefixes } = self.stored.clone();
-        let room = self.prefixes_to_store.saturating_sub(prefixes.len());
+        let room = budget.stored_prefixes().saturating_sub(prefixes.len());
         StoredCorpus {
             drawn: drawn.wrapping_add(self.schedules),
             witnesses: witnesses.into_iter().chain(self.corpus.witnesses().cloned()).collect(),
@@ -129,7 +128,6 @@ impl Searcher {
             Limit::Effort(total) => (budget.scaled(total), Duration::MAX),
             Limit::Seconds(time) => (u64::MAX, time),
         };
-        self.prefixes_to_store = budget.stored_prefixes();
         self.stored.witnesses.retain(|it| judge.can_run(it));
         self.stored.prefixes.retain(|it| judge.can_run(it));
         let should_stop = || stopped() || started.elapsed() >= time;
@@ -150,7 +148,7 @@ impl Searcher {
             self.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)?;
             on_generation(stats);
         }
-        stats.corpus = (!stopped()).then(|| self.stored_corpus());
+        stats.corpus = (!stopped()).then(|| self.stored_corpus(budget));
         Ok(())
     }
 
@@ -202,7 +200,7 @@ impl Searcher {
                 &mut Rng::with_seed(Rng::with_seed(stream ^ drawn.wrapping_add(number)).u64(..));
             let nth = (number - numbers.start) as usize;
             if let Some(witness) = witnesses.get(nth) {
-                (witness.clone(), Origin { mix: drawer.mix(rng), parent_state: None })
+                (witness.clone(), Lineage { mix: drawer.mix(rng), parent_state: None })
             } else if let Some(prefix) = prefixes.get(nth - witnesses.len()) {
                 drawer.resumed(rng, prefix.clone())
             } else {
@@ -234,7 +232,7 @@ impl Searcher {
         connection: &mut AdapterConnection,
         &SearchConfig { judge, repeat_all, guidance, .. }: &SearchConfig,
         first: u64,
-        (schedules, origins): (Vec<Schedule>, Vec<Origin>),
+        (schedules, lineages): (Vec<Schedule>, Vec<Lineage>),
     ) -> Result<Vec<ExecutedSchedule>> {
         let (has_corpus, mut traces) = (guidance.has(SearchPart::Corpus), Vec::new());
         let results = connection.run(&schedules, |schedule, trace| {
@@ -250,11 +248,11 @@ impl Searcher {
             traces.extend(repeat_all.then(|| trace.bytes.to_vec()));
             Ok((reached, checked, is_unexplained))
         })?;
-        let numbered = (first..).zip(origins).zip(results);
+        let numbered = (first..).zip(lineages).zip(results);
         let mut runs: Vec<ExecutedSchedule> = numbered
-            .map(|((number, origin), (reached, checked, is_unexplained))| ExecutedSchedule {
+            .map(|((number, lineage), (reached, checked, is_unexplained))| ExecutedSchedule {
                 number,
-                origin,
+                lineage,
                 reached,
                 checked,
                 is_unrepeated: false,
@@ -279,9 +277,9 @@ impl Searcher {
         let CheckedTrace { mut schedule, violation, latent_at } = run.checked;
         let reported = violation.as_ref().and_then(|violation| self.triage.reported(violation));
         if violation.as_ref().map(|it| it.harm).max(reported) <= Some(Harm::Latent) {
-            self.corpus.add_run(&schedule, run.origin, &run.reached.states);
+            self.corpus.add_run(&schedule, run.lineage, &run.reached.states);
         } else {
-            self.corpus.reject_run(&run.origin);
+            self.corpus.reject_run(&run.lineage);
         }
         schedule.ops.truncate(latent_at.unwrap_or(usize::MAX));
         Some(FailingSchedule { schedule, violation: violation? })

@@ -15,7 +15,7 @@ use crate::sim::manifest::Manifest;
 use crate::sim::schedule::mix::Mix;
 use crate::sim::schedule::slowness::SlowStages;
 use crate::sim::schedule::{Op, OpKind, Schedule, stage};
-use crate::sim::search::corpus::{Origin, ScheduleCorpus};
+use crate::sim::search::corpus::{Lineage, ScheduleCorpus};
 use crate::sim::search::novelty::NoveltyMap;
 use crate::sim::search::swarm::plain_mix;
 
@@ -28,19 +28,19 @@ fn mark(keep: u32) -> Op {
     Op::Compact { node: 1, keep }
 }
 
-fn origin(parent_state: Option<u32>) -> Origin {
-    Origin { mix: plain_mix(&judge().repertoire()), parent_state }
+fn lineage(parent_state: Option<u32>) -> Lineage {
+    Lineage { mix: plain_mix(&judge().repertoire()), parent_state }
 }
 
 fn add(corpus: &mut ScheduleCorpus, ops: &[Op], state: u32, reach: Reach) {
-    corpus.add_run(&Schedule { setup: THREE, ops: ops.to_vec() }, origin(None), &[(state, reach)]);
+    corpus.add_run(&Schedule { setup: THREE, ops: ops.to_vec() }, lineage(None), &[(state, reach)]);
 }
 
 fn after(ops: u16) -> Reach {
     Reach { ops, hops: 0 }
 }
 
-fn children_with(corpus: &ScheduleCorpus, op: Op) -> Vec<(Schedule, Origin)> {
+fn children_with(corpus: &ScheduleCorpus, op: Op) -> Vec<(Schedule, Lineage)> {
     let mut all = children(&judge(), json!({}), corpus, 600);
     all.retain(|(schedule, _)| schedule.ops.contains(&op));
     all
@@ -114,19 +114,19 @@ fn a_state_that_is_reached_late_in_a_schedule_is_kept() {
 #[test]
 fn a_child_keeps_its_parents_focus_and_often_its_mix_and_sometimes_flips_an_option() {
     let slow_stages = Some(SlowStages { stages: stage::APPLY, step_percent: 7 });
-    let mix = Mix { focus_node: Some(1), slow_stages, ..origin(None).mix };
+    let mix = Mix { focus_node: Some(1), slow_stages, ..lineage(None).mix };
     let (mut corpus, schedule) =
         (ScheduleCorpus::default(), Schedule { setup: THREE, ops: vec![mark(50)] });
-    corpus.add_run(&schedule, Origin { mix: mix.clone(), parent_state: None }, &[(1, after(1))]);
+    corpus.add_run(&schedule, Lineage { mix: mix.clone(), parent_state: None }, &[(1, after(1))]);
     let all = children_with(&corpus, mark(50));
     assert!(
         all.iter().all(|(_, it)| (it.mix.focus_node, it.mix.slow_stages) == (Some(1), slow_stages))
     );
-    let percent = |test: &dyn Fn(&(Schedule, Origin)) -> bool| {
+    let percent = |test: &dyn Fn(&(Schedule, Lineage)) -> bool| {
         100 * all.iter().filter(|it| test(it)).count() / all.len()
     };
     let shares = [
-        percent(&|(_, origin)| origin.mix == mix),
+        percent(&|(_, lineage)| lineage.mix == mix),
         percent(&|(schedule, _)| schedule.setup.options != 0),
         percent(&|(schedule, _)| schedule.ops[0] != mark(50)),
     ];
@@ -138,7 +138,7 @@ fn a_harmful_run_costs_its_parent_and_no_neighbour() {
     let mut corpus = ScheduleCorpus::default();
     add(&mut corpus, &[mark(50)], 1, after(1));
     add(&mut corpus, &[mark(60)], 2, after(1));
-    corpus.reject_run(&origin(Some(1)));
+    corpus.reject_run(&lineage(Some(1)));
     let rng = &mut Rng::with_seed(1);
     assert!((0..100).filter(|_| corpus.choose(rng).unwrap().state == 2).count() > 90);
     assert_eq!(corpus.novelty.get(2).visits, 1);
@@ -147,7 +147,7 @@ fn a_harmful_run_costs_its_parent_and_no_neighbour() {
 #[test]
 fn even_the_rarest_action_is_a_main_one_in_some_mixes() {
     let all = children(&judge(), json!({}), &ScheduleCorpus::default(), 1000);
-    let weight = |origin: &Origin, action| origin.mix.weights[action as usize];
+    let weight = |lineage: &Lineage, action| lineage.mix.weights[action as usize];
     let leading = all
         .iter()
         .filter(|(_, it)| weight(it, Action::ReportUnreachable) > weight(it, Action::Write));
@@ -157,7 +157,7 @@ fn even_the_rarest_action_is_a_main_one_in_some_mixes() {
 #[test]
 fn a_slow_node_is_stalled_again_after_a_restart_and_a_slow_link_cut_again_after_a_heal() {
     let (mut stalls, mut cuts) = (0, 0);
-    for (Schedule { ops, setup }, Origin { mix, .. }) in
+    for (Schedule { ops, setup }, Lineage { mix, .. }) in
         children(&judge(), json!({}), &ScheduleCorpus::default(), 200)
     {
         let focus = mix.focus_node.map(|pick| pick % setup.nodes + 1);

@@ -9,7 +9,7 @@ use crate::domain::{Action, Plan};
 use crate::sim::judge::Judge;
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::{Direction, Op, OpKind, Schedule, select, stage};
-use crate::sim::search::corpus::{Origin, ScheduleCorpus};
+use crate::sim::search::corpus::{Lineage, ScheduleCorpus};
 use crate::sim::search::draw::Drawer;
 use crate::sim::search::guidance::Guidance;
 
@@ -23,7 +23,7 @@ pub fn children(
     plan: serde_json::Value,
     corpus: &ScheduleCorpus,
     count: u64,
-) -> Vec<(Schedule, Origin)> {
+) -> Vec<(Schedule, Lineage)> {
     let (plan, guidance): (&Plan, _) =
         (&serde_json::from_value(plan).unwrap(), Guidance::default());
     let drawer = Drawer { repertoire: judge.repertoire(), plan, guidance, corpus };
