@@ -4,8 +4,6 @@ package main
 
 import (
 	"bytes"
-	"fmt"
-	"reflect"
 	"time"
 
 	"agora/sdk"
@@ -13,7 +11,6 @@ import (
 	"github.com/cometbft/cometbft/consensus"
 	"github.com/cometbft/cometbft/crypto/ed25519"
 	"github.com/cometbft/cometbft/evidence"
-	"github.com/cometbft/cometbft/libs/log"
 	"github.com/cometbft/cometbft/libs/service"
 	"github.com/cometbft/cometbft/mempool"
 	"github.com/cometbft/cometbft/proxy"
@@ -91,7 +88,7 @@ func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
 	machine.SetLogger(logger{})
 	machine.SetPrivValidator(newSigner(n))
 	// The library's own log needs real files, and it has no setter for another.
-	field := reflect.ValueOf(machine).Elem().FieldByName("wal")
+	field := sdk.PrivateField(machine, "wal")
 	*(*consensus.WAL)(field.Addr().UnsafePointer()) = openWAL(on, d)
 	n.validators, n.reactor = state.Validators, consensus.NewReactor(machine, false)
 	n.reactor.SetEventBus(events)
@@ -123,19 +120,5 @@ func (n *node) Stop() {
 	n.peers = [8]*peer{}
 	for _, s := range n.services {
 		_ = s.Stop()
-	}
-}
-
-// A logger is silent, but for the panics that the consensus routine recovers from and only logs.
-type logger struct{}
-
-func (logger) Debug(string, ...any)     {}
-func (logger) Info(string, ...any)      {}
-func (logger) Warn(string, ...any)      {}
-func (l logger) With(...any) log.Logger { return l }
-
-func (logger) Error(message string, pairs ...any) {
-	if message == "CONSENSUS FAILURE!!!" {
-		sdk.Fatal(fmt.Sprint(pairs[1]))
 	}
 }

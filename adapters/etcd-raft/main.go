@@ -46,18 +46,17 @@ func main() {
 	})
 }
 
-// quietLogger formats nothing but the message of a panic.
-type quietLogger struct{}
+type logger struct{}
 
-func (quietLogger) Debug(...any)                   {}
-func (quietLogger) Debugf(string, ...any)          {}
-func (quietLogger) Info(...any)                    {}
-func (quietLogger) Infof(string, ...any)           {}
-func (quietLogger) Warning(...any)                 {}
-func (quietLogger) Warningf(string, ...any)        {}
-func (quietLogger) Error(...any)                   {}
-func (quietLogger) Errorf(string, ...any)          {}
-func (quietLogger) Fatal(v ...any)                 { sdk.Fatal(fmt.Sprint(v...)) }
-func (quietLogger) Fatalf(format string, v ...any) { sdk.Fatal(fmt.Sprintf(format, v...)) }
-func (quietLogger) Panic(v ...any)                 { sdk.Fatal(fmt.Sprint(v...)) }
-func (quietLogger) Panicf(format string, v ...any) { sdk.Fatal(fmt.Sprintf(format, v...)) }
+func (logger) Debug(v ...any)                   { sdk.Log("DEBUG", v...) }
+func (logger) Debugf(format string, v ...any)   { sdk.Logf("DEBUG", format, v...) }
+func (logger) Info(v ...any)                    { sdk.Log("INFO", v...) }
+func (logger) Infof(format string, v ...any)    { sdk.Logf("INFO", format, v...) }
+func (logger) Warning(v ...any)                 { sdk.Log("WARN", v...) }
+func (logger) Warningf(format string, v ...any) { sdk.Logf("WARN", format, v...) }
+func (logger) Error(v ...any)                   { sdk.Log("ERROR", v...) }
+func (logger) Errorf(format string, v ...any)   { sdk.Logf("ERROR", format, v...) }
+func (logger) Fatal(v ...any)                   { sdk.Fatal(fmt.Sprint(v...)) }
+func (logger) Fatalf(format string, v ...any)   { sdk.Fatal(fmt.Sprintf(format, v...)) }
+func (logger) Panic(v ...any)                   { sdk.Fatal(fmt.Sprint(v...)) }
+func (logger) Panicf(format string, v ...any)   { sdk.Fatal(fmt.Sprintf(format, v...)) }

@@ -52,7 +52,7 @@ func configure(setup sdk.Setup) *raft.Config {
 		MaxCommittedSizePerReady:  limit(family.SmallApplies, 1, math.MaxUint64),
 		MaxInflightMsgs:           int(limit(family.NarrowWindow, 2, 32)),
 		DisableProposalForwarding: setup.Has(noForwarding),
-		Logger:                    quietLogger{},
+		Logger:                    logger{},
 	}
 	if setup.Has(family.LeaseReads) {
 		config.ReadOnlyOption = raft.ReadOnlyLeaseBased
@@ -73,15 +73,4 @@ func founders(voters sdk.Set) (peers []raft.Peer) {
 		peers = append(peers, raft.Peer{ID: id, Context: le.AppendUint32(nil, 1<<id)})
 	}
 	return peers
-}
-
-// electionTimeout is the one hook into private state: the library draws this number from a source
-// that cannot be seeded. It is only ever set to a value that the library could have drawn.
-func electionTimeout(raw *raft.RawNode) *int {
-	if state := reflect.ValueOf(raw).Elem().FieldByName("raft"); state.IsValid() {
-		if timeout := state.Elem().FieldByName("randomizedElectionTimeout"); timeout.Kind() == reflect.Int {
-			return (*int)(timeout.Addr().UnsafePointer())
-		}
-	}
-	panic("this revision has no RawNode.raft.randomizedElectionTimeout, so its runs cannot be repeated")
 }

@@ -29,6 +29,8 @@ func main() {
 		m.Options[number] = sdk.Option{Name: option[0], Description: option[1]}
 	}
 	m.Operations = []sdk.Operation{sdk.Crash, sdk.CrashInWrite, sdk.Read, sdk.ChangeMembers, sdk.Transfer, sdk.Compact}
+	// The library's NetworkTransport always has these two.
+	m.Usual |= 1<<pipelining | 1<<fastHeartbeats
 	m.MembersOnAppend, m.LeaderReads = true, true
 	// A pipeline's timeout counts as contact, and a lease is checked up to one lease late.
 	m.LeaseTicks = callTicks + 3*sdk.ElectionTicks

@@ -9,7 +9,6 @@ import (
 
 	"agora/sdk"
 	family "agora/sdk/raft"
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -38,7 +37,7 @@ func idOf[Name ~string](server Name) sdk.ID { return server[0] - '0' }
 
 func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
 	n, config := &node{Node: on, transport: &transport{on: on, incoming: make(chan raft.RPC)}, disk: d}, raft.DefaultConfig()
-	config.LocalID, config.Logger = raft.ServerID(serverOf(on.ID)), hclog.NewNullLogger()
+	config.LocalID, config.Logger = raft.ServerID(serverOf(on.ID)), newLogger()
 	config.CommitTimeout, config.LeaderLeaseTimeout = sdk.Tick, config.HeartbeatTimeout
 	config.ShutdownOnRemove = false
 	configurePreVote(config, on.Setup.Has(family.PreVote))
@@ -66,7 +65,7 @@ func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
 	}
 	r, err := raft.NewRaft(config, n, s, s, s, n.transport)
 	must(err)
-	n.raft, n.servers = r, reflect.ValueOf(r).Elem().FieldByName("configurations").FieldByName("latest").FieldByName("Servers")
+	n.raft, n.servers = r, sdk.PrivateField(r, "configurations", "latest", "Servers")
 	r.RegisterObserver(raft.NewObserver(nil, false, func(*raft.Observation) bool { n.Report(); return false }))
 	return n
 }

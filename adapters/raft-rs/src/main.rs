@@ -2,6 +2,7 @@
 
 mod config;
 mod delays;
+mod logging;
 mod machine;
 mod messages;
 mod node;

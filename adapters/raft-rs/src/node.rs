@@ -10,6 +10,7 @@ use raft::StateRole;
 
 use crate::config::{configure, ASYNC_FETCHES};
 use crate::delays::Delays;
+use crate::logging::logger;
 use crate::machine::{change_in, number, value_of, Machine};
 use crate::messages::send;
 use crate::proposals::Proposer;
@@ -46,9 +47,8 @@ impl RaftNode {
         for entry in disk.entries.iter().filter(|entry| entry.index > disk.machine.index) {
             node.appended(entry.index, entry.term, value_of(entry));
         }
-        let logger = slog::Logger::root(slog::Discard, slog::o!());
         let mut started = Self {
-            raw: RawNode::new(&config, disk, &logger).expect("a valid configuration"),
+            raw: RawNode::new(&config, disk, &logger()).expect("a valid configuration"),
             proposer: Proposer::default(),
             async_writes: setup.has(option::ASYNC_WRITES),
             pending: VecDeque::new(),

@@ -129,6 +129,10 @@ impl Replica for RaftNode {
         self.work_once(stages, node)
     }
 
+    fn describe(message: &Message) -> String {
+        format!("{{{message:?}}}")
+    }
+
     fn receipt(&mut self, node: &mut Node, to: u8, arrived: bool) {
         let status = if arrived { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
         self.library(node).report_snapshot(to.into(), status);

@@ -43,6 +43,8 @@ type Manifest struct {
 	AlwaysOn uint32 `json:"always_on,omitempty"`
 	// OneClock has a bit for each option under which time passes on all nodes together.
 	OneClock uint32 `json:"one_clock,omitempty"`
+	// Usual has a bit for each option that ordinary deployments have on.
+	Usual uint32 `json:"usual,omitempty"`
 	// Caveats holds the library's own warnings, under "lost_request" or "joint_exit".
 	Caveats map[string]string `json:"caveats,omitempty"`
 	// Speed is roughly how many schedules run in a CPU-second. It sizes the search's budgets.

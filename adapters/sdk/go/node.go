@@ -58,6 +58,9 @@ func (n *Node) Send(m Message) {
 		n.world.remember(n.ID, p)
 	}
 	n.record(eventSend, m.To, m.Kind, m.Round, m.Position, m.Detail)
+	if traced != nil {
+		n.world.noteFields(m.Body)
+	}
 	n.world.net.send(p)
 }
 

@@ -5,6 +5,7 @@ package sdk
 import (
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"strings"
 )
 
@@ -42,6 +43,9 @@ func (w *world) reportPanic(cause any) bool {
 	place, inLibrary := panicPlace(w.path, isLogged)
 	if !inLibrary {
 		return false
+	}
+	if traced != nil {
+		w.note(noteBacktrace, string(debug.Stack()))
 	}
 	// A faulty node may fail in any way. It merely stops.
 	w.acting.crashed, w.panicked = true, !w.setup.IsFaulty(w.acting.ID)

@@ -66,6 +66,7 @@ type server struct {
 	beforeBatch func()
 	// A search may cut corners. Any other run is evidence.
 	searching bool
+	tracing   bool
 	// The size of the heap after the last collection.
 	liveBytes uint64
 }
@@ -100,7 +101,7 @@ func (s *server) serveBatch() bool {
 	batch := make([]byte, le.Uint32(header))
 	_, err := io.ReadFull(os.Stdin, batch)
 	check(err)
-	s.trace.streamed, s.searching = header[8]&1 != 0, header[8]&2 != 0
+	s.trace.streamed, s.searching, s.tracing = header[8]&1 != 0, header[8]&2 != 0, header[8]&4 != 0
 	if s.beforeBatch != nil {
 		s.beforeBatch()
 	}
@@ -126,6 +127,10 @@ func (s *server) run(setup Setup) {
 	if s.world = w; w.byzantine && w.ownTimers {
 		w.watchdog.patience = s.patience()
 		defer watch(0)
+	}
+	if s.tracing {
+		traced = w
+		defer func() { traced = nil }()
 	}
 	w.guarded(func() { w.begin(s.ops) })
 	for !w.panicked && int(w.next) < len(s.ops) {

@@ -37,6 +37,7 @@ const (
 	eventCertify
 	eventTurn
 	eventStop
+	eventNote
 )
 
 // An op is one step of a schedule. `fields` says which of these each kind uses.
@@ -129,9 +130,15 @@ func (t *trace) record(kind, node, peer, label uint8, a, b uint64, c uint32) {
 }
 
 func (t *trace) recordText(kind, node uint8, b uint64, c uint32, text string) {
-	if !t.muted {
-		t.record(kind, node, 0, 0, uint64(len(text)), b, c)
-		t.bytes = append(t.bytes, text...)
+	if t.muted {
+		return
+	}
+	// A death must not part the record from its text.
+	streamed := t.streamed
+	t.streamed = false
+	t.record(kind, node, 0, 0, uint64(len(text)), b, c)
+	if t.bytes, t.streamed = append(t.bytes, text...), streamed; streamed {
+		t.stream()
 	}
 }
 

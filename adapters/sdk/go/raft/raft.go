@@ -105,6 +105,7 @@ func Manifest(offered []uint8, unused ...uint8) sdk.Manifest {
 	}
 	for _, number := range offered {
 		m.Options[number] = sdk.Option{Name: options[number][0], Description: options[number][1]}
+		m.Usual |= 1 << number & (1<<PreVote | 1<<CheckQuorum)
 	}
 	return m
 }

@@ -5,6 +5,7 @@ mod delivery;
 mod manifest;
 mod network;
 mod node;
+mod notes;
 mod panics;
 pub mod raft;
 mod recovery;
@@ -15,6 +16,7 @@ mod world;
 
 pub use manifest::{Manifest, Operation};
 pub use node::Node;
+pub use notes::log;
 pub use replica::{
     ids, stage, Change, Checkpoint, Label, Members, Replica, Request, Setup, State, ELECTION_TICKS,
 };

@@ -29,6 +29,8 @@ pub struct Manifest {
     pub always_on: u32,
     /// A bit for each option under which time passes on all nodes together.
     pub one_clock: u32,
+    /// A bit for each option that ordinary deployments have on.
+    pub usual: u32,
     /// The library's own warnings, under `lost_request` or `joint_exit`.
     pub caveats: Vec<(&'static str, &'static str)>,
     /// Roughly how many schedules run in a CPU-second. It sizes the search's budgets.
@@ -104,6 +106,7 @@ impl Manifest {
             format!("\"lease_ticks\":{}", self.lease_ticks),
             format!("\"always_on\":{}", self.always_on),
             format!("\"one_clock\":{}", self.one_clock),
+            format!("\"usual\":{}", self.usual),
             format!("\"caveats\":{}", object(caveats.collect())),
             format!("\"speed\":{}", self.speed),
         ];

@@ -2,7 +2,7 @@
 
 use crate::network::Network;
 use crate::wire::{event, packed, Trace};
-use crate::{Checkpoint, Label, Members, Replica, Setup, State};
+use crate::{notes, Checkpoint, Label, Members, Replica, Setup, State};
 
 /// Marks the writes and reads that probe a healed cluster.
 pub const PROBE_VALUE: u32 = 1 << 30;
@@ -42,6 +42,7 @@ pub struct Node<'a, R: Replica> {
 impl<R: Replica> Node<'_, R> {
     pub(crate) fn record(&mut self, kind: u8, [peer, label]: [u8; 2], a: u64, b: u64, c: u32) {
         if !self.life.crashed {
+            self.trace.record_notes(self.id);
             self.trace.record([kind, self.id, peer, label], a, b, c);
         }
     }
@@ -50,6 +51,9 @@ impl<R: Replica> Node<'_, R> {
         if !self.life.crashed {
             let Label { to, kind, round, position, detail, .. } = label;
             self.record(event::SEND, [to, kind], round, position, detail);
+            if self.trace.has_notes {
+                self.trace.record_text(event::NOTE, self.id, notes::FIELDS, &R::describe(&body));
+            }
             self.net.send(self.id, label, body);
         }
     }

@@ -5,6 +5,8 @@ use std::cell::Cell;
 use std::panic::{self, Location};
 use std::path::Path;
 
+use crate::notes;
+
 thread_local! {
     static LIBRARY_PANIC: Cell<Option<String>> = const { Cell::new(None) };
 }
@@ -16,6 +18,7 @@ pub fn watch(library: &'static str) {
             LIBRARY_PANIC.take();
             return report(info);
         };
+        notes::add(notes::BACKTRACE, || Backtrace::force_capture().to_string());
         let payload = info.payload();
         let message = payload.downcast_ref::<String>().map(String::as_str);
         let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();

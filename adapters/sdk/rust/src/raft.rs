@@ -105,6 +105,7 @@ pub fn manifest(offered: &[u8], unused: &[u8]) -> Manifest {
         messages: (1..).zip(MESSAGES).filter(|(kind, _)| !unused.contains(kind)).collect(),
         states: (0..).zip(["follower", "pre-candidate", "candidate", "leader"]).collect(),
         options: options.map(|(number, (name, description))| (number, name, description)).collect(),
+        usual: offered.iter().filter(|&&it| it <= option::CHECK_QUORUM).map(|it| 1 << it).sum(),
         one_clock: 1 << option::LEASE_READS,
         ..Manifest::default()
     }

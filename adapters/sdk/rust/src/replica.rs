@@ -44,6 +44,11 @@ pub trait Replica: Sized {
         false
     }
 
+    /// A message's fields, for a trace.
+    fn describe(_body: &Self::Body) -> String {
+        String::new()
+    }
+
     /// What became of a message that was sent with `wants_receipt`.
     fn receipt(&mut self, _node: &mut Node<Self>, _to: u8, _arrived: bool) {}
 }

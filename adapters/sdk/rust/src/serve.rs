@@ -8,7 +8,7 @@ use std::panic::{self, AssertUnwindSafe};
 use crate::network::Network;
 use crate::wire::{self, event, Trace};
 use crate::world::World;
-use crate::{panics, Manifest, Replica};
+use crate::{notes, panics, Manifest, Replica};
 
 /// Runs schedules on standard input and output, until Agora has finished.
 pub fn serve<R: Replica>() -> io::Result<()> {
@@ -36,7 +36,8 @@ pub fn converse<R: Replica>(mut input: impl Read, output: impl Write + 'static) 
     while input.read_exact(&mut header).is_ok() {
         batch.resize(wire::word(&header) as usize, 0);
         input.read_exact(&mut batch)?;
-        trace.streamed = wire::word(&header[8..]) == 1;
+        (trace.streamed, trace.has_notes) = (header[8] & 1 != 0, header[8] & 4 != 0);
+        notes::collect(trace.has_notes);
         for rehearsals_left in (0..=wire::word(&header[4..])).rev() {
             trace.muted = rehearsals_left > 0;
             trace.bytes.clear();
@@ -69,6 +70,7 @@ fn run_next<R: Replica>(
         world.run(&steps);
     })) {
         let id = world.acting;
+        world.trace.record_notes(id);
         match panics::take_library_panic() {
             // A node that has crashed runs on for a moment, with a disk that takes no more writes.
             _ if world.lives[id as usize].crashed => world.replicas[id as usize] = None,

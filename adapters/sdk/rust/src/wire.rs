@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::{Change, Members, Operation, Request, Setup};
+use crate::{notes, Change, Members, Operation, Request, Setup};
 
 pub mod event {
     pub const STEP: u8 = 1;
@@ -27,6 +27,7 @@ pub mod event {
     pub const RECOVERY_TICK: u8 = 20;
     pub const GIVE_UP: u8 = 21;
     pub const STOP: u8 = 27;
+    pub const NOTE: u8 = 28;
 }
 
 /// What happens to the message that an operation picks.
@@ -194,11 +195,19 @@ pub struct Trace {
     pub muted: bool,
     /// A streamed event is sent at once, in case the process dies.
     pub streamed: bool,
+    pub has_notes: bool,
 }
 
 impl Trace {
     pub fn new(output: Box<dyn Write>) -> Self {
-        Self { output, bytes: Vec::new(), chunk: 0, muted: false, streamed: false }
+        Self {
+            output,
+            bytes: Vec::new(),
+            chunk: 0,
+            muted: false,
+            streamed: false,
+            has_notes: false,
+        }
     }
 
     pub fn open_chunk(&mut self) {
@@ -232,8 +241,24 @@ impl Trace {
 
     pub fn record_text(&mut self, kind: u8, node: u8, c: u32, text: &str) {
         if !self.muted {
+            // A death must not part the record from its text.
+            let streamed = std::mem::take(&mut self.streamed);
             self.record([kind, node, 0, 0], text.len() as u64, 0, c);
             self.bytes.extend_from_slice(text.as_bytes());
+            self.streamed = streamed;
+            if streamed {
+                self.stream();
+            }
+        }
+    }
+
+    /// Records the notes that have been made since the last call, as those of `node`.
+    #[inline]
+    pub fn record_notes(&mut self, node: u8) {
+        if self.has_notes {
+            for (kind, text) in notes::take() {
+                self.record_text(event::NOTE, node, kind, &text);
+            }
         }
     }
 

@@ -205,6 +205,7 @@ impl<'a, R: Replica> World<'a, R> {
                 break;
             }
         }
+        node.trace.record_notes(id);
         if node.life.crashed {
             *slot = None;
         }
