@@ -200,7 +200,8 @@ impl Driver<'_> {
         self.summary.schedules += schedules;
         findings.into_iter().for_each(|line| self.summary.note(line));
         let lines = self.summary.findings.iter();
-        let found = lines.filter(|line| line.repo == name && line.grade > Grade::Rejected).count();
+        let found = lines.filter(|line| line.repo == name && line.grade > Grade::Rejected);
+        let found = found.map(|line| line.id.clone()).collect();
         self.services
             .progress
             .update(&name, |row| (row.findings, row.stage) = (found, "waiting".to_owned()));

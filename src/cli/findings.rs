@@ -1,18 +1,16 @@
-//! `agora findings`: list, show, export, review and dismiss.
+//! `agora findings`: list, show, export, mark, review and dismiss.
 
-use std::io::IsTerminal;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::table::table;
-use super::{Exit, output};
-use crate::domain::{Failure, Language, text};
-use crate::lab::TargetSpec;
-use crate::{gate, report};
+use super::{Exit, bugs, export, output};
+use crate::config::MARKS_FILE;
+use crate::domain::{Failure, Status, text};
+use crate::gate;
 
 #[derive(Args)]
 #[group(skip)]
@@ -31,15 +29,24 @@ enum FindingsCommand {
         /// An id or its start, or the path of a report or a bundle
         id: String,
     },
-    /// Write a finding as a patch that adds a plain, failing test
+    /// Write a finding as a failing test that needs no Agora, with a draft issue
     Export {
         /// An id or its start, or the path of a report or a bundle
         id: String,
         #[command(flatten)]
         target: TargetArguments,
-        /// Where the patch goes [default: standard output]
-        #[arg(long, short, value_name = "FILE")]
+        /// The patch's file [default: standard output], or a project's folder [default: regression-ID]
+        #[arg(long, short, value_name = "PATH")]
         output: Option<PathBuf>,
+    },
+    /// Record where a finding's bug stands upstream, in a file that a team can commit
+    Mark {
+        /// An id or its start, or the path of a report or a bundle
+        id: String,
+        status: Status,
+        /// The address of its report
+        #[arg(long, value_name = "URL")]
+        link: Option<String>,
     },
     /// Judge a finding yourself, in the sceptic's place
     #[command(group = clap::ArgGroup::new("ruling").required(true))]
@@ -75,7 +82,10 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         (Some(_), Some(_)) => Err(Failure::usage("put the action first, and its options after it")),
         (Some(FindingsCommand::Show { id }), _) => show(invocation, &id),
         (Some(FindingsCommand::Export { id, target, output }), _) => {
-            export(invocation, &id, &target, output.as_deref()).await
+            export::run(invocation, &id, &target, output.as_deref()).await
+        }
+        (Some(FindingsCommand::Mark { id, status, link }), _) => {
+            mark(invocation, &id, status, link.as_deref())
         }
         (Some(FindingsCommand::Review { id, uphold, why, by, .. }), _) => review(
             invocation,
@@ -97,30 +107,14 @@ fn list(invocation: &Invocation, repo: Option<&str>) -> Result<()> {
     let name = repo.map(|repo| invocation.stored_name(repo)).transpose()?;
     let outlines = invocation.memory()?.findings().outlines(name.as_deref())?;
     output::show(invocation.globals.json, &json!({ "findings": outlines }), || {
-        let heading = ["ID", "GRADE", "TARGET", "SOURCE", "WITNESSES", "FOUND", "NAME"];
-        let rows = outlines.iter().map(|outline| {
-            [
-                outline.line.id.clone(),
-                outline.line.grade.to_string(),
-                text::one_line(&outline.line.repo, 40),
-                outline.line.source.to_string(),
-                outline.witnesses.to_string(),
-                outline.found.strftime("%Y-%m-%d").to_string(),
-                match &outline.line.caveat {
-                    Some(caveat) => {
-                        format!("{} ({})", outline.line.name, text::one_line(caveat, 200))
-                    }
-                    None => outline.line.name.clone(),
-                },
-            ]
-        });
-        let rows: Vec<[String; 7]> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-        if outlines.is_empty() { "No findings.".to_owned() } else { table(&rows) }
+        let lines = outlines.iter().map(|outline| &outline.line).collect();
+        if outlines.is_empty() { "No findings.".to_owned() } else { bugs::describe(lines, None) }
     })
 }
 
 fn review(invocation: &Invocation, id: &str, ruling: &gate::Ruling<'_>) -> Result<()> {
-    let outline = gate::rule(&invocation.memory()?, id, ruling)?.outline();
+    let memory = invocation.memory()?;
+    let outline = memory.findings().outline(&gate::rule(&memory, id, ruling)?)?;
     output::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
         let line = &outline.line;
         let mut said = format!("{} is {}.", line.id, line.standing());
@@ -137,50 +131,20 @@ fn review(invocation: &Invocation, id: &str, ruling: &gate::Ruling<'_>) -> Resul
 fn show(invocation: &Invocation, id: &str) -> Result<()> {
     let findings = invocation.memory()?.findings();
     let finding = findings.load(id)?;
-    let why = findings.why_dismissed(&finding)?;
-    let mut whole = json!(finding);
-    whole["grade"] = json!(finding.grade());
-    whole["reviewed"] = json!(finding.evidence.verdict.review().is_some());
-    whole["dismissed"] = json!(why);
-    output::show(invocation.globals.json, &whole, || match &why {
-        Some(why) => report::dismissed_markdown(&finding, why),
-        None => report::markdown(&finding),
-    })
+    // The bundle's own keys go before those of its line.
+    let mut whole = json!(findings.outline(&finding)?.line);
+    for (key, value) in json!(finding).as_object().into_iter().flatten() {
+        whole[key] = value.clone();
+    }
+    whole["dismissed"] = json!(findings.why_dismissed(&finding)?);
+    let report = findings.report(&finding)?;
+    output::show(invocation.globals.json, &whole, || report)
 }
 
-async fn export(
-    invocation: &Invocation,
-    id: &str,
-    target: &TargetArguments,
-    output: Option<&Path>,
-) -> Result<()> {
-    let findings = invocation.memory()?.findings();
-    let finding = findings.load(id)?;
-    let (evidence, test) = gate::exportable(&finding)?;
-    let recorded = TargetSpec::recorded(&evidence.revision, &invocation.catalog()?);
-    let spec = invocation.target(target)?.map_or(recorded.clone(), |t| t.built_like(&recorded));
-    let export = gate::export(&invocation.lab().await?, evidence, test, &spec).await?;
-
-    if let Some(why) = findings.why_dismissed(&finding)? {
-        tracing::warn!("this finding was dismissed: {why}");
-    } else if let Some(check) = evidence.verdict.obstacle() {
-        tracing::warn!("this finding is only suspected: {}", check.detail);
-    }
-    let (name, path) = (&export.name, &export.path);
-    tracing::info!("{name} in {path} fails on {}; {}", spec.describe(), export.failure);
-    if spec.protocol.language == Language::Cpp {
-        tracing::warn!("the patch changes no build file: add {path} to a test program yourself");
-    }
-    if let Some(file) = output {
-        output::write_file(file, &export.patch)?;
-    }
-    match output {
-        _ if invocation.globals.json => output::print_json(&export),
-        Some(file) => {
-            let said = format!("Wrote {}. Add it to the target with `git apply`.", file.display());
-            output::print(&text::printable(&said))
-        }
-        None if std::io::stdout().is_terminal() => output::print(&text::printable(&export.patch)),
-        None => output::print(&export.patch),
-    }
+fn mark(invocation: &Invocation, id: &str, status: Status, link: Option<&str>) -> Result<()> {
+    let outline = invocation.memory()?.findings().mark(id, status, link)?;
+    output::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
+        let bug = &outline.line.tracking.bug;
+        format!("Marked {bug} as {status}.\nCommit {MARKS_FILE} to share this.")
+    })
 }

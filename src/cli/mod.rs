@@ -1,7 +1,9 @@
 //! Parses a command line, calls a workflow and shows its result.
 
 mod ablate;
+mod bugs;
 mod doctor;
+mod export;
 mod findings;
 mod fix;
 mod fuzz;

@@ -13,8 +13,13 @@ static PRINTED: AtomicBool = AtomicBool::new(false);
 
 /// Prints a result. A reader that has seen enough, such as `head`, is no error.
 pub fn print(result: &str) -> Result<()> {
+    print_whole(&format!("{}\n", result.trim_end_matches('\n')))
+}
+
+/// The same with no line added or dropped, as a patch needs.
+pub fn print_whole(result: &str) -> Result<()> {
     PRINTED.store(true, Ordering::Relaxed);
-    match progress::suspend(|| writeln!(std::io::stdout(), "{}", result.trim_end_matches('\n'))) {
+    match progress::suspend(|| std::io::stdout().write_all(result.as_bytes())) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

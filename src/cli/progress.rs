@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::summary::count;
 use super::table::table;
 use crate::domain::text;
 use crate::services::Services;
@@ -50,7 +51,7 @@ impl Drop for ProgressDisplay {
 }
 
 fn progress_table(services: &Services, elapsed: Duration) -> String {
-    let rows: Vec<[String; 4]> = services
+    let rows: Vec<[String; 5]> = services
         .progress
         .rows()
         .into_iter()
@@ -61,9 +62,13 @@ fn progress_table(services: &Services, elapsed: Duration) -> String {
             } else {
                 String::new()
             };
-            let found =
-                if row.findings > 0 { format!("{} found", row.findings) } else { String::new() };
-            [name, iteration, text::one_line(&row.stage, 60), found]
+            let found = if row.findings.is_empty() {
+                String::new()
+            } else {
+                format!("{} found", row.findings.len())
+            };
+            let schedules = count(row.schedules, "schedule").unwrap_or_default();
+            [name, iteration, text::one_line(&row.stage, 60), schedules, found]
         })
         .collect();
     let spent = services.model.as_ref().map_or(String::new(), |model| {

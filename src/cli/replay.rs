@@ -7,10 +7,12 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::{Exit, output, summary};
-use crate::domain::{Finding, text};
+use crate::domain::{Failure, Finding, FindingLine, Witness, text};
 use crate::gate::{self, Replayed};
-use crate::lab::TargetSpec;
+use crate::lab::{Lab, TargetSpec};
 use crate::memory::Memory;
+
+const MAX_OUTPUT_BYTES: usize = 12_000;
 
 #[derive(Args)]
 #[group(skip)]
@@ -21,6 +23,13 @@ pub struct Arguments {
     /// Replay every finding that is not dismissed
     #[arg(long, conflicts_with = "finding")]
     all: bool,
+    /// Print each message, each node's state after each step and the library's log, and then the
+    /// command for a debugger
+    #[arg(long, conflicts_with = "all")]
+    trace: bool,
+    /// Stop a schedule after this step
+    #[arg(long, value_name = "STEP", conflicts_with = "all")]
+    until: Option<usize>,
     #[command(flatten)]
     target: TargetArguments,
 }
@@ -29,9 +38,14 @@ pub struct Arguments {
 struct ReplayRow {
     id: String,
     name: String,
+    title: String,
     on: String,
     #[serde(flatten)]
     replayed: Replayed,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    trace: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    debugger: Option<String>,
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
@@ -41,6 +55,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         Some(reference) => vec![memory.findings().load(reference)?],
         None => suite(&memory, given.as_ref())?,
     };
+    if let Some((step, finding)) = arguments.until.zip(findings.first()) {
+        check_step(step, finding)?;
+    }
     // Under `git bisect run`, any other code than 125 would call this commit bad.
     let lab = match invocation.lab().await {
         Ok(lab) => lab,
@@ -54,21 +71,19 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     for finding in findings {
         let recorded = TargetSpec::recorded(&finding.evidence.revision, &catalog);
         let spec = given.clone().map_or(recorded.clone(), |given| given.built_like(&recorded));
-        let mut replayed = gate::replay(&lab, &finding.evidence, &spec).await?;
-        // On other code, a fix may have met one witness and not the next.
-        for other in finding.witnesses().skip(1).filter(|_| given.is_some()) {
-            if replayed == Replayed::Passed
-                && let again @ Replayed::Reproduced { .. } =
-                    gate::replay(&lab, other, &spec).await?
-            {
-                replayed = again;
+        let (replayed, traced) = match &finding.evidence.witness {
+            Witness::Schedule(schedule) if arguments.trace || arguments.until.is_some() => {
+                gate::debug(&lab, schedule, &spec, (arguments.trace, arguments.until)).await?
             }
-        }
-        let name = text::one_line(&finding.evidence.scenario.name, 100);
-        rows.push(ReplayRow { id: finding.id, name, on: spec.describe(), replayed });
+            _ => (any_witness(&lab, &finding, &spec, given.is_some()).await?, None),
+        };
+        let FindingLine { id, name, title, .. } =
+            FindingLine::of(&finding.signature, &finding.evidence);
+        let (trace, debugger) = traced.map_or((None, None), |it| (Some(it.text), it.debugger));
+        rows.push(ReplayRow { id, name, title, on: spec.describe(), replayed, trace, debugger });
     }
     output::show(invocation.globals.json, &json!({ "replays": rows }), || {
-        describe(&rows, !arguments.all)
+        describe(&rows, &arguments)
     })?;
     let any = |is: fn(&Replayed) -> bool| rows.iter().any(|row| is(&row.replayed));
     Ok(if any(|replayed| matches!(replayed, Replayed::Reproduced { .. })) {
@@ -78,6 +93,36 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     } else {
         Exit::Done
     })
+}
+
+fn check_step(step: usize, finding: &Finding) -> Result<()> {
+    match &finding.evidence.witness {
+        Witness::Schedule(it) if (1..=it.steps.len()).contains(&step) => Ok(()),
+        Witness::Schedule(it) => {
+            Err(Failure::usage(format!("--until takes a step from 1 to {}", it.steps.len())))
+        }
+        _ => Err(Failure::usage(format!(
+            "{} is no simulator finding, so it has no steps. Leave out --until",
+            finding.id
+        ))),
+    }
+}
+
+/// On other code, a fix may have met one witness and not the next.
+async fn any_witness(
+    lab: &Lab,
+    finding: &Finding,
+    spec: &TargetSpec,
+    is_other_code: bool,
+) -> Result<Replayed> {
+    let first = gate::replay(lab, &finding.evidence, spec).await?;
+    for other in finding.witnesses().skip(1).filter(|_| is_other_code && first == Replayed::Passed)
+    {
+        if let again @ Replayed::Reproduced { .. } = gate::replay(lab, other, spec).await? {
+            return Ok(again);
+        }
+    }
+    Ok(first)
 }
 
 /// The findings that can concern `target`: its own, or else, for a copy under another name,
@@ -103,22 +148,36 @@ fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
     Ok(findings)
 }
 
-fn describe(rows: &[ReplayRow], with_output: bool) -> String {
-    let lines = rows.iter().map(|ReplayRow { id, name, on, replayed }| {
-        let (word, detail, output) = match replayed {
-            Replayed::Reproduced { detail, output } => {
-                ("reproduced", detail.as_str(), output.as_str())
-            }
-            Replayed::Passed => ("passed", "the failure does not occur", ""),
-            Replayed::Unknown { detail, output } => {
-                ("cannot tell", detail.as_str(), output.as_str())
-            }
-        };
-        let output = if with_output { text::clip(output, 4000) } else { String::new() };
-        format!("{}\n{word}  {id}  {name}, on {on}\n  {detail}", output.trim_end())
-            .trim_start()
-            .to_owned()
-    });
+fn describe(rows: &[ReplayRow], arguments: &Arguments) -> String {
+    let lines =
+        rows.iter().map(|ReplayRow { id, title, on, replayed, trace, debugger, .. }| {
+            let (word, detail, output) = match (replayed, arguments.until) {
+                (Replayed::Reproduced { detail, output }, _) => {
+                    ("reproduced", detail.clone(), output.as_str())
+                }
+                (Replayed::Passed, Some(step)) => {
+                    ("stopped", format!("nothing has failed up to step {step}"), "")
+                }
+                (Replayed::Passed, None) => ("passed", "the failure does not occur".to_owned(), ""),
+                (Replayed::Unknown { detail, output }, _) => {
+                    ("cannot tell", detail.clone(), output.as_str())
+                }
+            };
+            let output = match trace {
+                Some(trace) => trace.clone(),
+                None if arguments.all => String::new(),
+                None if arguments.trace => output.to_owned(),
+                None => text::clip(output, MAX_OUTPUT_BYTES),
+            };
+            let debugger = debugger.as_ref().map(|command| {
+                format!("\nTo run it under a debugger, outside the sandbox:\n  {command}")
+            });
+            let verdict = format!(
+                "{word}  {id}  on {on}: {title}\n  {detail}{}",
+                debugger.unwrap_or_default()
+            );
+            format!("{}\n{verdict}", output.trim_end()).trim_start().to_owned()
+        });
     if rows.is_empty() {
         "There are no findings to replay.".to_owned()
     } else {

@@ -11,7 +11,10 @@ use crate::report::HtmlPage;
 
 pub fn run(invocation: &Invocation, output: Option<&Path>) -> Result<Exit> {
     let (memory, mut page) = (invocation.memory()?, HtmlPage::default());
-    memory.findings().each(None, |finding| page.add_finding(&finding))?;
+    let tracker = memory.findings().tracker()?;
+    memory
+        .findings()
+        .each(None, |finding| page.add_finding(&finding, tracker.tracking(&finding)))?;
     memory.history().each(|iteration| page.add_iteration(&iteration))?;
     let html = page.render(&memory.history().stats(None)?)?;
     let path = match output {

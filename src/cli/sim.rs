@@ -119,7 +119,8 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     tracing::info!("{}: searching with seed {seed}", spec.protocol.name);
     let started = Instant::now();
     let plan = Some(standalone.plan.clone());
-    let search = SearchRequest { seed, limit, plan, threads, stop: services.stop.clone() };
+    let (stop, progress) = (services.stop.clone(), services.progress.clone());
+    let search = SearchRequest { seed, limit, plan, threads, stop, progress };
     let (mut summary, report) = standalone.run(&services, search).await?;
     let seconds = started.elapsed().as_secs_f64();
     let lines = standalone.lines(&mut summary).await?;

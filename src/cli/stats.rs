@@ -37,7 +37,7 @@ fn describe(stats: &Stats) -> String {
             counts("outcomes", &totals.outcomes),
             counts("endings", &totals.endings),
             counts("rejected by", &totals.rejection_reasons),
-            (totals.schedules > 0).then(|| format!("\n  {:<12} {}", "schedules", totals.schedules)),
+            covered(totals),
         ];
         let lines: String = lines.into_iter().flatten().collect();
         if !lines.is_empty() {
@@ -55,6 +55,7 @@ fn totals_table(
     let columns = [
         heading,
         "iterations",
+        "schedules",
         "tests",
         "compiled",
         "confirmed",
@@ -66,13 +67,32 @@ fn totals_table(
     let mut rows = vec![columns.map(str::to_owned)];
     rows.extend(tallies.iter().map(|(name, totals)| row(name, totals)));
     rows.extend(total.map(|totals| row("total", totals)));
+    // Without a model there are no tests and no cost, and without the simulator no schedules.
+    for column in (0..columns.len()).filter(|&at| !matches!(columns[at], "confirmed" | "suspected"))
+    {
+        if rows[1..].iter().all(|row| matches!(&*row[column], "0" | "-" | "$0.00")) {
+            rows.iter_mut().for_each(|row| row[column].clear());
+        }
+    }
     table(&rows)
 }
 
-fn row(name: &str, totals: &Totals) -> [String; 9] {
+/// How many schedules reached each rare situation, the rarest first.
+fn covered(totals: &Totals) -> Option<String> {
+    let mut situations: Vec<(&String, &u64)> = totals.situations.iter().collect();
+    situations.sort_by_key(|&(_, count)| count);
+    let lines = situations
+        .into_iter()
+        .map(|(name, count)| format!("\n  {count:>12}  {}", name.replace('_', " ")));
+    (!totals.situations.is_empty())
+        .then(|| format!("\n  schedules that reached each situation:{}", lines.collect::<String>()))
+}
+
+fn row(name: &str, totals: &Totals) -> [String; 10] {
     [
         text::one_line(name, 60),
         totals.iterations.to_string(),
+        totals.schedules.to_string(),
         totals.tests_run.to_string(),
         totals.compile_rate.map_or("-".to_owned(), |rate| format!("{:.0}%", rate * 100.0)),
         totals.confirmed.to_string(),

@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use super::{Exit, Globals, output};
+use super::{Exit, Globals, bugs, output};
 use crate::domain::{FindingLine, Grade, IterationFailure, Stopped, Summary, Untested, text};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -97,7 +97,7 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
         count(summary.tests_run, "test"),
         count(summary.schedules, "schedule"),
         count(summary.tokens, "token"),
-        Some(format!("${:.2}", summary.cost_usd)),
+        (summary.tokens > 0 || summary.schedules == 0).then(|| format!("${:.2}", summary.cost_usd)),
     ];
     let mut lines = vec![format!(
         "{ending}: {}.",
@@ -119,41 +119,16 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
     }
 
     let mut findings: Vec<&FindingLine> = summary.findings.iter().collect();
-    findings.sort_by_key(|line| std::cmp::Reverse(line.grade));
     if let Some(why) = summary.untested {
         lines.push(format!("Nothing was tested: {why}."));
     } else if findings.is_empty() && summary.stopped != Stopped::Error {
         lines.push("No findings.".to_owned());
     }
-    for line in findings {
-        let age = line.new.map_or("", |new| if new { ", new" } else { ", also on the base" });
-        let caveat = line.caveat.as_ref().map(|it| format!(": {}", text::one_line(it, 400)));
-        lines.push(format!(
-            "\n{}  {}  {} ({}, {}{age}){}",
-            line.grade,
-            line.id,
-            line.name,
-            line.repo,
-            line.category,
-            caveat.unwrap_or_default()
-        ));
-        lines.push(format!("  {}", text::one_line(&line.reason, 300)));
-        if let Some(report) = &line.report {
-            lines.push(next_steps(&line.id, report, home));
-        } else if line.grade > Grade::Rejected {
-            lines.push("  It could not be stored. Its witness is in the log above.".to_owned());
-        }
+    if !findings.is_empty() {
+        findings.sort_by_key(|line| line.steps);
+        lines.push(format!("\n{}", bugs::describe(findings, Some(home))));
     }
     lines.join("\n")
-}
-
-fn next_steps(id: &str, report: &str, home: &Path) -> String {
-    if home == Path::new(".") {
-        return format!("  report: {report}\n  replay: agora replay {id}");
-    }
-    let (report, home) = (home.join(report), home.to_string_lossy());
-    let home = shlex::try_quote(&home).unwrap_or_default();
-    format!("  report: {}\n  replay: agora replay {id} --home {home}", report.display())
 }
 
 /// Each distinct error, after the names of the targets that had it. A shared one comes last.

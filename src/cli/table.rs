@@ -4,7 +4,8 @@ use std::borrow::Cow;
 
 use console::Alignment;
 
-/// Rows in columns, each as wide as its widest cell. Figures under a heading keep to the right.
+/// Rows in columns, each as wide as its widest cell. Figures under a heading keep to the right, and
+/// an empty column is left out.
 pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let is_figure = |cell: &str| cell.chars().all(|c| c.is_ascii_digit() || "$%.-".contains(c));
     let columns: [(usize, Alignment); N] = std::array::from_fn(|column| {
@@ -17,6 +18,7 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
         let cells = row
             .iter()
             .zip(columns)
+            .filter(|(_, (width, _))| *width > 0)
             .map(|(cell, (width, side))| console::pad_str(cell, width, side, None));
         cells.collect::<Vec<Cow<str>>>().join("  ").trim_end().to_owned()
     };

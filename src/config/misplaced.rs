@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
-use super::{CATALOG_FILE, DISMISSALS_FILE, MAX_FILE_BYTES, read_text};
+use super::{CATALOG_FILE, DISMISSALS_FILE, MARKS_FILE, MAX_FILE_BYTES, read_text};
 use crate::domain::text::printable;
 
 /// Folders of the home that a file may have been put in. `agent` is the prototype's.
@@ -37,6 +37,7 @@ pub fn misplaced_files(home: &Path, config: Option<&Path>) -> Vec<String> {
         &["agoradismissed", "agoradismissals", "dismissed", "dismissals"],
         r"(?i-u)dismiss|\b[0-9a-f]{10}\b",
     );
+    warnings.extend(unread(MARKS_FILE, &["agoramarks", "marks"], r"(?i-u)\bstatus\b"));
     if config.is_none() {
         let stems = ["protocols", "agoraprotocols", "catalog", "agora", "config"];
         let content = r#"(?im-u)^(?:[{\[ ]*"protocols"|\[?protocols\b)|^\s+type: *[bc]ft\b"#;

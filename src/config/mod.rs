@@ -4,6 +4,7 @@ mod catalog;
 mod dotenv;
 mod entry;
 mod fuzz;
+mod known_issues;
 mod misplaced;
 mod model;
 mod settings;
@@ -17,6 +18,7 @@ use std::path::{Path, PathBuf};
 
 pub use catalog::Catalog;
 pub use fuzz::FuzzSettings;
+pub use known_issues::known_issue;
 pub use misplaced::misplaced_files;
 pub use model::{HOW_TO_SET_A_MODEL, KEY_VARIABLES, ModelSettings, Provider, RoleSettings, Secret};
 pub use settings::{SandboxChoice, Settings};
@@ -25,6 +27,7 @@ pub use text_file::{decode_text, encoding_of, read_text};
 /// The files that users write, relative to the home.
 const CATALOG_FILE: &str = "config/protocols.yaml";
 pub const DISMISSALS_FILE: &str = "agora-dismissed.yaml";
+pub const MARKS_FILE: &str = "agora-marks.yaml";
 
 /// The most that a catalog or a `.env` may hold.
 const MAX_FILE_BYTES: u64 = 1024 * 1024;

@@ -1,10 +1,13 @@
-//! A bug, with all the evidence for it.
+//! One symptom of a bug, with all the evidence for it.
+
+use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckStatus, FindingLine, Grade, Outcome, Revision, Scenario, Usage, Verdict, Witness, digest,
+    CheckStatus, FindingLine, Grade, Outcome, Revision, Scenario, Tracking, Usage, Verdict,
+    Witness, digest,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -87,10 +90,12 @@ pub struct Outline {
 }
 
 impl Finding {
-    pub fn outline(&self) -> Outline {
+    pub fn outline(&self, tracking: Tracking) -> Outline {
         let (report, parent) = (Some(self.report.clone()), self.parent.clone());
-        let line =
-            FindingLine { report, parent, ..FindingLine::of(&self.signature, &self.evidence) };
+        let seen_on = self.all_evidence().map(|evidence| evidence.revision.origin.version());
+        let seen_on = Vec::from_iter(seen_on.collect::<BTreeSet<String>>());
+        let own = FindingLine::of(&self.signature, &self.evidence);
+        let line = FindingLine { report, parent, tracking, seen_on, ..own };
         Outline { line, witnesses: 1 + self.further.len(), found: self.evidence.found }
     }
 

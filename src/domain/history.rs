@@ -1,5 +1,7 @@
 //! The record of one iteration of a hunt.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +22,9 @@ pub struct Iteration {
     /// Each test that ran: the first, then its repairs.
     pub attempts: Vec<Attempt>,
     pub schedules: u64,
+    /// How many of them reached each rare situation.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub situations: BTreeMap<String, u64>,
     /// Everything that went through the gate, the rejected candidates too.
     pub candidates: Vec<Candidate>,
     pub ending: Ending,
@@ -40,6 +45,7 @@ impl Iteration {
             parent,
             attempts: Vec::new(),
             schedules: 0,
+            situations: BTreeMap::new(),
             candidates: Vec::new(),
             ending: Ending::Stopped,
             usage: Usage::default(),

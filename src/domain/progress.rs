@@ -1,6 +1,6 @@
 //! What each workflow is doing now, for a front end to show.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 #[derive(Debug, Clone, Default)]
@@ -9,7 +9,9 @@ pub struct ProgressRow {
     /// `None` under `--forever`.
     pub iterations: Option<u64>,
     pub stage: String,
-    pub findings: usize,
+    pub schedules: u64,
+    /// The ids of the findings so far.
+    pub findings: BTreeSet<String>,
 }
 
 /// One row for each target or sample.

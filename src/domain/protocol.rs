@@ -149,7 +149,7 @@ impl Protocol {
 }
 
 /// The numbers of a version, so that `v3.6.0-rc.1` counts as 3.6.0. Empty for a branch or a commit.
-fn release(version: &str) -> Vec<u64> {
+pub fn release(version: &str) -> Vec<u64> {
     let dotted = version.trim_start_matches(['v', 'V']).split(['-', '+']).next().unwrap_or("");
     let mut numbers: Vec<u64> = dotted.split('.').map_while(|part| part.parse().ok()).collect();
     if !numbers.is_empty() {

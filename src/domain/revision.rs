@@ -80,6 +80,16 @@ pub struct GitCommit {
     pub dirty: bool,
 }
 
+impl Origin {
+    /// The release, or what stands for one in a checkout.
+    pub fn version(&self) -> String {
+        match self {
+            Self::Package { version, .. } => version.clone(),
+            checkout => checkout.to_string(),
+        }
+    }
+}
+
 impl std::fmt::Display for Origin {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {

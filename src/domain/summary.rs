@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Category, Evidence, Grade, Signature, Source, Witness, text};
+use super::{Category, Evidence, Grade, Severity, Signature, Source, Tracking, Witness, text};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -79,6 +79,15 @@ pub struct FindingLine {
     pub id: String,
     pub repo: String,
     pub name: String,
+    #[serde(default)]
+    pub title: String,
+    #[serde(default)]
+    pub severity: Severity,
+    #[serde(flatten)]
+    pub tracking: Tracking,
+    /// The releases or commits that it was seen on.
+    #[serde(default)]
+    pub seen_on: Vec<String>,
     pub source: Source,
     pub category: Category,
     pub grade: Grade,
@@ -100,6 +109,17 @@ pub struct FindingLine {
     pub invariant: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub steps: Option<usize>,
+    /// These two describe a schedule's cluster as it starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub voters: Option<u8>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub options: Option<Vec<String>>,
+    /// The options and actions without which the search could not reproduce it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub needs: Option<Vec<String>>,
+    /// All that trying has shown, in words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<String>,
     /// Under `--fail-on new`: whether it does not replay on the base.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub new: Option<bool>,
@@ -112,12 +132,21 @@ impl FindingLine {
             Witness::Schedule(schedule) => Some(schedule),
             _ => None,
         };
+        let conditions = schedule.and_then(|schedule| schedule.conditions.as_ref());
         Self {
             id: signature.id(),
+            title: evidence.title(signature),
+            severity: evidence.severity(signature),
+            tracking: Tracking::of(&signature.id(), None, &[]),
+            seen_on: vec![evidence.revision.origin.version()],
+            voters: schedule.map(|schedule| schedule.voters()),
+            options: schedule.map(|schedule| schedule.option_names()),
+            needs: conditions.map(|it| it.needs.iter().map(|need| need.name.clone()).collect()),
+            conditions: conditions.map(ToString::to_string),
             repo: signature.target.clone(),
             name: text::one_line(&evidence.scenario.name, 100),
             source: evidence.source,
-            category: evidence.scenario.category,
+            category: evidence.category(signature),
             grade: evidence.verdict.grade(),
             reason: evidence.verdict.reason(),
             reviewed: evidence.verdict.review().is_some(),
@@ -158,10 +187,13 @@ impl Summary {
         }
     }
 
-    /// Keeps one line for each bug: that of its best grade, then of its shortest schedule.
+    /// Keeps one line for each finding: that of its best grade. A search reports a schedule again only
+    /// if it has learnt more.
     pub fn note(&mut self, line: FindingLine) {
+        let rank =
+            |line: &FindingLine, is_later: bool| (line.grade, is_later && line.steps.is_some());
         match self.findings.iter_mut().find(|known| known.id == line.id) {
-            Some(known) if (known.grade, line.steps) < (line.grade, known.steps) => *known = line,
+            Some(known) if rank(known, false) < rank(&line, true) => *known = line,
             Some(_) => {}
             None => self.findings.push(line),
         }

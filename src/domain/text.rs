@@ -58,3 +58,18 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
     let gap = if kept.is_empty() { String::new() } else { format!("{kept}[…]\n") };
     format!("{head}\n[… {} bytes cut …]\n{gap}{tail}", middle.len())
 }
+
+/// Such as "a, b and c".
+pub fn list(items: impl IntoIterator<Item = impl Into<String>>) -> String {
+    let items: Vec<String> = items.into_iter().map(Into::into).collect();
+    match items.split_last() {
+        None => "nobody".to_owned(),
+        Some((only, [])) => only.clone(),
+        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
+    }
+}
+
+pub fn capitalised(text: &str) -> String {
+    let mut letters = text.trim_start().chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}

@@ -1,8 +1,9 @@
 //! The three things that a finding can rest on.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoEnumIterator;
 
-use super::Blob;
+use super::{Blob, Conditions, LibraryOption};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
@@ -24,7 +25,7 @@ pub struct TestFile {
 }
 
 /// A shrunk simulator run that breaks an invariant.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ScheduleWitness {
     pub invariant: String,
     /// What broke, in one sentence.
@@ -40,6 +41,29 @@ pub struct ScheduleWitness {
     pub wire: serde_json::Value,
     /// The space-time diagram.
     pub svg: String,
+    /// The names of the options that are on.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub options: Vec<String>,
+    /// A line for each node, as the run ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub end_state: Vec<String>,
+    /// `None` if the search was stopped before it had tried them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub conditions: Option<Conditions>,
+}
+
+impl ScheduleWitness {
+    /// How many voters the cluster starts with.
+    pub fn voters(&self) -> u8 {
+        self.wire["setup"]["voters"].as_u64().unwrap_or(0).count_ones() as u8
+    }
+
+    /// Format 1 stored only the numbers of the options, which were Raft's.
+    pub fn option_names(&self) -> Vec<String> {
+        let bits = self.wire["setup"]["options"].as_u64().filter(|_| self.wire["format"] == 1);
+        let of_raft = LibraryOption::iter().filter(|&it| bits.unwrap_or(0) >> it as u8 & 1 == 1);
+        of_raft.map(|it| <&str>::from(it).to_owned()).chain(self.options.clone()).collect()
+    }
 }
 
 /// A minimised input that crashes the target through a fuzz target.
@@ -58,12 +82,13 @@ pub struct FuzzInput {
 }
 
 impl Witness {
-    /// A test stays the same in another file.
+    /// A test stays the same in another file, and a schedule in other words.
     pub fn is_same(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Test(ours), Self::Test(theirs)) => {
                 ours.code == theirs.code && ours.name == theirs.name
             }
+            (Self::Schedule(ours), Self::Schedule(theirs)) => ours.wire == theirs.wire,
             _ => self == other,
         }
     }

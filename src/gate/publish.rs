@@ -82,14 +82,15 @@ fn store(
         } else {
             memory.patterns().learn(&recorded.finding)?;
             line.report = Some(recorded.finding.report.clone());
+            line.tracking = findings.tracker()?.tracking(&recorded.finding);
             line.parent.clone_from(&recorded.finding.parent);
             novelty = if recorded.new { "" } else { " again" };
             newly_confirmed = recorded.newly_confirmed.then_some(recorded.finding);
         }
     }
-    let FindingLine { id, repo, name, grade, reason, report, .. } = &line;
+    let FindingLine { id, repo, grade, reason, report, .. } = &line;
     let detail = report.clone().unwrap_or_else(|| text::one_line(reason, 200));
-    tracing::info!("{repo}: {}{novelty} {id} {name}: {detail}", line.standing());
+    tracing::info!("{repo}: {}{novelty} {id}: {detail}", line.standing());
     let candidate =
         Candidate { id: id.clone(), grade: *grade, obstacle, reason: reason.clone(), seconds };
     Ok(Published { line, candidate, newly_confirmed })

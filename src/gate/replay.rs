@@ -8,10 +8,14 @@ use crate::domain::{
     CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, ScheduleWitness, TestFile, Witness,
 };
 use crate::lab::{self, Lab, RunOptions, Target, TargetSpec};
-use crate::sim::{self, Simulator};
+use crate::sim::{self, Replay, Simulator, Traced};
 
 /// A witness that failed only now and then gets this many chances.
 const RUNS_IF_FLAKY: usize = 10;
+/// The variations that a schedule gets once it has left its recorded course: a few seconds' worth.
+pub(super) const USUAL_TRIES: u64 = 4_000;
+/// To call an old finding new would fail a harmless change, so that is worth more of them.
+const TRIES_ON_A_BASE: u64 = 40_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "result", rename_all = "snake_case")]
@@ -30,20 +34,68 @@ pub enum Replayed {
 
 /// Only a mistake of the user's is an error. Whatever else goes wrong is `Unknown`.
 pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result<Replayed> {
+    replay_with(lab, evidence, spec, USUAL_TRIES).await
+}
+
+/// Whether a finding of changed code is also in the code from before the change.
+pub async fn is_on_base(lab: &Lab, evidence: &Evidence, base: &TargetSpec) -> Result<bool> {
+    let replayed = replay_with(lab, evidence, base, TRIES_ON_A_BASE).await?;
+    Ok(matches!(replayed, Replayed::Reproduced { .. }))
+}
+
+/// Replays a schedule, or its first steps. With `is_traced`, it also gives all the events of that run.
+/// The text is the whole account, whether or not the run fails.
+pub async fn debug(
+    lab: &Lab,
+    witness: &ScheduleWitness,
+    spec: &TargetSpec,
+    (is_traced, until): (bool, Option<usize>),
+) -> Result<(Replayed, Option<Traced>)> {
+    let debugged = async {
+        let simulator = simulator_for(lab, spec).await?;
+        let replay = match until {
+            Some(steps) => simulator.replay_until(witness, steps).await?,
+            None => simulator.replay(witness, USUAL_TRIES).await?,
+        };
+        let traced = match is_traced {
+            true => {
+                Simulator::build_for_debugging(lab, simulator.target())
+                    .await?
+                    .trace(lab, &replay)
+                    .await?
+            }
+            false => Traced { text: replay.steps_and_state(), debugger: None },
+        };
+        Ok((judged(&replay), Some(traced)))
+    };
+    debugged.await.or_else(|error| Ok((unknown(error, spec)?, None)))
+}
+
+async fn replay_with(
+    lab: &Lab,
+    evidence: &Evidence,
+    spec: &TargetSpec,
+    tries: u64,
+) -> Result<Replayed> {
     let replayed = match &evidence.witness {
         Witness::Test(test) => replay_test(lab, evidence, test, spec).await,
-        Witness::Schedule(schedule) => replay_schedule(lab, schedule, spec).await,
+        Witness::Schedule(schedule) => {
+            async { Ok(judged(&simulator_for(lab, spec).await?.replay(schedule, tries).await?)) }
+                .await
+        }
         Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await,
     };
-    replayed.or_else(|error| {
-        // A checkout may be any commit that `git bisect` has reached, so its faults are no mistake.
-        if Failure::is_usage(&error) && spec.checkout_dir().is_err() {
-            return Err(error);
-        }
-        let said = format!("{error:#}");
-        let (detail, output) = said.split_once('\n').unwrap_or((&said, ""));
-        Ok(Replayed::Unknown { detail: detail.to_owned(), output: output.to_owned() })
-    })
+    replayed.or_else(|error| unknown(error, spec))
+}
+
+fn unknown(error: anyhow::Error, spec: &TargetSpec) -> Result<Replayed> {
+    // A checkout may be any commit that `git bisect` has reached, so its faults are no mistake.
+    if Failure::is_usage(&error) && spec.checkout_dir().is_err() {
+        return Err(error);
+    }
+    let said = format!("{error:#}");
+    let (detail, output) = said.split_once('\n').unwrap_or((&said, ""));
+    Ok(Replayed::Unknown { detail: detail.to_owned(), output: output.to_owned() })
 }
 
 async fn replay_test(
@@ -77,22 +129,23 @@ pub fn chances(evidence: &Evidence) -> usize {
     if flaky { RUNS_IF_FLAKY } else { 1 }
 }
 
-async fn replay_schedule(
-    lab: &Lab,
-    schedule: &ScheduleWitness,
-    spec: &TargetSpec,
-) -> Result<Replayed> {
+pub(super) async fn simulator_for(lab: &Lab, spec: &TargetSpec) -> Result<Simulator> {
     let target =
         sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol.name))?;
-    let Some(failure) = Simulator::build(lab, &target).await?.replay(schedule).await? else {
-        return Ok(Replayed::Passed);
-    };
-    let (detail, output) = (failure.outcome.to_string(), failure.steps);
-    Ok(if failure.as_recorded {
-        Replayed::Reproduced { detail, output }
-    } else {
-        Replayed::Unknown { detail: format!("not the recorded failure: {detail}"), output }
-    })
+    Simulator::build_or_reuse(lab, &target).await
+}
+
+fn judged(replay: &Replay) -> Replayed {
+    let Some(outcome) = replay.outcome() else { return Replayed::Passed };
+    let output = replay.steps();
+    match (replay.as_recorded, replay.is_nearby) {
+        (true, false) => Replayed::Reproduced { detail: outcome.to_string(), output },
+        (true, true) => {
+            let detail = format!("{outcome}, in a schedule near the recorded one");
+            Replayed::Reproduced { detail, output }
+        }
+        _ => Replayed::Unknown { detail: format!("not the recorded failure: {outcome}"), output },
+    }
 }
 
 /// `test` as `target` needs it. A test moves between a scratch project and a checkout, and a

@@ -111,7 +111,12 @@ async fn prepare_for_model(
         return Ok((target, None));
     }
     let is_confined = !options.profile.is_empty() || !target.protocol().profile.is_empty();
-    match Simulation::open(services, &target, options, None).await {
+    // The adapter is built against the library alone, as a replay builds it.
+    let open = async {
+        let library = sim::prepare(&services.lab, spec).await?;
+        Simulation::open(services, library.as_ref().unwrap_or(&target), options, None).await
+    };
+    match open.await {
         Ok(simulation) => Ok((target, Some(simulation))),
         Err(error) if is_confined => Err(error),
         Err(error) => {

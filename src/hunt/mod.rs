@@ -85,8 +85,7 @@ impl IterationRunner for Hunt {
             let origin = &self.target.revision().origin;
             let ours = finding.witnesses().find(|evidence| evidence.revision.origin == *origin);
             let evidence = ours.unwrap_or(&finding.evidence);
-            let replayed = gate::replay(&self.services.lab, evidence, &base).await?;
-            line.new = Some(!matches!(replayed, gate::Replayed::Reproduced { .. }));
+            line.new = Some(!gate::is_on_base(&self.services.lab, evidence, &base).await?);
         }
         Ok(())
     }

@@ -82,6 +82,7 @@ impl Simulation {
             plan,
             threads: 0,
             stop: services.stop.clone(),
+            progress: services.progress.clone(),
         }
     }
 }
@@ -98,6 +99,9 @@ pub async fn run_search(
     let mut searched = simulator.search(search).await;
     if let Ok(report) = &mut searched {
         result.record.schedules += report.schedules;
+        for (&situation, count) in &report.situations {
+            *result.record.situations.entry(situation.to_owned()).or_default() += count;
+        }
         result.judged.append(&mut report.findings);
         if let Some((file, stored)) = corpus.zip(report.corpus.as_ref()) {
             file.save(stored);

@@ -52,9 +52,15 @@ impl Cache {
         Scratch::new(&self.root.join("work"))
     }
 
+    /// The folder of a finished entry. It is not claimed, and may be gone a moment later.
+    pub fn peek(&self, family: &str, key: &str) -> Option<PathBuf> {
+        Some(self.root.join("built").join(entry_name(family, key)))
+            .filter(|it| it.join(READY).exists())
+    }
+
     /// Claims the entry for `key`. Entries of one `family` are revisions of one thing.
     pub async fn entry(&self, family: &str, key: &str) -> Result<CacheEntry> {
-        let name = format!("{}.{key:.16}", paths::slug(family));
+        let name = entry_name(family, key);
         let using = self.lock_file(&name, "use")?;
         wait_for(|| using.try_lock_shared()).await?;
         let building = self.lock_file(&name, "build")?;
@@ -103,6 +109,10 @@ impl Cache {
             }
         }
     }
+}
+
+fn entry_name(family: &str, key: &str) -> String {
+    format!("{}.{key:.16}", paths::slug(family))
 }
 
 async fn wait_for(lock: impl Fn() -> Result<(), TryLockError>) -> Result<()> {

@@ -27,6 +27,7 @@ mod testing;
 mod toolchain;
 mod workspace;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -34,6 +35,7 @@ use nix::sys::resource::{Resource, setrlimit};
 use tokio::sync::Semaphore;
 
 use crate::config::Settings;
+use crate::domain::digest;
 use cache::Cache;
 use host::Host;
 use sandbox::Sandbox;
@@ -46,6 +48,7 @@ pub use process::{Finished, Job, ProcessExit, Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use target::{PACKAGE_FOLDER, Target};
 pub use testing::placement::{cannot_add, cannot_run, default_test_path, misnamed, registration};
+pub use testing::regression::{go_test_package, regression_test_path, test_command};
 pub use testing::{run_suite, run_test_in};
 pub use toolchain::{RunOptions, Suite, SuiteStatus};
 pub use workspace::Workspace;
@@ -78,6 +81,13 @@ impl Lab {
     /// What the sandbox in use gives up, and how to get it back.
     pub fn sandbox_weakness(&self) -> Option<String> {
         self.sandbox.weakness()
+    }
+
+    /// Puts a program's input where a command of the user's can read it later.
+    pub fn keep_input(&self, bytes: &[u8]) -> Result<PathBuf> {
+        let name = format!("inputs/{:.16}", digest([bytes]));
+        file_tree::write(self.cache.root(), &name, bytes)?;
+        Ok(self.cache.root().join(name))
     }
 
     fn host(&self) -> Host {

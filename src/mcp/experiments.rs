@@ -135,7 +135,14 @@ impl ToolRequest for Simulate {
         let stop = services.stop.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
         let limit = self.schedules.map_or(Limit::Effort(schedules), Limit::Schedules);
-        let search = SearchRequest { seed, limit, plan: self.plan, threads: 0, stop };
+        let search = SearchRequest {
+            seed,
+            limit,
+            plan: self.plan,
+            threads: 0,
+            stop,
+            progress: Default::default(),
+        };
         let (summary, report) = standalone.run(services, search).await?;
         let mut answer = json!(summary);
         (answer["seed"], answer["situations"]) = (json!(seed), json!(report.situations));

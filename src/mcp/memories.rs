@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use super::context::kind_of;
 use super::{McpContext, McpTool, ToolRequest};
 use crate::domain::{Category, Failure, Fault, Pattern, Provenance, digest, text};
-use crate::report;
 
 const MAX_HITS: usize = 100;
 
@@ -195,9 +194,6 @@ impl ToolRequest for ShowFinding {
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let finding = context.finding(&self.id)?;
-        Ok(Value::String(match context.memory.findings().why_dismissed(&finding)? {
-            Some(why) => report::dismissed_markdown(&finding, &why),
-            None => report::markdown(&finding),
-        }))
+        Ok(Value::String(context.memory.findings().report(&finding)?))
     }
 }

@@ -101,7 +101,8 @@ impl Findings {
     /// What `list` lists, without the witnesses and their runs.
     pub fn outlines(&self, repo: Option<&str>) -> Result<Vec<Outline>> {
         let mut outlines = Vec::new();
-        self.each(repo, |finding| outlines.push(finding.outline()))?;
+        let tracker = self.tracker()?;
+        self.each(repo, |finding| outlines.push(finding.outline(tracker.tracking(&finding))))?;
         outlines.sort_by(|a, b| (a.found, &a.line.id).cmp(&(b.found, &b.line.id)));
         Ok(outlines)
     }
@@ -199,7 +200,7 @@ impl Findings {
         let dismissal = match dismissals::find(&self.store, &finding.id)? {
             Some(earlier) => earlier,
             None => {
-                let dismissal = self.store.scrubbed(&dismissal_of(&finding, why))?;
+                let dismissal = self.store.scrubbed(&dismissals::of_finding(&finding, why))?;
                 dismissals::add(&self.store, &dismissal)?;
                 dismissal
             }
@@ -208,6 +209,15 @@ impl Findings {
         Patterns { store: self.store.clone() }.retire(&finding, &bundle)?;
         self.republish(&bundle, Some(&dismissal))?;
         Ok(dismissal)
+    }
+
+    /// The report as it would be written now.
+    pub fn report(&self, finding: &Finding) -> Result<String> {
+        reports::markdown(
+            &self.store,
+            finding,
+            dismissals::find(&self.store, &finding.id)?.as_ref(),
+        )
     }
 
     pub fn dismissed(&self, repo: &str) -> Result<Vec<Dismissal>> {
@@ -303,17 +313,5 @@ fn plain_files(witness: &Witness) -> Vec<(String, &[u8])> {
             files.extend(fuzz.build_script.iter().map(|s| ("build.sh".to_owned(), s.as_bytes())));
             files
         }
-    }
-}
-
-fn dismissal_of(finding: &Finding, why: String) -> Dismissal {
-    let scenario = &finding.evidence.scenario;
-    Dismissal {
-        id: finding.id.clone(),
-        repo: finding.repo().to_owned(),
-        scenario: text::one_line(&scenario.name, 200),
-        component: text::one_line(&scenario.component, 400),
-        hypothesis: text::one_line(&scenario.hypothesis, 4000),
-        why,
     }
 }

@@ -189,6 +189,7 @@ pub fn iteration(json: &Value, repo: &str) -> Option<Iteration> {
         parent: None,
         attempts: vec![Attempt { path, name, outcome, seconds }],
         schedules: 0,
+        situations: Default::default(),
         candidates: Vec::new(),
         ending,
         usage: Usage::default(),

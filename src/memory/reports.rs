@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::store::{REPORTS, Store};
-use super::{disk, format};
+use super::{Findings, disk, format};
 use crate::domain::{Dismissal, Finding, Witness, paths};
 use crate::report;
 
@@ -43,11 +43,11 @@ pub fn write(store: &Store, finding: &Finding, dismissal: Option<&Dismissal>) ->
     if let Witness::Schedule(schedule) = &finding.evidence.witness {
         store.save_bytes(&path.with_extension("svg"), schedule.svg.as_bytes())?;
     }
+    store.save_bytes(&path, markdown(store, finding, dismissal)?.as_bytes())
+}
+
+pub fn markdown(store: &Store, finding: &Finding, dismissal: Option<&Dismissal>) -> Result<String> {
+    let tracking = Findings { store: store.clone() }.tracker()?.tracking(finding);
     // Scrubbed before it is rendered, since escaping could disguise a secret.
-    let finding = store.scrubbed(finding)?;
-    let markdown = match dismissal {
-        Some(dismissal) => report::dismissed_markdown(&finding, &dismissal.why),
-        None => report::markdown(&finding),
-    };
-    store.save_bytes(&path, markdown.as_bytes())
+    Ok(report::markdown(&store.scrubbed(finding)?, &tracking, dismissal.map(|it| it.why.as_str())))
 }

@@ -25,6 +25,8 @@ pub struct Totals {
     /// Attempts: each first test and each repair.
     pub tests_run: u64,
     pub schedules: u64,
+    /// How many of them reached each rare situation.
+    pub situations: BTreeMap<String, u64>,
     /// Distinct findings that are not dismissed.
     pub confirmed: u64,
     pub suspected: u64,
@@ -104,6 +106,10 @@ impl Totals {
             *self.endings.entry((&iteration.ending).into()).or_default() += 1;
         }
         self.schedules = self.schedules.saturating_add(iteration.schedules);
+        for (situation, &count) in &iteration.situations {
+            let sum = self.situations.entry(text::one_line(situation, 60)).or_default();
+            *sum = sum.saturating_add(count);
+        }
         self.tokens = self.tokens.saturating_add(iteration.usage.tokens());
         self.cost_usd += iteration.usage.cost_usd;
         for attempt in &iteration.attempts {

@@ -36,13 +36,17 @@ pub(super) fn combine(mut earlier: Finding, mut incoming: Finding) -> Finding {
     earlier
 }
 
-/// Orders schedules by their harm, then their steps. A test or an input stands on its own, so it
-/// goes before them.
-fn weakness(witness: &Witness) -> (u8, usize) {
-    match witness {
-        Witness::Schedule(schedule) => (u8::MAX - schedule.harm, schedule.steps.len()),
-        Witness::Test(_) | Witness::Input(_) => (0, 0),
-    }
+/// Orders schedules by their harm, then by how ordinary their conditions are known to be, then by
+/// their steps. A test or an input stands on its own, so it goes before them.
+fn weakness(witness: &Witness) -> [usize; 6] {
+    let Witness::Schedule(schedule) = witness else { return [0; 6] };
+    let [is_small, rarities, needs, sizes_missed] =
+        schedule.conditions.as_ref().map_or([usize::MAX; 4], |it| {
+            let sizes_missed = usize::MAX - it.voters.len();
+            [(!it.has_ordinary_witness).into(), it.rarities(), it.needs.len(), sizes_missed]
+        });
+    let harm = (u8::MAX - schedule.harm).into();
+    [harm, is_small, rarities, needs, sizes_missed, schedule.steps.len()]
 }
 
 fn same_witness(a: &Evidence, b: &Evidence) -> bool {
@@ -51,5 +55,6 @@ fn same_witness(a: &Evidence, b: &Evidence) -> bool {
         (Checkout { digest: ours, .. }, Checkout { digest: theirs, .. }) => ours == theirs,
         (ours, theirs) => ours == theirs,
     };
-    same_code && a.witness == b.witness
+    let is_schedule = matches!(a.witness, Witness::Schedule(_));
+    same_code && (a.witness == b.witness || is_schedule && a.witness.is_same(&b.witness))
 }

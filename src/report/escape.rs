@@ -71,13 +71,6 @@ fn defuse_start(mut line: String) -> String {
     line
 }
 
-/// Text that keeps its paragraphs.
-pub fn prose(untrusted: &str) -> String {
-    let text = text::printable(untrusted);
-    let paragraphs = text.split("\n\n").map(inline).filter(|paragraph| !paragraph.is_empty());
-    paragraphs.collect::<Vec<String>>().join("\n\n")
-}
-
 /// A code block whose fence nothing inside it can close.
 pub fn block(language: &str, untrusted: &str) -> String {
     let body = text::printable(untrusted);

@@ -3,6 +3,8 @@
 mod diagram;
 mod escape;
 mod html;
+mod issue;
+mod lead;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -10,10 +12,11 @@ mod tracker;
 use std::path::Path;
 
 pub use self::diagram::diagram;
-use self::escape::{block, inline, prose};
+use self::escape::{block, inline};
 pub use self::html::HtmlPage;
+pub use self::issue::{Reproduction, draft_issue};
 use crate::domain::{
-    Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Scenario, Source, Usage,
+    Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Source, Tracking, Usage,
     Witness, paths, text,
 };
 
@@ -22,49 +25,49 @@ const MAX_OUTPUT_BYTES: usize = 6000;
 const MAX_INPUT_BYTES: usize = 512;
 const MAX_FILES_NAMED: usize = 10;
 
-pub fn markdown(finding: &Finding) -> String {
-    render(finding, None)
-}
-
-pub fn dismissed_markdown(finding: &Finding, why: &str) -> String {
-    render(finding, Some(why))
-}
-
 /// The id in a report's replay command, which comes before any text that could imitate it.
 pub fn finding_id(markdown: &str) -> Option<&str> {
     let id = markdown.lines().find_map(|line| line.strip_prefix(REPLAY))?.trim();
     (!id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit())).then_some(id)
 }
 
-fn render(finding: &Finding, dismissal: Option<&str>) -> String {
-    let Evidence { scenario, verdict, .. } = &finding.evidence;
+/// `dismissal` is the reason, if the finding has been dismissed.
+pub fn markdown(finding: &Finding, tracking: &Tracking, dismissal: Option<&str>) -> String {
+    let (evidence, line) = (&finding.evidence, finding.outline(tracking.clone()).line);
+    let Evidence { scenario, verdict, .. } = evidence;
     let mut page = Markdown::default();
-    page.add(format!("# {}", inline(&text::one_line(&scenario.name, 120))));
+    page.add(format!("# {}", inline(&line.title)));
     if let Some(why) = dismissal {
         page.add(format!("**Dismissed as a false positive:** {}", inline(why)));
     }
     let caveat = verdict.caveat().map(|it| format!(", {}", inline(&it))).unwrap_or_default();
-    page.add(format!("**Verdict: {}{caveat}** ({})", verdict.grade(), inline(&verdict.reason())));
+    page.add(format!(
+        "**Verdict: {}{caveat}** ({}). Severity: **{}**. Category: {}.",
+        line.grade,
+        inline(&line.reason),
+        line.severity,
+        line.category
+    ));
     if let Some(reviewer) = verdict.review().and_then(|review| review.reviewer.as_ref()) {
         page.add(format!("Reviewed by {}.", inline(&reviewer.to_string())));
     }
+    let mut facts = lead::facts(finding, evidence, tracking);
+    facts.push(("Seen on", format!("{} {}", line.repo, line.seen_on.join(", "))));
+    page.add(format!("{}\n- **Status:** {}", labelled_facts(facts), status(tracking)));
     page.add(block("sh", &format!("{REPLAY}{}", finding.id)));
-    page.section("Revision", [revision(&finding.evidence.revision)]);
-    page.section("Evidence", [checks(&finding.evidence), bullets(&finding.evidence.notes)]);
-    page.section(
-        "Summary",
-        [summary(finding), labelled("Hypothesis", prose(&scenario.hypothesis))],
-    );
-    page.section("Component", [inline(&scenario.component)]);
-    let [faults, preconditions, steps, expected] = scenario_parts(scenario);
-    match finding.evidence.witness {
-        // A schedule tells its own steps.
-        Witness::Schedule(_) => page.section("Scenario", [faults, expected]),
-        _ => page.section("Scenario", [faults, preconditions, steps, expected]),
+    if !matches!(evidence.witness, Witness::Schedule(_)) {
+        page.section(
+            "Scenario",
+            [
+                labelled("Preconditions", bullets(&scenario.preconditions)),
+                labelled("Steps", numbered(&scenario.steps)),
+            ],
+        );
     }
     witness(&mut page, finding);
-    page.section("Output", output(&finding.evidence));
-    page.section("Impact", [prose(&scenario.impact)]);
+    page.section("Output", failing_output(evidence).map(|output| block("text", &output)));
+    page.section("Evidence", [checks(evidence), runs(evidence), bullets(&evidence.notes)]);
+    page.section("Revision", [revision(&evidence.revision)]);
     page.section(
         "Follows from",
         finding.parent.as_deref().map(|parent| parent_link(finding, parent)),
@@ -74,9 +77,23 @@ fn render(finding: &Finding, dismissal: Option<&str>) -> String {
         [bullets(&finding.further.iter().map(other_witness).collect::<Vec<String>>())],
     );
     page.section("Cost", [cost(finding)]);
-    page.section("Duplicates", duplicates(&finding.evidence));
-    page.add(format!("Finding {}, report format 1.", inline(&finding.id)));
+    page.section("Duplicates", duplicates(finding));
+    let (finder, found) =
+        (finder(evidence.source), evidence.found.strftime("%Y-%m-%d at %H:%M UTC"));
+    let (id, name) = (inline(&finding.id), inline(&line.name));
+    page.add(format!("Found by {finder} on {found}, as {name}. Finding {id}, report format 1."));
     page.0.join("\n\n") + "\n"
+}
+
+fn labelled_facts(facts: Vec<(&str, String)>) -> String {
+    let facts = facts.iter().map(|(label, fact)| format!("- **{label}:** {}", inline(fact)));
+    facts.collect::<Vec<String>>().join("\n")
+}
+
+/// A link has been parsed as a web address, so it holds no space or angle bracket.
+fn status(tracking: &Tracking) -> String {
+    let link = tracking.upstream.as_ref().map(|link| format!(" <{link}>")).unwrap_or_default();
+    inline(&lead::standing(tracking)) + &link
 }
 
 /// Blocks of Markdown. Empty blocks and empty sections are left out.
@@ -155,31 +172,6 @@ fn finder(source: Source) -> &'static str {
     }
 }
 
-fn summary(finding: &Finding) -> String {
-    let Evidence { source, found, scenario, outcome, .. } = &finding.evidence;
-    bullets(&[
-        format!("Category: {}", scenario.category),
-        format!("Observed: {}", text::one_line(&outcome.to_string(), 1000)),
-        format!("Found by {} on {}", finder(*source), found.strftime("%Y-%m-%d at %H:%M UTC")),
-    ])
-}
-
-fn scenario_parts(scenario: &Scenario) -> [String; 4] {
-    let faults: Vec<String> = scenario.faults.iter().map(ToString::to_string).collect();
-    let faults = if faults.is_empty() { "none".to_owned() } else { faults.join(", ") };
-    let cluster = match (scenario.nodes, scenario.faulty_nodes) {
-        (Some(nodes), Some(faulty)) => format!(" Nodes: {nodes}, {faulty} of them faulty."),
-        (Some(nodes), None) => format!(" Nodes: {nodes}."),
-        (None, _) => String::new(),
-    };
-    [
-        format!("Faults: {faults}.{cluster}"),
-        labelled("Preconditions", bullets(&scenario.preconditions)),
-        labelled("Steps", numbered(&scenario.steps)),
-        labelled("Expected behaviour", prose(&scenario.expected)),
-    ]
-}
-
 fn code(path: &str, code: &str) -> String {
     block(&Language::of_path(path).map_or("text".to_owned(), |language| language.to_string()), code)
 }
@@ -197,9 +189,9 @@ fn witness(page: &mut Markdown, finding: &Finding) {
             page.section(
                 "Schedule",
                 [
-                    inline(&format!("Breaks {}: {}", schedule.invariant, schedule.violation)),
                     inline(&schedule.setup),
                     numbered(&schedule.steps),
+                    labelled("The nodes at the end", bullets(&schedule.end_state)),
                     if schedule.svg.is_empty() { String::new() } else { diagram },
                 ],
             );
@@ -235,16 +227,16 @@ fn failing_output(evidence: &Evidence) -> Option<String> {
     shown.map(|run| text::clip(&run.output, MAX_OUTPUT_BYTES))
 }
 
-/// That output, and how every run ended.
-fn output(evidence: &Evidence) -> [String; 2] {
+/// How every run ended.
+fn runs(evidence: &Evidence) -> String {
     let endings = evidence.runs.iter().map(|run| {
-        let outcome = text::one_line(&run.outcome.to_string(), 160);
+        let outcome = match run.outcome == evidence.outcome {
+            true => "fails as above".to_owned(),
+            false => text::one_line(&run.outcome.to_string(), 160),
+        };
         format!("{}: {outcome} ({:.1} s)", run.label, run.seconds)
     });
-    [
-        failing_output(evidence).map(|output| block("text", &output)).unwrap_or_default(),
-        bullets(&endings.collect::<Vec<String>>()),
-    ]
+    bullets(&endings.collect::<Vec<String>>())
 }
 
 /// `name` as one part of a relative link.
@@ -286,8 +278,8 @@ fn cost(finding: &Finding) -> String {
     )
 }
 
-fn duplicates(evidence: &Evidence) -> Option<String> {
-    let tracker = evidence.revision.protocol.issue_tracker.as_ref()?;
-    let link = tracker::search_link(tracker, &evidence.scenario)?;
+fn duplicates(finding: &Finding) -> Option<String> {
+    let link =
+        tracker::search_link(finding.evidence.revision.protocol.issue_tracker.as_ref()?, finding)?;
     Some(format!("[Search the issue tracker]({link}) before you file this. Agora posts nothing."))
 }

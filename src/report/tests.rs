@@ -3,11 +3,15 @@
 use proptest::prelude::*;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
-use super::{escape, finding_id, markdown, tracker};
+use super::{escape, finding_id, tracker};
 use crate::domain::{
     Blob, Check, CheckKind, Finding, FuzzInput, Grade, IssueTracker, TrackerKind, Verdict, Witness,
 };
 use crate::memory::tests::{finding, schedule, seeded};
+
+fn markdown(finding: &Finding) -> String {
+    super::markdown(finding, &Default::default(), None)
+}
 
 /// Everything in a document but its text.
 fn structure(markdown: &str) -> Vec<String> {
@@ -180,7 +184,7 @@ fn schedules_and_fuzz_inputs_show_their_own_evidence() {
 fn the_search_link_fits_the_tracker_and_carries_no_credentials() {
     let link = |kind, url: &str| {
         let tracker = IssueTracker { kind, url: url.to_owned(), project_key: None };
-        tracker::search_link(&tracker, &finding().evidence.scenario)
+        tracker::search_link(&tracker, &finding())
     };
     assert_eq!(
         link(TrackerKind::Github, "https://me:token@example.com/org/repo/").unwrap(),

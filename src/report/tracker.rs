@@ -2,12 +2,33 @@
 
 use url::Url;
 
-use crate::domain::{IssueTracker, Scenario, TrackerKind};
+use crate::domain::{
+    Finding, Invariant, IssueTracker, Scenario, ScheduleWitness, TrackerKind, Witness,
+};
 
 const MAX_KEYWORDS: usize = 3;
+/// Words of a cause or of what it needs, and what people call that subject. The most telling come first.
+const TOPICS: [(&str, &str); 16] = [
+    ("no longer a voter", "removed leader"),
+    ("lease", "lease"),
+    ("joint", "joint"),
+    ("snapshot", "snapshot"),
+    ("priorit", "priority"),
+    ("transfer", "transfer"),
+    ("cannot campaign", "learner"),
+    ("only voter", "single"),
+    ("async", "async"),
+    ("batch", "batch"),
+    ("certificate", "certificate"),
+    ("timestamp", "timestamp"),
+    ("member", "membership"),
+    ("crash", "restart"),
+    ("vote", "vote"),
+    ("term", "term"),
+];
 
 /// `None` unless the tracker has a web address. The result is safe as a Markdown link's target.
-pub fn search_link(tracker: &IssueTracker, scenario: &Scenario) -> Option<String> {
+pub fn search_link(tracker: &IssueTracker, finding: &Finding) -> Option<String> {
     let mut url = Url::parse(tracker.url.trim()).ok()?;
     if !matches!(url.scheme(), "http" | "https") {
         return None;
@@ -17,7 +38,10 @@ pub fn search_link(tracker: &IssueTracker, scenario: &Scenario) -> Option<String
     url.set_fragment(None);
     let parts: Vec<String> =
         url.path_segments()?.filter(|p| !p.is_empty()).map(str::to_owned).collect();
-    let words = keywords(scenario);
+    let words = match &finding.evidence.witness {
+        Witness::Schedule(schedule) => symptom_and_topics(schedule, &finding.signature.place),
+        _ => keywords(&finding.evidence.scenario),
+    };
     match tracker.kind {
         TrackerKind::Github => {
             url.set_path(&format!("{}/issues", parts.get(..2)?.join("/")));
@@ -45,6 +69,41 @@ pub fn search_link(tracker: &IssueTracker, scenario: &Scenario) -> Option<String
 
 fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
+}
+
+/// What a user would have seen, and one subject. For a panic that is its function.
+fn symptom_and_topics(schedule: &ScheduleWitness, cause: &str) -> String {
+    let invariant = schedule.invariant.parse();
+    let symptom = match invariant {
+        Ok(Invariant::NoPanic) => "panic",
+        Ok(Invariant::NoEndlessLoop) => "loop",
+        Ok(Invariant::ReadsAreNotStale | Invariant::Linearizability) => "stale read",
+        Ok(Invariant::ProgressAfterHealing) if cause.split([' ', ',']).any(|it| it == "read") => {
+            "read"
+        }
+        Ok(Invariant::ProgressAfterHealing) if cause.contains("elected") => "election",
+        Ok(Invariant::ProgressAfterHealing) => "stuck",
+        Ok(
+            Invariant::Durability
+            | Invariant::AcknowledgedWritesSurvive
+            | Invariant::LeaderCompleteness,
+        ) => "lost",
+        Ok(Invariant::Agreement | Invariant::LogMatching | Invariant::OneValuePerIndex) => {
+            "inconsistent"
+        }
+        _ => "",
+    };
+    let place: Vec<&str> = cause.split(':').next().unwrap_or_default().split(' ').collect();
+    let function = match (invariant, &place[..]) {
+        (Ok(Invariant::NoPanic | Invariant::NoEndlessLoop), &[_, function]) => Some(function),
+        _ => None,
+    };
+    let needs = schedule.conditions.iter().flat_map(|it| &it.needs).filter(|need| need.is_rare);
+    let text = needs.fold(cause.to_owned(), |text, need| format!("{text} {}", need.name));
+    let topic = TOPICS.iter().find(|(sign, _)| text.contains(sign)).map(|&(_, topic)| topic);
+    let topic =
+        function.filter(|name| name.chars().all(is_word_char)).or(topic).unwrap_or("safety");
+    format!("{symptom} {topic}").trim().to_owned()
 }
 
 /// The first words of the scenario's name. A tracker wants every word to match, so they are few.

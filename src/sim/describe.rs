@@ -8,6 +8,7 @@ use super::schedule::{
     Change, Direction, ELECTION_TICKS, Mutation, Op, Pick, Replacement, Round, Setup, node_ids,
     stage,
 };
+pub use crate::domain::text::list;
 
 /// What a message is for, which decides its colour in a diagram.
 #[derive(Debug, Clone, Copy)]
@@ -44,7 +45,7 @@ impl Words {
         legend: "Green: leader. Amber: candidate. Dotted: stopped. A dashed arrow is late or a \
                  duplicate; a stub never arrives.",
         draws_upkeep: true,
-        max_effects: 6,
+        max_effects: 10,
     };
 }
 
@@ -53,15 +54,6 @@ impl Words {
 pub struct Describer<'a> {
     pub manifest: &'a Manifest,
     pub words: &'a Words,
-}
-
-pub fn list(items: impl IntoIterator<Item = impl Into<String>>) -> String {
-    let items: Vec<String> = items.into_iter().map(Into::into).collect();
-    match items.split_last() {
-        None => "nobody".to_owned(),
-        Some((only, [])) => only.clone(),
-        Some((last, rest)) => format!("{} and {last}", rest.join(", ")),
-    }
 }
 
 pub fn nodes(set: u8) -> String {
@@ -150,7 +142,7 @@ fn change(Change { voters, learners, removed, style }: Change) -> String {
     }
 }
 
-fn stages(set: u8) -> String {
+pub fn stages(set: u8) -> String {
     let names = [
         (stage::OUTPUT, "collecting its output"),
         (stage::DISK, "writing to disk"),
@@ -201,8 +193,7 @@ impl Describer<'_> {
             text += &format!(" n{twin} is a twin of n{}, with the same key.", setup.identity(twin));
         }
         let options = self.options(setup);
-        let options = if options.is_empty() { "none".to_owned() } else { list(options) };
-        format!("{text} Options: {options}.")
+        if options.is_empty() { text } else { format!("{text} Options: {}.", list(options)) }
     }
 
     /// What a step does, without a full stop.

@@ -13,9 +13,10 @@ use super::explain::narrative::Narrative;
 use super::judge::Judge;
 use super::manifest::Manifest;
 use super::schedule::{Mutation, Op, Schedule, node_ids, stage};
+use super::search::shrink::FailingSchedule;
 use crate::domain::{
-    Check, CheckKind, Evidence, Fault, Outcome, Revision, RunLog, Scenario, ScheduleWitness,
-    Signature, Source, Usage, Verdict, Witness, text,
+    Check, CheckKind, Conditions, Evidence, Fault, Outcome, Revision, RunLog, Scenario,
+    ScheduleWitness, Signature, Source, Usage, Verdict, Witness, text,
 };
 
 /// The key that marks a stored schedule as judged without its family's rules.
@@ -26,9 +27,18 @@ const LATENT_NOTE: &str = "This run breaks a rule that safety rests on, and ends
 /// The result of running a schedule again, in a fresh adapter process.
 pub struct Rerun {
     pub judge: Judge,
+    /// The operations that had an effect.
+    pub schedule: Schedule,
     pub narrative: Narrative,
     pub violation: Option<Box<Violation>>,
     pub seconds: f64,
+}
+
+impl Rerun {
+    pub fn sentences(&self) -> Vec<String> {
+        let (describer, violation) = (self.judge.describer(), self.violation.as_deref());
+        self.narrative.sentences(describer, self.schedule.setup, violation)
+    }
 }
 
 impl BugIdentity {
@@ -55,8 +65,8 @@ impl Violation {
 }
 
 pub fn assemble(
-    schedule: &Schedule,
-    violation: &Violation,
+    FailingSchedule { schedule, violation }: &FailingSchedule,
+    conditions: Option<Conditions>,
     rerun: &Rerun,
     trust: Trust,
     revision: &Revision,
@@ -72,7 +82,10 @@ pub fn assemble(
         invariant: violation.invariant.to_string(),
         violation: format!("{}.", violation.message),
         setup: describer.setup(schedule.setup),
-        steps: rerun.narrative.sentences(describer, schedule.setup),
+        steps: rerun.sentences(),
+        options: rerun.judge.manifest.option_names(schedule.setup).map(str::to_owned).collect(),
+        end_state: rerun.narrative.end_state().to_vec(),
+        conditions,
         wire,
         svg: diagram::draw(&rerun.narrative, describer, schedule.setup, violation),
     };
@@ -153,7 +166,7 @@ fn scenario(
     let count = |set: u8| describer.manifest.is_byzantine().then_some(set.count_ones());
     Scenario {
         name: camel_case(&title),
-        category: violation.invariant.category(),
+        category: violation.invariant.category().following(property),
         component: site.map_or_else(|| property.replace('_', " "), str::to_owned),
         faults: faults(describer.manifest, schedule),
         hypothesis: format!("{}. What sets this failure apart: {cause}.", violation.message),

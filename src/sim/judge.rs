@@ -46,6 +46,14 @@ impl Judge {
         Ok(Self { confinement: Confinement::of(profile, &self.manifest, self.family)?, ..self })
     }
 
+    pub fn confinement(&self) -> Confinement {
+        self.confinement
+    }
+
+    pub fn under(&self, confinement: Confinement) -> Self {
+        Self { confinement, ..self.clone() }
+    }
+
     /// Whether the search could have drawn such a schedule.
     pub fn admits(&self, Schedule { setup, ops }: &Schedule) -> bool {
         self.manifest.admits(*setup)

@@ -70,9 +70,10 @@ pub struct Manifest {
     /// 0 stands for the usual 3.
     pub nodes_per_fault: u8,
     pub fields: Vec<Field>,
-    /// These two have the bits of a setup's options.
+    /// These three have the bits of a setup's options.
     pub always_on: u32,
     pub one_clock: u32,
+    pub usual: u32,
     pub caveats: BTreeMap<Caveat, String>,
     /// Schedules in a CPU-second, or 0 if the adapter does not say.
     pub speed: u32,
@@ -155,6 +156,12 @@ impl Manifest {
             && u32::from(nodes) <= count + faults;
         faults <= self.tolerance(count)
             && (!self.is_byzantine() || count >= 4 && has_only_voters_and_twins)
+    }
+
+    /// Those of the options that are on.
+    pub fn option_names(&self, setup: Setup) -> impl Iterator<Item = &str> {
+        let on = self.options.iter().filter(move |&(&number, _)| setup.has(number));
+        on.map(|(_, option)| option.name.as_str())
     }
 
     /// Fields count from 1.

@@ -14,6 +14,8 @@ mod explain;
 mod family;
 mod judge;
 mod manifest;
+mod regression;
+mod replay;
 mod schedule;
 mod search;
 #[cfg(test)]
@@ -29,18 +31,16 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::{
-    Coverage, Evidence, Failure, Outcome, Plan, Profile, ScheduleWitness, Signature,
-    split_off_negations,
-};
-use crate::lab::{Job, Lab, Target, Workspace, line_counters};
-use adapter::build::{Adapter, Trust, explain_misfit, library_dir};
+use crate::domain::{Coverage, Evidence, Plan, Profile, Progress, Signature, split_off_negations};
+use crate::lab::{Lab, Target, Workspace, line_counters};
+use adapter::build::{Adapter, explain_misfit, library_dir};
 use adapter::connection::AdapterConnection;
 use adapter::pool::AdapterPool;
 use announcer::Announcer;
+use check::CheckedTrace;
 use check::panic_site::LibrarySource;
-use check::violation::{BugIdentity, Violation};
-use evidence::{Rerun, SHARED_CHECKS_ONLY};
+use check::violation::BugIdentity;
+use evidence::Rerun;
 use explain::narrative::Narrative;
 use judge::{Gather, Judge};
 use schedule::Schedule;
@@ -49,6 +49,8 @@ use search::shrink::Shrinker;
 use search::{SearchConfig, SearchStats, Searcher};
 
 pub use adapter::build::{may_support, no_adapter, prepare, supports};
+pub use regression::{BROKEN_GUARANTEE, PlainTest, Project, Regression};
+pub use replay::{Replay, Traced};
 pub use search::Limit;
 pub use search::guidance::{Guidance, SearchPart};
 pub use search::stored_corpus::StoredCorpus;
@@ -60,6 +62,7 @@ pub struct SearchRequest {
     /// How many adapters run at once; 0 for one on each core.
     pub threads: usize,
     pub stop: CancellationToken,
+    pub progress: Progress,
 }
 
 pub struct SearchReport {
@@ -94,15 +97,6 @@ pub struct FailureStats {
     pub first_seconds: f64,
 }
 
-/// How a replayed schedule failed.
-pub struct Reproduction {
-    /// Whether it is the same bug as when it was stored.
-    pub as_recorded: bool,
-    pub outcome: Outcome,
-    /// What happened this time, a numbered line for each step.
-    pub steps: String,
-}
-
 /// Variations of the search, for measuring it and for checking an adapter.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct SearchVariant {
@@ -115,13 +109,12 @@ pub struct SearchVariant {
     pub shared_checks_only: bool,
 }
 
-/// Successive searches share a corpus, and report a bug again only if a new witness shows more
-/// harm.
+/// Successive searches share a corpus, and report a failure again only if a new witness shows more
+/// harm, or trials show that it needs less.
 pub struct Simulator {
     target: Target,
     workspace: Workspace,
-    start: Job,
-    trust: Trust,
+    adapter: Adapter,
     library: Arc<LibrarySource>,
     searcher: Arc<Mutex<Searcher>>,
     profile: Profile,
@@ -139,28 +132,49 @@ impl Simulator {
 
     /// One that can tell its `line_coverage`, unless the adapter has commands of its own.
     pub async fn build_counting_lines(lab: &Lab, target: &Target) -> Result<Self> {
-        let mut adapter = Adapter::of(target)?;
-        let own = target.protocol().adapter.as_ref();
-        let counts_lines = own.is_none_or(|entry| entry.build.is_none() && entry.run.is_none());
-        if counts_lines {
-            adapter.program = line_counters::add(adapter.program, target);
+        match Adapter::of(target)?.counting_lines(target) {
+            Some(adapter) => Self::of(lab, target, adapter, true).await,
+            None => Self::build(lab, target).await,
         }
-        Self::of(lab, target, adapter, counts_lines).await
     }
 
-    async fn of(lab: &Lab, target: &Target, adapter: Adapter, counts_lines: bool) -> Result<Self> {
-        let Adapter { program, start, trust } = adapter;
-        let built = lab.build_program(target, program).await;
+    /// Whichever of those two is built already.
+    pub async fn build_or_reuse(lab: &Lab, target: &Target) -> Result<Self> {
+        let plain = Adapter::of(target)?;
+        let is_built = |adapter: &Adapter| lab.has_program(target, &adapter.program);
+        match plain.clone().counting_lines(target).filter(|it| is_built(it) && !is_built(&plain)) {
+            Some(counting) => Self::of(lab, target, counting, true).await,
+            None => Self::of(lab, target, plain, false).await,
+        }
+    }
+
+    /// One whose library logs, and whose stacks a debugger can read.
+    pub async fn build_for_debugging(lab: &Lab, target: &Target) -> Result<Self> {
+        match Adapter::of(target)?.for_debugging(target) {
+            Some(adapter) => Self::of(lab, target, adapter, false).await,
+            None => Self::build_or_reuse(lab, target).await,
+        }
+    }
+
+    async fn of(
+        lab: &Lab,
+        target: &Target,
+        mut adapter: Adapter,
+        counts_lines: bool,
+    ) -> Result<Self> {
+        let built = lab.build_program(target, adapter.program.clone()).await;
         let built = built.map_err(|error| explain_misfit(target, error))?;
         let workspace = lab.read_only_workspace(&built)?;
+        if counts_lines {
+            adapter.start = line_counters::writing(adapter.start, &workspace)?;
+        }
         Ok(Self {
             target: target.clone(),
-            start: if counts_lines { line_counters::writing(start, &workspace)? } else { start },
+            adapter,
             workspace,
             profile: Profile::default(),
             counts_lines,
             has_lost_counts: AtomicBool::new(false),
-            trust,
             library: Arc::new(LibrarySource::new(library_dir(target))),
             searcher: Arc::default(),
             variant: SearchVariant::default(),
@@ -224,16 +238,11 @@ impl Simulator {
         for ((first_schedule, first_after), identity, hit) in hits {
             let signature = identity.signature(self.target.name());
             if let Some(witness) = hit.witness {
-                let rerun = self.rerun(witness.schedule.clone(), shared_checks_only).await?;
+                let rerun = self.rerun(witness.schedule.clone(), shared_checks_only, false).await?;
                 stats.unrepeated += u64::from(rerun.violation.as_ref() != Some(&witness.violation));
-                let revision = self.target.revision();
-                let evidence = evidence::assemble(
-                    &witness.schedule,
-                    &witness.violation,
-                    &rerun,
-                    self.trust,
-                    revision,
-                )?;
+                let (trust, revision) = (self.adapter.trust, self.target.revision());
+                let evidence =
+                    evidence::assemble(&witness, hit.conditions, &rerun, trust, revision)?;
                 findings.push((signature.clone(), evidence));
             }
             let (BugIdentity { property, cause }, first_seconds) =
@@ -264,28 +273,6 @@ impl Simulator {
         })
     }
 
-    /// Runs a stored schedule. On another revision an operation may no longer apply, such as the
-    /// delivery of a message that was never sent. It then does nothing.
-    pub async fn replay(&self, witness: &ScheduleWitness) -> Result<Option<Reproduction>> {
-        let schedule = Schedule::from_json(&witness.wire).map_err(|error| {
-            Failure::usage(format!(
-                "cannot read the stored schedule: {error}. Use the Agora that stored it"
-            ))
-        })?;
-        let setup = schedule.setup;
-        let shared_checks_only = witness.wire[SHARED_CHECKS_ONLY] == true;
-        let Rerun { judge, narrative, violation, .. } =
-            self.rerun(schedule, shared_checks_only).await?;
-        let steps = (1..)
-            .zip(narrative.sentences(judge.describer(), setup))
-            .map(|(number, step)| format!("{number}. {step}\n"));
-        Ok(violation.map(|violation| Reproduction {
-            as_recorded: is_recorded(&witness.wire, &violation),
-            outcome: violation.outcome(),
-            steps: steps.collect(),
-        }))
-    }
-
     /// Runs blocking `work` on new processes of the adapter.
     async fn with_adapters<T: Send + 'static>(
         &self,
@@ -294,8 +281,10 @@ impl Simulator {
         state: T,
         work: impl FnOnce(&mut [AdapterConnection], Judge, &mut T) -> Result<()> + Send + 'static,
     ) -> Result<(T, Result<()>)> {
-        let (pool, library) =
-            (AdapterPool::new(&self.workspace, &self.start, count), Arc::clone(&self.library));
+        let (pool, library) = (
+            AdapterPool::new(&self.workspace, &self.adapter.start, count),
+            Arc::clone(&self.library),
+        );
         let counts_lines = self.counts_lines;
         pool.work(stop, state, move |mut connections, state| {
             let manifest = Arc::clone(&connections[0].manifest);
@@ -308,13 +297,14 @@ impl Simulator {
     }
 
     async fn explore(&self, search: SearchRequest) -> Result<(SearchStats, Result<()>)> {
-        let SearchRequest { seed, limit, plan, threads, stop } = search;
+        let SearchRequest { seed, limit, plan, threads, stop, progress } = search;
         let threads =
             if threads == 0 { std::thread::available_parallelism()?.get() } else { threads };
         let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
         let SearchVariant { guidance, bare_runs, repeat_all, shared_checks_only } = self.variant;
         let plan = plan.filter(|_| guidance != Guidance::none()).unwrap_or_default().clamped();
-        let (profile, mut announcer) = (self.profile.clone(), Announcer::new(self.target.name()));
+        let (profile, mut announcer) =
+            (self.profile.clone(), Announcer::new(self.target.name(), progress));
         let explore = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
             connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
             let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());
@@ -341,16 +331,22 @@ impl Simulator {
         Ok(self.with_adapters((1, self.variant.shared_checks_only), stop, stats, shrink).await?.0)
     }
 
-    async fn rerun(&self, schedule: Schedule, shared_checks_only: bool) -> Result<Rerun> {
+    async fn rerun(
+        &self,
+        schedule: Schedule,
+        shared_checks_only: bool,
+        is_traced: bool,
+    ) -> Result<Rerun> {
         let started = Instant::now();
         let run = move |connections: &mut [AdapterConnection], judge: Judge, rerun: &mut _| {
             let mut narrative = Narrative::default();
+            connections[0].is_tracing = is_traced;
             let checked = connections[0].run(&[schedule], |schedule, trace| {
                 judge.check(schedule, trace, Gather::Narrative(&mut narrative))
             });
-            let violation = checked?.pop().and_then(|checked| checked.violation);
+            let CheckedTrace { schedule, violation, .. } = checked?.remove(0);
             let seconds = started.elapsed().as_secs_f64();
-            *rerun = Some(Rerun { judge, narrative, violation, seconds });
+            *rerun = Some(Rerun { judge, schedule, narrative, violation, seconds });
             Ok(())
         };
         let never = CancellationToken::new();
@@ -359,16 +355,4 @@ impl Simulator {
         result?;
         rerun.context("the adapter gave no trace")
     }
-}
-
-/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon. And
-/// a failure may have been stored under its symptom before its earlier cause could be told.
-fn is_recorded(stored: &serde_json::Value, violation: &Violation) -> bool {
-    let BugIdentity { property, cause } = violation.identity();
-    let harm = violation.earlier_cause.map(|_| violation.symptom.cause.as_str());
-    let former = [cause.split(':').next(), harm].into_iter().flatten();
-    let mut causes = former.filter(|_| stored["format"] == 1).chain([cause.as_str()]);
-    stored["fails"] == serde_json::json!(violation.symptom) && violation.earlier_cause.is_some()
-        || stored["fails"]["property"] == property
-            && causes.any(|it| stored["fails"]["cause"] == it)
 }

@@ -12,6 +12,7 @@ mod parameters;
 mod paths;
 mod plain_test;
 mod rewrite;
+mod single_file;
 mod symbols;
 mod test_code;
 mod test_names;
@@ -30,6 +31,9 @@ pub use modules::without_module;
 pub use parameters::{Parameter, ParameterUse};
 pub use paths::is_test_path;
 pub use plain_test::{without_agora, without_marker, without_trigger};
+pub use single_file::{
+    fuzz_target_as_function, with_features, with_type_suffix, without_unused_functions,
+};
 pub use symbols::{Symbol, SymbolKind, enclosing_function, function_at, symbols};
 pub use test_code::TestCode;
 pub use test_names::{macro_may_define, test_names};

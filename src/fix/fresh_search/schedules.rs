@@ -4,7 +4,7 @@ use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::{FreshSearch, build_failure, new_bug, no_bug_found, same_bug};
-use crate::domain::{Evidence, Signature};
+use crate::domain::{Evidence, Progress, Signature};
 use crate::fix::result::Verification;
 use crate::fix::task_description::steps;
 use crate::gate::{self, Replayed};
@@ -69,7 +69,8 @@ impl FreshSearch<'_> {
         let _stop_on_drop = stop.clone().drop_guard();
         let id = &self.finding.id;
         tracing::info!("{id}: searching schedules of the {code} code with seed {seed}");
-        let search = sim::SearchRequest { seed, limit, plan: None, threads: 0, stop };
+        let progress = Progress::default();
+        let search = sim::SearchRequest { seed, limit, plan: None, threads: 0, stop, progress };
         let mut report = simulator.search(search).await?;
         report.failure.take().map_or(Ok(report), Err)
     }

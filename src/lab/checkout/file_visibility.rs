@@ -15,8 +15,9 @@ use crate::lab::file_tree::{self, blocking};
 use crate::lab::host::{Host, git};
 
 /// What Agora keeps in a home, which may lie inside the checkout.
-const HOME_FILES: &str = "bug_reports agora-dismissed.yaml data/.locks data/ablations data/damaged \
-    data/embeddings data/fix data/fuzz data/pattern_memory data/repo_knowledge data/test_history";
+const HOME_FILES: &str = "bug_reports agora-dismissed.yaml agora-marks.yaml data/.locks data/ablations \
+    data/damaged data/embeddings data/fix data/fuzz data/pattern_memory data/repo_knowledge data/sim \
+    data/test_history";
 /// A link may lead to a whole disk.
 const MAX_ENTRIES_BEHIND_LINK: usize = 50_000;
 /// A larger folder behind a link gives only the files that the build names.

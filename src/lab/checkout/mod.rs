@@ -1,6 +1,7 @@
 //! Reads a checkout without writing to it, and decides which of its files a build may see.
 
 mod build_failure_hints;
+mod build_inputs;
 mod clone;
 mod copy;
 mod file_content;
@@ -12,7 +13,7 @@ mod snapshot;
 mod stub_git_repo;
 mod untrusted_config;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -50,8 +51,8 @@ pub struct Checkout {
     is_restored: bool,
     /// Of its own files but the lockfiles, which resolving dependencies may add.
     pub digest: String,
-    /// Of all that a build depends on.
-    pub build_digest: String,
+    /// Of each file's content and name.
+    digests: BTreeMap<PathBuf, String>,
 }
 
 pub fn is_lockfile(path: &Path) -> bool {
@@ -114,21 +115,31 @@ impl Checkout {
 
     async fn with_digests(mut self) -> Result<Self> {
         blocking(move || {
-            let (mut own, mut others) = (Vec::new(), vec![format!("{:?}", self.head)]);
             for (name, content) in &self.files {
-                let part = format!("{}{}", content.digest()?, name.display());
-                if is_lockfile(name) || is_outside(name) { &mut others } else { &mut own }
-                    .push(part);
-                if content.is_executable() {
-                    others.push(format!("executable {}", name.display()));
-                }
+                self.digests
+                    .insert(name.clone(), format!("{}{}", content.digest()?, name.display()));
             }
-            others.push(format!("{:?}", self.withheld().collect::<Vec<&PathBuf>>()));
-            self.digest = digest(own);
-            self.build_digest = digest(others.iter().chain([&self.digest]));
+            self.digests.retain(|name, _| self.files.contains_key(name));
+            let own =
+                self.digests.iter().filter(|(name, _)| !is_lockfile(name) && !is_outside(name));
+            self.digest = digest(own.map(|(_, part)| part));
             Ok(self)
         })
         .await
+    }
+
+    /// Of all that a build depends on, but the files that it `ignores`.
+    pub fn build_digest(&self, ignores: impl Fn(&Path) -> bool) -> String {
+        let files = self.files.iter().filter(|(name, _)| !ignores(name));
+        let files =
+            files.map(|(name, it)| format!("{} {}", self.digests[name], it.is_executable()));
+        let withheld: Vec<&PathBuf> = self.withheld().collect();
+        digest(files.chain([format!("{:?} {withheld:?}", self.head)]))
+    }
+
+    /// The files that only document or test the library.
+    pub fn unbuilt_files(&self, language: Language) -> BTreeSet<PathBuf> {
+        build_inputs::unbuilt(&self.files, language)
     }
 
     /// A bundle's settings for tools, which must not reach a command outside the sandbox.

@@ -24,7 +24,52 @@ const INSTALL: &str = "Fuzzing C and C++ needs clang, its runtime libraries and 
 const FLAGS: &str = "-O1 -gline-tables-only -fno-omit-frame-pointer -fno-optimize-sibling-calls \
                      -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION";
 
+const RUN_BUILD: &str = include_str!("run-build.sh");
+
 pub struct Clang;
+
+/// Those that do not depend on where the build runs.
+fn build_variables(
+    target: &Target,
+    script: &str,
+    purpose: Purpose,
+) -> [(&'static str, String); 10] {
+    let (sanitizer, instruments) = match purpose {
+        Purpose::Search => ("address", "-fsanitize=address,fuzzer-no-link"),
+        Purpose::Coverage => ("coverage", "-fprofile-instr-generate -fcoverage-mapping"),
+    };
+    let flags = format!("{FLAGS} {instruments}");
+    // clang adds these to every command, also where a script or a Makefile drops `$CFLAGS`.
+    let forced: String =
+        instruments.split(' ').chain(["-gline-tables-only"]).map(|f| format!(" +{f}")).collect();
+    [
+        ("CC", "clang".to_owned()),
+        ("CXX", "clang++".to_owned()),
+        ("CFLAGS", flags.clone()),
+        ("CXXFLAGS", flags),
+        ("CCC_OVERRIDE_OPTIONS", format!("#{forced}")),
+        ("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer".to_owned()),
+        ("SANITIZER", sanitizer.to_owned()),
+        ("ASAN_OPTIONS", "detect_leaks=0".to_owned()),
+        ("SRC_ALIASES", aliases(target).join(" ")),
+        ("FUZZ_TARGET_COPIES", other_names(target, script).join(" ")),
+    ]
+}
+
+/// A script that builds `harness` as a search does, and runs it on the files in the folder `inputs`.
+pub fn regression_script(target: &Target, harness: &Harness, inputs: &str) -> Result<String> {
+    let script = harness.build_script.as_deref().unwrap_or_default();
+    let mut variables = format!("export FUZZ_TARGET=$SRC/{}", shlex::try_quote(&harness.path)?);
+    for (name, value) in build_variables(target, script, Purpose::Search) {
+        variables += &format!("\nexport {name}={}", shlex::try_quote(&value)?);
+    }
+    Ok(include_str!("regression.sh")
+        .replace("@WORKDIR@", &shlex::try_quote(target.workdir())?)
+        .replace("@INPUTS@", &shlex::try_quote(inputs)?)
+        .replace("@RUN_BUILD@", RUN_BUILD.trim_end())
+        .replace("@VARIABLES@", &variables)
+        .replace("@BUILD_SCRIPT@", script.trim_end()))
+}
 
 /// clang's own build of libFuzzer, where it has one.
 pub async fn runtime(host: &Host) -> Option<PathBuf> {
@@ -39,8 +84,7 @@ pub async fn runtime(host: &Host) -> Option<PathBuf> {
 }
 
 /// The names under which `$SRC` also holds the project, as it does in OSS-Fuzz.
-pub fn aliases(workspace: &Workspace) -> Vec<String> {
-    let target = workspace.target();
+pub fn aliases(target: &Target) -> Vec<String> {
     let mut names = vec![target.name().to_owned(), target.name().to_lowercase()];
     names.dedup();
     names.retain(|name| target.language() == Language::Cpp && !target.source.join(name).exists());
@@ -91,35 +135,16 @@ impl FuzzEngine for Clang {
         let script = harness.build_script.as_deref().unwrap_or_default();
         workspace.write(&harness.path, &harness.code)?;
         fs::write(out.join("build.sh"), script)?;
-        let instruments = match purpose {
-            Purpose::Search => "-fsanitize=address,fuzzer-no-link",
-            Purpose::Coverage => "-fprofile-instr-generate -fcoverage-mapping",
-        };
-        let flags = format!("{FLAGS} {instruments}");
-        // clang adds these to every command, also where a script or a Makefile drops `$CFLAGS`.
-        let forced: String = instruments
-            .split(' ')
-            .chain(["-gline-tables-only"])
-            .map(|f| format!(" +{f}"))
-            .collect();
-        Ok(Job::new(["bash", "-c", include_str!("run-build.sh")])
+        let job = Job::new(["bash", "-c", RUN_BUILD])
             .folder(workspace.target().workdir())
-            .env("CC", "clang")
-            .env("CXX", "clang++")
-            .env("CFLAGS", &flags)
-            .env("CXXFLAGS", &flags)
-            .env("CCC_OVERRIDE_OPTIONS", format!("#{forced}"))
-            .env("LIB_FUZZING_ENGINE", "-fsanitize=fuzzer")
-            .env("SANITIZER", if purpose == Purpose::Search { "address" } else { "coverage" })
-            .env("ASAN_OPTIONS", "detect_leaks=0")
             .env("LLVM_PROFILE_FILE", "/dev/null")
             .env("SRC", &root)
             .env("OUT", out.join("OUT").to_string_lossy())
             .env("WORK", out.join("WORK").to_string_lossy())
             .env("FUZZ_TARGET", format!("{root}/{}", harness.path))
-            .env("AGORA_OUT", out.to_string_lossy())
-            .env("AGORA_ALIASES", aliases(workspace).join(" "))
-            .env("AGORA_COPIES", other_names(workspace, script).join(" ")))
+            .env("SCRATCH", out.to_string_lossy());
+        let variables = build_variables(workspace.target(), script, purpose);
+        Ok(variables.into_iter().fold(job, |job, (name, value)| job.env(name, value)))
     }
 
     /// Each line is a block. Only clang's own tools are sure to read its profile.
@@ -146,7 +171,7 @@ impl FuzzEngine for Clang {
 
 /// What a script that does not use `$FUZZ_TARGET` calls the harness: the source files that it
 /// names and the project lacks. Each is a path relative to the project, or under `$SRC` or `$WORK`.
-fn other_names(workspace: &Workspace, script: &str) -> Vec<String> {
+fn other_names(target: &Target, script: &str) -> Vec<String> {
     static SOURCE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(\$SRC/|\$WORK/|\$OUT/)?([\w./-]+\.(?:c|cc|cpp|cxx))$")
             .expect("a valid pattern")
@@ -154,7 +179,7 @@ fn other_names(workspace: &Workspace, script: &str) -> Vec<String> {
     if script.contains("FUZZ_TARGET") {
         return Vec::new();
     }
-    let files = file_tree::list(&workspace.target().project_dir(), |_| false);
+    let files = file_tree::list(&target.project_dir(), |_| false);
     let files = files.unwrap_or_default();
     let script = script.replace(['"', '\'', '{', '}'], "");
     let words = script.split(|c: char| c.is_whitespace() || c == ';');

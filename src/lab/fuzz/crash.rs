@@ -185,7 +185,8 @@ fn resolved(workspace: &Workspace, path: &Path) -> PathBuf {
     let root = workspace.root();
     let mut plain = PathBuf::new();
     for part in root.join(path).components() {
-        let is_link = || super::clang::aliases(workspace).iter().any(|a| **a == *part.as_os_str());
+        let is_link =
+            || super::clang::aliases(workspace.target()).iter().any(|a| **a == *part.as_os_str());
         match part {
             Component::ParentDir => drop(plain.pop()),
             _ if plain == root && is_link() => {}

@@ -25,6 +25,7 @@ use crate::lab::target::{Install, Target};
 use crate::lab::workspace::Workspace;
 use crate::syntax;
 pub use binary::Binary;
+pub use clang::regression_script;
 use crash::CrashReport;
 pub use crash::{Crash, CrashClass};
 pub use resuming_search::ResumingSearch;

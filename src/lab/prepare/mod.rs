@@ -46,9 +46,44 @@ pub struct Program {
     pub env: Env,
 }
 
+impl Program {
+    /// Its family and its key in the cache.
+    fn place(&self, target: &Target) -> (String, String) {
+        let key = digest([format!("{LAYOUT} {:?} {self:?}", target.dir)]);
+        (format!("{}-{}", target.name(), self.name), key)
+    }
+}
+
+/// What a target is prepared for.
+#[derive(Clone, Copy, PartialEq, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+enum Scope {
+    Tests,
+    Source,
+    Library,
+}
+
 enum SourceInput<'a> {
     Files(Box<Checkout>),
     Package { name: &'a str, version: Option<&'a str>, pinned: Option<&'a KeptFiles> },
+}
+
+impl SourceInput<'_> {
+    /// What tells it from other code: with the versions that it pins, and without them.
+    fn identities(&self, language: Language, scope: Scope) -> [String; 2] {
+        match self {
+            Self::Files(checkout) => {
+                let unbuilt = (scope == Scope::Library).then(|| checkout.unbuilt_files(language));
+                let is_unbuilt = |name: &Path| unbuilt.as_ref().is_some_and(|it| it.contains(name));
+                let is_either = |name: &Path| is_unbuilt(name) || checkout::is_lockfile(name);
+                [checkout.build_digest(is_unbuilt), checkout.build_digest(is_either)]
+            }
+            Self::Package { name, version, pinned } => {
+                let version = version.map_or_else(today, str::to_owned);
+                [*pinned, None].map(|pinned| format!("{name} {version} {pinned:?}"))
+            }
+        }
+    }
 }
 
 impl Lab {
@@ -60,15 +95,21 @@ impl Lab {
 
     /// Also the gate's `baseline`: it fails unless the target and its own tests build.
     pub async fn prepare(&self, spec: &TargetSpec) -> Result<Target> {
-        self.prepare_as(spec, true).await
+        self.prepare_as(spec, Scope::Tests).await
     }
 
     /// For work that runs no test, such as building a program against the target.
     pub async fn prepare_source(&self, spec: &TargetSpec) -> Result<Target> {
-        self.prepare_as(spec, false).await
+        self.prepare_as(spec, Scope::Source).await
     }
 
-    async fn prepare_as(&self, spec: &TargetSpec, warm: bool) -> Result<Target> {
+    /// For a program that only links the library. A change to documents or tests alone makes no new
+    /// copy, so those may be outdated in it.
+    pub async fn prepare_library(&self, spec: &TargetSpec) -> Result<Target> {
+        self.prepare_as(spec, Scope::Library).await
+    }
+
+    async fn prepare_as(&self, spec: &TargetSpec, scope: Scope) -> Result<Target> {
         let (scratch, clone);
         let language = spec.protocol.language;
         let files = |checkout: Checkout| SourceInput::Files(Box::new(checkout));
@@ -97,7 +138,7 @@ impl Lab {
                 }
             },
         };
-        let prepared = self.build(spec, &input, warm).await.map_err(|error| match &input {
+        let prepared = self.build(spec, &input, scope).await.map_err(|error| match &input {
             SourceInput::Files(checkout) => {
                 checkout.explain(error, &spec.protocol, self.cache.root())
             }
@@ -120,7 +161,7 @@ impl Lab {
         &self,
         spec: &TargetSpec,
         input: &SourceInput<'_>,
-        warm: bool,
+        scope: Scope,
     ) -> Result<Target> {
         let protocol = &spec.protocol;
         let toolchain = toolchain::of(protocol.language);
@@ -129,21 +170,20 @@ impl Lab {
         host.build_flags.clone_from(&protocol.build.build_flags);
         host.foreign = spec.is_recorded() && !spec.is_package();
         let (mut originals, mut withheld) = (Vec::new(), Vec::new());
-        let identity = match input {
-            SourceInput::Files(checkout) => {
-                host = host.at(checkout.project(workdir)?.as_path());
-                (originals, withheld) =
-                    (checkout.originals(), checkout.withheld().cloned().collect());
-                checkout.build_digest.clone()
-            }
-            SourceInput::Package { name, version, pinned } => {
-                format!("{name} {} {pinned:?}", version.map_or_else(today, str::to_owned))
-            }
-        };
+        if let SourceInput::Files(checkout) = input {
+            host = host.at(checkout.project(workdir)?.as_path());
+            (originals, withheld) = (checkout.originals(), checkout.withheld().cloned().collect());
+        }
         let install = Arc::new(toolchain.install(&host).await?);
         let settings = format!("{LAYOUT} {} {:?} {install:?}", protocol.language, protocol.build);
-        let family = format!("{}-{}", protocol.name, if warm { "tests" } else { "source" });
-        let mut entry = self.cache.entry(&family, &digest([identity, settings])).await?;
+        let family = format!("{}-{scope}", protocol.name);
+        let [exact, unpinned] =
+            input.identities(protocol.language, scope).map(|it| digest([&it, &settings]));
+        // A record holds the lockfiles that the first build made, which were no part of that one's key.
+        let is_first_build = |dir: PathBuf| spec.has_pins_of(&dir.join("src"));
+        let is_reusable = self.cache.peek(&family, &unpinned).is_some_and(is_first_build);
+        let mut entry =
+            self.cache.entry(&family, if is_reusable { &unpinned } else { &exact }).await?;
         let (dir, project) = (entry.dir().to_owned(), entry.dir().join("src"));
 
         let cached =
@@ -173,7 +213,7 @@ impl Lab {
         };
         if is_new {
             std::fs::create_dir_all(target.cache_dir())?;
-            if warm {
+            if scope == Scope::Tests {
                 self.start_warm(&target, sibling).await?;
                 toolchain.warm(&self.pristine_workspace(&target)?).await?;
             }
@@ -242,10 +282,14 @@ impl Lab {
         copy_cache(from, target, how).await
     }
 
+    pub fn has_program(&self, target: &Target, program: &Program) -> bool {
+        let (family, key) = program.place(target);
+        self.cache.peek(&family, &key).is_some()
+    }
+
     /// Builds `program` once. Its workspaces hold its files, and can read `target`'s.
     pub async fn build_program(&self, target: &Target, program: Program) -> Result<Target> {
-        let key = digest([format!("{LAYOUT} {:?} {program:?}", target.dir)]);
-        let family = format!("{}-{}", target.name(), program.name);
+        let (family, key) = program.place(target);
         let mut entry = self.cache.entry(&family, &key).await?;
         let mut protocol = target.protocol().clone();
         protocol.build.workdir = None;

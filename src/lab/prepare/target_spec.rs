@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::config::Catalog;
 use crate::domain::{Failure, Language, Protocol, ProtocolType, Revision, paths};
+use crate::lab::checkout::is_lockfile;
 use crate::lab::host::{flags, git};
 use crate::lab::process::Env;
 use crate::lab::toolchain;
@@ -209,6 +210,24 @@ impl TargetSpec {
             self.protocol.build.exclude_tests.push(globset::escape(path));
         }
         self
+    }
+
+    /// Where one of a Go package's tests does not build, none of them does.
+    pub fn without_go_tests(mut self) -> Self {
+        self.protocol.build.exclude_tests.push("*_test.go".to_owned());
+        self
+    }
+
+    /// Whether it is a record, and `project` has the manifests and lockfiles that it pins.
+    pub(super) fn has_pins_of(&self, project: &Path) -> bool {
+        let Code::Recorded(revision) = &self.code else { return false };
+        let is_pin = |name: &str| self.is_package() || is_lockfile(Path::new(name));
+        let mut pins = revision.files.iter().filter(|(name, _)| is_pin(name));
+        pins.all(|(name, kept)| {
+            let file =
+                paths::relative_path(name).and_then(|it| std::fs::read(project.join(it)).ok());
+            file.as_ref() == kept.as_ref().map(|blob| &blob.0)
+        })
     }
 
     /// The same checkout at another commit.

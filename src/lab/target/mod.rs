@@ -15,6 +15,9 @@ use crate::syntax;
 /// Where a scratch project shows the published package's source.
 pub const PACKAGE_FOLDER: &str = "target-src";
 
+/// A file in the cache of a target that was built without some of its tests.
+pub(in crate::lab) const BROKEN_TESTS: &str = "broken-tests";
+
 /// A compiler on this machine, and what the sandbox needs to run it.
 #[derive(Debug, Clone, Default)]
 pub struct Install {
@@ -92,6 +95,11 @@ impl Target {
 
     pub(in crate::lab) fn cache_dir(&self) -> PathBuf {
         self.dir.join("cache")
+    }
+
+    /// Building a published crate's tests goes on without those that are broken.
+    pub fn own_tests_build(&self) -> bool {
+        !self.cache_dir().join(BROKEN_TESTS).exists()
     }
 
     /// The project's folder within the workspace; empty at its top.

@@ -3,6 +3,7 @@
 mod formatter;
 mod lint_suppression;
 pub mod placement;
+pub mod regression;
 mod smoke;
 
 use std::fs;

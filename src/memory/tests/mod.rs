@@ -59,6 +59,7 @@ pub fn schedule(grade: Grade, steps: usize) -> Evidence {
         steps: vec!["tick".to_owned(); steps],
         wire: steps.into(),
         svg: format!("<svg><!-- {steps} --></svg>"),
+        ..Default::default()
     });
     Evidence { witness, verdict: Verdict::of(vec![check]), ..finding().evidence }
 }

@@ -5,7 +5,7 @@
 
 mod activity;
 
-use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use base64::Engine as _;
@@ -18,8 +18,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::activity::Activity;
-use super::{MAX_INPUT_BYTES, failing_output, finder, other_witness};
-use crate::domain::{Finding, Grade, Iteration, Witness, text};
+use super::{MAX_INPUT_BYTES, failing_output, finder, lead, other_witness};
+use crate::domain::{Finding, FindingLine, Iteration, Tracking, Witness, by_bug, text};
 
 const TEMPLATE: &str = include_str!("../../../config/report/page.html");
 const STYLE: &str = include_str!("../../../config/report/page.css");
@@ -28,13 +28,15 @@ const TIME: &str = "%Y-%m-%d %H:%M";
 /// Takes findings and iterations one at a time, and keeps only what it will show.
 #[derive(Default)]
 pub struct HtmlPage {
-    findings: Vec<((Grade, Timestamp), Value)>,
+    findings: Vec<(FindingLine, Value)>,
     activity: Activity,
 }
 
 impl HtmlPage {
-    pub fn add_finding(&mut self, finding: &Finding) {
-        self.findings.push(((finding.grade(), finding.evidence.found), card(finding)));
+    pub fn add_finding(&mut self, finding: &Finding, tracking: Tracking) {
+        let line = finding.outline(tracking).line;
+        let card = card(finding, &line);
+        self.findings.push((line, card));
     }
 
     pub fn add_iteration(&mut self, iteration: &Iteration) {
@@ -42,10 +44,10 @@ impl HtmlPage {
     }
 
     /// `stats` is what `agora stats --json` prints.
-    pub fn render(mut self, stats: &impl Serialize) -> Result<String> {
-        self.findings.sort_by_key(|(rank, _)| Reverse(*rank));
+    pub fn render(self, stats: &impl Serialize) -> Result<String> {
+        let bugs = by_bug(self.findings, |(line, _)| line).into_iter().map(bug);
         let mut context = json!({
-            "findings": self.findings.into_iter().map(|(_, card)| card).collect::<Vec<Value>>(),
+            "bugs": bugs.collect::<Vec<Value>>(),
             "stats": stats,
             "timeline": self.activity.timeline(),
             "components": self.activity.components(),
@@ -84,20 +86,26 @@ fn make_printable(value: &mut Value) {
     }
 }
 
-/// A name in CamelCase or snake_case, cut where a narrow screen may break it.
-fn words(name: &str) -> Vec<String> {
-    let letters: Vec<char> = name.chars().collect();
-    let joined = |a: &char, b: &char| *a != '_' && !(a.is_lowercase() && b.is_uppercase());
-    letters.chunk_by(joined).map(String::from_iter).collect()
+fn bug(findings: Vec<(FindingLine, Value)>) -> Value {
+    let (lines, cards): (Vec<FindingLine>, Vec<Value>) = findings.into_iter().unzip();
+    let FindingLine { title, tracking, .. } = &lines[0];
+    let seen_on: BTreeSet<&String> = lines.iter().flat_map(|line| &line.seen_on).collect();
+    json!({
+        "title": tracking.known_issue.as_ref().map_or(title, |issue| &issue.title),
+        "worst": lines[0],
+        "standing": tracking.standing(),
+        "seen_on": seen_on,
+        "findings": cards,
+    })
 }
 
-fn card(finding: &Finding) -> Value {
-    let (evidence, outline) = (&finding.evidence, finding.outline());
+fn card(finding: &Finding, line: &FindingLine) -> Value {
+    let evidence = &finding.evidence;
     json!({
-        "words": words(&outline.line.name),
-        "line": outline,
+        "line": line,
+        "facts": lead::facts(finding, evidence, &line.tracking),
+        "status": lead::standing(&line.tracking),
         "scenario": evidence.scenario,
-        "observed": text::one_line(&evidence.outcome.to_string(), 1000),
         "found": evidence.found.strftime(TIME).to_string(),
         "finder": finder(evidence.source),
         "origin": evidence.revision.origin.to_string(),
@@ -116,6 +124,7 @@ fn witness(witness: &Witness) -> Value {
         Witness::Test(_) => {}
         Witness::Schedule(schedule) => {
             (shown["svg"], shown["wire"]) = (json!(STANDARD.encode(&schedule.svg)), Value::Null);
+            shown["end_state"] = json!(schedule.end_state);
         }
         Witness::Input(fuzz) => {
             let bytes = &fuzz.input.0;

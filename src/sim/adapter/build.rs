@@ -9,7 +9,7 @@ use include_dir::Dir;
 
 use super::built_in::{self, API_MARKERS, BUILT_IN, GO_SDK, RUST_SDK};
 use crate::domain::{AdapterEntry, Failure, Language, Origin, Protocol};
-use crate::lab::{Job, Lab, Program, Target, TargetSpec};
+use crate::lab::{Job, Lab, Program, Target, TargetSpec, Workspace, line_counters};
 
 /// Where a project that asks for the SDK gets its copy.
 const SDK_FOLDER: &str = "agora-sdk";
@@ -17,10 +17,13 @@ const MAX_USER_BYTES: u64 = 16 << 20;
 
 type AdapterFiles = BTreeMap<String, Vec<u8>>;
 
+#[derive(Clone)]
 pub struct Adapter {
     pub program: Program,
     pub start: Job,
     pub trust: Trust,
+    /// The arguments of `go` that build it, less its output.
+    pub go_build: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,8 +54,16 @@ pub async fn prepare(lab: &Lab, spec: &TargetSpec) -> Result<Option<Target>> {
     if !may_be_a_fork(spec) && !supports(&spec.protocol, "") {
         return Ok(None);
     }
-    let target = lab.prepare_source(spec).await?;
+    // A command of the user's own may read any file.
+    let target = match has_own_commands(&spec.protocol) {
+        true => lab.prepare_source(spec).await?,
+        false => lab.prepare_library(spec).await?,
+    };
     Ok(supports(target.protocol(), target.package_name()).then_some(target))
+}
+
+pub fn has_own_commands(protocol: &Protocol) -> bool {
+    protocol.adapter.as_ref().is_some_and(|entry| entry.build.is_some() || entry.run.is_some())
 }
 
 pub fn no_adapter(name: &str) -> anyhow::Error {
@@ -95,6 +106,53 @@ impl Adapter {
         Ok(Self::from_files(target, files, Trust::BuiltIn(adapter.access)))
     }
 
+    /// The same, built with counters. `None` if Agora does not build it.
+    pub fn counting_lines(self, target: &Target) -> Option<Self> {
+        let program = line_counters::add(self.program, target);
+        (!has_own_commands(target.protocol())).then_some(Self { program, ..self })
+    }
+
+    /// `None` unless it takes a build of its own, which Cargo's release profile does.
+    pub fn for_debugging(mut self, target: &Target) -> Option<Self> {
+        self.program.name += "-for-debugging";
+        self.program.build = to_strings(&["cargo", "build", "--offline"]);
+        for (setting, value) in [("DEBUG", "true"), ("OVERFLOW_CHECKS", "false")] {
+            self.program.env.insert(format!("CARGO_PROFILE_DEV_{setting}"), value.to_owned());
+        }
+        let library = library_dir(target);
+        self.start = Job::shell(r#"exec "$CARGO_TARGET_DIR/debug/agora-adapter""#)
+            .env("AGORA_LIBRARY", library.to_string_lossy());
+        (self.is_cargo() && !has_own_commands(target.protocol())).then_some(self)
+    }
+
+    pub fn is_cargo(&self) -> bool {
+        self.program.files.contains_key("Cargo.toml")
+    }
+
+    /// Runs the build in `workspace` on the batch in `input`, outside the sandbox.
+    pub fn debugger_command(&self, workspace: &Workspace, input: &Path) -> String {
+        let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
+        let path = |path: &Path| quoted(&path.to_string_lossy());
+        let (target, root) = (workspace.target(), workspace.root());
+        let (library, input) = (path(&library_dir(target)), path(input));
+        let command = match target.protocol().adapter.as_ref().and_then(|entry| entry.run.as_ref())
+        {
+            Some(run) => format!(
+                "sh -c {} <{input} >/dev/null",
+                quoted(&format!("cd {} && {run}", path(root)))
+            ),
+            None if self.is_cargo() => {
+                let binary = path(&workspace.cache().join("target/debug/agora-adapter"));
+                format!("gdb -ex {} {binary}", quoted(&format!("set args <{input} >/dev/null")))
+            }
+            None => format!(
+                "dlv exec -r stdin:{input} -r stdout:/dev/null {}",
+                path(&root.join("agora-adapter"))
+            ),
+        };
+        format!("AGORA_LIBRARY={library} {command}")
+    }
+
     fn user_supplied(target: &Target, entry: &AdapterEntry) -> Result<Self> {
         let files = read_folder(&entry.path).map_err(|error| {
             let folder = entry.path.display();
@@ -135,6 +193,9 @@ impl Adapter {
         let files: AdapterFiles =
             files.into_iter().map(|file| expand_manifest(file, target, &features)).collect();
         let tags = features.join(",");
+        let compiler: &[&str] =
+            if has_own_threads { &["run", "agora/sdk/overlay"] } else { &["build"] };
+        let go_build = [compiler, &["-mod=readonly", "-tags", &tags]].concat();
         let (fetch, build, start) = if files.contains_key("Cargo.toml") {
             let start = Job::shell(r#"exec "$CARGO_TARGET_DIR/release/agora-adapter""#);
             // A schedule frees all that it allocated. With a larger cache, the next reuses that.
@@ -156,13 +217,7 @@ impl Adapter {
                 "-tags",
                 &tags,
             ];
-            let compiler: &[&str] = if has_own_threads {
-                &["go", "run", "agora/sdk/overlay"]
-            } else {
-                &["go", "build"]
-            };
-            let build =
-                [compiler, &["-mod=readonly", "-tags", &tags, "-o", "agora-adapter"]].concat();
+            let build = [&["go"], &go_build[..], &["-o", "agora-adapter"]].concat();
             (vec![to_strings(&list)], to_strings(&build), Job::new(["./agora-adapter"]))
         } else {
             (Vec::new(), to_strings(&["true"]), Job::default())
@@ -170,7 +225,7 @@ impl Adapter {
         let program =
             Program { name: "adapter".to_owned(), files, fetch, build, ..Program::default() };
         let start = start.env("AGORA_LIBRARY", library_dir(target).to_string_lossy());
-        Self { program, start, trust }
+        Self { program, start, trust, go_build: to_strings(&go_build) }
     }
 }
 
@@ -249,7 +304,7 @@ fn expand_manifest(
 }
 
 /// The Cargo features or Go build tags that match the library's API.
-fn features(target: &Target) -> Vec<&'static str> {
+pub fn features(target: &Target) -> Vec<&'static str> {
     let contains = |file: &str, marker: &str| {
         let source = fs::read_to_string(library_dir(target).join(file)).unwrap_or_default();
         source.split_whitespace().collect::<String>().contains(marker)

@@ -17,6 +17,8 @@ pub struct BuiltIn {
     pub access: &'static str,
     /// The releases whose API it fits.
     pub releases: &'static str,
+    /// Whether `adapters/regression/` has a cluster for it, so that its tests need no adapter.
+    pub has_plain_tests: bool,
 }
 
 pub static BUILT_IN: [BuiltIn; 5] = [
@@ -27,6 +29,7 @@ pub static BUILT_IN: [BuiltIn; 5] = [
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/etcd-raft"),
         access: "through its public API, apart from one private field, the random election timeout",
         releases: "v3.5 to v3.7",
+        has_plain_tests: true,
     },
     BuiltIn {
         library: "raft-rs",
@@ -35,6 +38,7 @@ pub static BUILT_IN: [BuiltIn; 5] = [
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/raft-rs"),
         access: "through its public API",
         releases: "0.6 and 0.7",
+        has_plain_tests: true,
     },
     BuiltIn {
         library: "hashicorp/raft",
@@ -43,6 +47,7 @@ pub static BUILT_IN: [BuiltIn; 5] = [
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/hashicorp-raft"),
         access: "through its public API, and read one private field, the latest configuration",
         releases: "v1.1 to v1.7",
+        has_plain_tests: false,
     },
     BuiltIn {
         library: "relab/hotstuff",
@@ -51,6 +56,7 @@ pub static BUILT_IN: [BuiltIn; 5] = [
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/hotstuff"),
         access: "through its public API and its own wire format",
         releases: "v0.5.0",
+        has_plain_tests: false,
     },
     BuiltIn {
         library: "CometBFT",
@@ -59,6 +65,7 @@ pub static BUILT_IN: [BuiltIn; 5] = [
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/cometbft"),
         access: "through its public API, apart from one private field, the write-ahead log",
         releases: "v0.40",
+        has_plain_tests: false,
     },
 ];
 

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::death;
-use super::decoder::Trace;
+use super::decoder::{Trace, note_bytes};
+use super::event::Note;
 use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::Schedule;
 use crate::sim::schedule::packed::PackedOp;
@@ -75,6 +76,8 @@ pub struct AdapterConnection {
     /// Lets a Byzantine adapter use cheap signatures, and give up on a loop early. Such a run is no
     /// evidence.
     pub is_searching: bool,
+    /// Asks for the library's log, the fields of its messages and a panic's backtrace.
+    pub is_tracing: bool,
 }
 
 impl AdapterConnection {
@@ -82,15 +85,16 @@ impl AdapterConnection {
         let mut process = launcher.launch()?;
         let greeted = wait.during(|| read_greeting(&mut process.output));
         let manifest = Arc::new(greeted.map_err(|error| process.blame(&error))?);
-        let buffer = Vec::new();
-        Ok(Self { launcher, wait, process, manifest, buffer, bare_runs: 0, is_searching: false })
+        let (buffer, bare_runs, is_searching, is_tracing) = Default::default();
+        Ok(Self { launcher, wait, process, manifest, buffer, bare_runs, is_searching, is_tracing })
     }
 
     /// A connection to a new process of the same adapter.
     pub fn fresh(&self) -> Result<Self> {
         let fresh = Self::open(Arc::clone(&self.launcher), self.wait.clone())?;
         ensure!(fresh.manifest == self.manifest, "its manifest differs between processes");
-        Ok(Self { bare_runs: self.bare_runs, is_searching: self.is_searching, ..fresh })
+        let Self { bare_runs, is_searching, is_tracing, .. } = *self;
+        Ok(Self { bare_runs, is_searching, is_tracing, ..fresh })
     }
 
     /// Lets the adapter end by itself, and waits for that.
@@ -168,34 +172,19 @@ impl AdapterConnection {
             self.is_searching = true;
             return patiently;
         }
+        if self.is_tracing {
+            self.buffer.extend(note_bytes(Note::Backtrace, &stderr));
+        }
         death.filter(|_| error.is::<Died>()).map(Some).ok_or_else(|| self.process.blame(&error))
     }
 
     fn send(&mut self, schedules: &[Schedule], streamed: bool) -> Result<()> {
-        let (into, is_wire_2) = (&mut self.buffer, self.manifest.wire == Wire::Two);
-        into.clear();
-        into.extend([0; 4]);
+        let may_cut_corners = self.is_searching && self.manifest.is_byzantine();
+        let flags = [streamed, may_cut_corners, self.is_tracing];
+        let flags = (0..).zip(flags).map(|(bit, is_set)| u32::from(is_set) << bit).sum();
         // A death in a rehearsal would leave no trace.
-        into.extend(if streamed { 0 } else { self.bare_runs }.to_le_bytes());
-        if is_wire_2 {
-            let may_cut_corners = self.is_searching && self.manifest.is_byzantine();
-            into.extend((u32::from(streamed) | u32::from(may_cut_corners) << 1).to_le_bytes());
-        }
-        let header = into.len();
-        for Schedule { setup, ops } in schedules {
-            into.extend([setup.nodes, setup.voters, setup.learners, setup.faulty]);
-            into.extend(setup.options.to_le_bytes());
-            if is_wire_2 {
-                into.extend(setup.seed.to_le_bytes());
-            }
-            into.extend((ops.len() as u32).to_le_bytes());
-            for PackedOp { kind, node, peer, sort, n } in ops.iter().map(|op| op.pack()) {
-                let [a, b, c, d] = n.to_le_bytes();
-                into.extend([kind as u8, node, peer, sort, a, b, c, d]);
-            }
-        }
-        let length = (into.len() - header) as u32;
-        into[..4].copy_from_slice(&length.to_le_bytes());
+        let (rehearsals, into) = (if streamed { 0 } else { self.bare_runs }, &mut self.buffer);
+        encode(into, self.manifest.wire, [rehearsals, flags], schedules);
         let input = &mut self.process.input;
         input
             .write_all(into)
@@ -234,6 +223,38 @@ impl AdapterProcess {
     fn blame(&self, error: &anyhow::Error) -> anyhow::Error {
         AdapterError { cause: format!("{error:#}"), stderr: (self.end)() }.into()
     }
+}
+
+/// What makes an adapter run one schedule, when it is given on standard input.
+pub fn batch_bytes(wire: Wire, schedule: &Schedule) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    encode(&mut bytes, wire, [0, 0], std::slice::from_ref(schedule));
+    bytes
+}
+
+fn encode(into: &mut Vec<u8>, wire: Wire, [rehearsals, flags]: [u32; 2], schedules: &[Schedule]) {
+    let is_wire_2 = wire == Wire::Two;
+    into.clear();
+    into.extend([0; 4]);
+    into.extend(rehearsals.to_le_bytes());
+    if is_wire_2 {
+        into.extend(flags.to_le_bytes());
+    }
+    let header = into.len();
+    for Schedule { setup, ops } in schedules {
+        into.extend([setup.nodes, setup.voters, setup.learners, setup.faulty]);
+        into.extend(setup.options.to_le_bytes());
+        if is_wire_2 {
+            into.extend(setup.seed.to_le_bytes());
+        }
+        into.extend((ops.len() as u32).to_le_bytes());
+        for PackedOp { kind, node, peer, sort, n } in ops.iter().map(|op| op.pack()) {
+            let [a, b, c, d] = n.to_le_bytes();
+            into.extend([kind as u8, node, peer, sort, a, b, c, d]);
+        }
+    }
+    let length = (into.len() - header) as u32;
+    into[..4].copy_from_slice(&length.to_le_bytes());
 }
 
 fn read_greeting(output: &mut impl BufRead) -> Result<Manifest> {

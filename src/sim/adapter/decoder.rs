@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::event::{Checkpoint, Event, Membership, Message, Slot, State};
+use super::event::{Checkpoint, Event, Membership, Message, Note, Slot, State};
 use crate::sim::manifest::{Manifest, Wire};
 use crate::sim::schedule::packed::PackedOp;
 use crate::sim::schedule::{MAX_NODES, Mutation, OpKind};
@@ -14,6 +14,13 @@ const RECORD_BYTES: usize = 16;
 const MAX_POSITION: u32 = 1 << 30;
 const KINDS_AFTER_WIRE_1: Range<u8> = 14..u8::MAX;
 const KINDS_OF_BFT: Range<u8> = 22..27;
+const NOTE: u8 = 28;
+
+/// A note of the whole cluster, as an adapter would send it.
+pub fn note_bytes(note: Note, text: &str) -> Vec<u8> {
+    let record = [NOTE.into(), text.len() as u32, 0, note as u32];
+    record.into_iter().flat_map(u32::to_le_bytes).chain(text.bytes()).collect()
+}
 
 /// What an adapter sent for one schedule.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,7 +71,7 @@ impl<'t> Decoder<'t> {
         let word = |at: u32| (bits >> (8 * at)) as u32;
         let [kind, node, peer, label] = word(0).to_le_bytes();
         let (a, b, c) = (word(4), word(8), word(12));
-        let needs_node = !matches!(kind, 1 | 20 | 21);
+        let needs_node = !matches!(kind, 1 | 20 | 21 | NOTE);
         ensure!(node <= MAX_NODES && (node > 0 || !needs_node), "a record names node {node}");
         ensure!(a < MAX_POSITION && b < MAX_POSITION, "a record holds a number above 2^30");
         let (position, round) = (a, b);
@@ -135,6 +142,10 @@ impl<'t> Decoder<'t> {
             23 => Event::Block { value: c, parent: a, is_invalid: label == 1 },
             26 => Event::Turn,
             27 => Event::Stop,
+            NOTE => {
+                let note = Note::from_repr(c as usize).context("a note is of no known kind")?;
+                Event::Note(note, self.take_text(a)?)
+            }
             _ => bail!("a record has the unknown kind {kind}"),
         };
         if node > 0 {

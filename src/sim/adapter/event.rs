@@ -196,4 +196,19 @@ pub enum Event<'t> {
     },
     /// The node's library is about to run. This tells on which node a process died.
     Turn,
+    /// Only a traced run has these.
+    Note(Note, &'t str),
+    /// The last two come from the checks, and not from an adapter: the event before broke an
+    /// invariant on this node, and no more events are judged.
+    Violation,
+    End,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::FromRepr)]
+pub enum Note {
+    /// A line of the library's own log.
+    Log,
+    /// Those of the message that has just been sent.
+    Fields,
+    Backtrace,
 }

@@ -2,7 +2,7 @@
 //! send. `docs/wire.md` defines the wire format.
 
 pub mod build;
-mod built_in;
+pub mod built_in;
 pub mod connection;
 pub mod death;
 pub mod decoder;

@@ -98,6 +98,8 @@ pub struct History<'a> {
     /// The position that the nodes reached before the first step.
     founded_at: u32,
     pub has_had_voters: bool,
+    /// In any membership, once the cluster was founded.
+    pub fewest_voters: u8,
     /// The set of the cluster's nodes.
     pub all_nodes: u8,
     /// The set of those that are not Byzantine. No check judges the others, or goes by their word.
@@ -126,6 +128,7 @@ impl<'a> History<'a> {
             stopped: 0,
             founded_at: 0,
             has_had_voters: false,
+            fewest_voters: setup.voters.count_ones() as u8,
             all_nodes: setup.all_nodes(),
             correct: setup.correct(),
         }
@@ -207,6 +210,7 @@ impl<'a> History<'a> {
             | Event::Panic(_)
             | Event::RecoveryTick
             | Event::GiveUp
+            | Event::Note(..)
             | Event::Turn => {
                 return Ok(());
             }
@@ -268,9 +272,12 @@ impl<'a> History<'a> {
                 }
             }
             Event::Decide { position, value, .. } => self.record_decision(id, position, value),
-            Event::Members { members, .. } => {
+            Event::Members { position, members } => {
                 node.members = members;
                 self.has_had_voters |= members.voters != 0;
+                if members.voters != 0 && !self.is_founding(position) {
+                    self.fewest_voters = self.fewest_voters.min(members.voters.count_ones() as u8);
+                }
             }
             Event::Send(Message { kind, .. }) => {
                 node.last_sent[usize::from(kind)] = now;

@@ -72,15 +72,30 @@ pub fn check_trace<R: Rules + ?Sized>(
     rules: &mut R,
     mut observe: impl FnMut(&History, &R, u8, &Event),
 ) -> Result<CheckedTrace> {
+    let history = &mut History::new(schedule.setup, describer);
+    let checked = follow(schedule, trace, (library, confinement), history, rules, &mut observe)?;
+    observe(history, rules, 0, &Event::End);
+    Ok(checked)
+}
+
+#[inline(always)]
+fn follow<R: Rules + ?Sized>(
+    schedule: &Schedule,
+    trace: Trace,
+    (library, confinement): (&LibrarySource, Confinement),
+    history: &mut History,
+    rules: &mut R,
+    mut observe: impl FnMut(&History, &R, u8, &Event),
+) -> Result<CheckedTrace> {
+    let describer = history.describer;
     let mut decoder = Decoder::new(trace, describer.manifest);
-    let mut history = History::new(schedule.setup, describer);
     let mut exact = Schedule { setup: schedule.setup, ops: Vec::with_capacity(schedule.ops.len()) };
     let has_clients = describer.manifest.wire != Wire::One;
     let (mut started, mut latent, mut earlier_stall) = (0, None, None);
     while let Some((id, event)) = decoder.next_event()? {
         history.check_well_formed(id, &event)?;
         if let Event::Start(checkpoint) = event {
-            let is_reached = rules.can_start_at(&history, checkpoint.position);
+            let is_reached = rules.can_start_at(history, checkpoint.position);
             ensure!(
                 is_reached || !history.is_correct(id),
                 "n{id} starts from a state that nobody reached: report each decision before the write that stores it"
@@ -94,10 +109,10 @@ pub fn check_trace<R: Rules + ?Sized>(
             // What such a cluster does says nothing about the user's.
             return Ok(CheckedTrace { schedule: exact, violation: None, latent_at: None });
         }
-        observe(&history, rules, id, &event);
+        observe(history, rules, id, &event);
         if let Event::Step(op) = event {
             if history.has_given_up && earlier_stall.is_none() {
-                earlier_stall = rules.check_progress(&history).err();
+                earlier_stall = rules.check_progress(history).err();
             }
             exact.ops.push(op);
         }
@@ -108,14 +123,16 @@ pub fn check_trace<R: Rules + ?Sized>(
             return Ok(CheckedTrace { schedule: exact, violation, latent_at });
         }
         let mut is_harmful = |rules: &mut R, violation: &mut Box<Violation>| {
-            rules.attribute(&history, violation);
+            rules.attribute(history, violation);
+            violation.fewest_voters = history.fewest_voters;
+            observe(history, rules, violation.node, &Event::Violation);
             latent.get_or_insert_with(|| (violation.clone(), exact.ops.len()));
             !violation.is_latent()
         };
         let by_family = match event {
             _ if !is_judged => Ok(()),
             Event::Panic(text) => library.panic_violation(id, text),
-            _ => rules.check(&history, id, &event),
+            _ => rules.check(history, id, &event),
         };
         if let Err(mut violation) = by_family
             && is_harmful(rules, &mut violation)
@@ -137,7 +154,7 @@ pub fn check_trace<R: Rules + ?Sized>(
                 latent_at: None,
             });
         }
-        rules.record(&history, id, &event);
+        rules.record(history, id, &event);
         history.record(id, &event);
     }
     ensure!(
@@ -147,9 +164,12 @@ pub fn check_trace<R: Rules + ?Sized>(
     ensure!(history.has_had_voters, "no node has any voters: give the members in its checkpoint");
     ensure!(exact.ops.len() <= schedule.ops.len(), "it has more steps than its schedule");
     let (violation, latent_at) = latent.unzip();
-    let stall = || history.may_have_stalled().then(|| rules.check_progress(&history).err())?;
-    let lost = || rules.check_calm(&history).err();
-    let violation = violation.or_else(stall).or(earlier_stall).or_else(lost);
+    let stall = || history.may_have_stalled().then(|| rules.check_progress(history).err())?;
+    let lost = || rules.check_calm(history).err();
+    let fewest_voters = history.fewest_voters;
+    let at_the_end = || stall().or(earlier_stall).or_else(lost);
+    let violation =
+        violation.or_else(|| at_the_end().map(|it| Box::new(Violation { fewest_voters, ..*it })));
     Ok(CheckedTrace { schedule: exact, violation, latent_at })
 }
 

@@ -1,10 +1,18 @@
 //! Turns a trace into a sentence for each step, and into the events that the diagram draws.
 
+use std::collections::BTreeMap;
+
+use super::losses::Losses;
+use super::transcript::{Section, node_state};
 use crate::domain::text;
 use crate::sim::adapter::event::{Event, Message, PROBE_VALUE, State};
 use crate::sim::check::history::History;
+use crate::sim::check::violation::Violation;
 use crate::sim::describe::{self, Describer};
-use crate::sim::schedule::{Op, Setup};
+use crate::sim::schedule::{Op, Setup, node_ids};
+
+/// A step names at most this many kinds of message, each with its sender.
+const MAX_ARRIVALS: usize = 12;
 
 /// How a node's line is drawn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,21 +45,123 @@ pub struct NarratedStep {
     effects: Vec<(u8, &'static str, String)>,
     /// How the next message to arrive has been changed.
     changes: Vec<String>,
+    /// The messages that arrived, each with the step in which it was sent.
+    arrivals: Vec<(Message, usize)>,
 }
+
+/// The step in which something happened, and the message that its node was handling.
+type Moment = (usize, Option<Message>);
 
 #[derive(Default)]
 pub struct Narrative {
     pub steps: Vec<NarratedStep>,
     /// What nodes send and sign as they start. It is told with the first step.
     opening: Option<NarratedStep>,
+    /// One for the start of the nodes, and then one for each step.
+    pub sections: Vec<Section>,
+    /// For each message, the step in which it was sent, counted from 1.
+    sent_in: Vec<usize>,
+    losses: Losses,
+    /// The step in which each earlier cause came about.
+    causes: BTreeMap<&'static str, usize>,
+    violations: Vec<Moment>,
+    /// What still arrives at the end of a recovery that has run out of time.
+    last_traffic: Vec<(Message, usize)>,
 }
 
 impl Narrative {
-    pub fn sentences(&self, describer: Describer, setup: Setup) -> Vec<String> {
+    /// The steps that decide `violation` say so.
+    pub fn sentences(
+        &self,
+        describer: Describer,
+        setup: Setup,
+        violation: Option<&Violation>,
+    ) -> Vec<String> {
         let sentence = |step: &NarratedStep| {
-            step.sentence(describer.step(step.op, setup), describer.words.max_effects)
+            let action = describer.step(step.op, setup) + &step.what_arrives(describer);
+            step.sentence(action, describer.words.max_effects)
         };
-        self.steps.iter().map(sentence).collect()
+        let mut sentences: Vec<String> = self.steps.iter().map(sentence).collect();
+        for (step, remark) in violation.into_iter().flat_map(|it| self.remarks(describer, it)) {
+            sentences.get_mut(step).into_iter().for_each(|sentence| *sentence += &remark);
+        }
+        sentences
+    }
+
+    fn remarks(
+        &self,
+        describer: Describer,
+        violation: &Violation,
+    ) -> impl Iterator<Item = (usize, String)> {
+        let cause = violation.earlier_cause.and_then(|it| Some((*self.causes.get(it)?, it)));
+        let cause = cause.map(|(step, cause)| (step, format!(" The cause is here: {cause}.")));
+        // The checks go on after a broken rule that has done no harm.
+        let moment =
+            if violation.is_latent() { self.violations.first() } else { self.violations.last() };
+        let failure = match moment {
+            _ if !self.last_traffic.is_empty() && moment.is_none() => {
+                let traffic = exchanges(describer, &self.last_traffic);
+                Some((
+                    self.steps.len() - 1,
+                    format!(" In the end only this goes round: {traffic}."),
+                ))
+            }
+            Some(&(step, Some(Message { from, to, kind, .. }))) => {
+                let kind = describer.message_kind(kind);
+                Some((step, format!(" It fails here, once n{to} has the {kind} from n{from}.")))
+            }
+            moment => moment.map(|&(step, _)| (step, " It fails here.".to_owned())),
+        };
+        cause.into_iter().chain(failure)
+    }
+
+    /// A line for each node, as the last step leaves it.
+    pub fn end_state(&self) -> &[String] {
+        self.sections.last().map_or(&[], |section| &section.states)
+    }
+
+    /// `more` gives what the family knows of a node.
+    pub fn close_section(&mut self, history: &History, more: impl Fn(u8) -> Option<String>) {
+        let states = node_ids(history.all_nodes).map(|id| node_state(history, id, more(id)));
+        self.section().states = states.collect();
+    }
+
+    fn section(&mut self) -> &mut Section {
+        self.sections.resize_with(self.steps.len() + 1, Section::default);
+        &mut self.sections[self.steps.len()]
+    }
+
+    /// Called before each event, with what the events so far have brought about.
+    pub fn note_cause(&mut self, cause: Option<&'static str>) {
+        if let Some(cause) = cause {
+            self.causes.entry(cause).or_insert(self.steps.len().saturating_sub(1));
+        }
+    }
+
+    /// Keeps what a sentence can only tell later, or of an earlier step.
+    fn remember(&mut self, history: &History, id: u8, event: &Event) {
+        self.section().follow(history, id, event);
+        let at = self.steps.len().saturating_sub(1);
+        if let Some((crash, lost)) = self.losses.follow(history, at, id, event) {
+            self.steps[crash].retract(id, "lose");
+            if !lost.is_empty() {
+                self.steps[crash].clause(id, "lose", lost);
+            }
+        }
+        match (*event, self.steps.last_mut()) {
+            (Event::Send(_), _) => self.sent_in.push(at + 1),
+            (Event::Receive { number, message }, Some(step)) => {
+                step.arrivals.push((message, self.sent_in[number]));
+            }
+            (Event::Violation, Some(step)) => {
+                let input = step.arrivals.last().map(|&(message, _)| message);
+                self.violations.push((at, input.filter(|message| message.to == id)));
+            }
+            (Event::GiveUp, Some(step)) => {
+                self.last_traffic = step.arrivals[step.arrivals.len() / 2..].to_vec();
+            }
+            _ => {}
+        }
     }
 
     /// Notes what is told alike for every protocol, and returns the step for the family to add to.
@@ -64,6 +174,7 @@ impl Narrative {
         if let Event::Step(op) = *event {
             self.steps.push(NarratedStep { op, ..self.opening.take().unwrap_or_default() });
         }
+        self.remember(history, id, event);
         let step = match (self.steps.last_mut(), event) {
             (Some(step), _) => step,
             (None, Event::Send(_) | Event::Vote { .. }) => self.opening.get_or_insert_default(),
@@ -119,12 +230,48 @@ pub fn has_moved(history: &History, id: u8, new: State) -> bool {
 
 impl Default for NarratedStep {
     fn default() -> Self {
-        let (events, effects, changes) = Default::default();
-        Self { op: Op::SETTLE_FULLY, events, effects, changes }
+        let (events, effects, changes, arrivals) = Default::default();
+        Self { op: Op::SETTLE_FULLY, events, effects, changes, arrivals }
     }
 }
 
+/// Such as "append n1→n2, n3; append ack n2→n1", in the order of their first arrival.
+fn exchanges(describer: Describer, arrivals: &[(Message, usize)]) -> String {
+    let mut routes: Vec<(u8, u8, u8)> = Vec::new();
+    for &(Message { kind, from, to, .. }, _) in arrivals {
+        match routes.iter_mut().find(|route| (route.0, route.1) == (kind, from)) {
+            Some((.., receivers)) => *receivers |= 1 << to,
+            None => routes.push((kind, from, 1 << to)),
+        }
+    }
+    let route = |&(kind, from, receivers): &(u8, u8, u8)| {
+        let receivers: Vec<String> = node_ids(receivers).map(|id| format!("n{id}")).collect();
+        format!("{} n{from}→{}", describer.message_kind(kind), receivers.join(","))
+    };
+    let mut routes: Vec<String> = routes.iter().map(route).collect();
+    if routes.len() > MAX_ARRIVALS {
+        routes.splice(MAX_ARRIVALS / 2..routes.len() - MAX_ARRIVALS / 2, ["…".to_owned()]);
+    }
+    routes.join("; ")
+}
+
 impl NarratedStep {
+    /// What follows the words for the operation, where those do not say which messages arrive.
+    fn what_arrives(&self, describer: Describer) -> String {
+        match (self.op, self.arrivals.first()) {
+            (Op::DeliverLate(_) | Op::Duplicate(_), Some((message, step))) => {
+                let (contents, round) =
+                    ((describer.words.contents)(*message), describer.words.round);
+                let kind = describer.message_kind(message.kind);
+                format!(" (the {kind}{contents} of step {step}, {round} {})", message.round)
+            }
+            (Op::Settle { .. } | Op::Elapse { .. }, Some(_)) if describer.words.draws_upkeep => {
+                format!(" ({})", exchanges(describer, &self.arrivals))
+            }
+            _ => String::new(),
+        }
+    }
+
     fn sentence(&self, action: String, max_effects: usize) -> String {
         let clauses = self.effects.iter().map(|&(nodes, verb, ref rest)| {
             let ending = match (nodes.count_ones(), verb.ends_with("sh")) {

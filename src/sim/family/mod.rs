@@ -49,6 +49,16 @@ pub trait Model: Rules {
         step.tell(history, id, event);
     }
 
+    /// What it knows of a node beyond what can be seen from outside.
+    fn show(&self, _id: u8) -> Option<String> {
+        None
+    }
+
+    /// The first unsafe event so far, to which later harm will be put down.
+    fn earlier_cause(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Being provided here, the loop over the events is compiled for each model, with no dynamic
     /// call in it.
     fn judge(
@@ -65,6 +75,10 @@ pub trait Model: Rules {
                 model.cover(history, id, event, coverage);
             }
             Gather::Narrative(narrative) => {
+                narrative.note_cause(model.earlier_cause());
+                if matches!(event, Event::Step(_) | Event::End) {
+                    narrative.close_section(history, |id| model.show(id));
+                }
                 if let Some(step) = narrative.follow(history, id, event) {
                     model.tell(history, id, event, step);
                 }

@@ -92,6 +92,27 @@ impl Confinement {
         }
     }
 
+    pub fn without_option(self, number: u8) -> Self {
+        Self { with: self.with & !(1 << number), without: self.without | 1 << number, ..self }
+    }
+
+    pub fn without_action(self, action: Action) -> Self {
+        Self { without_actions: self.without_actions | 1 << action as u32, ..self }
+    }
+
+    /// With these options on every node.
+    pub fn with_options(self, options: u32) -> Self {
+        let every_node = self.without_option(LibraryOption::MixedOptions as u8);
+        Self { with: every_node.with | options, ..every_node }
+    }
+
+    /// Of the numbers of voters that are allowed, only those from `fewest` on. If that leaves none,
+    /// only the bit for no voters is set, which no cluster has.
+    pub fn with_voters_from(self, fewest: u8) -> Self {
+        let allowed = if self.voter_counts == 0 { u8::MAX } else { self.voter_counts };
+        Self { voter_counts: (allowed & u8::MAX << fewest).max(1), ..self }
+    }
+
     /// The numbers of voters that are allowed. It is empty if any is.
     pub fn voter_counts(&self) -> Vec<u8> {
         super::node_ids(self.voter_counts).collect()
@@ -123,27 +144,36 @@ impl Confinement {
     /// Without `crash`, for example, no other action crashes a node either.
     #[inline]
     pub fn admits_op(&self, op: Op) -> bool {
-        self.without_actions == 0 || action_of(op).is_none_or(|action| self.admits_action(action))
+        self.without_actions == 0 || actions_of(op).all(|action| self.admits_action(action))
     }
 }
 
-/// The action that an operation is the whole of.
-fn action_of(op: Op) -> Option<Action> {
-    Some(match op {
-        Op::Deliver(_) => Action::Reorder,
-        Op::Drop(_) | Op::Reset { .. } => Action::Drop,
-        Op::DeliverLate(_) => Action::DeliverLate,
-        Op::Duplicate(_) => Action::Duplicate,
-        Op::Cut { .. } => Action::Partition,
-        Op::Round(round) if round.group | round.muted != 0 => Action::Partition,
-        Op::Crash { .. } | Op::CrashInWrite { .. } => Action::Crash,
-        Op::Restart { .. } => Action::Restart,
-        Op::Stall { .. } => Action::StallNode,
-        Op::Write { .. } => Action::Write,
-        Op::Read { .. } | Op::RetryRead { .. } => Action::Read,
-        Op::Change { .. } => Action::ChangeMembers,
-        Op::Compact { .. } => Action::Compact,
-        Op::Mutate { mutation, .. } if mutation.withholds() => Action::SendSelectively,
-        _ => return None,
-    })
+/// The actions that an operation is the whole of.
+pub fn actions_of(op: Op) -> impl Iterator<Item = Action> {
+    let actions: &[Action] = match op {
+        Op::Deliver(_) => &[Action::Reorder],
+        Op::Drop(_) | Op::Reset { .. } => &[Action::Drop],
+        Op::DeliverLate(_) => &[Action::DeliverLate],
+        Op::Duplicate(_) => &[Action::Duplicate],
+        Op::Cut { .. } => &[Action::Partition],
+        Op::Round(round) if round.group | round.muted != 0 => &[Action::Partition],
+        Op::Crash { .. } | Op::CrashInWrite { .. } => &[Action::Crash],
+        Op::Restart { .. } => &[Action::Restart],
+        Op::Stall { .. } => &[Action::StallNode],
+        Op::Write { .. } => &[Action::Write],
+        Op::Read { .. } => &[Action::Read],
+        Op::RetryRead { .. } => &[Action::Read, Action::RetryRead],
+        Op::Change { .. } => &[Action::ChangeMembers],
+        Op::Transfer { .. } => &[Action::TransferLeader],
+        Op::Compact { .. } => &[Action::Compact],
+        Op::Unreachable { .. } => &[Action::ReportUnreachable],
+        Op::RequestSnapshot { .. } => &[Action::RequestSnapshot],
+        Op::ForgetLeader { .. } => &[Action::ForgetLeader],
+        Op::Campaign { .. } => &[Action::Campaign],
+        Op::Combine { .. } => &[Action::CombineProposals],
+        Op::Mutate { mutation, .. } if mutation.withholds() => &[Action::SendSelectively],
+        Op::Mutate { mutation, .. } if mutation.field != 0 => &[Action::MutateMessage],
+        _ => &[],
+    };
+    actions.iter().copied()
 }

@@ -12,7 +12,7 @@ use crate::domain::Action;
 
 /// Enough ticks for each node to be the first to time out, twice. Shrinking confirms a stall with
 /// far more.
-const RECOVERY_TICKS: u32 = 120;
+pub const RECOVERY_TICKS: u32 = 120;
 
 /// Appends operations to one schedule.
 pub struct Generator<'a> {

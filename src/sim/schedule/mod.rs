@@ -10,6 +10,7 @@ pub mod repertoire;
 pub mod simplify;
 pub mod slowness;
 mod stored;
+pub mod variation;
 
 use serde::{Deserialize, Serialize};
 

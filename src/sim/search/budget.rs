@@ -39,6 +39,12 @@ impl Budget {
         self.scaled(16)
     }
 
+    /// How many variations one trial of a failure's conditions runs, if all its trials have `share`.
+    pub fn trial_runs(self, share: u64) -> u64 {
+        const USUAL_TRIALS: u64 = 12;
+        (share / USUAL_TRIALS).clamp(self.scaled(16), self.scaled(200))
+    }
+
     /// The most runs that shrinking one failure may take.
     pub fn shrink_runs(self) -> u64 {
         self.scaled(6000).max(200)

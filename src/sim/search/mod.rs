@@ -7,11 +7,13 @@ pub mod budget;
 pub mod corpus;
 pub mod draw;
 pub mod guidance;
+mod nearby;
 pub mod novelty;
 pub mod shrink;
 pub mod stored_corpus;
 pub mod swarm;
 pub mod triage;
+mod trials;
 mod workers;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -37,6 +39,9 @@ use guidance::{Guidance, SearchPart};
 use shrink::{FailingSchedule, Shrinker, Shrunk};
 use stored_corpus::StoredCorpus;
 use triage::{Hits, Moment, Triage};
+
+/// The trials after a search run about one schedule for this many of its own.
+const TRIAL_SHARE: u64 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Limit {
@@ -148,6 +153,8 @@ impl Searcher {
             self.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)?;
             on_generation(stats);
         }
+        let shrinker = &mut Shrinker { connections, judge, stopped };
+        self.triage.run_trials(shrinker, &mut stats.hits, stats.schedules / TRIAL_SHARE)?;
         stats.corpus = (!stopped()).then(|| self.stored_corpus(budget));
         Ok(())
     }
@@ -163,6 +170,7 @@ impl Searcher {
             if self.triage.count_variant(&mut stats.hits, &failing.violation, when) {
                 continue;
             }
+            self.triage.sample(&failing, shrinker.judge.manifest.usual);
             let is_known = self.triage.reported(&failing.violation).is_some();
             let failing = if is_known { failing } else { shrinker.isolate(failing)? };
             if !self.triage.count(&mut stats.hits, &failing.violation, when) {

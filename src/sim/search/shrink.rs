@@ -64,7 +64,10 @@ impl Shrinker<'_> {
     }
 
     /// `None` if it is a stall that ends in time.
-    fn with_long_recovery(&mut self, failing: &FailingSchedule) -> Result<Option<FailingSchedule>> {
+    pub(super) fn with_long_recovery(
+        &mut self,
+        failing: &FailingSchedule,
+    ) -> Result<Option<FailingSchedule>> {
         if failing.violation.invariant != Invariant::ProgressAfterHealing {
             return Ok(Some(failing.clone()));
         }
@@ -127,9 +130,9 @@ impl Shrinker<'_> {
         Ok(())
     }
 
-    fn run(&mut self, schedules: &[Schedule]) -> Result<Vec<Option<FailingSchedule>>> {
+    pub(super) fn run(&mut self, schedules: &[Schedule]) -> Result<Vec<Option<FailingSchedule>>> {
         let shares: Vec<_> =
-            schedules.chunks(schedules.len().div_ceil(self.connections.len())).collect();
+            schedules.chunks(schedules.len().div_ceil(self.connections.len()).max(1)).collect();
         let judge = self.judge;
         let results = on_each(&mut self.connections[..shares.len()], |nth, connection| {
             connection.run(shares[nth], |schedule, trace| {

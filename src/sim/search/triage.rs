@@ -3,7 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::shrink::FailingSchedule;
+use anyhow::Result;
+
+use super::budget::Budget;
+use super::shrink::{FailingSchedule, Shrinker};
+use super::trials::{Samples, Trials};
+use crate::domain::Conditions;
 use crate::sim::check::violation::{BugIdentity, Harm, Violation};
 
 /// Later hits of a failure are shrunk too, while its witness is longer than this.
@@ -21,24 +26,33 @@ pub struct FailureHits {
     /// `None` if no hit has reproduced during shrinking.
     pub first: Option<Moment>,
     pub witness: Option<FailingSchedule>,
+    /// Measured for the witness, once the search has ended.
+    pub conditions: Option<Conditions>,
     /// For each `Harm`, how many hits might have given a better witness.
     shrink_candidates: [u64; 4],
 }
 
 pub type Hits = BTreeMap<BugIdentity, FailureHits>;
 
-/// Remembers, from one search to the next, how each failure's best witness failed.
+/// What is known of a failure that has been reported.
+struct Reported {
+    best: FailingSchedule,
+    samples: Samples,
+    conditions: Option<Conditions>,
+}
+
+/// Remembers each failure from one search to the next.
 #[derive(Default)]
-pub struct Triage(BTreeMap<BugIdentity, Violation>);
+pub struct Triage(BTreeMap<BugIdentity, Reported>);
 
 impl Triage {
     pub fn reported(&self, violation: &Violation) -> Option<Harm> {
-        self.0.get(&violation.identity()).map(|best| best.harm)
+        self.0.get(&violation.identity()).map(|known| known.best.violation.harm)
     }
 
     /// Counts a variant of a reported failure as a hit of that one, and says whether it was one.
     pub fn count_variant(&self, hits: &mut Hits, violation: &Violation, when: Moment) -> bool {
-        let original = self.0.iter().find(|(_, best)| violation.is_variant_of(best));
+        let original = self.0.iter().find(|(_, it)| violation.is_variant_of(&it.best.violation));
         let Some((identity, _)) = original.filter(|_| self.reported(violation).is_none()) else {
             return false;
         };
@@ -84,9 +98,46 @@ impl Triage {
         let is_shorter = hit.witness.as_ref().is_some_and(|best| length(shrunk) < length(best));
         let is_better = Some(harm) > reported || Some(harm) == reported && is_shorter;
         if is_better {
-            self.0.insert(identity, Violation::clone(&shrunk.violation));
+            let samples = self.0.remove(&identity).map(|known| known.samples).unwrap_or_default();
+            self.0.insert(identity, Reported { best: shrunk.clone(), samples, conditions: None });
             hit.witness = Some(shrunk.clone());
         }
         is_better
+    }
+
+    /// Keeps a hit of a reported failure, if it could tell the trials something new.
+    pub fn sample(&mut self, failing: &FailingSchedule, usual_options: u32) {
+        if let Some(known) = self.0.get_mut(&failing.violation.identity()) {
+            known.samples.offer(failing, usual_options);
+        }
+    }
+
+    /// Measures the conditions of each failure that has a new witness or new samples, with about
+    /// `schedules` in all. Where the result is news, the failure gets a witness in `hits`.
+    pub fn run_trials(
+        &mut self,
+        shrinker: &mut Shrinker,
+        hits: &mut Hits,
+        schedules: u64,
+    ) -> Result<()> {
+        let due =
+            self.0.iter_mut().filter(|(_, it)| it.conditions.is_none() || it.samples.has_news);
+        let due: Vec<(&BugIdentity, &mut Reported)> = due.collect();
+        let budget = Budget::of(&shrinker.judge.manifest);
+        let tries = budget.trial_runs(schedules / due.len().max(1) as u64);
+        for (identity, known) in due {
+            let mut trials = Trials { shrinker, samples: &known.samples, tries };
+            let (best, conditions) = trials.run(known.best.clone())?;
+            if (shrinker.stopped)() {
+                break;
+            }
+            if known.conditions.as_ref() != Some(&conditions) {
+                let hit = hits.entry(identity.clone()).or_default();
+                (hit.witness, hit.conditions) = (Some(best.clone()), Some(conditions.clone()));
+            }
+            (known.best, known.conditions, known.samples.has_news) =
+                (best, Some(conditions), false);
+        }
+        Ok(())
     }
 }

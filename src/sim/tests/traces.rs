@@ -139,7 +139,7 @@ impl TraceBuilder {
             (Trace { bytes: &self.bytes, death: None }, Narrative::default());
         judge.check(&schedule, trace, Gather::Coverage(&mut Default::default()))?;
         let checked = judge.check(&schedule, trace, Gather::Narrative(&mut narrative))?;
-        narrative.sentences(judge.describer(), self.setup);
+        narrative.sentences(judge.describer(), self.setup, checked.violation.as_deref());
         Ok(checked.violation.map(|violation| {
             let svg = diagram::draw(&narrative, judge.describer(), self.setup, &violation);
             (violation, svg)

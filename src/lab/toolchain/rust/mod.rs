@@ -24,13 +24,14 @@ use crate::domain::{Coverage, Language, Protocol, TestFile, paths};
 use crate::lab::file_tree::{blocking, join, write_script};
 use crate::lab::host::{Host, cargo_files};
 use crate::lab::process::{Env, Job, env_of};
-use crate::lab::target::{Install, Resolved, Target};
+use crate::lab::target::{BROKEN_TESTS, Install, Resolved, Target};
 use crate::lab::workspace::Workspace;
 use crate::syntax;
 pub use denied_lints::denied_lints;
 use events::TestLog;
 pub use panics::frames;
 use placement::Placement;
+pub use placement::{test_arguments, test_folder};
 
 const INSTRUMENT: &str = "instrument";
 
@@ -42,7 +43,9 @@ fn cargo_test(target: &Target) -> Job {
 
 /// Builds the target's own crates with coverage counters, so that one cache serves every run.
 fn instrumented(workspace: &Workspace, job: Job) -> Job {
-    job.env("RUSTC_WRAPPER", workspace.cache().join(INSTRUMENT).to_string_lossy())
+    // A target that was prepared without its tests has no such cache.
+    let wrapper = Some(workspace.cache().join(INSTRUMENT)).filter(|script| script.exists());
+    job.env("RUSTC_WRAPPER", wrapper.unwrap_or_default().to_string_lossy())
         .env("AGORA_PROJECT", workspace.root().to_string_lossy())
         .env("AGORA_SOURCE", workspace.target().source_dir().to_string_lossy())
 }
@@ -129,7 +132,9 @@ impl Toolchain for Rust {
         // Publishing leaves out the sibling crates that a crate's own tests may need.
         if baseline.is_ok() || !target.project_dir().join("Cargo.toml.orig").exists() {
             return baseline;
-        } else if builds_without_broken_tests(workspace, instrumented(workspace, job)).await? {
+        }
+        fs::write(workspace.cache().join(BROKEN_TESTS), "")?;
+        if builds_without_broken_tests(workspace, instrumented(workspace, job)).await? {
             return Ok(());
         }
         tracing::warn!("{}: the tests of this published crate do not build", target.name());

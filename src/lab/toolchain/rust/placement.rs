@@ -158,3 +158,30 @@ impl Package {
         Some((parent, format!("\n#[cfg(test)]\n{attribute}mod {stem};\n")))
     }
 }
+
+/// The package's `tests/`. If it has none, but a member of its workspace depends on it and has one,
+/// its tests live there.
+pub fn test_folder(target: &Target) -> String {
+    let (project, own) = (target.project_dir(), join(target.workdir(), "tests"));
+    let root = cargo_files::manifest(&project).unwrap_or_default();
+    let members = root.get("workspace").and_then(|it| it.get("members")?.as_array());
+    let tests_it = |member: &&str| {
+        let manifest = cargo_files::manifest(&project.join(member)).unwrap_or_default();
+        let depends = |kind: &str| {
+            manifest.get(kind).is_some_and(|it| it.get(target.package_name()).is_some())
+        };
+        project.join(member).join("tests").is_dir()
+            && (depends("dependencies") || depends("dev-dependencies"))
+    };
+    let member = members.into_iter().flatten().filter_map(Value::as_str).find(tests_it);
+    member.filter(|_| !project.join(&own).is_dir()).map_or(own, |member| join(member, "tests"))
+}
+
+/// What follows `cargo test` in the project's root, to run `test` alone.
+pub fn test_arguments(target: &Target, test: &TestFile) -> Option<Vec<String>> {
+    let Placement { package, selector, .. } = Placement::of(target, test).ok()?;
+    let manifest = (!package.is_empty()).then(|| format!("--manifest-path={package}/Cargo.toml"));
+    let flags = target.protocol().build.build_flags.iter().filter(|_| !target.is_package());
+    let name = (!selector.contains(&test.name)).then(|| test.name.clone());
+    Some(manifest.into_iter().chain(flags.cloned()).chain(selector).chain(name).collect())
+}

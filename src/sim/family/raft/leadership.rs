@@ -190,6 +190,10 @@ impl Rules for Leadership {
 }
 
 impl Model for Leadership {
+    fn earlier_cause(&self) -> Option<&'static str> {
+        self.earlier_cause
+    }
+
     fn tell(&self, history: &History, id: u8, event: &Event, step: &mut NarratedStep) {
         let old = history.node(id).state;
         match *event {

@@ -114,6 +114,14 @@ impl Model for Cluster {
         }
     }
 
+    fn show(&self, id: u8) -> Option<String> {
+        Some(words::log(&self.node(id).log))
+    }
+
+    fn earlier_cause(&self) -> Option<&'static str> {
+        self.earlier_cause.or(self.has_misnumbered_append.then_some(MISNUMBERED_APPEND))
+    }
+
     fn tell(&self, history: &History, id: u8, event: &Event, step: &mut NarratedStep) {
         words::tell_role(history, id, event, step);
         if let Some(event) = RaftEvent::of(event) {

@@ -2,6 +2,7 @@
 
 use super::cluster::Cluster;
 use super::event::{LogEntry, MessageKind, NodeState, RaftEvent, RaftMessage, RaftRole};
+use super::node::RaftLog;
 use crate::sim::adapter::event::{Event, Message, PROBE_VALUE};
 use crate::sim::check::history::History;
 use crate::sim::describe::{self, Purpose, Words};
@@ -37,6 +38,21 @@ pub fn entry(entry: LogEntry) -> String {
         0 => format!("the empty entry of term {}", entry.term),
         value => describe::value(value),
     }
+}
+
+/// Such as "log after 1: 2–4 of term 2, 5 of term 3".
+pub fn log(log: &RaftLog) -> String {
+    let indexes: Vec<u32> = (log.base + 1..=log.last()).collect();
+    let runs = indexes.chunk_by(|&a, &b| log.term(a) == log.term(b)).map(|run| {
+        let (first, last, term) = (run[0], run[run.len() - 1], log.term(run[0]).unwrap_or(0));
+        if first == last {
+            format!("{first} of term {term}")
+        } else {
+            format!("{first}–{last} of term {term}")
+        }
+    });
+    let runs = runs.reduce(|a, b| format!("{a}, {b}")).unwrap_or_else(|| "empty".to_owned());
+    format!("log after {}: {runs}", log.base)
 }
 
 pub fn tell_role(history: &History, id: u8, event: &Event, step: &mut NarratedStep) {

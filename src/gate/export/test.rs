@@ -1,46 +1,13 @@
-//! A finding as a patch that adds a plain test, checked to fail as the finding does.
+//! Exports a test: without its trigger and its marker, and in the project's own style.
 
 use anyhow::Result;
-use serde::Serialize;
-use similar::TextDiff;
 
-use super::replay::{carried_over, chances};
-use super::runs;
-use crate::domain::{
-    Evidence, Failure, Finding, Language, Outcome, TestFile, TestRun, Witness, text,
-};
+use super::{Export, fails_otherwise, passes_on, patch, with_own_tests};
+use crate::domain::{Evidence, Failure, Language, Outcome, TestFile, TestRun};
+use crate::gate::replay::{carried_over, chances};
+use crate::gate::runs;
 use crate::lab::{self, Lab, RunOptions, Target, TargetSpec};
 use crate::syntax;
-
-#[derive(Debug, Serialize)]
-pub struct Export {
-    /// Where the test goes, relative to the target.
-    pub path: String,
-    pub name: String,
-    /// How it failed in the lab.
-    pub failure: String,
-    pub patch: String,
-}
-
-/// The strongest witness of `finding` that is a test. Any other needs Agora to run it.
-pub fn exportable(finding: &Finding) -> Result<(&Evidence, &TestFile)> {
-    let mut all = std::iter::once(&finding.evidence).chain(&finding.further);
-    let test = all.find_map(|evidence| match &evidence.witness {
-        Witness::Test(test) => Some((evidence, test)),
-        _ => None,
-    });
-    test.ok_or_else(|| {
-        let (what, runner, instead) = match finding.evidence.witness {
-            Witness::Input(_) => ("a fuzz input", "its fuzz target", "its report shows both"),
-            _ => ("a simulator schedule", "its adapter", "its report lists the steps"),
-        };
-        Failure::usage(format!(
-            "finding {id} has no test to export: it rests on {what}, which only {runner} can run; \
-             {instead} (`agora findings show {id}`). `agora replay {id}` is its regression test",
-            id = finding.id
-        ))
-    })
-}
 
 pub async fn export(
     lab: &Lab,
@@ -48,7 +15,8 @@ pub async fn export(
     witness: &TestFile,
     spec: &TargetSpec,
 ) -> Result<Export> {
-    let target = lab.prepare(&spec.clone().without_test(&witness.path)).await?;
+    let (target, own_tests_build) =
+        with_own_tests(lab, &spec.clone().without_test(&witness.path)).await?;
     let test = placed(carried_over(evidence, witness, &target), &target);
     let in_checkout = spec.checkout_dir().ok().map(|dir| dir.join(&test.path));
     let replaced = in_checkout.and_then(|file| std::fs::read_to_string(file).ok());
@@ -72,9 +40,11 @@ pub async fn export(
         plain.code = lab.format(&target, &plain).await?;
         let run = failing_run(lab, &target, &plain, evidence).await?;
         if still_shows(&run, &shown.outcome) {
-            let patch = patch(&target, &plain, replaced.as_deref())?;
-            let failure = shown.outcome.to_string();
-            return Ok(Export { path: plain.path, name: plain.name, failure, patch });
+            let patch = Some(patch::of_test(&target, &plain, replaced.as_deref())?);
+            let (failure, command) =
+                (shown.outcome.to_string(), lab::test_command(&target, &plain));
+            let (TestFile { path, name, .. }, files) = (plain, Default::default());
+            return Ok(Export { path, name, failure, command, patch, files, own_tests_build });
         }
         last = Some(run);
     }
@@ -131,37 +101,12 @@ fn still_shows(run: &TestRun, marked: &Outcome) -> bool {
 }
 
 fn refusal(last: Option<TestRun>, spec: &TargetSpec) -> anyhow::Error {
-    let on = spec.describe();
     match last {
         None => Failure::usage(
             "the test reads its trigger in a way that cannot be removed; adapt it by hand from \
              `agora findings show`",
         ),
-        Some(run) if run.outcome == Outcome::Passed => Failure::usage(format!(
-            "the test passes on {on}, so nothing was exported. Give a target that has the bug; \
-             without --repo it is the recorded one"
-        )),
-        Some(run) => Failure::environment(format!(
-            "as a plain test on {on}, it does not fail as the finding does, so nothing was \
-             exported. It {}:\n{}",
-            run.outcome,
-            text::clip(&run.output, 3000)
-        )),
+        Some(run) if run.outcome == Outcome::Passed => passes_on(spec),
+        Some(run) => fails_otherwise(spec, &run.outcome.to_string(), &run.output),
     }
-}
-
-/// With no `diff --git` line, git reads the paths from the current folder, so the patch also
-/// applies to a target that lies inside a larger repository.
-fn patch(target: &Target, test: &TestFile, replaced: Option<&str>) -> Result<String> {
-    let diff = |path: &str, old: Option<&str>, new: &str| {
-        let from = old.map_or("/dev/null".to_owned(), |_| format!("a/{path}"));
-        let lines = TextDiff::from_lines(old.unwrap_or_default(), new);
-        lines.unified_diff().header(&from, &format!("b/{path}")).to_string()
-    };
-    let mut patch = diff(&test.path, replaced, &test.code);
-    if let Some((file, addition)) = lab::registration(target, test).filter(|_| replaced.is_none()) {
-        let old = std::fs::read_to_string(target.project_dir().join(&file))?;
-        patch += &diff(&file, Some(&old), &(old.clone() + &addition));
-    }
-    Ok(patch)
 }

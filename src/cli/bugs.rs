@@ -1,0 +1,73 @@
+//! Shows findings in a terminal, grouped by their bugs.
+
+use std::path::Path;
+
+use crate::domain::{FindingLine, Grade, Source, by_bug, text};
+
+/// What stands under a bug's heading is indented by the width of a severity.
+const INDENT: &str = "          ";
+
+/// With a `home`, each bug ends with the commands that come next. They work as printed.
+pub fn describe(lines: Vec<&FindingLine>, home: Option<&Path>) -> String {
+    let bugs = by_bug(lines, |line| line).into_iter().map(|findings| bug(&findings, home));
+    bugs.collect::<Vec<String>>().join("\n\n")
+}
+
+fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
+    let (worst, tracking) = (findings[0], &findings[0].tracking);
+    let heading = tracking.known_issue.as_ref().map_or(&worst.title, |issue| &issue.title);
+    let mut seen_on: Vec<&str> =
+        findings.iter().flat_map(|it| &it.seen_on).map(String::as_str).collect();
+    seen_on.sort_unstable();
+    seen_on.dedup();
+    let standing = match worst.new {
+        _ if worst.grade == Grade::Rejected => "no finding".to_owned(),
+        Some(true) => "new in this change".to_owned(),
+        Some(false) if tracking.known_issue.is_none() => "also on the base".to_owned(),
+        Some(false) => format!("also on the base, {}", tracking.standing()),
+        None => tracking.standing(),
+    };
+    let link = tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
+    let mut rest = vec![format!(
+        "{} {}, {}; {standing}{link}",
+        worst.repo,
+        seen_on.join(", "),
+        worst.category
+    )];
+    rest.extend(worst.conditions.clone());
+    rest.extend(findings.iter().flat_map(|line| finding(line, heading)));
+    match (home, &worst.report) {
+        (Some(home), Some(report)) => rest.extend(next_steps(&worst.id, report, home)),
+        (Some(_), None) if worst.grade > Grade::Rejected => {
+            rest.push("It could not be stored. Its witness is in the log above.".to_owned());
+        }
+        _ => {}
+    }
+    let severity =
+        if worst.grade == Grade::Rejected { String::new() } else { worst.severity.to_string() };
+    let rest = rest.iter().map(|line| format!("\n{INDENT}{}", line.replace('\n', " ")));
+    format!("{severity:<0$}{heading}{1}", INDENT.len(), rest.collect::<String>())
+}
+
+/// A second line says why it is not confirmed.
+fn finding(line: &FindingLine, heading: &str) -> impl Iterator<Item = String> {
+    let name = match line.source {
+        Source::Sim if line.title == heading => "",
+        Source::Sim => &line.title,
+        _ => &line.name,
+    };
+    let caveat = line.caveat.as_ref().map(|it| format!(" ({})", text::one_line(it, 400)));
+    let own = format!("{}  {}  {name}{}", line.grade, line.id, caveat.unwrap_or_default());
+    let reason = (line.grade != Grade::Confirmed)
+        .then(|| format!("  {}", text::one_line(&line.reason, 300)));
+    [own.trim_end().to_owned()].into_iter().chain(reason)
+}
+
+fn next_steps(id: &str, report: &str, home: &Path) -> [String; 2] {
+    if home == Path::new(".") {
+        return [format!("report: {report}"), format!("replay: agora replay {id}")];
+    }
+    let (report, home) = (home.join(report), home.to_string_lossy());
+    let home = shlex::try_quote(&home).unwrap_or_default();
+    [format!("report: {}", report.display()), format!("replay: agora replay {id} --home {home}")]
+}

@@ -1,0 +1,100 @@
+//! The shipped list of known issues. It labels findings, and takes no part in making them.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::RegexSet;
+use serde::Deserialize;
+
+use crate::domain::{Finding, KnownIssue, Origin, Source, release};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    id: String,
+    title: String,
+    cause: String,
+    symptoms: Vec<String>,
+    targets: BTreeMap<String, InTarget>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct InTarget {
+    seen_on: String,
+    upstream: Option<String>,
+    fixed_in: Option<String>,
+    note: Option<String>,
+}
+
+static ENTRIES: LazyLock<Vec<(Entry, RegexSet)>> = LazyLock::new(|| {
+    let entries: Vec<Entry> = serde_yaml::from_str(include_str!("../../config/known-issues.yaml"))
+        .expect("a valid list of known issues");
+    let compiled = |entry: Entry| {
+        let whole = entry.symptoms.iter().map(|symptom| format!("^(?:{symptom})$"));
+        let symptoms = RegexSet::new(whole).expect("valid symptoms");
+        (entry, symptoms)
+    };
+    entries.into_iter().map(compiled).collect()
+});
+
+/// On a release that has the fix, the same symptom has another cause, and so is not known.
+pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
+    if finding.evidence.source != Source::Sim {
+        return None;
+    }
+    let symptom = format!("{}: {}", finding.signature.property, finding.signature.place);
+    ENTRIES.iter().find_map(|(entry, symptoms)| {
+        let InTarget { seen_on, upstream, fixed_in, note } = entry.targets.get(finding.repo())?;
+        let has_fix = |origin: &Origin| match (origin, fixed_in) {
+            (Origin::Package { version, .. }, Some(fixed)) => release(version) >= release(fixed),
+            _ => false,
+        };
+        let is_fixed = finding.all_evidence().any(|evidence| has_fix(&evidence.revision.origin));
+        (symptoms.is_match(&symptom) && !is_fixed).then(|| KnownIssue {
+            id: format!("{}/{}", finding.repo(), entry.id),
+            title: entry.title.clone(),
+            cause: entry.cause.clone(),
+            seen_on: seen_on.clone(),
+            upstream: upstream.clone(),
+            fixed_in: fixed_in.clone(),
+            note: note.clone(),
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Catalog;
+    use crate::memory::tests::finding;
+
+    #[test]
+    fn every_entry_has_its_own_id_and_names_listed_targets() {
+        let catalog = Catalog::load(tempfile::tempdir().unwrap().path(), None).unwrap();
+        let ids: std::collections::BTreeSet<_> = ENTRIES.iter().map(|(it, _)| &it.id).collect();
+        assert_eq!(ids.len(), ENTRIES.len());
+        for (target, facts) in ENTRIES.iter().flat_map(|(entry, _)| &entry.targets) {
+            catalog.find(target).unwrap();
+            assert!(facts.upstream.iter().all(|link| link.starts_with("https://")));
+        }
+    }
+
+    #[test]
+    fn a_symptom_is_known_only_whole_and_only_before_its_fix() {
+        let known = |cause: &str, version: &str| {
+            let mut finding = finding();
+            finding.evidence.source = Source::Sim;
+            finding.evidence.revision.origin =
+                Origin::Package { name: String::new(), version: version.to_owned() };
+            finding.signature.target = "raft".to_owned();
+            finding.signature.property = "reads_are_not_stale".to_owned();
+            finding.signature.place = cause.to_owned();
+            known_issue(&finding).map(|issue| issue.id)
+        };
+        let cause = "a read request reaches the leader twice";
+        assert_eq!(known(cause, "v3.6.0").unwrap(), "raft/repeated-read");
+        assert_eq!(known(cause, "v3.10.0"), None);
+        assert_eq!(known(&format!("{cause}, and more"), "v3.6.0"), None);
+    }
+}

@@ -1,0 +1,136 @@
+//! Runs a stored schedule again on any revision, and traces it.
+
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::Simulator;
+use super::adapter::connection::{AdapterConnection, batch_bytes};
+use super::check::violation::{BugIdentity, Violation};
+use super::evidence::{Rerun, SHARED_CHECKS_ONLY};
+use super::judge::Judge;
+use super::schedule::Schedule;
+use super::search::budget::Budget;
+use super::search::shrink::{Shrinker, Shrunk};
+use crate::domain::{Failure, Outcome, ScheduleWitness};
+use crate::lab::Lab;
+
+/// How a stored schedule ran, or one near it that fails as it did.
+pub struct Replay {
+    pub(super) run: Rerun,
+    /// Whether it is the same failure as when it was stored.
+    pub as_recorded: bool,
+    /// Whether the stored schedule itself had left its course.
+    pub is_nearby: bool,
+}
+
+impl Replay {
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.run.violation.as_ref().map(|violation| violation.outcome())
+    }
+
+    /// A numbered line for each step.
+    pub fn steps(&self) -> String {
+        let steps = (1..).zip(self.run.sentences());
+        steps.map(|(number, step)| format!("{number}. {step}\n")).collect()
+    }
+
+    /// The steps, and the nodes as the last one leaves them.
+    pub fn steps_and_state(&self) -> String {
+        format!("{}\n{}\n", self.steps(), self.run.narrative.end_state().join("\n"))
+    }
+}
+
+/// The account of a run, and the command that runs it under a debugger.
+pub struct Traced {
+    pub text: String,
+    pub debugger: Option<String>,
+}
+
+impl Simulator {
+    /// On another revision a step may no longer apply, or come at another moment. So unless the
+    /// schedule fails as recorded, `tries` variations of it are run, or fewer on a slow adapter.
+    pub async fn replay(&self, witness: &ScheduleWitness, tries: u64) -> Result<Replay> {
+        let (schedule, shared_checks_only) = stored(witness)?;
+        let wire = witness.wire.clone();
+        let judged = |run: Rerun, is_nearby: bool| {
+            let as_recorded =
+                run.violation.as_ref().is_some_and(|it| is_recorded(&witness.wire, it));
+            Replay { run, as_recorded, is_nearby }
+        };
+        let exact = judged(self.rerun(schedule.clone(), shared_checks_only, false).await?, false);
+        if exact.as_recorded {
+            return Ok(exact);
+        }
+        let stop = CancellationToken::new();
+        let (_stop_on_drop, token) = (stop.clone().drop_guard(), stop.clone());
+        let search = move |connections: &mut [AdapterConnection], judge: Judge, found: &mut _| {
+            connections.iter_mut().for_each(|connection| connection.is_searching = true);
+            let wanted = |violation: &Violation| is_recorded(&wire, violation);
+            let tries = Budget::of(&judge.manifest).scaled(tries);
+            let mut shrinker =
+                Shrinker { connections, judge: &judge, stopped: &|| token.is_cancelled() };
+            if let Some(near) = shrinker.search_near(&[schedule], tries, &wanted)? {
+                *found = Some(match shrinker.shrink(&near)? {
+                    Shrunk::Witness(shrunk) if wanted(&shrunk.violation) => shrunk.schedule,
+                    _ => near.schedule,
+                });
+            }
+            Ok(())
+        };
+        let cores = std::thread::available_parallelism()?.get();
+        let (found, result) =
+            self.with_adapters((cores, shared_checks_only), &stop, None, search).await?;
+        result?;
+        let Some(near) = found else { return Ok(exact) };
+        let near = judged(self.rerun(near, shared_checks_only, false).await?, true);
+        Ok(if near.as_recorded { near } else { exact })
+    }
+
+    /// Runs the first `steps` of a stored schedule, and nothing near it.
+    pub async fn replay_until(&self, witness: &ScheduleWitness, steps: usize) -> Result<Replay> {
+        let (mut schedule, shared_checks_only) = stored(witness)?;
+        schedule.ops.truncate(steps);
+        let run = self.rerun(schedule, shared_checks_only, false).await?;
+        let as_recorded = run.violation.as_ref().is_some_and(|it| is_recorded(&witness.wire, it));
+        Ok(Replay { run, as_recorded, is_nearby: false })
+    }
+
+    /// Runs a replay's schedule once more. This simulator should be one for debugging.
+    pub async fn trace(&self, lab: &Lab, replay: &Replay) -> Result<Traced> {
+        let Rerun { schedule, judge, .. } = &replay.run;
+        let run = self.rerun(schedule.clone(), judge.shared_checks_only, true).await?;
+        let headings =
+            (1..).zip(run.sentences()).map(|(number, step)| format!("Step {number}. {step}"));
+        let headings = ["The nodes start.".to_owned()].into_iter().chain(headings);
+        let mut text = String::new();
+        for (heading, section) in headings.zip(&run.narrative.sections) {
+            text += &format!("{heading}\n");
+            section.events.iter().for_each(|event| text += &format!("    {event}\n"));
+            section.states.iter().for_each(|state| text += &format!("  = {state}\n"));
+            text += "\n";
+        }
+        let input = lab.keep_input(&batch_bytes(judge.manifest.wire, schedule))?;
+        Ok(Traced { text, debugger: Some(self.adapter.debugger_command(&self.workspace, &input)) })
+    }
+}
+
+pub(super) fn stored(witness: &ScheduleWitness) -> Result<(Schedule, bool)> {
+    let schedule = Schedule::from_json(&witness.wire).map_err(|error| {
+        Failure::usage(format!(
+            "cannot read the stored schedule: {error}. Use the Agora that stored it"
+        ))
+    })?;
+    Ok((schedule, witness.wire[SHARED_CHECKS_ONLY] == true))
+}
+
+/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon. And
+/// a failure may have been stored under its symptom before its earlier cause could be told.
+fn is_recorded(stored: &serde_json::Value, violation: &Violation) -> bool {
+    let BugIdentity { property, cause } = violation.identity();
+    let harm = violation.earlier_cause.map(|_| violation.symptom.cause.as_str());
+    let former = [cause.split(':').next(), harm].into_iter().flatten();
+    let mut causes = former.filter(|_| stored["format"] == 1).chain([cause.as_str()]);
+    stored["fails"] == serde_json::json!(violation.symptom) && violation.earlier_cause.is_some()
+        || stored["fails"]["property"] == property
+            && causes.any(|it| stored["fails"]["cause"] == it)
+}
