@@ -1,5 +1,6 @@
 //! Shows findings in a terminal, grouped by their bugs.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use crate::domain::{FindingLine, Grade, Source, by_bug, text};
@@ -16,10 +17,7 @@ pub fn describe(lines: Vec<&FindingLine>, home: Option<&Path>) -> String {
 fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
     let (worst, tracking) = (findings[0], &findings[0].tracking);
     let heading = tracking.known_issue.as_ref().map_or(&worst.title, |issue| &issue.title);
-    let mut seen_on: Vec<&str> =
-        findings.iter().flat_map(|it| &it.seen_on).map(String::as_str).collect();
-    seen_on.sort_unstable();
-    seen_on.dedup();
+    let seen_on = distinct(findings.iter().flat_map(|it| it.seen_on.clone()));
     let standing = match worst.new {
         _ if worst.grade == Grade::Rejected => "no finding".to_owned(),
         Some(true) => "new in this change".to_owned(),
@@ -28,12 +26,8 @@ fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
         None => tracking.standing(),
     };
     let link = tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
-    let mut rest = vec![format!(
-        "{} {}, {}; {standing}{link}",
-        worst.repo,
-        seen_on.join(", "),
-        worst.category
-    )];
+    let categories = distinct(findings.iter().map(|it| it.category.to_string()));
+    let mut rest = vec![format!("{} {seen_on}; {categories}; {standing}{link}", worst.repo)];
     rest.extend(worst.conditions.clone());
     rest.extend(findings.iter().flat_map(|line| finding(line, heading)));
     match (home, &worst.report) {
@@ -47,6 +41,10 @@ fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
         if worst.grade == Grade::Rejected { String::new() } else { worst.severity.to_string() };
     let rest = rest.iter().map(|line| format!("\n{INDENT}{}", line.replace('\n', " ")));
     format!("{severity:<0$}{heading}{1}", INDENT.len(), rest.collect::<String>())
+}
+
+fn distinct(words: impl Iterator<Item = String>) -> String {
+    text::list(words.collect::<BTreeSet<String>>())
 }
 
 /// A second line says why it is not confirmed.

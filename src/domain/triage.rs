@@ -112,7 +112,7 @@ impl ScheduleWitness {
             }
             _ => return text::capitalised(cause),
         };
-        format!("{harm}: {cause}")
+        format!("{harm}: {}", cause.replace(": ", "; "))
     }
 
     /// The cause is a place such as `log.go commitTo` or else a clause, and then any message.

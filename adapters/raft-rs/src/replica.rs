@@ -20,7 +20,7 @@ impl Replica for RaftNode {
         let options: Vec<u8> =
             (0..=option::GROUP_COMMIT).filter(|&number| number != option::EARLY_APPLY).collect();
         let mut manifest = agora_sdk::raft::manifest(&options, &[kind::SNAPSHOT_REPLY]);
-        manifest.options.push((PRIORITIES, "priorities", "each node's number as its priority"));
+        manifest.options.push((PRIORITIES, "priorities", "priorities (each node's number)"));
         if cfg!(feature = "entries-context") {
             manifest.options.push((
                 ASYNC_FETCHES,

@@ -12,7 +12,8 @@ use crate::sim::judge::Judge;
 use crate::sim::schedule::Schedule;
 use crate::sim::schedule::confinement::{Confinement, actions_of};
 
-/// A larger cluster is further from the witness than a missing option is.
+/// A larger cluster, or one with the usual options, is further from the witness than a missing
+/// option is.
 const TRIES_FOR_A_CLUSTER: u64 = 3;
 const LARGE_CLUSTER: u8 = 5;
 
@@ -111,8 +112,8 @@ impl Trials<'_, '_> {
         let usual = text::list(usual.map(|(_, option)| &option.description));
         let mut usual_options = None;
         if setup.options & manifest.usual != manifest.usual {
-            let found =
-                self.reproduce(&witness, free.with_options(manifest.usual), 1, &|_| true)?;
+            let with_usual = free.with_options(manifest.usual);
+            let found = self.reproduce(&witness, with_usual, TRIES_FOR_A_CLUSTER, &|_| true)?;
             usual_options = Some((usual, found.is_some()));
         }
         let has_ordinary_witness = fewest >= ORDINARY_VOTERS;
