@@ -290,6 +290,17 @@
   targets:
     hashicorp-raft: {seen_on: v1.7.3, note: It was seen only when one voter is left.}
 
+- id: commit-past-append
+  title: A follower commits an entry that its leader never sent, and applies a write that the cluster has dropped.
+  cause: >-
+    `appendEntries` raises the commit index to the end of the follower's own log, where Raft allows only the end of that
+    append. A short append for an early index then commits a stale entry behind it.
+  symptoms: ["agreement: a node passes over a decision"]
+  targets:
+    hashicorp-raft:
+      seen_on: v1.7.3
+      note: The witness needs a leader that backs off past a snapshot. With the limit corrected, it no longer diverges.
+
 - id: chained-fork
   title: The chained rules fork, with one twin and no mutation.
   cause: "`CommitRule` asks for three linked blocks, but not for consecutive views."

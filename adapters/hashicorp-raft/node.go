@@ -9,6 +9,7 @@ import (
 
 	"agora/sdk"
 	family "agora/sdk/raft"
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 )
 
@@ -37,7 +38,10 @@ func idOf[Name ~string](server Name) sdk.ID { return server[0] - '0' }
 
 func startNode(on *sdk.Node, d *disk) sdk.ThreadedReplica {
 	n, config := &node{Node: on, transport: &transport{on: on, incoming: make(chan raft.RPC)}, disk: d}, raft.DefaultConfig()
-	config.LocalID, config.Logger = raft.ServerID(serverOf(on.ID)), newLogger()
+	config.LocalID, config.Logger = raft.ServerID(serverOf(on.ID)), hclog.NewNullLogger()
+	if sdk.Tracing() {
+		config.Logger = hclog.New(&hclog.LoggerOptions{Level: hclog.Debug, Output: sdk.LogWriter{}, TimeFormat: "04:05.000"})
+	}
 	config.CommitTimeout, config.LeaderLeaseTimeout = sdk.Tick, config.HeartbeatTimeout
 	config.ShutdownOnRemove = false
 	configurePreVote(config, on.Setup.Has(family.PreVote))

@@ -45,7 +45,7 @@ impl Conditions {
 impl std::fmt::Display for Conditions {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.needs.iter().map(|need| &need.words).collect::<Vec<&String>>() {
-            needs if needs.is_empty() => write!(f, "Needs no special option or fault.")?,
+            needs if needs.is_empty() => write!(f, "No single option or fault is needed.")?,
             needs if needs.iter().any(|words| words.contains(',')) => {
                 write!(f, "Needs {}.", needs.into_iter().cloned().collect::<Vec<_>>().join("; "))?;
             }

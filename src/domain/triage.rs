@@ -51,7 +51,7 @@ impl Evidence {
         let title = match (&self.witness, &self.outcome) {
             (Witness::Schedule(schedule), _) => schedule.title(&signature.place),
             (Witness::Input(fuzz), _) => {
-                format!("An input to {} ends in {}", fuzz.function, self.scenario.name)
+                format!("An input makes {} fail: {}", fuzz.function, fuzz.crash)
             }
             (_, Outcome::Panicked { message, place, .. }) => {
                 format!("The library panics at {place}: {message}")
@@ -105,7 +105,8 @@ impl ScheduleWitness {
             Ok(Invariant::ReadsAreNotStale) if is_latent => "A read may be stale",
             Ok(Invariant::ReadsAreNotStale) => "A client reads stale data",
             Ok(Invariant::ProgressAfterHealing) => "Progress stops",
-            _ if self.harm == Harm::LostWrite as u8 => "An acknowledged write is lost",
+            Ok(Invariant::Agreement) => "Replicas diverge",
+            _ if self.harm == Harm::LostWrite as u8 => "A committed write is lost",
             Ok(Invariant::LeaderCompleteness) => "A committed entry is lost",
             Ok(invariant) if invariant.category() == Category::Agreement && !is_latent => {
                 "Replicas diverge"
@@ -185,6 +186,8 @@ mod tests {
                 "a term repeats",
                 "Replicas diverge: a term repeats.",
             ),
+            ("agreement", Harm::LostWrite, "a gap", "Replicas diverge: a gap."),
+            ("durability", Harm::LostWrite, "a crash", "A committed write is lost: a crash."),
             ("election_rules", Harm::Latent, "a vote is forgotten", "A vote is forgotten."),
         ] {
             assert_eq!(triaged(invariant, harm, cause, Conditions::default()).0, title);

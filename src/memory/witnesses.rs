@@ -55,6 +55,12 @@ fn same_witness(a: &Evidence, b: &Evidence) -> bool {
         (Checkout { digest: ours, .. }, Checkout { digest: theirs, .. }) => ours == theirs,
         (ours, theirs) => ours == theirs,
     };
-    let is_schedule = matches!(a.witness, Witness::Schedule(_));
-    same_code && (a.witness == b.witness || is_schedule && a.witness.is_same(&b.witness))
+    same_code
+        && match (&a.witness, &b.witness) {
+            // Its conditions may have been measured again.
+            (Witness::Schedule(a), Witness::Schedule(b)) => {
+                (&a.wire, &a.steps) == (&b.wire, &b.steps)
+            }
+            (a, b) => a == b,
+        }
 }

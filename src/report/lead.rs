@@ -29,7 +29,8 @@ pub fn facts(
     let why = match (known, source) {
         (Some(issue), _) => format!("{} (A model traced this cause.)", issue.cause),
         (None, Source::Agent) => format!("A model's hypothesis: {}", scenario.hypothesis),
-        _ => String::new(),
+        (None, Source::Sim | Source::User) => String::new(),
+        (None, _) => scenario.hypothesis.clone(),
     };
     let expected = if *source == Source::User { "" } else { &scenario.expected };
     let facts = [

@@ -126,7 +126,7 @@ fn ordinary_technical_text_is_left_as_it_is() {
 }
 
 #[test]
-fn a_report_opens_with_the_verdict_and_the_replay_command() {
+fn a_report_opens_with_what_breaks_and_why_and_then_gives_the_evidence() {
     let mut finding = finding();
     finding.parent = Some("0123456789".to_owned());
     finding.further.push(schedule(Grade::Suspected, 4));
@@ -138,15 +138,15 @@ fn a_report_opens_with_the_verdict_and_the_replay_command() {
     let report = markdown(&finding);
     let mut rest = report.as_str();
     for part in [
-        "# DoubleVoteAfterRestart\n\n**Verdict: suspected, refuted in review** (reach not run: no profile)\n\n```sh\n",
-        &format!("agora replay {}\n", finding.id),
-        "example.com/toy@v1.0.0",
-        "| ran | passed | it failed |\n| reach | not run | no profile |\n| review | failed | refuted |",
+        "# Node B voted twice.\n\n**Verdict: suspected, refuted in review** (reach not run: no profile)",
         "handleVote replies without saving",
+        "Two leaders in one term.",
+        &format!("agora replay {}\n", finding.id),
         "2. Crash and restart node B",
         "```go\npackage toy",
         "AGORA_VIOLATION: node B voted twice",
-        "Two leaders in one term.",
+        "| ran | passed | it failed |\n| reach | not run | no profile |\n| review | failed | refuted |",
+        "example.com/toy@v1.0.0",
         "findings/0123456789/",
         "a schedule of 4 steps",
         "$0.5000",

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use serde_json::{Value, json};
 
+use crate::support::export::run_in;
 use crate::support::script::asked;
 use crate::support::{Home, Reply, Request, Run, Server, fixture};
 
@@ -72,7 +73,7 @@ fn grades(result: &Value) -> Vec<&str> {
 }
 
 /// The first fuzz target crashes by itself, and the second finds the planted bug. The finding
-/// replays on the recorded code, and passes once `fix` is applied to `file`.
+/// replays on the recorded code, and passes once `fix` is applied to `file`. So does its export.
 fn finds_the_bug(library: &str, function: &str, targets: [Value; 2], file: &str, fix: [&str; 2]) {
     let (server, home) = model(&targets, "upheld");
     let result = until_crash(&home, library, function);
@@ -100,6 +101,16 @@ fn finds_the_bug(library: &str, function: &str, targets: [Value; 2], file: &str,
         }
     }
     home.run(&["replay", id, "--repo", &format!("./{library}")]).exits(0).says("passed");
+
+    let export = ["--json", "findings", "export", id, "--output", "bug.patch"];
+    let command = home.run(&export).exits(0).json()["command"].take();
+    home.copy_folder(&source, "unfixed");
+    for (folder, is_fixed) in [("unfixed", false), (library, true)] {
+        let folder = home.path().join(folder);
+        run_in(&folder, "git", &["apply", "../bug.patch"]).exits(0);
+        let run = run_in(&folder, "sh", &["-c", command.as_str().unwrap()]);
+        assert_eq!(run.code == 0, is_fixed, "{run:#?}");
+    }
 }
 
 #[test]

@@ -250,8 +250,6 @@ mod slow {
         assert_eq!(client.ask("replay", json!({"id": finding["id"]}))["result"], "reproduced");
         let threaded = client.ask("simulate", json!({"repo": "hashicorp-raft", "schedules": 300}));
         assert_eq!((&threaded["schedules"], &threaded["unrepeated"]), (&json!(300), &json!(0)));
-        let export = ["findings", "export", finding["id"].as_str().unwrap()];
-        assert_eq!(home.run(&export).exits(2).says("rests on a simulator schedule").stdout, "");
         assert_has(
             &client.call("simulate", json!({"repo": fixture("go-raft")}))["text"],
             "adapter",

@@ -26,8 +26,8 @@ fn an_unreviewed_finding_says_so_everywhere_until_a_person_rules_and_their_refut
     let (target, witness) = (case.planted(&home), case.witness().display().to_string());
     let verify = ["verify", "--repo", &target, "--test", &witness, "--name", &case.name];
     let said = home.run(&verify).exits(0).stdout;
-    let headline = said.lines().find(|line| line.starts_with("confirmed")).unwrap();
-    assert!(headline.ends_with("nobody reviewed the assertion"), "{said}");
+    let headline = said.lines().find(|line| line.contains("  confirmed  ")).unwrap();
+    assert!(headline.ends_with("(nobody reviewed the assertion)"), "{said}");
     let finding = only_finding(home.run(&["findings", "--json"]));
     assert_eq!(finding["reviewed"], false);
     assert!(
@@ -70,8 +70,8 @@ fn a_conditional_review_leaves_a_finding_suspected_with_its_conditions_in_the_he
     let hunt =
         ["--repo", &vote_bug().planted(&home), "--iterations", "1", "--fail-on", "confirmed"];
     let said = home.run(&hunt).exits(0).stdout;
-    let headline = said.lines().find(|line| line.starts_with("suspected")).unwrap();
-    assert!(headline.ends_with("only if: nodes restart from this store"), "{said}");
+    let headline = said.lines().find(|line| line.contains("  suspected  ")).unwrap();
+    assert!(headline.ends_with("(only if: nodes restart from this store)"), "{said}");
     assert_eq!(asked(&server, "submit_test").len(), 1, "the test itself has no flaw to mend");
     let finding = only_finding(home.run(&["findings", "--json"]));
     let views = views(&home, &finding);

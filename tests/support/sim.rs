@@ -1,6 +1,9 @@
 //! Runs the simulator, and reads its result.
 
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use serde_json::Value;
 
@@ -72,4 +75,23 @@ pub fn beacon_home() -> Home {
         &adapter,
     );
     home
+}
+
+/// A writable copy of a release of etcd raft, as a git checkout.
+pub fn etcd_checkout(home: &Home) -> String {
+    let download = ["mod", "download", "-json", "go.etcd.io/raft/v3@v3.6.0"];
+    let module =
+        Command::new("go").args(download).current_dir(home.path()).output().expect("install Go");
+    let module: Value = serde_json::from_slice(&module.stdout).unwrap();
+    let source = Path::new(module["Dir"].as_str().unwrap());
+    for file in walkdir::WalkDir::new(source).into_iter().flatten() {
+        let path = file.path().strip_prefix(source).unwrap().to_str().unwrap();
+        if path.starts_with("go.") || path.ends_with(".go") && !path.ends_with("_test.go") {
+            home.write(&format!("fork/{path}"), fs::read(file.path()).unwrap());
+        }
+    }
+    let fork = home.path().join("fork");
+    let commit = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm base";
+    assert!(Command::new("sh").args(["-c", commit]).current_dir(&fork).status().unwrap().success());
+    fork.display().to_string()
 }

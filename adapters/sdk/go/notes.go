@@ -36,6 +36,14 @@ func Log(level string, values ...any) {
 	}
 }
 
+// A LogWriter is for a logger that writes whole lines.
+type LogWriter struct{}
+
+func (LogWriter) Write(line []byte) (int, error) {
+	Log("", string(line))
+	return len(line), nil
+}
+
 // Tracing says whether anything reads the library's log.
 func Tracing() bool { return traced != nil }
 

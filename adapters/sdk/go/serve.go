@@ -11,6 +11,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"syscall"
+	"unsafe"
 )
 
 const collectAtBytes = 16 << 20
@@ -79,10 +81,26 @@ func newServer(l *library) *server {
 	debug.SetGCPercent(-1)
 	// Endless recursion then ends soon, and within the sandbox's memory.
 	debug.SetMaxStack(32 << 20)
-	s := &server{library: l, trace: trace{out: os.Stdout}}
+	s := &server{library: l, trace: trace{out: unyielding{os.Stdout}}}
 	// Whatever the library prints must stay off the wire.
 	os.Stdout = os.Stderr
 	return s
+}
+
+// An unyielding file lets no other goroutine run during a write, as an ordinary system call would.
+// That one could add to the trace that is being sent, and would run out of its turn.
+type unyielding struct{ file *os.File }
+
+func (u unyielding) Write(bytes []byte) (int, error) {
+	for rest := bytes; len(rest) > 0; {
+		sent, _, errno := syscall.RawSyscall(syscall.SYS_WRITE, u.file.Fd(), uintptr(unsafe.Pointer(&rest[0])), uintptr(len(rest)))
+		if errno == 0 {
+			rest = rest[sent:]
+		} else if errno != syscall.EINTR {
+			return len(bytes) - len(rest), errno
+		}
+	}
+	return len(bytes), nil
 }
 
 func (s *server) greet() {

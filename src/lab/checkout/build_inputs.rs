@@ -15,7 +15,12 @@ pub fn unbuilt(files: &Files, language: Language) -> BTreeSet<PathBuf> {
         files.clone().into_iter().partition(|(name, _)| is_aside(name, language));
     let aside = aside.into_iter().map(|(name, content)| (name.clone(), (name, content))).collect();
     let referred_to = BTreeSet::from_iter(ignored_build_inputs::find(&built, &aside, language));
-    aside.into_keys().filter(|name| !referred_to.contains(name)).collect()
+    // That search also takes the helpers of Go's tests.
+    aside.into_keys().filter(|name| is_go_test(name) || !referred_to.contains(name)).collect()
+}
+
+fn is_go_test(name: &Path) -> bool {
+    name.to_string_lossy().ends_with("_test.go")
 }
 
 fn is_aside(name: &Path, language: Language) -> bool {
@@ -25,7 +30,7 @@ fn is_aside(name: &Path, language: Language) -> bool {
     let lies_in =
         |folders: &str| name.iter().rev().skip(1).any(|part| is_among(folders, Some(part)));
     let is_test = match language {
-        Language::Go => name.to_string_lossy().ends_with("_test.go") || lies_in("testdata"),
+        Language::Go => is_go_test(name) || lies_in("testdata"),
         Language::Rust => {
             lies_in("tests benches examples") && !lies_in("src") && !name.ends_with("Cargo.toml")
         }

@@ -45,8 +45,15 @@ pub struct NarratedStep {
     effects: Vec<(u8, &'static str, String)>,
     /// How the next message to arrive has been changed.
     changes: Vec<String>,
-    /// The messages that arrived, each with the step in which it was sent.
-    arrivals: Vec<(Message, usize)>,
+    arrivals: Vec<Arrival>,
+}
+
+#[derive(Clone, Copy)]
+struct Arrival {
+    message: Message,
+    /// Counted from 1.
+    sent_in: usize,
+    has_sender_restarted: bool,
 }
 
 /// The step in which something happened, and the message that its node was handling.
@@ -61,12 +68,16 @@ pub struct Narrative {
     pub sections: Vec<Section>,
     /// For each message, the step in which it was sent, counted from 1.
     sent_in: Vec<usize>,
+    /// For each node, the step in which it last started.
+    started_in: [usize; 8],
     losses: Losses,
     /// The step in which each earlier cause came about.
     causes: BTreeMap<&'static str, usize>,
     violations: Vec<Moment>,
     /// What still arrives at the end of a recovery that has run out of time.
-    last_traffic: Vec<(Message, usize)>,
+    last_traffic: Vec<Arrival>,
+    /// The state that the latest event reports. The history lacks it if it broke a rule.
+    entered: Option<(u8, State)>,
 }
 
 impl Narrative {
@@ -122,7 +133,11 @@ impl Narrative {
 
     /// `more` gives what the family knows of a node.
     pub fn close_section(&mut self, history: &History, more: impl Fn(u8) -> Option<String>) {
-        let states = node_ids(history.all_nodes).map(|id| node_state(history, id, more(id)));
+        let states = node_ids(history.all_nodes).map(|id| {
+            let entered = self.entered.filter(|&(node, _)| node == id);
+            let state = entered.map_or(history.node(id).state, |(_, state)| state);
+            node_state(history, (id, state), more(id))
+        });
         self.section().states = states.collect();
     }
 
@@ -141,6 +156,11 @@ impl Narrative {
     /// Keeps what a sentence can only tell later, or of an earlier step.
     fn remember(&mut self, history: &History, id: u8, event: &Event) {
         self.section().follow(history, id, event);
+        self.entered = match *event {
+            Event::State(state) => Some((id, state)),
+            Event::Violation | Event::End => self.entered,
+            _ => None,
+        };
         let at = self.steps.len().saturating_sub(1);
         if let Some((crash, lost)) = self.losses.follow(history, at, id, event) {
             self.steps[crash].retract(id, "lose");
@@ -149,12 +169,15 @@ impl Narrative {
             }
         }
         match (*event, self.steps.last_mut()) {
+            (Event::Start(_), _) => self.started_in[usize::from(id)] = at + 1,
             (Event::Send(_), _) => self.sent_in.push(at + 1),
             (Event::Receive { number, message }, Some(step)) => {
-                step.arrivals.push((message, self.sent_in[number]));
+                let sent_in = self.sent_in[number];
+                let has_sender_restarted = self.started_in[usize::from(message.from)] > sent_in;
+                step.arrivals.push(Arrival { message, sent_in, has_sender_restarted });
             }
             (Event::Violation, Some(step)) => {
-                let input = step.arrivals.last().map(|&(message, _)| message);
+                let input = step.arrivals.last().map(|arrival| arrival.message);
                 self.violations.push((at, input.filter(|message| message.to == id)));
             }
             (Event::GiveUp, Some(step)) => {
@@ -236,17 +259,19 @@ impl Default for NarratedStep {
 }
 
 /// Such as "append n1→n2, n3; append ack n2→n1", in the order of their first arrival.
-fn exchanges(describer: Describer, arrivals: &[(Message, usize)]) -> String {
-    let mut routes: Vec<(u8, u8, u8)> = Vec::new();
-    for &(Message { kind, from, to, .. }, _) in arrivals {
-        match routes.iter_mut().find(|route| (route.0, route.1) == (kind, from)) {
-            Some((.., receivers)) => *receivers |= 1 << to,
-            None => routes.push((kind, from, 1 << to)),
+fn exchanges(describer: Describer, arrivals: &[Arrival]) -> String {
+    let mut routes: Vec<((u8, u8, bool), u8)> = Vec::new();
+    for &Arrival { message: Message { kind, from, to, .. }, has_sender_restarted, .. } in arrivals {
+        let source = (kind, from, has_sender_restarted);
+        match routes.iter_mut().find(|route| route.0 == source) {
+            Some((_, receivers)) => *receivers |= 1 << to,
+            None => routes.push((source, 1 << to)),
         }
     }
-    let route = |&(kind, from, receivers): &(u8, u8, u8)| {
+    let route = |&((kind, from, is_old), receivers): &((u8, u8, bool), u8)| {
         let receivers: Vec<String> = node_ids(receivers).map(|id| format!("n{id}")).collect();
-        format!("{} n{from}→{}", describer.message_kind(kind), receivers.join(","))
+        let age = if is_old { ", sent before the crash" } else { "" };
+        format!("{} n{from}→{}{age}", describer.message_kind(kind), receivers.join(","))
     };
     let mut routes: Vec<String> = routes.iter().map(route).collect();
     if routes.len() > MAX_ARRIVALS {
@@ -259,7 +284,10 @@ impl NarratedStep {
     /// What follows the words for the operation, where those do not say which messages arrive.
     fn what_arrives(&self, describer: Describer) -> String {
         match (self.op, self.arrivals.first()) {
-            (Op::DeliverLate(_) | Op::Duplicate(_), Some((message, step))) => {
+            (
+                Op::DeliverLate(_) | Op::Duplicate(_),
+                Some(Arrival { message, sent_in: step, .. }),
+            ) => {
                 let (contents, round) =
                     ((describer.words.contents)(*message), describer.words.round);
                 let kind = describer.message_kind(message.kind);

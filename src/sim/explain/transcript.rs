@@ -109,14 +109,14 @@ fn state(
 }
 
 /// One node, with what its family has to add.
-pub fn node_state(history: &History, id: u8, more: Option<String>) -> String {
+pub fn node_state(history: &History, (id, now): (u8, State), more: Option<String>) -> String {
     let (node, describer) = (history.node(id), history.describer);
     if !node.up {
         return format!("n{id}: down");
     }
     let position = describer.words.position;
     let parts = [
-        Some(state(describer, node.state)),
+        Some(state(describer, now)),
         history.is_correct(id).then(|| format!("applied up to {position} {}", node.decided)),
         more,
         (!describer.manifest.is_byzantine()).then(|| describe::members(node.members)),

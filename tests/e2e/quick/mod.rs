@@ -1,5 +1,6 @@
 //! The tests that `.ci/quick` runs. None takes more than a few seconds once the caches are warm.
 
+mod bugs;
 mod campaign;
 mod hunt;
 mod inputs;
