@@ -30,7 +30,7 @@ pub fn facts(
         (Some(issue), _) => format!("{} (A model traced this cause.)", issue.cause),
         (None, Source::Agent) => format!("A model's hypothesis: {}", scenario.hypothesis),
         (None, Source::Sim | Source::User) => String::new(),
-        (None, _) => scenario.hypothesis.clone(),
+        (None, Source::Fuzz) => format!("A hypothesis: {}", scenario.hypothesis),
     };
     let expected = if *source == Source::User { "" } else { &scenario.expected };
     let facts = [

@@ -102,12 +102,14 @@ fn finds_the_bug(library: &str, function: &str, targets: [Value; 2], file: &str,
     }
     home.run(&["replay", id, "--repo", &format!("./{library}")]).exits(0).says("passed");
 
-    let export = ["--json", "findings", "export", id, "--output", "bug.patch"];
+    let unfixed = format!("./unfixed/{library}");
+    home.copy_folder(&source, &unfixed);
+    let export = ["--json", "findings", "export", id, "--repo", &unfixed, "-o", "bug.patch"];
     let command = home.run(&export).exits(0).json()["command"].take();
-    home.copy_folder(&source, "unfixed");
-    for (folder, is_fixed) in [("unfixed", false), (library, true)] {
+    let patch = home.path().join("bug.patch");
+    for (folder, is_fixed) in [(&*unfixed, false), (library, true)] {
         let folder = home.path().join(folder);
-        run_in(&folder, "git", &["apply", "../bug.patch"]).exits(0);
+        run_in(&folder, "git", &["apply", patch.to_str().unwrap()]).exits(0);
         let run = run_in(&folder, "sh", &["-c", command.as_str().unwrap()]);
         assert_eq!(run.code == 0, is_fixed, "{run:#?}");
     }

@@ -34,7 +34,7 @@ fn an_old_finding_gets_a_title_a_severity_and_its_known_issue() {
             null
         ])
     );
-    assert_eq!(standing(&home, LISTED), json!(["repeated-read", "open", null]));
+    assert_eq!(standing(&home, LISTED), json!(["raft-rs/repeated-read", "open", null]));
     assert_eq!(standing(&home, UNLISTED), json!([UNLISTED, "open", null]));
     home.run(&["findings", "show", LISTED]).says("**Why:** `read_only`").says("not measured");
 }
@@ -52,7 +52,7 @@ fn a_mark_shows_everywhere_and_puts_its_bug_behind_the_unreported() {
     home.run(&["findings"]).says(&format!("filed: {LINK}"));
     assert!(home.files("bug_reports/toy").iter().any(|report| home.read(report).contains(LINK)));
     home.run(&["report"]).exits(0);
-    assert!(home.read("bug_reports/index.html").contains(LINK));
+    assert!(home.read("bug_reports/index.html").replace("&#x2f;", "/").contains(LINK));
 
     home.run(&["findings", "mark", UNLISTED, "wont-fix"]).exits(0);
     assert_eq!(standing(&home, UNLISTED), json!([UNLISTED, "wont-fix", LINK]));
