@@ -71,7 +71,7 @@
   cause: >-
     With asynchronous writes, `send` holds back votes and acknowledgements until the write is done. But it lets
     `MsgVote` leave at once, vouching for a log that a crash can shorten. A node can even win a term that it has not
-    stored. Logs diverge or an acknowledged write is lost, with three or five voters, pre-vote and check-quorum.
+    stored. Logs diverge or an acknowledged write is lost. Long searches show it with pre-vote and check-quorum too.
   symptoms:
     - "log_safety: a node campaigns twice in one term, across a crash"
     - "log_safety: a leader sends entries before its term is stored"

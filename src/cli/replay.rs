@@ -7,10 +7,11 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::{Exit, output, summary};
-use crate::domain::{Failure, Finding, FindingLine, Witness, text};
+use crate::domain::{Evidence, Failure, Finding, FindingLine, Witness, text};
 use crate::gate::{self, Replayed};
 use crate::lab::{Lab, TargetSpec};
 use crate::memory::Memory;
+use crate::sim::Traced;
 
 const MAX_OUTPUT_BYTES: usize = 12_000;
 
@@ -41,11 +42,20 @@ struct ReplayRow {
     title: String,
     on: String,
     #[serde(flatten)]
-    replayed: Replayed,
+    replayed: Ending,
     #[serde(skip_serializing_if = "Option::is_none")]
     trace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     debugger: Option<String>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "result", rename_all = "snake_case")]
+enum Ending {
+    /// `--until` left steps out, and the rest did not fail.
+    Stopped,
+    #[serde(untagged)]
+    Judged(Replayed),
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
@@ -71,12 +81,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     for finding in findings {
         let recorded = TargetSpec::recorded(&finding.evidence.revision, &catalog);
         let spec = given.clone().map_or(recorded.clone(), |given| given.built_like(&recorded));
-        let (replayed, traced) = match &finding.evidence.witness {
-            Witness::Schedule(schedule) if arguments.trace || arguments.until.is_some() => {
-                gate::debug(&lab, schedule, &spec, (arguments.trace, arguments.until)).await?
-            }
-            _ => (any_witness(&lab, &finding, &spec, given.is_some()).await?, None),
-        };
+        let (replayed, traced) = one(&lab, &finding, &spec, given.is_some(), &arguments).await?;
         let FindingLine { id, name, title, .. } =
             FindingLine::of(&finding.signature, &finding.evidence);
         let (trace, debugger) = traced.map_or((None, None), |it| (Some(it.text), it.debugger));
@@ -85,7 +90,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     output::show(invocation.globals.json, &json!({ "replays": rows }), || {
         describe(&rows, &arguments)
     })?;
-    let any = |is: fn(&Replayed) -> bool| rows.iter().any(|row| is(&row.replayed));
+    let any = |is: fn(&Replayed) -> bool| {
+        rows.iter().any(|row| matches!(&row.replayed, Ending::Judged(it) if is(it)))
+    };
     Ok(if any(|replayed| matches!(replayed, Replayed::Reproduced { .. })) {
         Exit::Matched
     } else if any(|replayed| matches!(replayed, Replayed::Unknown { .. })) {
@@ -108,21 +115,43 @@ fn check_step(step: usize, finding: &Finding) -> Result<()> {
     }
 }
 
-/// On other code, a fix may have met one witness and not the next.
-async fn any_witness(
+async fn one(
     lab: &Lab,
     finding: &Finding,
     spec: &TargetSpec,
     is_other_code: bool,
-) -> Result<Replayed> {
+    &Arguments { trace, until, .. }: &Arguments,
+) -> Result<(Ending, Option<Traced>)> {
+    if let (Some(steps), Witness::Schedule(schedule)) = (until, &finding.evidence.witness) {
+        let (replayed, traced) = gate::debug(lab, schedule, spec, (trace, until)).await?;
+        let is_stopped = replayed == Replayed::Passed && steps < schedule.steps.len();
+        return Ok((if is_stopped { Ending::Stopped } else { Ending::Judged(replayed) }, traced));
+    }
+    let (evidence, replayed) = any_witness(lab, finding, spec, is_other_code).await?;
+    let (replayed, traced) = match &evidence.witness {
+        Witness::Schedule(schedule) if trace => {
+            gate::debug(lab, schedule, spec, (true, None)).await?
+        }
+        _ => (replayed, None),
+    };
+    Ok((Ending::Judged(replayed), traced))
+}
+
+/// On other code, a fix may have met one witness and not the next.
+async fn any_witness<'a>(
+    lab: &Lab,
+    finding: &'a Finding,
+    spec: &TargetSpec,
+    is_other_code: bool,
+) -> Result<(&'a Evidence, Replayed)> {
     let first = gate::replay(lab, &finding.evidence, spec).await?;
     for other in finding.witnesses().skip(1).filter(|_| is_other_code && first == Replayed::Passed)
     {
         if let again @ Replayed::Reproduced { .. } = gate::replay(lab, other, spec).await? {
-            return Ok(again);
+            return Ok((other, again));
         }
     }
-    Ok(first)
+    Ok((&finding.evidence, first))
 }
 
 /// The findings that can concern `target`: its own, or else, for a copy under another name,
@@ -151,15 +180,15 @@ fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
 fn describe(rows: &[ReplayRow], arguments: &Arguments) -> String {
     let lines =
         rows.iter().map(|ReplayRow { id, title, on, replayed, trace, debugger, .. }| {
-            let (word, detail, output) = match (replayed, arguments.until) {
-                (Replayed::Reproduced { detail, output }, _) => {
+            let (word, detail, output) = match replayed {
+                Ending::Judged(Replayed::Reproduced { detail, output }) => {
                     ("reproduced", detail.clone(), output.as_str())
                 }
-                (Replayed::Passed, Some(step)) => {
-                    ("stopped", format!("nothing has failed up to step {step}"), "")
+                Ending::Stopped => ("stopped", "nothing has failed so far".to_owned(), ""),
+                Ending::Judged(Replayed::Passed) => {
+                    ("passed", "the failure does not occur".to_owned(), "")
                 }
-                (Replayed::Passed, None) => ("passed", "the failure does not occur".to_owned(), ""),
-                (Replayed::Unknown { detail, output }, _) => {
+                Ending::Judged(Replayed::Unknown { detail, output }) => {
                     ("cannot tell", detail.clone(), output.as_str())
                 }
             };

@@ -38,7 +38,8 @@ static ENTRIES: LazyLock<Vec<(Entry, RegexSet)>> = LazyLock::new(|| {
     entries.into_iter().map(compiled).collect()
 });
 
-/// On a release that has the fix, the same symptom has another cause, and so is not known.
+/// On a release that has the fix, the same symptom has another cause, and so is not known. A checkout
+/// may have the fix too.
 pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
     if finding.evidence.source != Source::Sim {
         return None;
@@ -46,11 +47,12 @@ pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
     let symptom = format!("{}: {}", finding.signature.property, finding.signature.place);
     ENTRIES.iter().find_map(|(entry, symptoms)| {
         let InTarget { seen_on, upstream, fixed_in, note } = entry.targets.get(finding.repo())?;
-        let has_fix = |origin: &Origin| match (origin, fixed_in) {
+        let may_have_fix = |origin: &Origin| match (origin, fixed_in) {
             (Origin::Package { version, .. }, Some(fixed)) => release(version) >= release(fixed),
-            _ => false,
+            (_, fixed) => fixed.is_some(),
         };
-        let is_fixed = finding.all_evidence().any(|evidence| has_fix(&evidence.revision.origin));
+        let is_fixed =
+            finding.all_evidence().any(|evidence| may_have_fix(&evidence.revision.origin));
         (symptoms.is_match(&symptom) && !is_fixed).then(|| KnownIssue {
             id: format!("{}/{}", finding.repo(), entry.id),
             title: entry.title.clone(),
@@ -85,8 +87,10 @@ mod tests {
         let known = |cause: &str, version: &str| {
             let mut finding = finding();
             finding.evidence.source = Source::Sim;
-            finding.evidence.revision.origin =
-                Origin::Package { name: String::new(), version: version.to_owned() };
+            finding.evidence.revision.origin = match version {
+                "" => Origin::Checkout { path: "raft".into(), digest: String::new(), git: None },
+                _ => Origin::Package { name: String::new(), version: version.to_owned() },
+            };
             finding.signature.target = "raft".to_owned();
             finding.signature.property = "reads_are_not_stale".to_owned();
             finding.signature.place = cause.to_owned();
@@ -94,7 +98,7 @@ mod tests {
         };
         let cause = "a read request reaches the leader twice";
         assert_eq!(known(cause, "v3.6.0").unwrap(), "raft/repeated-read");
-        assert_eq!(known(cause, "v3.10.0"), None);
+        assert_eq!([known(cause, "v3.10.0"), known(cause, "")], [None, None]);
         assert_eq!(known(&format!("{cause}, and more"), "v3.6.0"), None);
     }
 }

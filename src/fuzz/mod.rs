@@ -216,7 +216,13 @@ impl FuzzContext<'_> {
         };
         let mut reports = Vec::new();
         for trial in trials {
-            trial.findings.iter().cloned().for_each(|line| summary.note(line));
+            for mut line in trial.findings.iter().cloned() {
+                // A state that Agora 0.1.0 stored has neither.
+                if line.tracking.bug.is_empty() {
+                    (line.tracking.bug, line.title) = (line.id.clone(), line.name.clone());
+                }
+                summary.note(line);
+            }
             reports.push(TrialReport {
                 function: text::one_line(&trial.subject.name, 200),
                 ended: if let Step::End(end) = trial.supervisor.step { Some(end) } else { None },

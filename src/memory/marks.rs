@@ -55,7 +55,7 @@ impl Findings {
     pub fn mark(&self, reference: &str, status: Status, link: Option<&str>) -> Result<Outline> {
         let link = link.map(|written| match Url::parse(written.trim()) {
             _ if status == Status::Open => Err("an open bug has no report; leave out --link"),
-            Ok(url) if is_web_address(url.as_str()) && url.username().is_empty() => Ok(url.into()),
+            Ok(url) if is_web_address(url.as_str()) => Ok(url.into()),
             _ => Err("--link takes the address of a report, such as https://example.com/issues/1"),
         });
         let (link, finding) = (link.transpose().map_err(Failure::usage)?, self.load(reference)?);
@@ -74,7 +74,8 @@ impl Findings {
     }
 }
 
-/// Only such a link is safe in a report or on the page.
+/// Only such a link is safe in a report, on the page and in a file that is committed.
 fn is_web_address(link: &str) -> bool {
-    Url::parse(link).is_ok_and(|url| matches!(url.scheme(), "http" | "https"))
+    let has_login = |url: &Url| !url.username().is_empty() || url.password().is_some();
+    Url::parse(link).is_ok_and(|url| matches!(url.scheme(), "http" | "https") && !has_login(&url))
 }

@@ -48,6 +48,14 @@ fn lines(node: Node) -> RangeInclusive<usize> {
 fn rust(parsed: &Parsed) -> TestCode {
     let mut found = TestCode::default();
     let is_attached = |node: &Node| node.kind() == "attribute_item" || is_comment(*node);
+    let module_name = |item: Node| {
+        (item.kind() == "mod_item").then(|| {
+            let above = std::iter::successors(item.prev_sibling(), Node::prev_sibling);
+            let mut above = above.take_while(is_attached).map(|node| parsed.text(node));
+            let path = above.find(|text| text.starts_with("#[path")).map(unquoted);
+            path.unwrap_or(parsed.field_text(item, "name")).to_owned()
+        })
+    };
     for mark in parsed.nodes().filter(|node| node.kind().ends_with("attribute_item")) {
         let text: String = parsed.text(mark).split_whitespace().collect();
         let text = text.trim_start_matches(['#', '!', '[']).trim_end_matches(']');
@@ -66,13 +74,12 @@ fn rust(parsed: &Parsed) -> TestCode {
             "source_file" => parts(item),
             _ => vec![item],
         };
-        for module in modules.into_iter().filter(|node| node.kind() == "mod_item") {
-            let above = std::iter::successors(module.prev_sibling(), Node::prev_sibling);
-            let mut above = above.take_while(is_attached).map(|node| parsed.text(node));
-            let path = above.find(|text| text.starts_with("#[path")).map(unquoted);
-            found.modules.push(path.unwrap_or(parsed.field_text(module, "name")).to_owned());
-        }
+        found.modules.extend(modules.into_iter().filter_map(module_name));
     }
+    // A module may be declared twice, so as to be public only for tests.
+    let others = parts(parsed.root()).into_iter().filter(|item| !found.holds(line(*item)));
+    let in_every_build: Vec<String> = others.filter_map(module_name).collect();
+    found.modules.retain(|module| !in_every_build.contains(module));
     found
 }
 

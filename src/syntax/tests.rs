@@ -174,6 +174,13 @@ fn test_code_is_found_inside_a_source_file() {
 }
 
 #[test]
+fn a_module_that_is_only_public_for_tests_is_no_test_module() {
+    let source =
+        "#[cfg(test)]\npub mod raft;\n#[cfg(not(test))]\nmod raft;\n#[cfg(test)]\nmod rig;\n";
+    assert_eq!(TestCode::of(Language::Rust, source).modules, ["rig"]);
+}
+
+#[test]
 fn rows_of_one_assertion_are_told_from_other_properties() {
     let source = r#"class A { void f() {
         fail("AGORA_VIOLATION: " + row + ": a minority won");

@@ -32,6 +32,7 @@ mod slow {
 
         let stopped = replay(&["--until", "2", "--trace"]).exits(0).says("Step 2. ");
         assert!(!stopped.stdout.contains("Step 3. "));
+        assert_eq!(stopped.json()["replays"][0]["result"], "stopped");
         replay(&["--until", &count.to_string()]).exits(1);
     }
 
@@ -64,5 +65,7 @@ mod slow {
         edit(&home, "fork/raft.go", past, &format!("{past}+1"));
         edit(&home, "fork/raft.go", "randomizedElectionTimeout", "drawnTimeout");
         replay().exits(1).says("near the recorded one");
+        let export = ["findings", "export", found["id"].as_str().unwrap(), "--repo", &fork];
+        assert!(!home.run(&export).exits(3).says("has been renamed").stderr.contains("goroutine "));
     }
 }

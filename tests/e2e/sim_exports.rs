@@ -69,6 +69,7 @@ mod slow {
     fn a_project_runs_with_one_command_and_passes_once_its_library_is_mended() {
         let home = beacon_home();
         let id = id_of(&sim(&home, "beacon", 60, &[]).exits(0).json(), BEACON_PANIC);
+        home.run(&["findings", "export", &id]).exits(2).says("Name that checkout with --repo");
         home.copy_fixture("adapters/threaded-library", "beacon");
         let export = ["--json", "findings", "export", &id, "--repo", "./beacon", "-o", "project"];
         let exported = home.run(&export).exits(0).json();

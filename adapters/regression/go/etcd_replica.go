@@ -137,7 +137,12 @@ func (r *replica) die() {
 // tickOnce pins the random election timeout, to a value that the library could have drawn.
 func (r *replica) tickOnce(isHurried bool) {
 	r.proposeGathered()
-	field := reflect.ValueOf(r.raw).Elem().FieldByName("raft").Elem().FieldByName("randomizedElectionTimeout")
+	field := reflect.ValueOf(r.raw)
+	for _, name := range []string{"raft", "randomizedElectionTimeout"} {
+		if field = field.Elem().FieldByName(name); !field.IsValid() {
+			r.c.t.Fatalf("this test sets the library's private field %s, which has been renamed", name)
+		}
+	}
 	*(*int)(field.Addr().UnsafePointer()) = map[bool]int{true: 4, false: 7}[isHurried]
 	r.raw.Tick()
 }

@@ -25,12 +25,18 @@ pub async fn export(
     }
 }
 
-/// A crash must name a function of its stack again. A hang or a lack of memory may have none to show.
+/// A crash must be of its kind again, and in its function. A hang or a lack of memory may have no stack.
 fn shows_crash(finding: &Finding, fuzz: &FuzzInput, output: &str) -> bool {
-    let functions =
-        fuzz.stack.iter().filter_map(|frame| frame.split(' ').next()?.rsplit(['.', ':']).next());
-    match finding.evidence.outcome {
-        Outcome::Panicked { .. } => functions.clone().any(|function| output.contains(function)),
+    let innermost =
+        fuzz.stack.first().and_then(|it| it.split(' ').next()?.rsplit(['.', ':']).next());
+    let mut words = output.split(|c: char| !c.is_alphanumeric() && c != '_');
+    match &finding.evidence.outcome {
+        Outcome::Panicked { message, .. } => {
+            // Without Agora's sanitizer options, libFuzzer has one name for every signal.
+            let is_of_its_kind = output.contains("libFuzzer: deadly signal")
+                || message.split(' ').take(4).all(|word| output.contains(word));
+            is_of_its_kind && words.any(|word| Some(word) == innermost)
+        }
         _ => ["timed out", "timeout", "memory"].iter().any(|sign| output.contains(sign)),
     }
 }

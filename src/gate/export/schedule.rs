@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::{Export, fails_otherwise, passes_on, patch, run, with_own_tests};
-use crate::domain::{Finding, Language, Outcome, ScheduleWitness, TestFile, TestRun, text};
+use crate::domain::{
+    Failure, Finding, Language, Outcome, ScheduleWitness, TestFile, TestRun, text,
+};
 use crate::gate::replay::{USUAL_TRIES, simulator_for};
 use crate::lab::{self, Lab, RunOptions, TargetSpec};
 use crate::sim::{BROKEN_GUARANTEE, PlainTest, Project, Regression, Simulator};
@@ -18,6 +20,14 @@ pub async fn export(
 ) -> Result<Export> {
     let library = simulator_for(lab, spec).await?;
     let replay = library.replay(witness, USUAL_TRIES).await?;
+    if let Some(other) = replay.outcome().filter(|_| !replay.as_recorded) {
+        return Err(fails_otherwise(spec, &format!("ends in {other}"), &replay.steps()));
+    }
+    if spec.is_recorded() && !spec.is_package() && !library.has_plain_tests() {
+        return Err(Failure::usage(
+            "the exported project runs on a checkout as it is then. Name that checkout with --repo",
+        ));
+    }
     // A project is checked in the adapter's own build, which must not be one with counters.
     let is_reusable = !library.counts_lines || library.has_plain_tests();
     let simulator =

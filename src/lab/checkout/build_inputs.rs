@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use super::{Files, ignored_build_inputs};
+use super::{Files, ignored_build_inputs, is_outside};
 use crate::domain::Language;
 
 const DOCUMENT_ENDINGS: &str = "md markdown rst adoc png jpg jpeg gif svg pdf";
@@ -11,8 +11,10 @@ const DOCUMENT_NAMES: &str = "LICENSE NOTICE OWNERS MAINTAINERS AUTHORS CODEOWNE
 
 /// The files that no build of the library alone reads. Where in doubt, a file is taken to be read.
 pub fn unbuilt(files: &Files, language: Language) -> BTreeSet<PathBuf> {
-    let (aside, built): (Files, Files) =
-        files.clone().into_iter().partition(|(name, _)| is_aside(name, language));
+    let (aside, built): (Files, Files) = files
+        .clone()
+        .into_iter()
+        .partition(|(name, _)| !is_outside(name) && is_aside(name, language));
     let aside = aside.into_iter().map(|(name, content)| (name.clone(), (name, content))).collect();
     let referred_to = BTreeSet::from_iter(ignored_build_inputs::find(&built, &aside, language));
     // That search also takes the helpers of Go's tests.
@@ -60,6 +62,7 @@ mod tests {
             ("in.md", ""),
             ("x.md", ""),
             ("x.h", ""),
+            ("../dependency/rules.md", ""),
         ];
         assert_eq!(unbuilt(Language::Go, &go), ["a_test.go", "x.md"]);
         let source = r#"#![doc = include_str!("../README.md")]"#;

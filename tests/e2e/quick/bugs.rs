@@ -66,7 +66,9 @@ fn a_mark_shows_everywhere_and_puts_its_bug_behind_the_unreported() {
 #[test]
 fn a_bad_mark_is_refused_and_a_damaged_file_is_never_overwritten() {
     let home = stocked();
-    for link in ["javascript:alert(1)", "issue 7", "https://user:secret@example.com/7"] {
+    for link in
+        ["javascript:alert(1)", "issue 7", "https://me@example.com", "https://:pw@example.com"]
+    {
         home.run(&["findings", "mark", LISTED, "filed", "--link", link]).exits(2).says("--link");
     }
     home.run(&["findings", "mark", "ffff", "filed"]).exits(2);

@@ -127,6 +127,8 @@ impl Toolchain for Rust {
     async fn warm(&self, workspace: &Workspace) -> Result<()> {
         let target = workspace.target();
         write_script(&workspace.cache().join(INSTRUMENT), include_str!("instrument.sh"))?;
+        // The cache may have come from another revision.
+        let _ = fs::remove_file(workspace.cache().join(BROKEN_TESTS));
         let job = cargo_test(target).args(["--no-run"]).folder(target.workdir());
         let baseline = workspace.build(instrumented(workspace, job.clone()), BASELINE).await;
         // Publishing leaves out the sibling crates that a crate's own tests may need.
