@@ -3,7 +3,7 @@
 mod slow {
     use crate::support::sim::{
         BEACON_PANIC, FOCUS_ON_REPEATED_READS, REPEATED_READ, beacon_home, etcd_checkout, finding,
-        id_of, list, sim,
+        id_of, sim,
     };
     use crate::support::{Home, fixture};
 
@@ -49,7 +49,7 @@ mod slow {
         let fork = etcd_checkout(&home);
         let result = sim(&home, &fork, 4000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
         let found = finding(&result, REPEATED_READ).unwrap();
-        assert!(list(&found["voters"]).contains(&3.into()), "{found}");
+        assert!(found["voters"].as_u64() >= Some(3), "an ordinary cluster: {found}");
         let needs = found["needs"].to_string();
         assert!(!needs.contains("pre_vote") && !needs.contains("async_writes"), "{found}");
         let replay = || home.run(&["replay", found["id"].as_str().unwrap(), "--repo", &fork]);

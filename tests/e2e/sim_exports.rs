@@ -82,7 +82,7 @@ mod slow {
         home.run(&export).exits(2).says("it is not empty");
 
         let source = home.path().join("beacon/beacon.go");
-        let mended = home.read(&source).replace("panic(\"a restarted", "print(\"a restarted");
+        let mended = home.read(&source).replace("starts == 1", "starts < 0");
         fs::write(source, mended).unwrap();
         run().exits(0);
     }
