@@ -18,7 +18,7 @@ struct Run {
 impl Run {
     /// Adds an operation, in the five numbers that the SDK reads.
     fn step(&mut self, kind: u8, node: u8, peer: u8, sort: u8, n: u32) {
-        self.steps.extend([kind, node, peer, sort].into_iter().chain(n.to_le_bytes()));
+        self.steps.extend([[kind, node, peer, sort], n.to_le_bytes()].concat());
     }
 
     fn finish(mut self) {
@@ -27,8 +27,7 @@ impl Run {
         let (length, cluster) =
             (self.steps.len() as u32, u32::from_le_bytes([nodes, voters, learners, 0]));
         let header = [16 + length, 0, 0, cluster, self.options, self.seed, length / 8];
-        let input: Vec<u8> =
-            header.into_iter().flat_map(u32::to_le_bytes).chain(self.steps.clone()).collect();
+        let input = [header.map(u32::to_le_bytes).concat(), self.steps.clone()].concat();
         let mut adapter = Command::new(env!("CARGO_BIN_EXE_agora-adapter"));
         let mut adapter = adapter.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         std::io::Write::write_all(&mut adapter.stdin.take().unwrap(), &input).unwrap();
@@ -48,7 +47,7 @@ impl Run {
         let mut is_recovering = false;
         while let Some((record, rest)) = trace.split_first_chunk::<16>() {
             let [a, b, c] = [4, 8, 12]
-                .map(|at| u64::from(u32::from_le_bytes(record[at..at + 4].try_into().unwrap())));
+                .map(|at| u64::from(u32::from_le_bytes(*record[at..].first_chunk().unwrap())));
             let [kind, node, peer, sort] = [0, 1, 2, 3].map(|at| usize::from(record[at]));
             let kind = KINDS.split(',').nth(kind).unwrap_or_default();
             let text;

@@ -141,7 +141,7 @@ impl Storage for Store {
             self.delays
                 .fetches
                 .borrow_mut()
-                .push_back(Box::new(|raw| raw.on_entries_fetched(context)));
+                .push_back(Box::new(move |raw| raw.on_entries_fetched(context)));
             return Err(StorageError::LogTemporarilyUnavailable.into());
         }
         raft::util::limit_size(&mut entries, max_size.into());
