@@ -27,20 +27,31 @@ fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
     };
     let link = tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
     let categories = distinct(findings.iter().map(|it| it.category.to_string()));
-    let mut rest = vec![format!("{} {seen_on}; {categories}; {standing}{link}", worst.repo)];
-    rest.extend(worst.conditions.clone());
-    rest.extend(findings.iter().flat_map(|line| finding(line, heading)));
+    let severity =
+        if worst.grade == Grade::Rejected { String::new() } else { worst.severity.to_string() };
+    let mut lines = vec![
+        fitted(&format!("{severity:<0$}", INDENT.len()), heading),
+        fitted(INDENT, &format!("{} {seen_on}; {categories}; {standing}{link}", worst.repo)),
+    ];
+    lines.extend(worst.conditions.iter().map(|conditions| fitted(INDENT, conditions)));
+    lines.extend(findings.iter().flat_map(|line| finding(line, heading)));
     match (home, &worst.report) {
-        (Some(home), Some(report)) => rest.extend(next_steps(&worst.id, report, home)),
+        (Some(home), Some(report)) => {
+            lines.extend(next_steps(&worst.id, report, home).map(|step| format!("{INDENT}{step}")));
+        }
         (Some(_), None) if worst.grade > Grade::Rejected => {
-            rest.push("It could not be stored. Its witness is in the log above.".to_owned());
+            lines.push(fitted(INDENT, "It could not be stored. Its witness is in the log above."));
         }
         _ => {}
     }
-    let severity =
-        if worst.grade == Grade::Rejected { String::new() } else { worst.severity.to_string() };
-    let rest = rest.iter().map(|line| format!("\n{INDENT}{}", line.replace('\n', " ")));
-    format!("{severity:<0$}{heading}{1}", INDENT.len(), rest.collect::<String>())
+    lines.join("\n")
+}
+
+/// `words` after `label`. In a terminal, what does not fit goes on below their start.
+fn fitted(label: &str, words: &str) -> String {
+    let width =
+        console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
+    text::wrapped(&words.replace('\n', " "), width, (label, &" ".repeat(label.len())))
 }
 
 fn distinct(words: impl Iterator<Item = String>) -> String {
@@ -55,9 +66,10 @@ fn finding(line: &FindingLine, heading: &str) -> impl Iterator<Item = String> {
         _ => &line.name,
     };
     let caveat = line.caveat.as_ref().map(|it| format!(" ({})", text::one_line(it, 400)));
-    let own = format!("{}  {}  {name}{}", line.grade, line.id, caveat.unwrap_or_default());
+    let label = format!("{INDENT}{}  {}  ", line.grade, line.id);
+    let own = fitted(&label, format!("{name}{}", caveat.unwrap_or_default()).trim());
     let reason = (line.grade != Grade::Confirmed)
-        .then(|| format!("  {}", text::one_line(&line.reason, 300)));
+        .then(|| fitted(&format!("{INDENT}  "), &text::one_line(&line.reason, 300)));
     [own.trim_end().to_owned()].into_iter().chain(reason)
 }
 

@@ -69,6 +69,13 @@ pub fn list(items: impl IntoIterator<Item = impl Into<String>>) -> String {
     }
 }
 
+/// Breaks lines only at spaces, so that a link or a path stays whole.
+pub fn wrapped(words: &str, width: usize, (first, further): (&str, &str)) -> String {
+    let options = textwrap::Options::new(width).initial_indent(first).subsequent_indent(further);
+    let options = options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    if words.is_empty() { first.to_owned() } else { textwrap::fill(words, options) }
+}
+
 pub fn capitalised(text: &str) -> String {
     let mut letters = text.trim_start().chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()

@@ -18,14 +18,8 @@ pub fn camel_case(snake_case: &str) -> String {
 
 /// Lines of `//`, which no text can break out of.
 pub fn comment(indent: &str, untrusted: &str) -> String {
-    let mut lines: Vec<String> = Vec::new();
-    for word in text::one_line(untrusted, 2000).split(' ') {
-        match lines.last_mut().filter(|line| line.len() + word.len() < COMMENT_WIDTH) {
-            Some(line) => *line += &format!(" {word}"),
-            None => lines.push(format!("{indent}// {word}")),
-        }
-    }
-    lines.join("\n") + "\n"
+    let start = format!("{indent}// ");
+    text::wrapped(&text::one_line(untrusted, 2000), COMMENT_WIDTH, (&start, &start)) + "\n"
 }
 
 /// What stands above a test.
