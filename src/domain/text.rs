@@ -80,3 +80,16 @@ pub fn capitalised(text: &str) -> String {
     let mut letters = text.trim_start().chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrapping_keeps_a_link_whole_and_a_label_that_has_no_words() {
+        let indents = ("id ", "   ");
+        let broken = wrapped("see https://a.example/b-c now", 12, indents);
+        assert_eq!(broken, "id see\n   https://a.example/b-c\n   now");
+        assert_eq!(wrapped("", 12, indents), "id ");
+    }
+}

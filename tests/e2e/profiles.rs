@@ -26,6 +26,8 @@ mod slow {
         assert!(!list(&result["findings"]).is_empty());
         for found in list(&result["findings"]) {
             let report = home.read(found["report"].as_str().unwrap());
+            // The conditions above it are measured outside the profile too.
+            let report = report.split_once("## Schedule").unwrap().1;
             let sizes = ["Voters: n1, n2 and n3.", "Voters: n1, n2, n3, n4 and n5."];
             assert!(
                 sizes.iter().any(|it| report.contains(it)) && report.contains("Options: pre-vote"),
