@@ -305,10 +305,21 @@ impl Simulator {
         let plan = plan.filter(|_| guidance != Guidance::none()).unwrap_or_default().clamped();
         let (profile, mut announcer) =
             (self.profile.clone(), Announcer::new(self.target.name(), progress));
+        // Trials leave the profile, and the lines that they ran would count as the search's.
+        let has_trials = !self.counts_lines || profile == Default::default();
         let explore = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
             connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
             let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());
-            let config = SearchConfig { seed, limit, plan, guidance, repeat_all, judge, stopped };
+            let config = SearchConfig {
+                seed,
+                limit,
+                plan,
+                guidance,
+                repeat_all,
+                has_trials,
+                judge,
+                stopped,
+            };
             searcher.explore(connections, &config, stats, |stats| announcer.announce(stats))
         };
         self.with_adapters((threads, shared_checks_only), &stop, SearchStats::default(), explore)

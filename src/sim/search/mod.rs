@@ -58,6 +58,8 @@ pub struct SearchConfig<'a> {
     pub guidance: Guidance,
     /// Runs every schedule again in a fresh process, and compares the traces.
     pub repeat_all: bool,
+    /// Whether to measure each failure's conditions at the end.
+    pub has_trials: bool,
     pub judge: &'a Judge,
     pub stopped: &'a (dyn Fn() -> bool + Sync),
 }
@@ -153,8 +155,10 @@ impl Searcher {
             self.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)?;
             on_generation(stats);
         }
-        let shrinker = &mut Shrinker { connections, judge, stopped };
-        self.triage.run_trials(shrinker, &mut stats.hits, stats.schedules / TRIAL_SHARE)?;
+        if config.has_trials {
+            let shrinker = &mut Shrinker { connections, judge, stopped };
+            self.triage.run_trials(shrinker, &mut stats.hits, stats.schedules / TRIAL_SHARE)?;
+        }
         stats.corpus = (!stopped()).then(|| self.stored_corpus(budget));
         Ok(())
     }

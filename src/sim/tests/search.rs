@@ -35,8 +35,16 @@ fn search_with<const BUG: u8>(
 ) -> SearchStats {
     let (mut connections, mut stats) = (toy::connect::<BUG>(threads), SearchStats::default());
     let (judge, plan, guidance) = (&judge(&connections), Plan::default(), Guidance::default());
-    let config =
-        SearchConfig { seed, limit, plan, guidance, repeat_all, judge, stopped: &|| false };
+    let config = SearchConfig {
+        seed,
+        limit,
+        plan,
+        guidance,
+        repeat_all,
+        has_trials: true,
+        judge,
+        stopped: &|| false,
+    };
     searcher.explore(&mut connections, &config, &mut stats, |_| {}).unwrap();
     stats
 }
