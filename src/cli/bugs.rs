@@ -16,7 +16,7 @@ pub fn describe(lines: Vec<&FindingLine>, home: Option<&Path>) -> String {
 
 fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
     let (worst, tracking) = (findings[0], &findings[0].tracking);
-    let heading = tracking.known_issue.as_ref().map_or(&worst.title, |issue| &issue.title);
+    let heading = worst.bug_title();
     let seen_on = distinct(findings.iter().flat_map(|it| it.seen_on.clone()));
     let standing = match worst.new {
         _ if worst.grade == Grade::Rejected => "no finding".to_owned(),

@@ -182,14 +182,12 @@ fn describe(rows: &[ReplayRow], arguments: &Arguments) -> String {
         rows.iter().map(|ReplayRow { id, title, on, replayed, trace, debugger, .. }| {
             let (word, detail, output) = match replayed {
                 Ending::Judged(Replayed::Reproduced { detail, output }) => {
-                    ("reproduced", detail.clone(), output.as_str())
+                    ("reproduced", detail.as_str(), output.as_str())
                 }
-                Ending::Stopped => ("stopped", "nothing has failed so far".to_owned(), ""),
-                Ending::Judged(Replayed::Passed) => {
-                    ("passed", "the failure does not occur".to_owned(), "")
-                }
+                Ending::Stopped => ("stopped", "nothing has failed so far", ""),
+                Ending::Judged(Replayed::Passed) => ("passed", "the failure does not occur", ""),
                 Ending::Judged(Replayed::Unknown { detail, output }) => {
-                    ("cannot tell", detail.clone(), output.as_str())
+                    ("cannot tell", detail.as_str(), output.as_str())
                 }
             };
             let output = match trace {

@@ -96,6 +96,13 @@ impl Tracking {
     }
 }
 
+impl FindingLine {
+    /// That of its known issue, or else its own.
+    pub fn bug_title(&self) -> &str {
+        self.tracking.known_issue.as_ref().map_or(&self.title, |issue| &issue.title)
+    }
+}
+
 /// The findings of each bug. Bugs, and the findings within one, go from the most pressing down:
 /// what a change brought in, then by grade, then the worst, and of equals the new before the known.
 pub fn by_bug<T>(findings: Vec<T>, line: impl Fn(&T) -> &FindingLine) -> Vec<Vec<T>> {

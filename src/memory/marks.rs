@@ -7,7 +7,7 @@ use super::Findings;
 use super::entry_file::{EntryFile, Fields};
 use super::store::Area;
 use crate::config::{MARKS_FILE, known_issue};
-use crate::domain::{Failure, Finding, FindingLine, Mark, Outline, Status, Tracking};
+use crate::domain::{Failure, Finding, Mark, Outline, Status, Tracking};
 
 const FILE: EntryFile = EntryFile {
     name: MARKS_FILE,
@@ -60,9 +60,9 @@ impl Findings {
         });
         let (link, finding) = (link.transpose().map_err(Failure::usage)?, self.load(reference)?);
         let _lock = self.store.lock(Area::Findings)?;
-        let FindingLine { id, title, tracking, .. } = self.outline(&finding)?.line;
-        let Tracking { bug, known_issue, .. } = tracking;
-        let title = self.store.scrub(&known_issue.map_or(title, |issue| issue.title));
+        let line = self.outline(&finding)?.line;
+        let title = self.store.scrub(line.bug_title());
+        let (id, bug) = (line.id, line.tracking.bug);
         FILE.add(&self.store, &Mark { id, bug: bug.clone(), title, status, link }, mark)?;
         let tracker = self.tracker()?;
         for other in self.list(Some(finding.repo()))? {

@@ -306,7 +306,7 @@ impl Simulator {
         let (profile, mut announcer) =
             (self.profile.clone(), Announcer::new(self.target.name(), progress));
         // Trials leave the profile, and the lines that they ran would count as the search's.
-        let has_trials = !self.counts_lines || profile == Default::default();
+        let has_trials = !self.counts_lines || profile.is_empty();
         let explore = move |connections: &mut [AdapterConnection], judge: Judge, stats: &mut _| {
             connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
             let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());

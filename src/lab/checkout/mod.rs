@@ -115,11 +115,11 @@ impl Checkout {
 
     async fn with_digests(mut self) -> Result<Self> {
         blocking(move || {
+            self.digests.clear();
             for (name, content) in &self.files {
                 self.digests
                     .insert(name.clone(), format!("{}{}", content.digest()?, name.display()));
             }
-            self.digests.retain(|name, _| self.files.contains_key(name));
             let own =
                 self.digests.iter().filter(|(name, _)| !is_lockfile(name) && !is_outside(name));
             self.digest = digest(own.map(|(_, part)| part));

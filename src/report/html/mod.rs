@@ -88,14 +88,14 @@ fn make_printable(value: &mut Value) {
 
 fn bug(findings: Vec<(FindingLine, Value)>) -> Value {
     let (lines, cards): (Vec<FindingLine>, Vec<Value>) = findings.into_iter().unzip();
-    let FindingLine { title, tracking, .. } = &lines[0];
+    let worst = &lines[0];
     let seen_on: BTreeSet<&String> = lines.iter().flat_map(|line| &line.seen_on).collect();
     let categories: BTreeSet<String> = lines.iter().map(|line| line.category.to_string()).collect();
     json!({
         "categories": categories,
-        "title": tracking.known_issue.as_ref().map_or(title, |issue| &issue.title),
-        "worst": lines[0],
-        "standing": tracking.standing(),
+        "title": worst.bug_title(),
+        "worst": worst,
+        "standing": worst.tracking.standing(),
         "seen_on": seen_on,
         "findings": cards,
     })
