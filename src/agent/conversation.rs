@@ -46,6 +46,14 @@ pub enum Answer<T> {
 }
 
 impl<T> Answer<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Answer<U> {
+        match self {
+            Self::Submitted(submission) => Answer::Submitted(change(submission)),
+            Self::GaveUp(reason) => Answer::GaveUp(reason),
+            Self::NoAnswer => Answer::NoAnswer,
+        }
+    }
+
     /// For work that can go on without this answer: a provider's refusal counts as giving up.
     pub fn unless_declined(answer: Result<Self>) -> Result<Self> {
         match answer.as_ref().err().and_then(|error| error.downcast_ref()) {
@@ -80,12 +88,12 @@ pub struct Conversation<'a, T> {
 }
 
 impl<'a, T: DeserializeOwned + JsonSchema> Conversation<'a, T> {
-    /// Stops offering an optional field of the result.
-    pub fn withhold(&mut self, field: &str) {
+    /// Stops offering optional fields of the result.
+    pub fn withhold(&mut self, names: &[&str]) {
         let submit = self.specs.iter_mut().find(|spec| spec.name == self.role.submit);
         if let Some(fields) = submit.and_then(|spec| spec.parameters["properties"].as_object_mut())
         {
-            fields.remove(field);
+            fields.retain(|name, _| !names.contains(&name.as_str()));
         }
     }
 

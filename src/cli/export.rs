@@ -11,7 +11,6 @@ use super::output;
 use crate::domain::{Failure, Language, Status, Witness, text};
 use crate::gate::{self, Export};
 use crate::lab::TargetSpec;
-use crate::report::{self, Reproduction};
 
 const ISSUE_IN_PROJECT: &str = "ISSUE.md";
 
@@ -49,22 +48,8 @@ pub async fn run(
         tracing::warn!("the patch changes no build file: add {path} to a test program yourself");
     }
 
-    let patch_name =
-        output.and_then(Path::file_name).map_or("bug.patch".into(), |it| it.to_string_lossy());
-    let on = if spec.is_recorded() || spec.is_package() {
-        spec.describe()
-    } else {
-        "my checkout".to_owned()
-    };
-    let reproduction = Reproduction {
-        on: &on,
-        path,
-        patch: export.patch.as_ref().map(|_| &*patch_name),
-        command: export.command.as_deref(),
-        failure,
-        own_tests_build: *own_tests_build,
-    };
-    let issue = report::draft_issue(&finding, evidence, &tracking, &reproduction);
+    let patch_name = output.and_then(Path::file_name).map(|name| name.to_string_lossy());
+    let issue = export.draft_issue(&finding, &tracking, &spec, patch_name.as_deref());
     let (mut shown, then) = (json!(export), export.command.as_deref().unwrap_or("its tests"));
     shown["issue"] = json!(issue);
     let said = match (&export.patch, output) {

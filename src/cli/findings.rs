@@ -1,4 +1,4 @@
-//! `agora findings`: list, show, export, mark, review and dismiss.
+//! `agora findings`: list, show, explain, export, mark, review and dismiss.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, bugs, export, output};
+use super::{Exit, bugs, explain, export, output};
 use crate::config::MARKS_FILE;
 use crate::domain::{Failure, Status, text};
 use crate::gate;
@@ -29,6 +29,8 @@ enum FindingsCommand {
         /// An id or its start, or the path of a report or a bundle
         id: String,
     },
+    /// Find the line at fault, with a model: the smallest patch that cures a finding
+    Explain(explain::Arguments),
     /// Write a finding as a failing test that needs no Agora, with a draft issue
     Export {
         /// An id or its start, or the path of a report or a bundle
@@ -81,6 +83,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         (None, repo) => list(invocation, repo.as_deref()),
         (Some(_), Some(_)) => Err(Failure::usage("put the action first, and its options after it")),
         (Some(FindingsCommand::Show { id }), _) => show(invocation, &id),
+        (Some(FindingsCommand::Explain(arguments)), _) => {
+            return explain::run(invocation, arguments).await;
+        }
         (Some(FindingsCommand::Export { id, target, output }), _) => {
             export::run(invocation, &id, &target, output.as_deref()).await
         }

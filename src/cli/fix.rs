@@ -36,18 +36,8 @@ pub struct Arguments {
     /// Write each verified patch into the checkout
     #[arg(long)]
     apply: bool,
-    /// Forget the stored results and conversations of these samples
-    #[arg(long)]
-    fresh: bool,
-    /// Rounds for each sample
-    #[arg(long, alias = "rounds", value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
-    max_rounds: u32,
-    /// Time for the rounds of each sample, such as 600 or 20m
-    #[arg(long, alias = "max-time", value_name = "DURATION", default_value = "600", value_parser = timeout)]
-    timeout: Duration,
-    /// Tool calls for each sample [default: unlimited]
-    #[arg(long, alias = "max-interactions", value_name = "N")]
-    max_tool_calls: Option<u64>,
+    #[command(flatten)]
+    limits: RoundLimits,
     /// full, without_knowledge, single_turn or without_context
     #[arg(long, default_value = "full", value_parser = named::<FixMode>)]
     mode: FixMode,
@@ -63,6 +53,40 @@ pub struct Arguments {
     /// Write PatchEval's submission file: an array if it ends in .json, else JSON Lines
     #[arg(long, value_name = "FILE", conflicts_with = "finding")]
     submission: Option<PathBuf>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct RoundLimits {
+    /// Forget the stored results and conversations
+    #[arg(long)]
+    fresh: bool,
+    /// Rounds for each sample or finding
+    #[arg(long, alias = "rounds", value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=1000))]
+    max_rounds: u32,
+    /// Time for the rounds of each sample or finding, such as 600 or 20m
+    #[arg(long, alias = "max-time", value_name = "DURATION", default_value = "600", value_parser = timeout)]
+    timeout: Duration,
+    /// Tool calls for each sample or finding [default: unlimited]
+    #[arg(long, alias = "max-interactions", value_name = "N")]
+    max_tool_calls: Option<u64>,
+}
+
+impl RoundLimits {
+    /// For one case, with all that the agents may know.
+    pub fn options(&self) -> FixOptions {
+        FixOptions {
+            max_rounds: self.max_rounds,
+            timeout: self.timeout,
+            max_tool_calls: self.max_tool_calls,
+            mode: FixMode::Full,
+            hints: LineHints::Precise,
+            experiment: None,
+            fresh: self.fresh,
+            apply: false,
+            parallel: 1,
+        }
+    }
 }
 
 fn named<T: std::str::FromStr + strum::VariantNames>(written: &str) -> Result<T, String> {
@@ -101,15 +125,12 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return Err(Failure::usage(format!("fixing needs a model. {HOW_TO_SET_A_MODEL}")));
     };
     let options = FixOptions {
-        max_rounds: arguments.max_rounds,
-        timeout: arguments.timeout,
-        max_tool_calls: arguments.max_tool_calls,
         mode: arguments.mode,
         hints: arguments.line_hints,
         experiment: arguments.experiment_name.clone(),
-        fresh: arguments.fresh,
         apply: arguments.apply,
         parallel: arguments.parallel.into(),
+        ..arguments.limits.options()
     };
     let (services, display) = invocation.services(Some(model.clone())).await?;
     let reports = FixWorkflow { services, options }.run(&model, &cases).await?;
@@ -147,21 +168,16 @@ fn environment_failed(reports: &[CaseReport]) -> bool {
 }
 
 fn cases(invocation: &Invocation, arguments: &Arguments) -> Result<(Vec<Case>, Vec<BadRecord>)> {
-    let catalog = invocation.catalog()?;
-    let given = arguments
-        .repo
-        .as_deref()
-        .map(|repo| TargetSpec::parse(repo, None, &catalog))
-        .transpose()?;
+    let (repo, catalog) = (arguments.repo.as_deref(), invocation.catalog()?);
     let Some(file) = &arguments.sample else {
         let finding = invocation
             .memory()?
             .findings()
             .load(arguments.finding.as_deref().unwrap_or_default())?;
-        let recorded = TargetSpec::recorded(&finding.evidence.revision, &catalog);
-        let spec = given.map_or(recorded.clone(), |given| given.built_like(&recorded));
+        let spec = TargetSpec::given_or_recorded(repo, &finding.evidence.revision, &catalog)?;
         return Ok((vec![Case::Finding(Box::new(finding), spec)], Vec::new()));
     };
+    let given = repo.map(|repo| TargetSpec::parse(repo, None, &catalog)).transpose()?;
     let runs_in =
         if given.is_some() { RunsIn::Repo } else { RunsIn::Image(arguments.image.as_deref()) };
     let (samples, bad) = fix::read_samples(file, runs_in)?;

@@ -19,7 +19,7 @@ pub enum MemoryCommand {
         #[arg(long = "type", value_name = "cft|bft")]
         kind: Option<ProtocolType>,
     },
-    /// Search the patterns, findings, lessons and recent scenarios by their words
+    /// Search the patterns, findings, lessons, notebooks and recent scenarios by their words
     Search {
         #[arg(required = true)]
         text: Vec<String>,
@@ -68,7 +68,8 @@ fn list(memory: &Memory, kind: Option<ProtocolType>) -> Result<MemoryOutput> {
     lines.push(format!("Repo knowledge: {}", knowledge.len()));
     lines.extend(knowledge.iter().map(|(repo, known)| {
         let (helpers, hooks) = (known.helpers.len(), known.fault_hooks.len());
-        format!("  {repo}: helpers {helpers}, fault hooks {hooks}, lessons {}", known.lessons.len())
+        let (lessons, open) = (known.lessons.len(), known.notebook.open(None).len());
+        format!("  {repo}: helpers {helpers}, fault hooks {hooks}, lessons {lessons}, open suspicions {open}")
     }));
     lines.push(format!("Histories: {}", repos.len()));
     let mut history = BTreeMap::new();

@@ -3,6 +3,7 @@
 mod ablate;
 mod bugs;
 mod doctor;
+mod explain;
 mod export;
 mod findings;
 mod fix;

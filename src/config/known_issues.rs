@@ -38,22 +38,11 @@ static ENTRIES: LazyLock<Vec<(Entry, RegexSet)>> = LazyLock::new(|| {
     entries.into_iter().map(compiled).collect()
 });
 
-/// On a release that has the fix, the same symptom has another cause, and so is not known. A checkout
-/// may have the fix too.
+/// The issue that the finding's proven cause belongs to, or else the one that has its symptom.
 pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
-    if finding.evidence.source != Source::Sim {
-        return None;
-    }
-    let symptom = format!("{}: {}", finding.signature.property, finding.signature.place);
-    ENTRIES.iter().find_map(|(entry, symptoms)| {
+    let issues = ENTRIES.iter().filter_map(|(entry, symptoms)| {
         let InTarget { seen_on, upstream, fixed_in, note } = entry.targets.get(finding.repo())?;
-        let may_have_fix = |origin: &Origin| match (origin, fixed_in) {
-            (Origin::Package { version, .. }, Some(fixed)) => release(version) >= release(fixed),
-            (_, fixed) => fixed.is_some(),
-        };
-        let is_fixed =
-            finding.all_evidence().any(|evidence| may_have_fix(&evidence.revision.origin));
-        (symptoms.is_match(&symptom) && !is_fixed).then(|| KnownIssue {
+        let issue = KnownIssue {
             id: format!("{}/{}", finding.repo(), entry.id),
             title: entry.title.clone(),
             cause: entry.cause.clone(),
@@ -61,7 +50,28 @@ pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
             upstream: upstream.clone(),
             fixed_in: fixed_in.clone(),
             note: note.clone(),
-        })
+        };
+        Some((issue, symptoms))
+    });
+    let symptom = format!("{}: {}", finding.signature.property, finding.signature.place);
+    let proven = finding
+        .cause
+        .as_ref()
+        .and_then(|cause| issues.clone().find(|(issue, _)| issue.id == cause.bug));
+    let mut alike = issues.filter(|(_, symptoms)| {
+        finding.evidence.source == Source::Sim && symptoms.is_match(&symptom)
+    });
+    proven
+        .or_else(|| alike.find(|(issue, _)| !may_have_fix(finding, issue)))
+        .map(|(issue, _)| issue)
+}
+
+/// On a release that has the fix, the same symptom has another cause, and so is not known. A checkout
+/// may have the fix too.
+fn may_have_fix(finding: &Finding, issue: &KnownIssue) -> bool {
+    finding.all_evidence().any(|evidence| match (&evidence.revision.origin, &issue.fixed_in) {
+        (Origin::Package { version, .. }, Some(fixed)) => release(version) >= release(fixed),
+        (_, fixed) => fixed.is_some(),
     })
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use serde::{Deserialize, Serialize};
 
-use super::FindingLine;
+use super::{Finding, FindingLine};
 
 /// An entry of the shipped list, for one target.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ pub struct Mark {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tracking {
-    /// The known issue's id, or else the finding's own.
+    /// That of the finding's proven cause, or else its known issue's id, or else its own.
     pub bug: String,
     pub status: Status,
     pub upstream: Option<String>,
@@ -71,10 +71,16 @@ pub struct Tracking {
 
 impl Tracking {
     /// Of the `marks` for this finding or its bug, the last holds. A mark goes before the list.
-    pub fn of(finding: &str, known_issue: Option<KnownIssue>, marks: &[Mark]) -> Self {
-        let bug = known_issue.as_ref().map_or(finding, |issue| &issue.id).to_owned();
+    pub fn of(
+        Finding { id, cause, .. }: &Finding,
+        known_issue: Option<KnownIssue>,
+        marks: &[Mark],
+    ) -> Self {
+        let listed_id = known_issue.as_ref().map(|issue| &issue.id);
+        let bug = cause.as_ref().map(|cause| &cause.bug).or(listed_id).unwrap_or(id).clone();
+        let ids = cause.as_ref().map_or(std::slice::from_ref(id), |cause| &cause.cures);
         let listed = known_issue.as_ref().and_then(|issue| issue.upstream.clone());
-        let own = marks.iter().rev().filter(|mark| mark.id == finding || mark.bug == bug);
+        let own = marks.iter().rev().filter(|mark| ids.contains(&mark.id) || mark.bug == bug);
         let usual = if listed.is_some() { Status::Known } else { Status::Open };
         let status = own.clone().next().map_or(usual, |mark| mark.status);
         let mut since_opened = own.take_while(|mark| mark.status != Status::Open);

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CheckStatus, FindingLine, Grade, Outcome, Revision, Scenario, Tracking, Usage, Verdict,
+    Cause, CheckStatus, FindingLine, Grade, Outcome, Revision, Scenario, Tracking, Usage, Verdict,
     Witness, digest,
 };
 
@@ -78,6 +78,8 @@ pub struct Finding {
     pub evidence: Evidence,
     /// The other witnesses of the same bug.
     pub further: Vec<Evidence>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cause: Option<Cause>,
 }
 
 /// A finding in a list.
@@ -85,6 +87,7 @@ pub struct Finding {
 pub struct Outline {
     #[serde(flatten)]
     pub line: FindingLine,
+    pub component: String,
     pub witnesses: usize,
     pub found: Timestamp,
 }
@@ -96,7 +99,8 @@ impl Finding {
         let seen_on = Vec::from_iter(seen_on.collect::<BTreeSet<String>>());
         let own = FindingLine::of(&self.signature, &self.evidence);
         let line = FindingLine { report, parent, tracking, seen_on, ..own };
-        Outline { line, witnesses: 1 + self.further.len(), found: self.evidence.found }
+        let component = self.evidence.scenario.component.clone();
+        Outline { line, component, witnesses: 1 + self.further.len(), found: self.evidence.found }
     }
 
     pub fn repo(&self) -> &str {

@@ -78,6 +78,10 @@ pub struct Candidate {
 pub enum Ending {
     /// The property held.
     Passed,
+    /// The test passed without running the code under suspicion, so it shows nothing.
+    Unreached {
+        code: String,
+    },
     /// The gate graded at least one candidate.
     Gated,
     /// The repairs ran out before a test worked.
@@ -97,6 +101,7 @@ impl std::fmt::Display for Ending {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Passed => write!(f, "the property held"),
+            Self::Unreached { code } => write!(f, "the test passed, but never ran {code}"),
             Self::Gated => write!(f, "graded by the gate"),
             Self::Broken => write!(f, "no working test"),
             Self::GaveUp { reason } => {

@@ -1,6 +1,7 @@
 //! Plain types that every layer shares. Nothing here does I/O.
 
 mod bug;
+mod cause;
 mod conditions;
 mod digest;
 mod dismissal;
@@ -8,6 +9,7 @@ mod failure;
 mod finding;
 mod history;
 mod invariant;
+mod notebook;
 mod outcome;
 pub mod paths;
 mod pattern;
@@ -25,6 +27,7 @@ mod verdict;
 mod witness;
 
 pub use bug::{KnownIssue, Mark, Status, Tracking, by_bug};
+pub use cause::{Cause, SourceLine};
 pub use conditions::{Conditions, Need, ORDINARY_VOTERS};
 pub use digest::digest;
 pub use dismissal::Dismissal;
@@ -32,6 +35,7 @@ pub use failure::Failure;
 pub use finding::{Evidence, Finding, Outline, RunLog, Signature, Source};
 pub use history::{Attempt, Candidate, Ending, Iteration};
 pub use invariant::{Harm, Invariant};
+pub use notebook::{CodeDigests, Note, Notebook, Resolution, Suspicion};
 pub use outcome::{Coverage, Outcome, TRIGGER_VARIABLE, TestCase, TestRun, VIOLATION_MARKER};
 pub use pattern::{Pattern, Provenance};
 pub use plan::{Action, LibraryOption, Plan, Profile, split_off_negations};
@@ -42,7 +46,9 @@ pub use protocol::{
 };
 pub use revision::{Blob, GitCommit, GitHead, Layout, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};
-pub use summary::{FindingLine, IterationFailure, LinesRun, Stopped, Summary, Untested};
+pub use summary::{
+    FindingLine, IterationFailure, LinesRun, Stopped, Summary, Untested, line_ranges,
+};
 pub use triage::{LOG_SAFETY, Severity};
 pub use usage::Usage;
 pub use verdict::{Check, CheckKind, CheckStatus, Grade, Reviewer, Verdict};

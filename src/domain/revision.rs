@@ -81,6 +81,14 @@ pub struct GitCommit {
 }
 
 impl Origin {
+    /// The same wherever the same code lies.
+    pub fn content_id(&self) -> String {
+        match self {
+            Self::Checkout { digest, .. } => digest.clone(),
+            package => package.to_string(),
+        }
+    }
+
     /// The release, or what stands for one in a checkout.
     pub fn version(&self) -> String {
         match self {

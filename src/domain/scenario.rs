@@ -83,7 +83,7 @@ pub struct Scenario {
     /// A short name in CamelCase.
     pub name: String,
     pub category: Category,
-    /// The file and function under suspicion.
+    /// The code at fault, as `FILE:LINE FUNCTION`.
     pub component: String,
     /// Every fault that the steps inject; may be empty.
     pub faults: Vec<Fault>,

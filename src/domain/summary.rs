@@ -137,7 +137,7 @@ impl FindingLine {
             id: signature.id(),
             title: evidence.title(signature),
             severity: evidence.severity(signature),
-            tracking: Tracking::of(&signature.id(), None, &[]),
+            tracking: Tracking { bug: signature.id(), ..Tracking::default() },
             seen_on: vec![evidence.revision.origin.version()],
             voters: schedule.map(|schedule| schedule.voters()),
             options: schedule.map(|schedule| schedule.option_names()),
@@ -202,17 +202,18 @@ impl Summary {
 
 impl LinesRun {
     pub fn not_run_as_ranges(&self) -> String {
-        ranges(&self.not_run)
+        line_ranges(&self.not_run)
     }
 }
 
 impl std::fmt::Display for LinesRun {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "ran {}, not run {}", ranges(&self.ran), ranges(&self.not_run))
+        write!(f, "ran {}, not run {}", line_ranges(&self.ran), line_ranges(&self.not_run))
     }
 }
 
-fn ranges(lines: &BTreeSet<u32>) -> String {
+/// Such as `3 7-9`.
+pub fn line_ranges(lines: &BTreeSet<u32>) -> String {
     let lines: Vec<u32> = lines.iter().copied().collect();
     let runs = lines.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
         [first, .., last] => format!("{first}-{last}"),

@@ -110,6 +110,7 @@ impl PatchRuling {
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct RoundDecision {
     pub decision: NextStep,
+    /// For the maintainers: what the code did wrong, and why the edits mend it. Or why you give up.
     pub reason: String,
 }
 

@@ -78,7 +78,10 @@ impl TaskDescription {
 pub fn steps(witness: &Witness) -> Vec<String> {
     match witness {
         Witness::Schedule(schedule) => {
-            [&schedule.setup].into_iter().chain(&schedule.steps).cloned().collect()
+            let steps = [&schedule.setup].into_iter().chain(&schedule.steps).cloned();
+            steps
+                .chain(schedule.end_state.iter().map(|node| format!("At the end: {node}")))
+                .collect()
         }
         Witness::Input(input) => {
             vec![format!(

@@ -63,6 +63,7 @@ impl Dispatcher {
             profile: options.profile.clone(),
             memory: Default::default(),
             scenarios_in_flight: Vec::new(),
+            taken_suspicions: Default::default(),
         };
         let (services, language) = (services.clone(), spec.protocol.language);
         let archive = chunks::split(&archive).into();

@@ -13,6 +13,7 @@ use super::chunks::{self, Chunk};
 use super::messages::{CallReply, CallRequest, CoordinatorCall, JobResult, JobSpec};
 use super::mutex::locked;
 use crate::domain::{Failure, Scenario, Usage, text};
+use crate::hunt::{self, TakenSuspicions};
 use crate::memory::Memory;
 use crate::model::{Ledger, RemoteAccount};
 
@@ -28,6 +29,8 @@ pub struct JobTable {
     ledger: Ledger,
     memory: Memory,
     jobs: Mutex<HashMap<String, OpenJob>>,
+    /// By target.
+    taken_suspicions: Mutex<HashMap<String, TakenSuspicions>>,
 }
 
 struct OpenJob {
@@ -97,7 +100,7 @@ impl OpenJob {
 
 impl JobTable {
     pub fn new(ledger: Ledger, memory: Memory) -> Self {
-        Self { ledger, memory, jobs: Mutex::default() }
+        Self { ledger, memory, jobs: Mutex::default(), taken_suspicions: Mutex::default() }
     }
 
     pub fn spent(&self) -> Usage {
@@ -199,6 +202,14 @@ impl JobTable {
             )));
         }
         spec.memory = self.memory.snapshot(&spec.repo)?;
+        let mut taken = locked(&self.taken_suspicions);
+        let taken = taken.entry(spec.repo.clone()).or_default();
+        spec.taken_suspicions = taken.clone();
+        if spec.follow_up.is_none() {
+            // The worker makes the same choice.
+            let aim = hunt::aim(spec.focus.as_deref(), None);
+            taken.take_best(&spec.memory.knowledge.notebook, aim.as_deref());
+        }
         Ok(RunningAttempt {
             worker: text::one_line(worker, 80),
             started: Timestamp::now(),
@@ -256,6 +267,7 @@ mod tests {
             profile: Default::default(),
             memory: Default::default(),
             scenarios_in_flight: Vec::new(),
+            taken_suspicions: Default::default(),
         };
         let outcome = jobs.open("job", spec, Arc::new([]));
         let call = |attempt: u32, settled, request| {

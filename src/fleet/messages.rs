@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::chunks::Chunk;
 use super::worker_discovery::Capability;
 use crate::domain::{Failure, Finding, Profile, Scenario};
-use crate::hunt::{FollowUpKind, IterationResult};
+use crate::hunt::{FollowUpKind, IterationResult, TakenSuspicions};
 use crate::memory::Snapshot;
 use crate::model::{Amount, Charge, ModelError};
 
@@ -37,6 +37,9 @@ pub struct JobSpec {
     /// The scenarios that other workers are testing on this target.
     #[serde(rename = "under_way")]
     pub scenarios_in_flight: Vec<Scenario>,
+    /// Those that went to earlier jobs.
+    #[serde(default)]
+    pub taken_suspicions: TakenSuspicions,
 }
 
 /// What a worker sends back.

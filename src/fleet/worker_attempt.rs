@@ -100,6 +100,7 @@ impl WorkerAttempt {
         let others: Vec<Arc<Scenario>> =
             job.scenarios_in_flight.iter().cloned().map(Arc::new).collect();
         hunt.scenarios_in_flight().extend(others.iter().cloned());
+        hunt.taken_suspicions().clone_from(&job.taken_suspicions);
         let follow_up =
             job.follow_up.as_ref().map(|(parent, kind)| FollowUp { parent, kind: *kind });
         tokio::select! {

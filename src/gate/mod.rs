@@ -14,6 +14,6 @@ mod test;
 pub use export::{Export, export, exported_evidence};
 pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuild, review_input};
 pub use publish::publish;
-pub use replay::{Replayed, carried_over, chances, debug, is_on_base, replay};
+pub use replay::{Replayed, carried_over, chances, debug, replay, replay_thoroughly};
 pub use ruling::{Ruling, rule};
 pub use test::{Claim, judge_test};

@@ -14,8 +14,8 @@ use crate::sim::{self, Replay, Simulator, Traced};
 const RUNS_IF_FLAKY: usize = 10;
 /// The variations that a schedule gets once it has left its recorded course: a few seconds' worth.
 pub(super) const USUAL_TRIES: u64 = 4_000;
-/// To call an old finding new would fail a harmless change, so that is worth more of them.
-const TRIES_ON_A_BASE: u64 = 40_000;
+/// Where a wrong "passed" would call an old finding new, or make two bugs one.
+const THOROUGH_TRIES: u64 = 40_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(tag = "result", rename_all = "snake_case")]
@@ -37,10 +37,13 @@ pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result
     replay_with(lab, evidence, spec, USUAL_TRIES).await
 }
 
-/// Whether a finding of changed code is also in the code from before the change.
-pub async fn is_on_base(lab: &Lab, evidence: &Evidence, base: &TargetSpec) -> Result<bool> {
-    let replayed = replay_with(lab, evidence, base, TRIES_ON_A_BASE).await?;
-    Ok(matches!(replayed, Replayed::Reproduced { .. }))
+/// For code that differs from the finding's in ways that may only change a schedule's timing.
+pub async fn replay_thoroughly(
+    lab: &Lab,
+    evidence: &Evidence,
+    spec: &TargetSpec,
+) -> Result<Replayed> {
+    replay_with(lab, evidence, spec, THOROUGH_TRIES).await
 }
 
 /// Replays a schedule, or its first steps. With `is_traced`, it also gives all the events of that run.

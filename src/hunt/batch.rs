@@ -55,11 +55,7 @@ impl IterationBatch {
     ) -> Result<Vec<Finding>> {
         let (result, status) = runner.run_iteration(follow_up).await;
         self.ending.get_or_insert_with(|| result.record.ending.clone());
-        let has_confirmed_test = result.has_confirmed_test();
         let confirmed = result.store(&services.memory, &mut self.totals)?;
-        if has_confirmed_test {
-            runner.confirmed_test_stored();
-        }
         status.map(|()| confirmed)
     }
 }

@@ -5,13 +5,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 
 use super::changes::ChangeTracker;
-use super::example_cache::ExampleCache;
 use super::features::Features;
-use super::knowledge;
+use super::notebook::{self, TakenSuspicions};
 use super::simulation::Simulation;
+use super::{family, knowledge};
 use crate::config::HOW_TO_SET_A_MODEL;
 use crate::domain::{Failure, Language, Profile, Scenario};
-use crate::lab::{Target, TargetSpec};
+use crate::lab::{GitHistory, Target, TargetSpec};
+use crate::memory::RepoKnowledge;
 use crate::services::Services;
 use crate::sim;
 use crate::tools::CodeView;
@@ -37,12 +38,15 @@ pub struct Hunt {
     pub(super) spec: TargetSpec,
     pub(super) target: Target,
     pub(super) view: CodeView,
+    /// The name of its file in `config/prompts/families/`.
+    pub(super) family: Option<&'static str>,
+    pub(super) git_history: Option<GitHistory>,
     pub(super) changes: Option<ChangeTracker>,
     /// Never `None` in a hunt without a model.
     pub(super) simulation: Option<Simulation>,
     /// The scenarios of the iterations under way, which the history does not have yet.
     in_flight: Mutex<Vec<Arc<Scenario>>>,
-    pub(super) example: ExampleCache,
+    taken_suspicions: Mutex<TakenSuspicions>,
 }
 
 impl Hunt {
@@ -71,6 +75,11 @@ impl Hunt {
         };
         let view = CodeView::new(target.readable_roots());
         knowledge::refresh(&services.memory, &target, &view)?;
+        let has_agents = services.model.is_some();
+        let family = (has_agents && options.features.type_distinction)
+            .then(|| family::of(target.protocol(), &view))
+            .flatten();
+        let git_history = if has_agents { services.lab.git_history(&target).await } else { None };
         let (services, options, spec) = (services.clone(), options.clone(), spec.clone());
         Ok(Self {
             services,
@@ -78,11 +87,32 @@ impl Hunt {
             spec,
             target,
             view,
+            family,
+            git_history,
             changes,
             simulation,
             in_flight: Mutex::default(),
-            example: ExampleCache::default(),
+            taken_suspicions: Mutex::default(),
         })
+    }
+
+    /// As much of it as the features allow.
+    pub(super) fn knowledge(&self) -> Result<RepoKnowledge> {
+        let features = self.options.features;
+        let known = self.services.memory.knowledge().load(self.target.name())?;
+        let mut known = known.filter(|_| features.state).unwrap_or_default();
+        if !features.notebook {
+            known.notebook = Default::default();
+        }
+        Ok(known)
+    }
+
+    pub(super) fn aim(&self) -> Option<String> {
+        notebook::aim(self.options.focus.as_deref(), self.changes.as_ref().map(ChangeTracker::diff))
+    }
+
+    pub fn taken_suspicions(&self) -> MutexGuard<'_, TakenSuspicions> {
+        self.taken_suspicions.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A scenario stays listed until its iteration drops its own `Arc` of it.
@@ -114,7 +144,9 @@ async fn prepare_for_model(
     // The adapter is built against the library alone, as a replay builds it.
     let open = async {
         let library = sim::prepare(&services.lab, spec).await?;
-        Simulation::open(services, library.as_ref().unwrap_or(&target), options, None).await
+        // The strategy agent is shown the lines that never ran.
+        let options = HuntOptions { line_coverage: true, ..options.clone() };
+        Simulation::open(services, library.as_ref().unwrap_or(&target), &options, None).await
     };
     match open.await {
         Ok(simulation) => Ok((target, Some(simulation))),

@@ -7,12 +7,16 @@ use anyhow::{Context, Result};
 use super::context::Hunt;
 use super::features::Planner;
 use super::follow_up::FollowUp;
+use super::notebook;
+use super::reach::Reach;
 use super::result::IterationResult;
 use super::strategy;
 use super::supervisor::{Event, Step, Supervisor};
 use super::testgen::{SubmittedTest, Testgen};
 use crate::agent::Answer;
-use crate::domain::{Ending, Plan, Scenario, Source, TestFile, TestRun, text};
+use crate::domain::{
+    Coverage, Ending, Outcome, Plan, Scenario, Source, Suspicion, TestFile, TestRun, text,
+};
 use crate::gate::{self, Claim};
 use crate::lab::RunOptions;
 use crate::model::{Model, ModelError};
@@ -24,9 +28,12 @@ pub async fn run(
 ) -> Result<()> {
     let model = hunt.services.model.as_ref().context("no model is configured")?.metered();
     result.record.model = Some(model.name("testgen"));
+    let mut pursuit = Pursuit::default();
     let work = async {
         let reviewer = model.with_hold(model.hold("sceptic").await?);
-        Driver { hunt, model: &model, reviewer, result }.drive(follow_up).await
+        Driver { hunt, model: &model, reviewer, result, pursuit: &mut pursuit }
+            .drive(follow_up)
+            .await
     };
     let ended = hunt.services.stop.run_until_cancelled(work).await;
     result.record.usage = model.usage();
@@ -38,7 +45,19 @@ pub async fn run(
         }
         _ => Ending::Stopped,
     };
+    if let Some(suspicion) = pursuit.suspicion {
+        let reach = Reach::of(&hunt.view.spans_of(&suspicion.component), pursuit.coverage.as_ref());
+        let resolution = notebook::resolution(result, &reach);
+        result.learned.notebook.suspicions.push(Suspicion { resolution, ..suspicion });
+    }
     ended.transpose().map(drop)
+}
+
+/// The notebook's suspicion that an iteration tests, and the coverage of its last test.
+#[derive(Default)]
+struct Pursuit {
+    suspicion: Option<Suspicion>,
+    coverage: Option<Coverage>,
 }
 
 struct Driver<'a> {
@@ -47,6 +66,7 @@ struct Driver<'a> {
     /// Spends the budget that was held back, so that a candidate can always be reviewed.
     reviewer: Model,
     result: &'a mut IterationResult,
+    pursuit: &'a mut Pursuit,
 }
 
 impl Driver<'_> {
@@ -57,7 +77,10 @@ impl Driver<'_> {
         }
         hunt.services.progress.stage(name, "strategy");
         let scenario = match strategy::propose(hunt, self.model, follow_up, self.result).await? {
-            Answer::Submitted(scenario) => Arc::new(scenario),
+            Answer::Submitted((scenario, suspicion)) => {
+                self.pursuit.suspicion = suspicion;
+                Arc::new(scenario)
+            }
             Answer::GaveUp(reason) => return Ok(Ending::GaveUp { reason }),
             Answer::NoAnswer => {
                 return Ok(Ending::GaveUp { reason: "no scenario was submitted".to_owned() });
@@ -67,7 +90,8 @@ impl Driver<'_> {
         hunt.scenarios_in_flight().push(Arc::clone(&scenario));
         self.result.record.scenario = Some(Scenario::clone(&scenario));
         if let Some(simulation) = &hunt.simulation {
-            simulation.search_scenario(&hunt.services, Plan::of(&scenario), self.result).await;
+            let (plan, code) = (Plan::of(&scenario), &hunt.target.revision().origin);
+            simulation.search_scenario(&hunt.services, plan, code, self.result).await;
         }
         self.test(Some(&scenario), follow_up).await
     }
@@ -106,9 +130,18 @@ impl Driver<'_> {
             self.result.record.scenario = Some(scenario.clone());
 
             let run = self.attempt(test).await?;
-            let step = supervisor.next(Event::Ran(run.outcome.clone()));
+            let reach = (run.outcome == Outcome::Passed).then(|| {
+                Reach::of(&hunt.view.spans_of(&scenario.component), run.coverage.as_ref())
+            });
+            let step = supervisor.next(match &reach {
+                Some(Reach::Missed(code)) => Event::Missed(code.clone()),
+                _ => Event::Ran(run.outcome.clone()),
+            });
+            if matches!(reach, Some(Reach::Reached | Reach::Unknown)) {
+                self.result.learned.harnesses = Vec::from_iter(testgen.harness_to_keep());
+            }
             if let Some(error) = last_error.take().filter(|_| run.outcome.is_result()) {
-                self.result.lessons.push(lesson.clone().unwrap_or(error));
+                self.result.learned.lessons.push(lesson.clone().unwrap_or(error));
             }
             request = match step {
                 Step::End(ending) => return Ok(ending),
@@ -116,12 +149,19 @@ impl Driver<'_> {
                     last_error = Some(super::testgen::lesson_of(&run));
                     testgen.repair_request(test, &run)?
                 }
+                Step::Reach(code) => {
+                    tracing::info!("{}: the test never ran {code}, so it goes back", target.name());
+                    testgen.reach_request(&code)?
+                }
                 Step::Gate => {
                     let declared = submission.scenario(scenario);
                     if self.result.has_judged(test, &declared) {
                         return Ok(Ending::Gated);
                     }
                     let failure = self.gate(&declared, test, &run).await?;
+                    if failure.is_none() {
+                        self.result.learned.harnesses = Vec::from_iter(testgen.harness_to_keep());
+                    }
                     match supervisor.next(Event::Judged { check_failed: failure.is_some() }) {
                         Step::End(ending) => return Ok(ending),
                         _ => testgen.reconsider_request(&failure.unwrap_or_default())?,
@@ -134,12 +174,13 @@ impl Driver<'_> {
     async fn attempt(&mut self, test: &TestFile) -> Result<TestRun> {
         let Hunt { services, target, changes, .. } = self.hunt;
         services.progress.stage(target.name(), "running the test");
-        let options = RunOptions { coverage: changes.is_some(), ..RunOptions::default() };
+        let options = RunOptions { coverage: true, ..RunOptions::default() };
         let run = services.lab.run_test(target, test, options).await?;
         self.result.add_attempt(test, &run);
         if let Some((changes, coverage)) = changes.as_ref().zip(run.coverage.as_ref()) {
             changes.observe(coverage);
         }
+        self.pursuit.coverage.clone_from(&run.coverage);
         let (name, outcome) =
             (text::one_line(&test.name, 80), text::one_line(&run.outcome.to_string(), 160));
         tracing::info!("{}: {name} {outcome} ({:.1} s)", target.name(), run.seconds);

@@ -21,11 +21,12 @@ pub struct Features {
     pub planner: Planner,
     pub patterns: bool,
     pub exploitation: bool,
-    /// History and knowledge in the prompts, and the check for repeated scenarios.
+    /// History and knowledge in the prompts, the kept harness, and the check for repeated scenarios.
     pub state: bool,
+    pub notebook: bool,
     /// Whether the hunt knows CFT from BFT. The gate always does.
     pub type_distinction: bool,
-    /// Repairs, and the second chance after the gate.
+    /// Repairs, and the second chances after the gate and after a pass that missed its code.
     pub testgen_loop: bool,
     /// Whether a model's scenario also steers a search.
     pub simulator: bool,
@@ -38,6 +39,7 @@ impl Default for Features {
             patterns: true,
             exploitation: true,
             state: true,
+            notebook: true,
             type_distinction: true,
             testgen_loop: true,
             simulator: true,

@@ -6,6 +6,7 @@ use strum::IntoEnumIterator;
 
 use super::prompt_budget::PromptBudget;
 use crate::domain::{Finding, Witness, text};
+use crate::syntax;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, strum::Display, strum::EnumIter)]
 pub enum FollowUpKind {
@@ -33,7 +34,7 @@ impl<'a> FollowUp<'a> {
     pub fn describe(&self, budget: PromptBudget) -> Value {
         let evidence = &self.parent.evidence;
         let witness = match &evidence.witness {
-            Witness::Test(test) => test.code.clone(),
+            Witness::Test(test) => syntax::without_harness(&test.code),
             Witness::Schedule(schedule) => {
                 format!("{}\n{}", schedule.setup, schedule.steps.join("\n"))
             }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
+use super::notebook::NotebookCode;
 use crate::domain::{Language, paths, text};
 use crate::lab::{PACKAGE_FOLDER, Target};
 use crate::memory::{ExampleTest, Helper, Memory, RepoKnowledge};
@@ -21,16 +22,22 @@ static FAULT_WORDS: LazyLock<Regex> = LazyLock::new(|| {
         .expect("a valid pattern")
 });
 
-/// Learns once, and again when a file that the knowledge describes has changed. Lessons stay.
+/// Learns once, and again when a file that the knowledge describes has changed. What agents have
+/// learned stays, but for the notebook's entries on code that has changed.
 pub fn refresh(memory: &Memory, target: &Target, view: &CodeView) -> Result<()> {
-    let known = memory.knowledge().load(target.name())?;
-    if known.is_none_or(|known| known.is_stale(target.source_dir())) {
-        let learned = learn(target, view);
-        memory.knowledge().update(target.name(), |known| {
-            *known = RepoKnowledge { lessons: std::mem::take(&mut known.lessons), ..learned };
-        })?;
+    let known = memory.knowledge().load(target.name())?.unwrap_or_default();
+    let read = known.is_stale(target.source_dir()).then(|| learn(target, view));
+    if read.is_none() && known.notebook.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    let change = |known: &mut RepoKnowledge| {
+        if let Some(mut read) = read {
+            read.learn(known.take_learned());
+            *known = read;
+        }
+        known.notebook.expire(|name| NotebookCode { target, view }.digest_of(name));
+    };
+    memory.knowledge().update(target.name(), change).map(drop)
 }
 
 /// The test files nearest to the most relevant source, with their text.

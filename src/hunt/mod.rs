@@ -6,17 +6,21 @@ mod changes;
 mod context;
 mod corpus_file;
 mod driver;
-mod example_cache;
+mod family;
 mod features;
 mod follow_up;
+mod harness;
 mod knowledge;
 mod library_lines;
+mod notebook;
 mod prompt_budget;
 mod random_scenario;
+mod reach;
 mod result;
 mod runner;
 mod scenario_checks;
 mod simulation;
+mod simulator_gaps;
 mod standalone_search;
 mod steering;
 mod strategy;
@@ -33,11 +37,14 @@ use crate::gate;
 
 pub use batch::IterationBatch;
 pub use context::{Hunt, HuntOptions};
+pub use family::of as family_of;
 pub use features::{Features, Planner};
 pub use follow_up::FollowUp;
 #[cfg(feature = "fleet")]
 pub use follow_up::FollowUpKind;
 pub use knowledge::refresh as refresh_knowledge;
+#[cfg(feature = "fleet")]
+pub use notebook::{TakenSuspicions, aim};
 pub use result::{IterationResult, IterationTotals};
 pub use runner::IterationRunner;
 pub use standalone_search::StandaloneSearch;
@@ -64,10 +71,6 @@ impl IterationRunner for Hunt {
         self.services.model.is_some() && self.options.features.exploitation
     }
 
-    fn confirmed_test_stored(&self) {
-        self.example.invalidate();
-    }
-
     async fn finish_summary(&self, summary: &mut Summary, against_base: bool) -> Result<()> {
         let Some(changes) = &self.changes else { return Ok(()) };
         summary.changed_lines =
@@ -85,7 +88,8 @@ impl IterationRunner for Hunt {
             let origin = &self.target.revision().origin;
             let ours = finding.witnesses().find(|evidence| evidence.revision.origin == *origin);
             let evidence = ours.unwrap_or(&finding.evidence);
-            line.new = Some(!gate::is_on_base(&self.services.lab, evidence, &base).await?);
+            let replayed = gate::replay_thoroughly(&self.services.lab, evidence, &base).await?;
+            line.new = Some(!matches!(replayed, gate::Replayed::Reproduced { .. }));
         }
         Ok(())
     }

@@ -8,11 +8,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::{
-    Attempt, Ending, Evidence, Finding, FindingLine, Grade, Iteration, Scenario, Signature, Source,
+    Attempt, Ending, Evidence, Finding, FindingLine, Iteration, Scenario, Signature, Source,
     TestFile, TestRun, Witness, text,
 };
 use crate::gate;
-use crate::memory::Memory;
+use crate::memory::{Memory, RepoKnowledge};
 
 /// Sums over the iterations that have been stored.
 #[derive(Debug, Default)]
@@ -34,13 +34,19 @@ pub struct IterationResult {
     pub transcripts: BTreeMap<String, Value>,
     /// The candidates that the gate has graded.
     pub judged: Vec<(Signature, Evidence)>,
-    pub lessons: Vec<String>,
+    /// To add to the repo knowledge.
+    pub learned: RepoKnowledge,
 }
 
 impl IterationResult {
     pub fn new(repo: &str, source: Source, parent: Option<String>) -> Self {
         let record = Iteration::begin(repo, source, parent);
-        Self { record, transcripts: BTreeMap::new(), judged: Vec::new(), lessons: Vec::new() }
+        Self {
+            record,
+            transcripts: BTreeMap::new(),
+            judged: Vec::new(),
+            learned: RepoKnowledge::default(),
+        }
     }
 
     /// Whether the gate has judged this test with these faults. Judging it again would give a flaky
@@ -49,13 +55,6 @@ impl IterationResult {
         self.judged.iter().any(|(_, evidence)| {
             matches!(&evidence.witness, Witness::Test(seen) if seen.code == test.code && seen.name == test.name)
                 && evidence.scenario.faults == scenario.faults
-        })
-    }
-
-    pub fn has_confirmed_test(&self) -> bool {
-        self.judged.iter().any(|(_, evidence)| {
-            matches!(evidence.witness, Witness::Test(_))
-                && evidence.verdict.grade() == Grade::Confirmed
         })
     }
 
@@ -71,7 +70,7 @@ impl IterationResult {
 
     /// Stores all that it can, adds it to `totals`, and returns the newly confirmed findings.
     pub fn store(self, memory: &Memory, totals: &mut IterationTotals) -> Result<Vec<Finding>> {
-        let Self { mut record, transcripts, judged, lessons } = self;
+        let Self { mut record, transcripts, judged, learned } = self;
         record.seconds = Timestamp::now().duration_since(record.started).as_secs_f64();
         totals.tests_run += record.attempts.len() as u64;
         totals.has_result |= record.attempts.iter().any(|attempt| attempt.outcome.is_result());
@@ -90,9 +89,7 @@ impl IterationResult {
                 }
             }
         }
-        for lesson in lessons {
-            errors.extend(memory.knowledge().add_lesson(&record.repo, &lesson).err());
-        }
+        errors.extend(memory.knowledge().learn(&record.repo, &learned).err());
         // An iteration that was stopped before it did anything is left out of the history.
         if record.ending != Ending::Stopped || record.usage.requests > 0 || record.schedules > 0 {
             errors.extend(memory.history().record(&record, &json!(transcripts)).err());

@@ -19,9 +19,6 @@ pub trait IterationRunner: Send + Sync {
     /// Whether a confirmed finding starts follow-ups.
     fn runs_follow_ups(&self) -> bool;
 
-    /// Called once an iteration with a confirmed test has been stored.
-    fn confirmed_test_stored(&self) {}
-
     /// Adds which changed lines ran and, with `against_base`, which confirmed findings are new.
     async fn finish_summary(&self, _summary: &mut Summary, _against_base: bool) -> Result<()> {
         Ok(())

@@ -1,6 +1,8 @@
 //! Runs the simulator within a hunt: as a whole iteration, or on an agent's scenario.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -8,9 +10,10 @@ use super::changes::ChangeTracker;
 use super::context::HuntOptions;
 use super::corpus_file::CorpusFile;
 use super::result::IterationResult;
-use super::steering;
-use crate::domain::{Ending, Plan, text};
+use super::{simulator_gaps, steering};
+use crate::domain::{Ending, Origin, Plan, text};
 use crate::lab::Target;
+use crate::memory::SimulatorGaps;
 use crate::services::Services;
 use crate::sim::{Limit, SearchReport, SearchRequest, Simulator};
 
@@ -27,6 +30,8 @@ pub struct Simulation {
     next_seed: AtomicU64,
     /// `None` if the user gave a seed, which alone is to decide what is found.
     corpus: Option<CorpusFile>,
+    /// By the searches of models' scenarios.
+    situations_reached: Mutex<BTreeSet<&'static str>>,
 }
 
 impl Simulation {
@@ -47,6 +52,7 @@ impl Simulation {
             plan,
             next_seed: AtomicU64::new(options.sim_seed.unwrap_or(unused)),
             corpus,
+            situations_reached: Mutex::default(),
         })
     }
 
@@ -59,18 +65,33 @@ impl Simulation {
             .map_or(Ok(()), Err)
     }
 
-    /// Explores a model's scenario. An adapter failure is only logged, so the test is still written.
+    /// Explores a model's scenario, and notes what the searches of `code` have yet to reach. An adapter
+    /// failure is only logged, so the test is still written.
     pub async fn search_scenario(
         &self,
         services: &Services,
         plan: Plan,
+        code: &Origin,
         result: &mut IterationResult,
     ) {
         let search = self.search(services, SCHEDULES_PER_SCENARIO, Some(plan));
         let searched =
             run_search(services, &self.simulator, self.corpus.as_ref(), search, result).await;
-        if let Some(error) = searched.map_or_else(Some, |report| report.failure) {
-            tracing::warn!("{}: {error:#}", result.record.repo);
+        let gaps = async {
+            let SearchReport { failure, situations, .. } = searched?;
+            failure.map_or(Ok(()), Err)?;
+            let lines = simulator_gaps::unreached_lines(&self.simulator).await?.unwrap_or_default();
+            let mut reached =
+                self.situations_reached.lock().unwrap_or_else(PoisonError::into_inner);
+            reached
+                .extend(situations.iter().filter(|(_, count)| **count > 0).map(|(name, _)| *name));
+            let missed = situations.into_keys().filter(|name| !reached.contains(name));
+            let situations = missed.map(|name| name.replace('_', " ")).collect();
+            anyhow::Ok(SimulatorGaps { code: code.content_id(), lines, situations })
+        };
+        match gaps.await {
+            Ok(gaps) => result.learned.simulator_gaps = Some(gaps),
+            Err(error) => tracing::warn!("{}: {error:#}", result.record.repo),
         }
     }
 

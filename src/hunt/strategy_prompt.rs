@@ -1,4 +1,4 @@
-//! Gathers the variables of the strategy agent's task prompt from memory.
+//! Gathers the variables of the strategy agent's prompts.
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
@@ -9,78 +9,197 @@ use serde_json::{Value, json};
 use super::context::Hunt;
 use super::follow_up::FollowUp;
 use super::prompt_budget::PromptBudget;
-use crate::domain::{Ending, Grade, Iteration, text};
-use crate::memory::Digest;
+use super::strategy::STRATEGY;
+use crate::domain::{
+    Ending, Grade, Iteration, Outline, Pattern, Resolution, Source, Suspicion, by_bug, text,
+};
+use crate::memory::{Digest, RepoKnowledge};
 use crate::model::Model;
 use crate::syntax::{Symbol, SymbolKind};
+use crate::tools::{is_plumbing, repository_map};
 
-pub async fn variables(
-    hunt: &Hunt,
-    model: &Model,
-    follow_up: Option<&FollowUp<'_>>,
-    budget: PromptBudget,
-) -> Result<Value> {
-    let (memory, protocol) = (&hunt.services.memory, hunt.target.protocol());
-    let features = hunt.options.features;
-    let (digest, dismissed) = match features.state {
-        true => {
-            (memory.history().digest(&protocol.name)?, memory.findings().dismissed(&protocol.name)?)
+const WORDS_OF_A_FIX: [&str; 6] = ["fix", "bug", "panic", "crash", "race", "deadlock"];
+const MAX_FIXES: usize = 15;
+
+pub struct StrategyPrompt<'a> {
+    pub hunt: &'a Hunt,
+    pub model: &'a Model,
+    pub knowledge: &'a RepoKnowledge,
+    pub follow_up: Option<&'a FollowUp<'a>>,
+    /// The notebook's best open suspicion.
+    pub offered: Option<&'a Suspicion>,
+}
+
+impl StrategyPrompt<'_> {
+    fn budget(&self) -> PromptBudget {
+        PromptBudget::of(self.model, STRATEGY.name)
+    }
+
+    /// It follows from the code and the settings alone, so that the provider can cache it.
+    pub async fn system(&self) -> Value {
+        let (hunt, budget) = (self.hunt, self.budget());
+        let fixes = match &hunt.git_history {
+            Some(history) => {
+                history.log(&WORDS_OF_A_FIX, None, MAX_FIXES).await.unwrap_or_default()
+            }
+            None => String::new(),
+        };
+        json!({
+            "target": hunt.options.features.describe(&hunt.target),
+            "family": hunt.family.filter(|_| budget.bytes(6_000) >= 2_000),
+            "turns": hunt.services.settings.max_turns,
+            "has_notebook": hunt.options.features.notebook,
+            "has_simulator": hunt.simulation.is_some(),
+            "fixes": budget.lines(1_600, fixes.lines().map(|line| text::one_line(line, 110))),
+            "map": repository_map(&hunt.view, budget.bytes(7_000)),
+        })
+    }
+
+    pub async fn task(&self) -> Result<Value> {
+        let Self { hunt, knowledge, follow_up, offered, .. } = *self;
+        let (memory, name, budget) = (&hunt.services.memory, hunt.target.name(), self.budget());
+        let features = hunt.options.features;
+        let (digest, dismissed, findings) = match features.state {
+            true => (
+                memory.history().digest(name)?,
+                memory.findings().dismissed(name)?,
+                memory.findings().outlines(Some(name))?,
+            ),
+            false => Default::default(),
+        };
+        let known: BTreeSet<&str> = findings.iter().map(|it| it.line.id.as_str()).collect();
+        let untried = untried_components(hunt, &digest);
+        let dismissed = dismissed
+            .iter()
+            .rev()
+            .map(|d| line(&d.scenario, &format!("{} ({})", d.why, d.component)));
+        let code = hunt.target.revision().origin.content_id();
+        let gaps = knowledge.simulator_gaps.as_ref().filter(|gaps| gaps.code == code);
+        let mut variables = json!({
+            "free_usd": self.model.free_usd(STRATEGY.name).map(|usd| format!("{usd:.2}")),
+            "focus": hunt.options.focus,
+            "diff": hunt.changes.as_ref().map(|changes| text::clip(changes.diff(), budget.bytes(16_000))),
+            "follow_up": follow_up.map(|follow_up| follow_up.describe(budget)),
+            "notebook": self.notebook(),
+            "findings": budget.lines(4_000, known_bugs(&findings)),
+            "tried": budget.lines(6_000, self.tried(&digest, &known)),
+            "rejected": budget.lines(2_000, rejected(&digest)),
+            "dismissed": budget.lines(2_000, dismissed),
+            "leads": null,
+        });
+        // With a suspicion in hand, the agent needs no lead to another.
+        if offered.is_none() {
+            variables["leads"] = json!({
+                "patterns": self.patterns(&untried, &known).await,
+                "untried": if digest.components.is_empty() { Vec::new() } else { untried },
+                "lines": budget.lines(2_500, gaps.iter().flat_map(|gaps| gaps.lines.clone())),
+                "situations": gaps.map_or(&[][..], |gaps| &gaps.situations),
+            });
         }
-        false => Default::default(),
-    };
-    let untried = untried_components(hunt, &digest);
-    let query = match (follow_up, &hunt.options.focus) {
-        (Some(follow_up), _) => follow_up.parent.evidence.scenario.hypothesis.clone(),
-        (_, Some(focus)) => focus.clone(),
-        _ => format!("{} {}", protocol.description, untried.join(" ")),
-    };
-    let tokens = budget.bytes(4_000) / 4;
-    let kind = features.type_distinction.then_some(protocol.kind);
-    let mut patterns = match features.patterns {
-        true => memory.patterns().relevant(kind, &query, tokens, Some(model)).await,
-        false => Vec::new(),
-    };
-    patterns.retain(|pattern| follow_up.is_none_or(|follow_up| follow_up.parent.id != pattern.id));
+        Ok(variables)
+    }
 
-    let line = |name: &str, detail: &str| {
-        format!("{}: {}", text::one_line(name, 80), text::one_line(detail, 240))
+    fn notebook(&self) -> Value {
+        let (hunt, notebook, budget) = (self.hunt, &self.knowledge.notebook, self.budget());
+        let taken = hunt.taken_suspicions().clone();
+        let open = notebook.open(hunt.aim().as_deref()).into_iter().filter(|it| !taken.has(it));
+        let open = open.map(|it| {
+            format!("{} [{}] {}", it.id, it.component, text::one_line(&it.hypothesis, 160))
+        });
+        // Those that got a test are in the history.
+        let dropped = notebook.suspicions.iter().rev().filter_map(|it| match &it.resolution {
+            Some(Resolution::Dropped { reason }) => Some(line(&it.component, reason)),
+            _ => None,
+        });
+        let mut notes = Vec::from_iter(notebook.notes.iter().rev());
+        notes.sort_by_key(|note| {
+            !self.offered.is_some_and(|it| it.code.keys().any(|name| note.code.contains_key(name)))
+        });
+        let notes = notes.iter().map(|note| format!("[{}] {}", note.component, note.text));
+        json!({
+            "offered": self.offered,
+            "code": self.offered.map(|it| hunt.view.listing_of(&it.component, budget.bytes(8_000))),
+            "open": budget.lines(4_000, open),
+            "dropped": budget.lines(1_500, dropped),
+            "notes": budget.lines(7_000, notes),
+        })
+    }
+
+    /// A known finding of this target has its own line, and so takes no pattern's place.
+    async fn patterns(&self, untried: &[String], known: &BTreeSet<&str>) -> Vec<String> {
+        let Self { hunt, model, follow_up, .. } = *self;
+        let (protocol, features) = (hunt.target.protocol(), hunt.options.features);
+        if !features.patterns {
+            return Vec::new();
+        }
+        let query = match (follow_up, &hunt.options.focus) {
+            (Some(follow_up), _) => follow_up.parent.evidence.scenario.hypothesis.clone(),
+            (_, Some(focus)) => focus.clone(),
+            _ => format!("{} {}", protocol.description, untried.join(" ")),
+        };
+        let is_wanted = |pattern: &Pattern| {
+            (!features.type_distinction || pattern.kind == protocol.kind)
+                && !known.contains(pattern.id.as_str())
+                && follow_up.is_none_or(|follow_up| follow_up.parent.id != pattern.id)
+        };
+        let (patterns, tokens) = (hunt.services.memory.patterns(), self.budget().bytes(4_000) / 4);
+        patterns
+            .relevant(is_wanted, &query, tokens, Some(model))
+            .await
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    /// The newest first, less those whose test is a `known` finding.
+    fn tried(&self, digest: &Digest, known: &BTreeSet<&str>) -> Vec<String> {
+        let in_flight = self.hunt.scenarios_in_flight();
+        let in_flight = in_flight.iter().filter(|_| self.hunt.options.features.state);
+        let is_listed = |iteration: &Iteration| {
+            iteration.ending == Ending::Gated
+                && iteration.candidates.last().is_some_and(|it| known.contains(it.id.as_str()))
+        };
+        let earlier = digest.recent.iter().rev().filter(|it| !is_listed(it)).filter_map(tried_line);
+        in_flight.map(|s| line(&s.name, &s.hypothesis) + " (under way)").chain(earlier).collect()
+    }
+}
+
+fn line(name: &str, detail: &str) -> String {
+    format!("{}: {}", text::one_line(name, 80), text::one_line(detail, 240))
+}
+
+/// A line for each bug, however many findings show it.
+fn known_bugs(findings: &[Outline]) -> Vec<String> {
+    let describe = |Outline { line, component, .. }: &Outline| {
+        let title = format!("{} ({})", text::one_line(line.bug_title(), 140), line.grade);
+        match line.source {
+            Source::Sim => title,
+            _ => format!(
+                "{} [{}] {title}",
+                text::one_line(&line.name, 60),
+                text::one_line(component, 90)
+            ),
+        }
     };
-    let in_flight: Vec<String> = hunt
-        .scenarios_in_flight()
-        .iter()
-        .filter(|_| features.state)
-        .map(|s| line(&s.name, &s.hypothesis) + " (under way)")
-        .collect();
-    let tried = in_flight.into_iter().chain(digest.recent.iter().rev().filter_map(tried_line));
+    by_bug(findings.iter().collect(), |it| &it.line).iter().map(|bug| describe(bug[0])).collect()
+}
+
+fn rejected(digest: &Digest) -> impl Iterator<Item = String> {
     let was_later_confirmed = |name: &str| {
         let mut alike =
             digest.recent.iter().filter(|i| i.scenario.as_ref().is_some_and(|s| s.name == name));
         alike.any(|iteration| iteration.candidates.iter().any(|c| c.grade == Grade::Confirmed))
     };
-    let rejected = digest
-        .rejected
-        .iter()
-        .rev()
-        .filter(|rejection| !was_later_confirmed(&rejection.scenario))
-        .map(|rejection| line(&rejection.scenario, &rejection.reason));
-    let dismissed =
-        dismissed.iter().rev().map(|d| line(&d.scenario, &format!("{} ({})", d.why, d.component)));
-    Ok(json!({
-        "focus": hunt.options.focus,
-        "diff": hunt.changes.as_ref().map(|changes| text::clip(changes.diff(), budget.bytes(16_000))),
-        "follow_up": follow_up.map(|follow_up| follow_up.describe(budget)),
-        "patterns": patterns.iter().map(ToString::to_string).collect::<Vec<String>>(),
-        "tried": budget.lines(7_000, tried),
-        "rejected": budget.lines(2_000, rejected),
-        "dismissed": budget.lines(2_000, dismissed),
-        "untried": if digest.components.is_empty() { Vec::new() } else { untried },
-    }))
+    let standing =
+        digest.rejected.iter().rev().filter(move |it| !was_later_confirmed(&it.scenario));
+    standing.map(|rejection| line(&rejection.scenario, &rejection.reason))
 }
 
 fn tried_line(iteration: &Iteration) -> Option<String> {
     let scenario = iteration.scenario.as_ref()?;
-    let result = match (&iteration.ending, iteration.candidates.iter().map(|c| c.grade).max()) {
-        (_, Some(grade)) => grade.to_string(),
+    // The search's candidates come before those of the test, and say nothing of the scenario.
+    let result = match (&iteration.ending, iteration.candidates.last()) {
+        (Ending::Gated, Some(candidate)) => candidate.grade.to_string(),
         (Ending::Error { .. } | Ending::Stopped, _) => return None,
         (ending, _) => ending.to_string(),
     };
@@ -92,18 +211,26 @@ fn tried_line(iteration: &Iteration) -> Option<String> {
 
 /// The longest functions of the most relevant files that no scenario has named yet.
 fn untried_components(hunt: &Hunt, digest: &Digest) -> Vec<String> {
-    let named = digest.components.keys().flat_map(|component| {
-        component.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase)
-    });
-    let named: BTreeSet<String> = named.collect();
+    let words = |component: &str| -> BTreeSet<String> {
+        component.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase).collect()
+    };
+    let tried: Vec<BTreeSet<String>> = digest.components.keys().map(|it| words(it)).collect();
+    // A namesake in another file is another function.
+    let was_tried = |file: &str, function: &Symbol| {
+        let (stem, extension) =
+            file.rsplit('/').next().and_then(|name| name.rsplit_once('.')).unwrap_or_default();
+        let is_here =
+            |named: &&BTreeSet<String>| !named.contains(extension) || words(stem).is_subset(named);
+        tried.iter().filter(is_here).any(|named| named.contains(&function.name.to_lowercase()))
+    };
     let untried = |file: &String| {
         let symbols = hunt.view.symbols(file);
         let mut functions: Vec<&Symbol> = symbols
             .iter()
             .filter(|symbol| symbol.kind == SymbolKind::Function)
             .filter(|symbol| symbol.last_line - symbol.first_line >= 15)
-            .filter(|symbol| !symbol.name.starts_with("test_"))
-            .filter(|symbol| !named.contains(&symbol.name.to_lowercase()))
+            .filter(|symbol| !symbol.name.starts_with("test_") && !is_plumbing(symbol))
+            .filter(|symbol| !was_tried(file, symbol))
             .collect();
         functions.sort_by_key(|symbol| Reverse(symbol.last_line - symbol.first_line));
         let names: Vec<&str> =

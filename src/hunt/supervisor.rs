@@ -5,6 +5,8 @@ use crate::domain::{Ending, Outcome};
 #[derive(Debug, Clone, PartialEq)]
 pub enum Event {
     Ran(Outcome),
+    /// The test passed without running this code, which is under suspicion.
+    Missed(String),
     /// The gate graded the test; a check that failed is one that the agent may be able to meet.
     Judged {
         check_failed: bool,
@@ -19,6 +21,8 @@ pub enum Step {
     Gate,
     /// Send the test back with the gate's reason.
     Reconsider,
+    /// Send the test back with the code that it missed.
+    Reach(String),
     End(Ending),
 }
 
@@ -27,11 +31,13 @@ pub struct Supervisor {
     repairs_left: u32,
     second_chance: bool,
     judged: u32,
+    /// What the last test that missed its code never ran.
+    missed: Option<String>,
 }
 
 impl Supervisor {
     pub fn new(max_repairs: u32) -> Self {
-        Self { repairs_left: max_repairs, second_chance: true, judged: 0 }
+        Self { repairs_left: max_repairs, second_chance: true, judged: 0, missed: None }
     }
 
     /// Never sends a test back.
@@ -44,6 +50,10 @@ impl Supervisor {
             Event::Ran(outcome) if outcome.is_candidate() => Step::Gate,
             // A passing test is a result. Repairing it would teach the agent to make tests fail.
             Event::Ran(Outcome::Passed) => self.end(Ending::Passed),
+            Event::Missed(code) => match self.missed.replace(code.clone()) {
+                None if self.second_chance && self.judged == 0 => Step::Reach(code),
+                _ => self.end(Ending::Unreached { code }),
+            },
             Event::Ran(_) if self.repairs_left == 0 => self.end(Ending::Broken),
             Event::Ran(_) => {
                 self.repairs_left -= 1;
@@ -62,7 +72,13 @@ impl Supervisor {
     }
 
     fn end(&self, ending: Ending) -> Step {
-        Step::End(if self.judged > 0 { Ending::Gated } else { ending })
+        Step::End(match (ending, &self.missed) {
+            _ if self.judged > 0 => Ending::Gated,
+            (Ending::Broken | Ending::GaveUp { .. }, Some(code)) => {
+                Ending::Unreached { code: code.clone() }
+            }
+            (ending, _) => ending,
+        })
     }
 }
 
@@ -71,7 +87,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_iteration_ends_within_its_repairs_and_one_second_chance() {
+    fn every_iteration_ends_within_its_repairs_and_second_chances() {
         let mut random = fastrand::Rng::with_seed(1);
         let violation = Outcome::Violation { message: String::new() };
         for _ in 0..2000 {
@@ -86,11 +102,13 @@ mod tests {
                     Event::Judged { check_failed: random.bool() }
                 } else {
                     tests += 1;
-                    Event::Ran(random.choice(outcomes).unwrap())
+                    let ran = Event::Ran(random.choice(outcomes).unwrap());
+                    if random.u8(..4) == 0 { Event::Missed(String::new()) } else { ran }
                 };
                 step = supervisor.next(event.clone());
                 assert!(event != Event::Ran(Outcome::Passed) || matches!(step, Step::End(_)));
-                assert!(tests <= repairs + 2 && gates <= 2);
+                assert!(step != Step::End(Ending::Passed) || event == Event::Ran(Outcome::Passed));
+                assert!(tests <= repairs + 3 && gates <= 2);
             }
             assert_eq!(step == Step::End(Ending::Gated), gates > 0);
         }

@@ -8,12 +8,13 @@ use serde_json::{Value, json};
 use super::context::Hunt;
 use super::features::Planner;
 use super::follow_up::FollowUp;
+use super::harness::HarnessUpdate;
 use super::prompt_budget::PromptBudget;
 use super::scenario_checks::{outside_fault_model, rejection_reason};
 use crate::agent::{Answer, Conversation, Role, prompt};
-use crate::domain::{Fault, Outcome, Scenario, TestFile, TestRun, Witness, text};
+use crate::domain::{Fault, Outcome, Scenario, TestFile, TestRun, text};
 use crate::lab;
-use crate::memory::Helper;
+use crate::memory::{ClusterHarness, Helper};
 use crate::model::Model;
 use crate::tools::{Shell, excerpts, repository_map};
 
@@ -25,12 +26,17 @@ const TESTGEN: Role = Role {
     may_give_up: true,
 };
 
+/// Every later test pays to read the harness.
+const MAX_HARNESS_BYTES: u64 = 32_000;
+
 const REACT: Role = Role { name: "react", ..TESTGEN };
 
 #[derive(Deserialize, JsonSchema)]
 pub struct SubmittedTest {
     #[serde(flatten)]
     pub test: TestFile,
+    #[serde(flatten)]
+    harness: HarnessUpdate,
     /// Only if the test injects other faults than the scenario declares: all that it does inject.
     #[serde(default)]
     pub faults: Option<Vec<Fault>>,
@@ -80,6 +86,10 @@ pub struct Testgen<'a> {
     hunt: &'a Hunt,
     budget: PromptBudget,
     lessons: Vec<String>,
+    /// The kept one at first, and then as the agent has changed it.
+    harness: Option<ClusterHarness>,
+    /// Whether the last test builds on it.
+    uses_harness: bool,
     conversation: TestgenConversation<'a>,
 }
 
@@ -89,14 +99,16 @@ impl<'a> Testgen<'a> {
         let features = hunt.options.features;
         let is_react = features.planner == Planner::React;
         let budget = PromptBudget::of(model, if is_react { REACT.name } else { TESTGEN.name });
-        let knowledge = services.memory.knowledge().load(target.name())?;
-        let knowledge = knowledge.filter(|_| features.state).unwrap_or_default();
+        let knowledge = hunt.knowledge()?;
+        let harness = knowledge.harness(target.is_package()).cloned();
+        let harness = harness.filter(|it| it.code.len() <= budget.bytes(MAX_HARNESS_BYTES));
         let listed = |helpers: &[Helper], bytes: u64| {
             budget.lines(bytes, helpers.iter().map(|h| format!("{}: {}", h.file, h.signature)))
         };
         let about = json!({
             "target": features.describe(target),
             "map": repository_map(view, budget.bytes(4_000)),
+            "keeps_harness": features.state,
             "structure": text::clip(&knowledge.test_structure, 1_000),
             "style": text::clip(&knowledge.style, 1_000),
             "helpers": listed(&knowledge.helpers, 2_500),
@@ -110,11 +122,15 @@ impl<'a> Testgen<'a> {
             // It does the work of two agents, so it has the turns of both.
             TestgenConversation::React(Conversation::start(model, REACT, about, tools, 2 * turns)?)
         } else {
-            TestgenConversation::Testgen(Conversation::start(model, TESTGEN, about, tools, turns)?)
+            let mut agent = Conversation::start(model, TESTGEN, about, tools, turns)?;
+            if !features.state {
+                agent.withhold(&HarnessUpdate::FIELDS);
+            }
+            TestgenConversation::Testgen(agent)
         };
         // Lessons change often, so they stay out of the system prompt that the provider caches.
         let lessons = budget.lines(2_000, knowledge.lessons.into_iter().rev());
-        Ok(Self { hunt, budget, lessons, conversation })
+        Ok(Self { hunt, budget, lessons, harness, uses_harness: false, conversation })
     }
 
     pub fn first_request(
@@ -123,34 +139,28 @@ impl<'a> Testgen<'a> {
         follow_up: Option<&FollowUp<'_>>,
     ) -> Result<String> {
         let follow_up = follow_up.map(|follow_up| follow_up.describe(self.budget));
-        let example = if follow_up.is_none() && self.hunt.options.features.state {
-            self.confirmed_test()?
-        } else {
-            None
-        };
-        prompt(
-            if scenario.is_some() { "testgen_task" } else { "react_task" },
-            json!({ "scenario": scenario, "lessons": self.lessons, "follow_up": follow_up, "example": example }),
-        )
+        let context = json!({
+            "scenario": scenario,
+            "code": scenario.map(|it| self.suspect_code(it)),
+            "harness": self.harness,
+            "lessons": self.lessons,
+            "follow_up": follow_up,
+        });
+        prompt(if scenario.is_some() { "testgen_task" } else { "react_task" }, context)
     }
 
-    /// A test outside a published package cannot use the package's own test helpers, so a confirmed
-    /// test serves as the example instead.
-    fn confirmed_test(&self) -> Result<Option<String>> {
-        let Hunt { services, target, example, .. } = self.hunt;
-        if !target.is_package() {
-            return Ok(None);
-        }
-        example.get_or_load(|| {
-            let mut findings = services.memory.findings().examples(target.name())?.into_iter();
-            let ours = findings.find(|it| it.evidence.revision.origin == target.revision().origin);
-            Ok(match ours.map(|finding| finding.evidence.witness) {
-                Some(Witness::Test(test)) if test.code.len() <= self.budget.bytes(6_000) => {
-                    Some(test.code)
-                }
-                _ => None,
-            })
-        })
+    fn suspect_code(&self, scenario: &Scenario) -> String {
+        self.hunt.view.listing_of(&scenario.component, self.budget.bytes(8_000))
+    }
+
+    /// The harness, if the last test builds on it. For when that test has worked.
+    pub fn harness_to_keep(&self) -> Option<ClusterHarness> {
+        let is_wanted = self.uses_harness && self.hunt.options.features.state;
+        self.harness.clone().filter(|it| is_wanted && it.code.len() as u64 <= MAX_HARNESS_BYTES)
+    }
+
+    pub fn reach_request(&self, missed: &str) -> Result<String> {
+        prompt("testgen_reach", json!({ "missed": missed }))
     }
 
     pub fn repair_request(&self, test: &TestFile, run: &TestRun) -> Result<String> {
@@ -178,12 +188,14 @@ impl<'a> Testgen<'a> {
         let accept = |test: &TestFile| lab::cannot_add(&hunt.target, test).map_or(Ok(()), Err);
         Ok(match &mut self.conversation {
             TestgenConversation::Testgen(agent) => {
+                let present = self.harness.as_ref().map(|harness| harness.code.as_str());
                 let answer = agent.ask(request, |it| {
+                    it.harness.apply(present)?;
                     let declared = scenario.map(|planned| it.scenario(planned));
                     let illegal = declared.and_then(|it| outside_fault_model(hunt, &it));
                     illegal.map_or_else(|| accept(&it.test), Err)
                 });
-                submitted(answer.await?)
+                submitted(answer.await?).and_then(|submission| self.with_harness(submission))
             }
             TestgenConversation::React(agent) => {
                 let answer = agent.ask(request, |it| {
@@ -191,6 +203,7 @@ impl<'a> Testgen<'a> {
                 });
                 let submission = |ReactSubmission { test, scenario }| SubmittedTest {
                     test,
+                    harness: HarnessUpdate::default(),
                     faults: None,
                     nodes: None,
                     faulty_nodes: None,
@@ -201,6 +214,21 @@ impl<'a> Testgen<'a> {
                 submitted(answer.await?).map(submission)
             }
         })
+    }
+
+    /// Takes in the submission's changes to the harness, and joins the two.
+    fn with_harness(&mut self, mut submission: SubmittedTest) -> Result<SubmittedTest, String> {
+        let (SubmittedTest { test, harness: update, .. }, target) =
+            (&mut submission, &self.hunt.target);
+        let Some(code) = update.apply(self.harness.as_ref().map(|it| it.code.as_str()))? else {
+            return Ok(submission);
+        };
+        let joined = update.join(target.language(), &test.code, &code);
+        self.uses_harness = joined.is_some();
+        test.code = joined.unwrap_or(std::mem::take(&mut test.code));
+        let (test_path, for_package) = (test.path.clone(), target.is_package());
+        self.harness = Some(ClusterHarness { code, test_path, for_package });
+        Ok(submission)
     }
 
     pub fn transcript(&self) -> Value {

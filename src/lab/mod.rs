@@ -43,7 +43,7 @@ use sandbox::Sandbox;
 pub use container::ContainerEngine;
 #[cfg(feature = "fleet")]
 pub use prepare::fleet_archive::{ArchiveOrigin, UnpackedTarget};
-pub use prepare::{Changes, Program, TargetSpec, WorkingCopy};
+pub use prepare::{Changes, GitHistory, Program, TargetSpec, WorkingCopy};
 pub use process::{Finished, Job, ProcessExit, Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use target::{PACKAGE_FOLDER, Target};
@@ -60,6 +60,8 @@ pub struct Lab {
     cache: Cache,
     /// Builds and tests take turns on the cores, so that load cannot pass for a timeout.
     cores: Arc<Semaphore>,
+    /// Whether a build goes on when its caller stops waiting.
+    finishes_builds: bool,
 }
 
 impl Lab {
@@ -71,7 +73,26 @@ impl Lab {
         let sandbox =
             if confined { Sandbox::choose(settings, &cache).await? } else { Sandbox::Bare };
         let cores = Arc::new(Semaphore::new(std::thread::available_parallelism()?.get()));
-        Ok(Self { settings: Arc::new(settings.clone()), sandbox, cache, cores })
+        Ok(Self {
+            settings: Arc::new(settings.clone()),
+            sandbox,
+            cache,
+            cores,
+            finishes_builds: false,
+        })
+    }
+
+    /// For callers that may give up on a long build and ask again. The process's end still ends it.
+    #[must_use]
+    pub fn finishing_builds(self) -> Self {
+        Self { finishes_builds: true, ..self }
+    }
+
+    async fn run_build<T: Send + 'static>(
+        &self,
+        build: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
+        if self.finishes_builds { tokio::spawn(build).await? } else { Box::pin(build).await }
     }
 
     pub fn sandbox_name(&self) -> &'static str {

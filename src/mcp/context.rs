@@ -1,5 +1,7 @@
 //! What all the calls to one server share.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use schemars::JsonSchema;
@@ -7,19 +9,22 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use crate::config::Catalog;
-use crate::domain::{Failure, Finding, ProtocolType};
+use crate::domain::{Failure, Finding, Progress, ProtocolType};
 use crate::lab::{Target, TargetSpec};
 use crate::memory::Memory;
 use crate::services::{self, Services};
 
 type OpenServices = dyn Fn() -> BoxFuture<'static, Result<Services>> + Send + Sync;
 
+#[derive(Clone)]
 pub struct McpContext {
     pub(super) memory: Memory,
     pub(super) catalog: Catalog,
-    open: Box<OpenServices>,
+    /// Of one call. See `for_call`.
+    pub(super) progress: Progress,
+    open: Arc<OpenServices>,
     /// Opened once, so there is one budget; and late, so the memories need no sandbox or model.
-    services: OnceCell<Services>,
+    services: Arc<OnceCell<Services>>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,11 +38,26 @@ pub(super) struct Repo {
 
 impl McpContext {
     pub fn new(memory: Memory, catalog: Catalog, open: Box<OpenServices>) -> Self {
-        Self { memory, catalog, open, services: OnceCell::new() }
+        Self {
+            memory,
+            catalog,
+            progress: Progress::default(),
+            open: open.into(),
+            services: Arc::default(),
+        }
     }
 
-    pub(super) async fn services(&self) -> Result<&Services> {
-        self.services.get_or_try_init(|| (self.open)()).await
+    pub(super) fn for_call(&self) -> Self {
+        Self { progress: Progress::default(), ..self.clone() }
+    }
+
+    pub(super) async fn services(&self) -> Result<Services> {
+        let shared = self.services.get_or_try_init(|| (self.open)()).await?.clone();
+        Ok(Services {
+            lab: shared.lab.finishing_builds(),
+            progress: self.progress.clone(),
+            ..shared
+        })
     }
 
     /// A client cannot change a listed protocol's type, which decides the faults that are legal.
@@ -53,9 +73,11 @@ impl McpContext {
         }
     }
 
-    pub(super) async fn prepare(&self, repo: &Repo) -> Result<(&Services, Target)> {
+    pub(super) async fn prepare(&self, repo: &Repo) -> Result<(Services, Target)> {
         let (spec, services) = (self.spec(repo)?, self.services().await?);
-        Ok((services, services.lab.prepare(&spec).await?))
+        self.progress.stage(&spec.protocol.name, "preparing");
+        let target = services.lab.prepare(&spec).await?;
+        Ok((services, target))
     }
 
     pub(super) fn stored_name(&self, repo: &str) -> Result<String> {

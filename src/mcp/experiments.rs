@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::Repo;
-use super::{McpContext, McpTool, ToolRequest};
-use crate::domain::{Failure, Plan, Scenario, Source, TestFile, text};
+use super::{Effect, McpContext, McpTool, ToolRequest};
+use crate::domain::{Blob, Failure, Plan, Scenario, Source, TestFile, text};
 use crate::hunt::{HuntOptions, StandaloneSearch};
 use crate::lab::{RunOptions, TargetSpec};
 use crate::sim::{Limit, SearchRequest};
@@ -21,6 +21,7 @@ pub fn offers() -> Vec<McpTool> {
         McpTool::of::<RunTest>(),
         McpTool::of::<Verify>(),
         McpTool::of::<Replay>(),
+        McpTool::of::<ExportFinding>(),
         McpTool::of::<Simulate>(),
     ]
 }
@@ -39,9 +40,11 @@ impl ToolRequest for RunTest {
     const NAME: &str = "run_test";
     const DESCRIPTION: &str = "Build and run one test in a fresh sandboxed copy of the target. \
         Nothing is stored; `verify` makes a finding of a test that fails.";
+    const EFFECT: Effect = Effect::Builds;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let (services, target) = context.prepare(&self.target).await?;
+        context.progress.stage(target.name(), "running the test");
         let options = RunOptions { control: self.control, ..RunOptions::default() };
         let run = services.lab.run_test(&target, &self.test, options).await?;
         let output = text::clip(&run.output, MAX_OUTPUT_BYTES);
@@ -62,7 +65,7 @@ impl ToolRequest for Verify {
     const DESCRIPTION: &str = "Put a failing test through the gate, and store the result. It is \
         confirmed only if the server's own model reviews and upholds it; otherwise it is at most \
         suspected.";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::BuildsAndStores;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         if let Some(flaw) = self.scenario.flaw() {
@@ -70,7 +73,7 @@ impl ToolRequest for Verify {
         }
         let (services, target) = context.prepare(&self.target).await?;
         // Nothing tells a person behind the client from a model.
-        let verified = hunt::verify(services, &target, &self.scenario, &self.test, Source::Agent);
+        let verified = hunt::verify(&services, &target, &self.scenario, &self.test, Source::Agent);
         let (summary, evidence) = verified.await?.context("the server is stopping")?;
         let mut answer = json!(summary);
         answer["checks"] = json!(evidence.verdict);
@@ -91,16 +94,50 @@ impl ToolRequest for Replay {
     const NAME: &str = "replay";
     const DESCRIPTION: &str =
         "Run a finding's witness again. The result is reproduced, passed or unknown.";
+    const EFFECT: Effect = Effect::Builds;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let evidence = context.finding(&self.id)?.evidence;
-        let mut spec = TargetSpec::recorded(&evidence.revision, &context.catalog);
-        if let Some(repo) = &self.repo {
-            spec = TargetSpec::parse(repo, None, &context.catalog)?.built_like(&spec);
-        }
+        let spec = TargetSpec::given_or_recorded(
+            self.repo.as_deref(),
+            &evidence.revision,
+            &context.catalog,
+        )?;
+        context.progress.stage(&spec.protocol.name, "replaying");
         let mut answer =
             json!(gate::replay(&context.services().await?.lab, &evidence, &spec).await?);
         answer["on"] = json!(spec.describe());
+        Ok(answer)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct ExportFinding {
+    id: String,
+    /// Another checkout or version; the recorded revision by default.
+    repo: Option<String>,
+}
+
+impl ToolRequest for ExportFinding {
+    const NAME: &str = "export_finding";
+    const DESCRIPTION: &str = "Turn a finding into a failing test that needs no Agora, with a draft \
+        issue. Gives a `patch`, or the `files` of a project. It saves and posts nothing.";
+    const EFFECT: Effect = Effect::Builds;
+
+    async fn answer(self, context: &McpContext) -> Result<Value> {
+        let finding = context.finding(&self.id)?;
+        let (revision, findings) =
+            (&gate::exported_evidence(&finding).revision, context.memory.findings());
+        let spec = TargetSpec::given_or_recorded(self.repo.as_deref(), revision, &context.catalog)?;
+        context.progress.stage(&spec.protocol.name, "exporting");
+        let export = gate::export(&context.services().await?.lab, &finding, &spec).await?;
+        let tracking = findings.tracker()?.tracking(&finding);
+        let mut answer = json!(export);
+        answer["issue"] = json!(export.draft_issue(&finding, &tracking, &spec, None));
+        (answer["grade"], answer["dismissed"]) =
+            (json!(finding.grade()), json!(findings.why_dismissed(&finding)?));
+        answer["files"] =
+            export.files.into_iter().map(|(path, bytes)| (path, json!(Blob(bytes)))).collect();
         Ok(answer)
     }
 }
@@ -121,7 +158,7 @@ impl ToolRequest for Simulate {
     const NAME: &str = "simulate";
     const DESCRIPTION: &str = "Search fault schedules over real nodes, with no model. What breaks \
         an invariant is shrunk, graded and stored as a finding.";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::BuildsAndStores;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let (seed, schedules) = (self.seed.unwrap_or(1), self.schedules.unwrap_or(10_000));
@@ -129,7 +166,7 @@ impl ToolRequest for Simulate {
             return Err(Failure::usage(format!("`schedules` takes 1 to {MAX_SCHEDULES}")));
         }
         let spec = TargetSpec::parse(&self.repo, None, &context.catalog)?;
-        let services = context.services().await?;
+        let services = &context.services().await?;
         let standalone = StandaloneSearch::open(services, &spec, &HuntOptions::default()).await?;
         // The search runs on threads of its own, which outlive a call that is dropped.
         let stop = services.stop.child_token();
@@ -141,7 +178,7 @@ impl ToolRequest for Simulate {
             plan: self.plan,
             threads: 0,
             stop,
-            progress: Default::default(),
+            progress: context.progress.clone(),
         };
         let (summary, report) = standalone.run(services, search).await?;
         let mut answer = json!(summary);

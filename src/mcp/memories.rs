@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::kind_of;
-use super::{McpContext, McpTool, ToolRequest};
+use super::{Effect, McpContext, McpTool, ToolRequest};
 use crate::domain::{Category, Failure, Fault, Pattern, Provenance, digest, text};
 
 const MAX_HITS: usize = 100;
@@ -43,7 +43,7 @@ struct SearchMemory {
 impl ToolRequest for SearchMemory {
     const NAME: &str = "search_memory";
     const DESCRIPTION: &str =
-        "Search the patterns, findings, lessons and recent scenarios by their words.";
+        "Search the patterns, findings, lessons, notebooks and recent scenarios by their words.";
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let limit = self.limit.unwrap_or(10).min(MAX_HITS);
@@ -88,7 +88,7 @@ impl ToolRequest for AddPattern {
     const NAME: &str = "add_pattern";
     const DESCRIPTION: &str = "Suggest a kind of bug to later hunts. It is kept as unverified: only \
         the gate makes a confirmed pattern.";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Stores;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let (name, description) =
@@ -118,8 +118,8 @@ struct GetKnowledge {
 
 impl ToolRequest for GetKnowledge {
     const NAME: &str = "get_knowledge";
-    const DESCRIPTION: &str = "What is known of a target's tests: their structure, helpers, fault \
-        hooks and the lessons from repairs. It is null until `describe_target` or a hunt learns it.";
+    const DESCRIPTION: &str = "What is known of a target: its tests' helpers, lessons, the kept \
+        harness, and the notebook of suspicions. It is null until `describe_target` or a hunt learns it.";
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let repo = context.stored_name(&self.repo)?;
@@ -138,7 +138,7 @@ struct AddLesson {
 impl ToolRequest for AddLesson {
     const NAME: &str = "add_lesson";
     const DESCRIPTION: &str = "Add a lesson on writing tests to a target's knowledge.";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::Stores;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let (repo, lesson) = (context.stored_name(&self.repo)?, line("lesson", &self.lesson, 400)?);

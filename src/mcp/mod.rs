@@ -3,6 +3,8 @@
 mod context;
 mod experiments;
 mod memories;
+mod progress;
+mod prompts;
 mod targets;
 
 use std::panic::AssertUnwindSafe;
@@ -11,9 +13,9 @@ use anyhow::{Result, anyhow};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
-    ToolAnnotations,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, GetPromptRequestParams,
+    GetPromptResponse, Implementation, ListPromptsResult, ListToolsResult, PaginatedRequestParams,
+    ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
@@ -31,17 +33,39 @@ pub use context::McpContext;
 trait ToolRequest: DeserializeOwned + JsonSchema + Send + 'static {
     const NAME: &str;
     const DESCRIPTION: &str;
-    /// Whether it adds to the memory. No tool changes or removes evidence.
-    const WRITES: bool = false;
+    const EFFECT: Effect = Effect::Reads;
 
     fn answer(self, context: &McpContext) -> impl Future<Output = Result<Value>> + Send;
+}
+
+/// What a tool does besides answering. None changes or removes evidence.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Reads,
+    /// Reads a target's code, which it may first download into the cache.
+    Fetches,
+    /// Adds to the memory.
+    Stores,
+    /// May download and build a target, and runs code in the sandbox.
+    Builds,
+    BuildsAndStores,
+}
+
+impl Effect {
+    fn hints(self) -> ToolAnnotations {
+        ToolAnnotations::new()
+            .read_only(matches!(self, Self::Reads | Self::Fetches))
+            .destructive(false)
+            .idempotent(self != Self::BuildsAndStores)
+            .open_world(!matches!(self, Self::Reads | Self::Stores))
+    }
 }
 
 type Handler = dyn Fn(&McpContext, Value) -> BoxFuture<'_, Result<Value>> + Send + Sync;
 
 struct McpTool {
     spec: ToolSpec,
-    writes: bool,
+    effect: Effect,
     answer: Box<Handler>,
 }
 
@@ -50,14 +74,13 @@ impl McpTool {
         let answer: Box<Handler> = Box::new(|context, arguments| {
             Box::pin(async { read::<R>(arguments)?.answer(context).await })
         });
-        Self { spec: ToolSpec::of::<R>(R::NAME, R::DESCRIPTION), writes: R::WRITES, answer }
+        Self { spec: ToolSpec::of::<R>(R::NAME, R::DESCRIPTION), effect: R::EFFECT, answer }
     }
 
     fn tool(&self) -> Tool {
         let ToolSpec { name, description, parameters } = self.spec.clone();
         let schema = parameters.as_object().cloned().unwrap_or_default();
-        let hints = ToolAnnotations::new().read_only(!self.writes).destructive(false);
-        Tool::new(name, description, schema).annotate(hints)
+        Tool::new(name, description, schema).annotate(self.effect.hints())
     }
 
     async fn call(&self, context: &McpContext, mut arguments: Value) -> Result<Value> {
@@ -89,7 +112,7 @@ struct McpServer {
 
 impl ServerHandler for McpServer {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        ServerConfig::new(ServerCapabilities::builder().enable_prompts().enable_tools().build())
             .with_server_info(Implementation::new("agora", env!("CARGO_PKG_VERSION")))
             .with_instructions(&self.instructions)
     }
@@ -102,6 +125,22 @@ impl ServerHandler for McpServer {
         Ok(ListToolsResult::with_all_items(self.offers.iter().map(McpTool::tool).collect()))
     }
 
+    async fn list_prompts(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        Ok(ListPromptsResult::with_all_items(prompts::offers()))
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        prompts::get(&request).map(Into::into)
+    }
+
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
@@ -111,10 +150,15 @@ impl ServerHandler for McpServer {
             let name = text::one_line(&request.name, 60);
             return Err(ErrorData::invalid_params(format!("there is no tool {name}"), None));
         };
-        let call = offer.call(&self.context, Value::Object(request.arguments.unwrap_or_default()));
-        // Dropping the call ends its children and removes its workspaces.
-        let answer = context.ct.run_until_cancelled(call).await;
-        let result = match answer.unwrap_or_else(|| Err(anyhow!("the call was cancelled"))) {
+        let own = self.context.for_call();
+        let call = offer.call(&own, Value::Object(request.arguments.unwrap_or_default()));
+        // Dropping the call ends its children, but for a build, and removes its workspaces.
+        let answer = tokio::select! {
+            answer = call => answer,
+            () = context.ct.cancelled() => Err(anyhow!("the call was cancelled")),
+            never = progress::notify(&context, &own.progress) => match never {},
+        };
+        let result = match answer {
             Ok(Value::String(text)) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Ok(object) => CallToolResult::structured(object),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::context::Repo;
-use super::{Handler, McpContext, McpTool, ToolRequest, read};
+use super::{Effect, Handler, McpContext, McpTool, ToolRequest, read};
 use crate::agent::{ToolSpec, prompt};
 use crate::hunt;
 use crate::tools::{CodeView, describe_target, repository_map};
@@ -35,13 +35,14 @@ fn reader(mut spec: ToolSpec) -> McpTool {
             let repo = arguments.as_object_mut().and_then(|fields| fields.remove("repo"));
             let spec =
                 context.spec(&read(repo.map_or(json!({}), |repo| json!({ "repo": repo })))?)?;
+            context.progress.stage(&spec.protocol.name, "preparing");
             let target = context.services().await?.lab.prepare_source(&spec).await?;
             let tool =
                 CodeView::new(target.readable_roots()).tool(&name).context("no such tool")?;
             tool.call(arguments).await.map(Value::String)
         })
     });
-    McpTool { spec, writes: false, answer }
+    McpTool { spec, effect: Effect::Fetches, answer }
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -67,14 +68,13 @@ impl ToolRequest for DescribeTarget {
     const DESCRIPTION: &str = "Fetch and build a target, which can take minutes the first time, and \
         learn how its tests are written. Gives its fault model, the rules for a test and a map of \
         its source.";
-    const WRITES: bool = true;
+    const EFFECT: Effect = Effect::BuildsAndStores;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let (_, target) = context.prepare(&self.0).await?;
         let view = CodeView::new(target.readable_roots());
         hunt::refresh_knowledge(&context.memory, &target, &view)?;
-        let about =
-            json!({"target": describe_target(&target), "map": repository_map(&view, MAP_BYTES)});
+        let about = json!({"target": describe_target(&target), "family": hunt::family_of(target.protocol(), &view), "map": repository_map(&view, MAP_BYTES)});
         prompt("mcp/target", about).map(Value::String)
     }
 }

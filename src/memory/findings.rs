@@ -1,6 +1,5 @@
 //! The findings: one bundle for each signature, holding its strongest witnesses.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -10,7 +9,7 @@ use super::store::{Area, Store};
 use super::witnesses::combine;
 use super::{Patterns, disk, dismissals, reports};
 use crate::domain::{
-    Dismissal, Evidence, Failure, Finding, Grade, Origin, Outline, Signature, Witness, text,
+    Dismissal, Evidence, Failure, Finding, Grade, Outline, Signature, Witness, text,
 };
 
 pub(super) const BUNDLES: &str = "findings";
@@ -43,7 +42,8 @@ impl Findings {
     ) -> Result<Recorded> {
         let id = self.store.scrubbed(&signature)?.id();
         let report = String::new();
-        let finding = Finding { id, signature, parent, report, evidence, further: Vec::new() };
+        let finding =
+            Finding { id, signature, parent, report, evidence, further: Vec::new(), cause: None };
         Ok(self.merge(&finding, None)?.0)
     }
 
@@ -147,23 +147,6 @@ impl Findings {
             _ => patterns.retire(&finding, &bundle)?,
         }
         Ok(finding)
-    }
-
-    /// For each published release, the finding with the shortest confirmed test, and no other witness.
-    pub fn examples(&self, repo: &str) -> Result<Vec<Finding>> {
-        let mut shortest: BTreeMap<String, (usize, Finding)> = BTreeMap::new();
-        self.each(Some(repo), |finding| {
-            if let Witness::Test(test) = &finding.evidence.witness
-                && let origin @ Origin::Package { .. } = &finding.evidence.revision.origin
-                && finding.grade() == Grade::Confirmed
-            {
-                let (release, length) = (origin.to_string(), test.code.len());
-                if shortest.get(&release).is_none_or(|(least, _)| length < *least) {
-                    shortest.insert(release, (length, Finding { further: Vec::new(), ..finding }));
-                }
-            }
-        })?;
-        Ok(shortest.into_values().map(|(_, finding)| finding).collect())
     }
 
     /// Visits what `list` lists, holding one finding at a time.

@@ -95,7 +95,10 @@ impl HistoryIndex {
             };
             push(&mut self.rejected, rejection, REJECTIONS);
         }
-        if matches!(iteration.ending, Ending::Error { .. } | Ending::Stopped) {
+        if matches!(
+            iteration.ending,
+            Ending::Error { .. } | Ending::Stopped | Ending::Unreached { .. }
+        ) {
             return;
         }
         push(&mut self.tried, (similarity::family(scenario), byte), DUPLICATE_WINDOW);

@@ -1,4 +1,4 @@
-//! What the agents have learned about writing tests for one target.
+//! What the agents have learned about one target: how its code works, and how to test it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::format::{self, Original, Stored};
 use super::store::{Area, Store};
 use super::{disk, ranking};
-use crate::domain::{digest, paths, text};
+use crate::domain::{Notebook, digest, paths, text};
 
 pub(super) const MAX_LESSONS: usize = 30;
 pub(super) const MAX_LESSON_CHARS: usize = 400;
@@ -28,6 +28,33 @@ pub struct RepoKnowledge {
     pub lessons: Vec<String>,
     /// The files that this describes, relative to the target's source. See `watch`.
     pub file_hashes: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Notebook::is_empty")]
+    pub notebook: Notebook,
+    /// At most one for checkouts, and one for published packages.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub harnesses: Vec<ClusterHarness>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub simulator_gaps: Option<SimulatorGaps>,
+}
+
+/// The code that starts a target's nodes and moves their messages, which tests build on.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ClusterHarness {
+    pub code: String,
+    /// Of the last test that it worked with.
+    pub test_path: String,
+    /// It was written against a published package, and so uses only the public API.
+    pub for_package: bool,
+}
+
+/// What the simulator's searches never reached.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SimulatorGaps {
+    /// See `Origin::content_id`.
+    pub code: String,
+    /// One for each function.
+    pub lines: Vec<String>,
+    pub situations: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -56,6 +83,32 @@ impl RepoKnowledge {
     pub fn is_stale(&self, source_dir: &Path) -> bool {
         let changed = |(file, known)| hash(source_dir, file as &String).as_ref() != Some(known);
         self.file_hashes.is_empty() || self.file_hashes.iter().any(changed)
+    }
+
+    pub fn harness(&self, for_package: bool) -> Option<&ClusterHarness> {
+        self.harnesses.iter().find(|harness| harness.for_package == for_package)
+    }
+
+    /// Moves out the parts that `learn` takes in.
+    pub fn take_learned(&mut self) -> Self {
+        Self {
+            lessons: std::mem::take(&mut self.lessons),
+            notebook: std::mem::take(&mut self.notebook),
+            harnesses: std::mem::take(&mut self.harnesses),
+            simulator_gaps: self.simulator_gaps.take(),
+            ..Self::default()
+        }
+    }
+
+    /// Takes in what agents and searches have learned since, as opposed to what reading the tests gives.
+    pub fn learn(&mut self, newer: Self) {
+        newer.lessons.iter().for_each(|lesson| self.add_lesson(lesson));
+        self.notebook.merge(newer.notebook);
+        for harness in newer.harnesses {
+            self.harnesses.retain(|known| known.for_package != harness.for_package);
+            self.harnesses.push(harness);
+        }
+        self.simulator_gaps = newer.simulator_gaps.or(self.simulator_gaps.take());
     }
 
     /// A lesson that is learned again becomes the newest, and the oldest make room.
@@ -145,6 +198,14 @@ impl Knowledge {
 
     pub fn add_lesson(&self, repo: &str, lesson: &str) -> Result<()> {
         self.update(repo, |knowledge| knowledge.add_lesson(&self.store.scrub(lesson))).map(drop)
+    }
+
+    pub fn learn(&self, repo: &str, newer: &RepoKnowledge) -> Result<()> {
+        if *newer == RepoKnowledge::default() {
+            return Ok(());
+        }
+        let newer = self.store.scrubbed(newer)?;
+        self.update(repo, |knowledge| knowledge.learn(newer)).map(drop)
     }
 
     /// What is known of every target, by its name.

@@ -38,7 +38,7 @@ pub struct BugTracker(Vec<Mark>);
 
 impl BugTracker {
     pub fn tracking(&self, finding: &Finding) -> Tracking {
-        Tracking::of(&finding.id, known_issue(finding), &self.0)
+        Tracking::of(finding, known_issue(finding), &self.0)
     }
 }
 

@@ -41,8 +41,11 @@ pub use self::documents::Documents;
 pub use self::findings::Findings;
 pub use self::history::{Digest, History};
 pub use self::import::Imported;
-pub use self::knowledge::{ExampleTest, Helper, Knowledge, RepoKnowledge};
+pub use self::knowledge::{
+    ClusterHarness, ExampleTest, Helper, Knowledge, RepoKnowledge, SimulatorGaps,
+};
 pub use self::patterns::Patterns;
+pub use self::search::EntryKind;
 #[cfg(feature = "fleet")]
 pub use self::snapshot::Snapshot;
 pub use self::stats::{Stats, Totals};

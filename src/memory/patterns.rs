@@ -60,18 +60,19 @@ impl Patterns {
         Ok(patterns)
     }
 
-    /// The patterns closest to `query` whose lines fit in `token_allowance`, the closest first.
+    /// The `wanted` patterns closest to `query` whose lines fit in `token_allowance`, the closest first.
     pub async fn relevant(
         &self,
-        kind: Option<ProtocolType>,
+        wanted: impl Fn(&Pattern) -> bool,
         query: &str,
         token_allowance: usize,
         model: Option<&Model>,
     ) -> Vec<Pattern> {
-        let patterns = self.all(kind).unwrap_or_else(|error| {
+        let mut patterns = self.all(None).unwrap_or_else(|error| {
             self.store.warn(&self.store.folder(Area::Patterns), format!("{error:#}"));
             Vec::new()
         });
+        patterns.retain(wanted);
         let texts: Vec<String> = patterns.iter().map(Pattern::to_string).collect();
         let embedded = match model {
             Some(model) => embeddings::scores(&self.store, model, query, &texts).await,

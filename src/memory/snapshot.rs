@@ -6,16 +6,15 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::log::{self, LOG_FILE};
-use super::{Memory, dismissals, format};
-use crate::domain::{Dismissal, Finding, Iteration, Pattern, Provenance};
+use super::{Memory, RepoKnowledge, dismissals, format};
+use crate::domain::{Dismissal, Iteration, Pattern, Provenance};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Snapshot {
     patterns: Vec<Pattern>,
     iterations: Vec<Iteration>,
     dismissals: Vec<Dismissal>,
-    lessons: Vec<String>,
-    examples: Vec<Finding>,
+    pub knowledge: RepoKnowledge,
 }
 
 impl Memory {
@@ -34,8 +33,7 @@ impl Memory {
             patterns,
             iterations,
             dismissals: self.findings().dismissed(repo)?,
-            lessons: self.knowledge().load(repo)?.unwrap_or_default().lessons,
-            examples: self.findings().examples(repo)?,
+            knowledge: self.knowledge().load(repo)?.unwrap_or_default().take_learned(),
         })
     }
 
@@ -46,12 +44,9 @@ impl Memory {
         let line = |iteration| Ok(format!("{}\n", format::stamp(iteration)?));
         let lines = snapshot.iterations.iter().map(line).collect::<Result<String>>()?;
         log::append(&self.store.repo_folder(repo).join(LOG_FILE), &lines)?;
-        for Finding { signature, evidence, .. } in &snapshot.examples {
-            self.findings().record(signature.clone(), evidence.clone(), None)?;
-        }
         for dismissal in &snapshot.dismissals {
             dismissals::add(&self.store, dismissal)?;
         }
-        self.knowledge().update(repo, |known| known.lessons.clone_from(&snapshot.lessons)).map(drop)
+        self.knowledge().learn(repo, &snapshot.knowledge)
     }
 }

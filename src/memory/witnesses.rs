@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::domain::{CheckStatus, Evidence, Finding, Origin, Witness};
+use crate::domain::{CheckStatus, Evidence, Finding, Witness};
 
 pub(super) const MAX_FURTHER: usize = 8;
 
@@ -31,6 +31,7 @@ pub(super) fn combine(mut earlier: Finding, mut incoming: Finding) -> Finding {
             kept.push(evidence);
         }
     }
+    earlier.cause = earlier.cause.or(incoming.cause);
     earlier.further = kept.split_off(1);
     earlier.evidence = kept.remove(0);
     earlier
@@ -50,12 +51,7 @@ fn weakness(witness: &Witness) -> [usize; 6] {
 }
 
 fn same_witness(a: &Evidence, b: &Evidence) -> bool {
-    use Origin::Checkout;
-    let same_code = match (&a.revision.origin, &b.revision.origin) {
-        (Checkout { digest: ours, .. }, Checkout { digest: theirs, .. }) => ours == theirs,
-        (ours, theirs) => ours == theirs,
-    };
-    same_code
+    a.revision.origin.content_id() == b.revision.origin.content_id()
         && match (&a.witness, &b.witness) {
             // Its conditions may have been measured again.
             (Witness::Schedule(a), Witness::Schedule(b)) => {

@@ -56,6 +56,11 @@ impl Model {
         self.meters.last().map(|meter| meter.read()).unwrap_or_default()
     }
 
+    /// What is left of the budget, where dollars are what bounds `role`.
+    pub fn free_usd(&self, role: &str) -> Option<f64> {
+        self.ledger.free_usd().filter(|_| self.cost_is_known(role))
+    }
+
     pub fn name(&self, role: &str) -> String {
         self.profile(role).model.to_owned()
     }

@@ -118,6 +118,12 @@ impl Ledger {
         self.0.borrow().usage
     }
 
+    /// `None` where a remote ledger decides.
+    pub(super) fn free_usd(&self) -> Option<f64> {
+        let balances = self.0.borrow();
+        balances.remote.is_none().then(|| balances.free().nano_usd as f64 / 1e9)
+    }
+
     /// Sets `worst` aside, from `hold` first. It waits for requests in flight, which always end, and
     /// never for a hold, whose owner may be the one who waits.
     pub(super) async fn reserve(

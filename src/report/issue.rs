@@ -55,6 +55,7 @@ pub fn draft_issue(
         Witness::Test(_) => {}
         Witness::Input(fuzz) => page.section("Stack", [bullets(&fuzz.stack)]),
     }
+    page.section("Cause", finding.cause.iter().flat_map(|cause| super::cure(finding, cause)));
     let is_related = tracking.status != Status::Open || tracking.known_issue.is_some();
     page.section("Related", is_related.then(|| status(tracking)));
     let caveat = evidence

@@ -26,18 +26,25 @@ pub fn facts(
             (if is_told { String::new() } else { observed }, when_of_a_test(evidence))
         }
     };
+    let account = finding.cause.as_ref().map(|cause| &cause.account).filter(|it| !it.is_empty());
     let why = match (known, source) {
         (Some(issue), _) => format!("{} (A model traced this cause.)", issue.cause),
         (None, Source::Agent) => format!("A model's hypothesis: {}", scenario.hypothesis),
         (None, Source::Sim | Source::User) => String::new(),
         (None, Source::Fuzz) => format!("A hypothesis: {}", scenario.hypothesis),
     };
+    let why = account.map_or(why, |it| format!("{it} (A model's account of the verified patch.)"));
+    let place = match &finding.cause {
+        Some(cause) => format!("{}, of {}", cause.place(), cause.on),
+        None if *source == Source::Sim => String::new(),
+        None => scenario.component.clone(),
+    };
     let expected = if *source == Source::User { "" } else { &scenario.expected };
     let facts = [
         ("What breaks", observed),
         ("When", when),
         ("Why", why),
-        ("Where", if *source == Source::Sim { String::new() } else { scenario.component.clone() }),
+        ("Where", place),
         ("Expected", expected.to_owned()),
         ("Impact", scenario.impact.clone()),
     ];

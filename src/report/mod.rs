@@ -16,8 +16,8 @@ use self::escape::{block, inline};
 pub use self::html::HtmlPage;
 pub use self::issue::{Reproduction, draft_issue};
 use crate::domain::{
-    Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Source, Tracking, Usage,
-    Witness, paths, text,
+    Cause, Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Source, Tracking,
+    Usage, Witness, paths, text,
 };
 
 const REPLAY: &str = "agora replay ";
@@ -55,6 +55,12 @@ pub fn markdown(finding: &Finding, tracking: &Tracking, dismissal: Option<&str>)
     facts.push(("Seen on", format!("{} {}", line.repo, line.seen_on.join(", "))));
     page.add(format!("{}\n- **Status:** {}", labelled_facts(facts), status(tracking)));
     page.add(block("sh", &format!("{REPLAY}{}", finding.id)));
+    if let Some(cause) = &finding.cause {
+        let others = text::list(cause.cures.iter().filter(|id| **id != finding.id));
+        let shared = (!others.is_empty())
+            .then(|| inline(&format!("It cures {others} too, so they are one bug.")));
+        page.section("Cause", cure(finding, cause).into_iter().chain(shared));
+    }
     if !matches!(evidence.witness, Witness::Schedule(_)) {
         page.section(
             "Scenario",
@@ -83,6 +89,19 @@ pub fn markdown(finding: &Finding, tracking: &Tracking, dismissal: Option<&str>)
     let (id, name) = (inline(&finding.id), inline(&line.name));
     page.add(format!("Found by {finder} on {found}, as {name}. Finding {id}, report format 1."));
     page.0.join("\n\n") + "\n"
+}
+
+/// The patch that proves `cause`, and what was run with it.
+fn cure(finding: &Finding, cause: &Cause) -> [String; 2] {
+    let checked = match cause.cures.first() == Some(&finding.id) {
+        true => format!("With it {}.", cause.verification),
+        false => "It was verified for another finding, and this one's witnesses pass with it too."
+            .to_owned(),
+    };
+    let said = format!(
+        "A model wrote this patch to locate the fault, and it may not be the best fix. {checked}"
+    );
+    [inline(&said), block("diff", &cause.patch)]
 }
 
 fn labelled_facts(facts: Vec<(&str, String)>) -> String {

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 /// What one call may return.
 pub const MAX_RESULT_BYTES: usize = 8000;
 /// Room for a whole paragraph of a README, where a library states its contract.
-const MAX_LINE_BYTES: usize = 2000;
+pub const MAX_LINE_BYTES: usize = 2000;
 
 /// Numbers as many of the lines as fit, and gives the number of the last one shown.
 pub fn numbered(text: &str, lines: RangeInclusive<usize>, max_bytes: usize) -> (String, usize) {

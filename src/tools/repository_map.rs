@@ -13,6 +13,10 @@ use crate::syntax::{Symbol, SymbolKind, is_test_path};
 
 /// Paths pick this many files; their text then ranks them.
 const MAX_CANDIDATES: usize = 600;
+/// More than a map has room to describe.
+const MAX_PARSED: usize = 60;
+/// A small type with a `String` method is no generated file.
+const MIN_PLUMBING_LINES: usize = 40;
 
 static CONSENSUS_WORD: LazyLock<Regex> = LazyLock::new(|| {
     let words = "consensus|raft|paxos|bft|quorum|leader|follower|candidate|elect|vote|ballot|\
@@ -24,6 +28,7 @@ static CONSENSUS_WORD: LazyLock<Regex> = LazyLock::new(|| {
 pub struct SourceFile {
     pub path: String,
     lines: usize,
+    is_program: bool,
     score: u64,
 }
 
@@ -32,7 +37,9 @@ pub fn repository_map(view: &CodeView, max_bytes: usize) -> String {
     let sources = view.sources();
     let tests = test_files(view, sources, max_bytes / 8);
     let room = max_bytes.saturating_sub(tests.len());
-    let mut map = String::from("Source files, the likeliest to hold consensus logic first:\n");
+    let mut map = String::from(
+        "Source files, the likeliest to hold consensus logic first, with NAME:LINE:\n",
+    );
     let mut described = 0;
     for file in sources {
         let left = (room * 7 / 8).saturating_sub(map.len());
@@ -59,6 +66,9 @@ pub fn repository_map(view: &CodeView, max_bytes: usize) -> String {
 /// Ranks by words that consensus code uses, in the path and in the text, and by size.
 pub(super) fn rank_sources(view: &CodeView) -> Vec<SourceFile> {
     let mut paths: Vec<&str> = code_files(view).filter(|path| !is_test_path(path)).collect();
+    // Tooling is left out, unless it is all that there is.
+    let has_library = paths.iter().any(|path| !is_peripheral(path));
+    paths.retain(|path| !has_library || !is_peripheral(path));
     paths.sort_by_cached_key(|path| (Reverse(path_weight(path)), path.matches('/').count()));
     let read = |path: &str| {
         let text = view.read(path).ok().filter(|text| !is_generated(text))?;
@@ -70,6 +80,7 @@ pub(super) fn rank_sources(view: &CodeView) -> Vec<SourceFile> {
         Some(SourceFile {
             path: path.to_owned(),
             lines,
+            is_program: text.lines().any(|line| line.trim_end() == "package main"),
             score: relevance as u64 * path_weight(path),
         })
     };
@@ -77,7 +88,33 @@ pub(super) fn rank_sources(view: &CodeView) -> Vec<SourceFile> {
         paths.into_iter().take(MAX_CANDIDATES).filter_map(read).collect();
     files.retain(|file| file.lines > 0 && super::view::file_name(&file.path) != "doc.go");
     files.sort_by(|a, b| b.score.cmp(&a.score).then(a.path.cmp(&b.path)));
+    if files.first().is_some_and(|best| !best.is_program) {
+        files.retain(|file| !file.is_program);
+    }
+    let mut seen = 0;
+    files.retain(|file| {
+        seen += 1;
+        seen > MAX_PARSED || !is_mostly_plumbing(&view.symbols(&file.path))
+    });
     files
+}
+
+/// Whether a function only encodes, prints or compares a value.
+pub fn is_plumbing(function: &Symbol) -> bool {
+    static NAME: LazyLock<Regex> = LazyLock::new(|| {
+        let coding = "(un)?marshal|(de)?serialize|(read|write)external|xxx_";
+        let pattern = format!("(?i)^({coding}|((to_?|go)?string|fmt|equals|hashcode|clone)$)");
+        Regex::new(&pattern).expect("a valid pattern")
+    });
+    function.kind == SymbolKind::Function && NAME.is_match(&function.name)
+}
+
+/// Not every generator says that it wrote a file.
+fn is_mostly_plumbing(symbols: &[Symbol]) -> bool {
+    let functions = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
+    let length = |symbol: &Symbol| symbol.last_line + 1 - symbol.first_line;
+    let plumbing: usize = functions.clone().filter(|it| is_plumbing(it)).map(length).sum();
+    plumbing > MIN_PLUMBING_LINES && 2 * plumbing > functions.map(length).sum()
 }
 
 fn code_files(view: &CodeView) -> impl Iterator<Item = &str> {
@@ -89,17 +126,17 @@ fn code_files(view: &CodeView) -> impl Iterator<Item = &str> {
     files.filter(|path| Language::of_path(path).is_some() && !FOREIGN.is_match(path))
 }
 
-fn path_weight(path: &str) -> u64 {
+fn is_peripheral(path: &str) -> bool {
     static PERIPHERAL: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?:^|[/_])(?:examples?|samples?|demos?|docs?|cmd|tools?|scripts?|bench\w*|contrib|metrics)[/._]";
         Regex::new(pattern).expect("a valid pattern")
     });
-    let path = path.to_ascii_lowercase();
-    if PERIPHERAL.is_match(&path) {
-        1
-    } else {
-        4 + 2 * CONSENSUS_WORD.find_iter(&path).take(3).count() as u64
-    }
+    PERIPHERAL.is_match(&path.to_ascii_lowercase())
+}
+
+fn path_weight(path: &str) -> u64 {
+    let words = CONSENSUS_WORD.find_iter(&path.to_ascii_lowercase()).take(3).count();
+    if is_peripheral(path) { 1 } else { 4 + 2 * words as u64 }
 }
 
 fn is_generated(text: &str) -> bool {
@@ -110,16 +147,16 @@ fn is_generated(text: &str) -> bool {
 /// One line for the file, one for its types, one for each type's methods and one for functions.
 fn describe(view: &CodeView, file: &SourceFile, max_bytes: usize) -> String {
     let symbols = view.symbols(&file.path);
-    let mut rows: Vec<(&str, Vec<&str>)> = Vec::new();
+    let mut rows: Vec<(&str, Vec<String>)> = Vec::new();
     for symbol in main_symbols(&symbols, max_bytes) {
         let label = match symbol.kind {
             SymbolKind::Type => "types",
             _ => symbol.container.as_deref().unwrap_or("functions"),
         };
+        let entry = format!("{}:{}", symbol.name, symbol.first_line);
         match rows.iter_mut().find(|(known, _)| *known == label) {
-            Some((_, names)) if names.contains(&symbol.name.as_str()) => {}
-            Some((_, names)) => names.push(&symbol.name),
-            None => rows.push((label, vec![&symbol.name])),
+            Some((_, entries)) => entries.push(entry),
+            None => rows.push((label, vec![entry])),
         }
     }
     let rows: String =
@@ -132,6 +169,7 @@ fn main_symbols(symbols: &[Symbol], max_bytes: usize) -> Vec<&Symbol> {
     let is_main = |symbol: &&Symbol| {
         matches!(symbol.kind, SymbolKind::Function | SymbolKind::Type)
             && !symbol.name.starts_with("test_")
+            && !is_plumbing(symbol)
             && !(symbol.kind == SymbolKind::Type && symbol.container.is_some() && !symbol.public)
     };
     let weight = |symbol: &Symbol| {
@@ -142,7 +180,7 @@ fn main_symbols(symbols: &[Symbol], max_bytes: usize) -> Vec<&Symbol> {
     chosen.sort_by_key(|symbol| Reverse(weight(symbol)));
     let mut used = 0;
     chosen.retain(|symbol| {
-        used += symbol.name.len() + 4;
+        used += symbol.name.len() + 8;
         used <= max_bytes
     });
     chosen.sort_by_key(|symbol| symbol.first_line);

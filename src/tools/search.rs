@@ -9,20 +9,20 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::CodeView;
-use super::listing::{joined, shortened};
+use super::listing::{MAX_LINE_BYTES, joined, shortened};
 use super::query::Query;
 use super::view::file_name;
 use crate::domain::Language;
 use crate::syntax::is_test_path;
 
-const MAX_LISTED_BYTES: usize = 5500;
+const MAX_LISTED_BYTES: usize = 6000;
 const MAX_SUMMARY_BYTES: usize = 1000;
 /// One busy file must not crowd out the others.
 const LINES_PER_FILE: usize = 12;
 const MAX_KEPT_LINES: usize = 150;
 const MAX_CONTEXT_LINES: usize = 10;
-/// The most that one match may add once a listing is full.
-const MAX_MATCH_BYTES: usize = 1400;
+/// For the lines around one match.
+const MAX_CONTEXT_BYTES: usize = 3000;
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Grep {
@@ -115,20 +115,33 @@ fn search<'a>(
     let text = view.read(file).ok().filter(|text| regex.is_match(text))?;
     let lines: Vec<&str> = text.lines().collect();
     let matches: Vec<usize> = (0..lines.len()).filter(|at| regex.is_match(lines[*at])).collect();
-    let width = (MAX_MATCH_BYTES / (2 * context + 1) - 10).min(200);
+    let width = (MAX_CONTEXT_BYTES / (2 * context + 1) - 10).min(200);
     let mut hits = FileMatches { file, count: matches.len(), lines: Vec::new() };
     let mut shown = 0;
     for (index, &at) in matches.iter().enumerate().take(keep) {
         let next = matches.get(index + 1).copied().unwrap_or(lines.len());
         let around = at.saturating_sub(context).max(shown)..(at + context + 1).min(next);
         shown = around.end;
-        let row = |line: usize| {
-            let mark = if line == at { ':' } else { '-' };
-            format!("{}{mark} {}\n", line + 1, shortened(lines[line].trim(), width))
+        let row = |line: usize| match lines[line].trim() {
+            code if line == at => format!("{}: {}\n", line + 1, matching_line(code, regex)),
+            code => format!("{}- {}\n", line + 1, shortened(code, width)),
         };
         hits.lines.push(around.map(row).collect());
     }
     (hits.count > 0).then_some(hits)
+}
+
+/// Whole, unless no person wrote it. Then it is the part around the match.
+fn matching_line(line: &str, regex: &Regex) -> String {
+    let end =
+        regex.find(line).map_or(0, |found| found.start() + found.len().min(MAX_LINE_BYTES / 2));
+    match line.len() > MAX_LINE_BYTES && end > MAX_LINE_BYTES / 2 {
+        true => format!(
+            "…{}",
+            shortened(&line[line.floor_char_boundary(end - MAX_LINE_BYTES / 2)..], MAX_LINE_BYTES)
+        ),
+        false => shortened(line, MAX_LINE_BYTES),
+    }
 }
 
 fn render(hits: &[FileMatches]) -> String {
@@ -141,7 +154,7 @@ fn render(hits: &[FileMatches]) -> String {
     for hits in hits {
         let mut shown = 0;
         for line in hits.lines.iter().take(per_file) {
-            if listing.len() > MAX_LISTED_BYTES {
+            if listing.len() + line.len() > MAX_LISTED_BYTES {
                 break;
             }
             if shown == 0 {

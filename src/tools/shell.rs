@@ -10,7 +10,7 @@ use crate::agent::{Tool, ToolSpec};
 use crate::domain::text;
 use crate::lab::{Job, Lab, Target, Workspace};
 
-const OUTPUT_BYTES: usize = 6_000;
+const OUTPUT_BYTES: usize = 12_000;
 
 #[derive(Deserialize, JsonSchema)]
 struct Arguments {

@@ -80,7 +80,7 @@ impl CodeView {
         })
     }
 
-    /// The definitions of `name`, `Type.name` or `Type::name`, with their files; tests come last.
+    /// The definitions of `name`, `Type.name` or `Type::name`, with their files: the likeliest first.
     pub fn symbols_named(&self, name: &str) -> Vec<(String, Symbol)> {
         let (container, name) = split_name(name);
         let mut found: Vec<(String, Symbol)> = Vec::new();
@@ -101,7 +101,10 @@ impl CodeView {
                 found.retain(|(file, _)| in_module(file));
             }
         }
-        found.sort_by_key(|(file, _)| syntax::is_test_path(file));
+        let rank = |file: &str| self.sources().iter().position(|it| it.path == file);
+        found.sort_by_cached_key(|(file, _)| {
+            (syntax::is_test_path(file), rank(file).unwrap_or(usize::MAX))
+        });
         found
     }
 

@@ -17,6 +17,7 @@ pub enum Arm {
     NoTypeDistinction,
     NoTestgenLoop,
     React,
+    NoNotebook,
 }
 
 impl Arm {
@@ -24,7 +25,7 @@ impl Arm {
         // The simulator finds the same bugs whatever the agents do, which would hide the
         // differences between the arms.
         let all = Features { simulator: false, ..Features::default() };
-        let stateless = Features { state: false, patterns: false, ..all };
+        let stateless = Features { state: false, notebook: false, patterns: false, ..all };
         match self {
             Self::NoAblation => all,
             Self::NoPattern => Features { patterns: false, ..all },
@@ -33,6 +34,7 @@ impl Arm {
             Self::NoStrategy => Features { planner: Planner::Random { seed }, ..all },
             Self::NoTypeDistinction => Features { type_distinction: false, ..all },
             Self::NoTestgenLoop => Features { testgen_loop: false, ..all },
+            Self::NoNotebook => Features { notebook: false, ..all },
             Self::React => Features { planner: Planner::React, exploitation: false, ..stateless },
         }
     }

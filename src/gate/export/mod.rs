@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::domain::{Evidence, Failure, Finding, Language, Witness, text};
+use crate::domain::{Evidence, Failure, Finding, Language, Tracking, Witness, text};
 use crate::lab::{Finished, Job, Lab, Target, TargetSpec};
+use crate::report::{self, Reproduction};
 
 #[derive(Debug, Serialize)]
 pub struct Export {
@@ -28,6 +29,28 @@ pub struct Export {
     pub files: BTreeMap<String, Vec<u8>>,
     /// `None` where they play no part.
     pub own_tests_build: Option<bool>,
+}
+
+impl Export {
+    /// `spec` is what it was exported for, and `patch_name` the file that its patch goes in.
+    pub fn draft_issue(
+        &self,
+        finding: &Finding,
+        tracking: &Tracking,
+        spec: &TargetSpec,
+        patch_name: Option<&str>,
+    ) -> String {
+        let is_public = spec.is_recorded() || spec.is_package();
+        let reproduction = Reproduction {
+            on: &if is_public { spec.describe() } else { "my checkout".to_owned() },
+            path: &self.path,
+            patch: self.patch.as_ref().map(|_| patch_name.unwrap_or("bug.patch")),
+            command: self.command.as_deref(),
+            failure: &self.failure,
+            own_tests_build: self.own_tests_build,
+        };
+        report::draft_issue(finding, exported_evidence(finding), tracking, &reproduction)
+    }
 }
 
 /// The strongest witness that is a test already, or else the strongest of all.

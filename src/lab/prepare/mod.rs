@@ -4,6 +4,7 @@
 mod changed_lines;
 #[cfg(feature = "fleet")]
 pub mod fleet_archive;
+mod git_history;
 mod target_spec;
 mod working_copy;
 mod workspaces;
@@ -24,6 +25,7 @@ use crate::lab::process::{Env, Job};
 use crate::lab::target::{PACKAGE_FOLDER, Resolved, Target};
 use crate::lab::toolchain::{self, WarmStart};
 pub use changed_lines::Changes;
+pub use git_history::GitHistory;
 use target_spec::Code;
 pub use target_spec::TargetSpec;
 pub use working_copy::WorkingCopy;
@@ -110,6 +112,11 @@ impl Lab {
     }
 
     async fn prepare_as(&self, spec: &TargetSpec, scope: Scope) -> Result<Target> {
+        let (lab, spec) = (self.clone(), spec.clone());
+        self.run_build(async move { lab.read_and_build(&spec, scope).await }).await
+    }
+
+    async fn read_and_build(&self, spec: &TargetSpec, scope: Scope) -> Result<Target> {
         let (scratch, clone);
         let language = spec.protocol.language;
         let files = |checkout: Checkout| SourceInput::Files(Box::new(checkout));
@@ -289,6 +296,11 @@ impl Lab {
 
     /// Builds `program` once. Its workspaces hold its files, and can read `target`'s.
     pub async fn build_program(&self, target: &Target, program: Program) -> Result<Target> {
+        let (lab, target) = (self.clone(), target.clone());
+        self.run_build(async move { lab.fetch_and_build(&target, program).await }).await
+    }
+
+    async fn fetch_and_build(&self, target: &Target, program: Program) -> Result<Target> {
         let (family, key) = program.place(target);
         let mut entry = self.cache.entry(&family, &key).await?;
         let mut protocol = target.protocol().clone();

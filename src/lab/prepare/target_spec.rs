@@ -180,6 +180,19 @@ impl TargetSpec {
         spec
     }
 
+    /// `target`, built as `revision` was, or else that revision itself.
+    pub fn given_or_recorded(
+        target: Option<&str>,
+        revision: &Revision,
+        catalog: &Catalog,
+    ) -> Result<Self> {
+        let recorded = Self::recorded(revision, catalog);
+        Ok(match target {
+            Some(target) => Self::parse(target, None, catalog)?.built_like(&recorded),
+            None => recorded,
+        })
+    }
+
     /// Only this machine's own catalog may set variables outside the sandbox.
     pub(super) fn from_elsewhere(mut protocol: Protocol, code: Code, catalog: &Catalog) -> Self {
         let local = catalog.find(&protocol.name).ok();

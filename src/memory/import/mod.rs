@@ -280,11 +280,14 @@ impl Import<'_> {
 fn merge(ours: &mut RepoKnowledge, mut theirs: RepoKnowledge) {
     let lessons = std::mem::take(&mut ours.lessons);
     let incoming = std::mem::take(&mut theirs.lessons);
+    let (own, mut foreign) = (ours.take_learned(), theirs.take_learned());
     if *ours == RepoKnowledge::default()
         || ours.file_hashes.is_empty() && !theirs.file_hashes.is_empty()
     {
         *ours = theirs;
     }
+    foreign.learn(own);
+    ours.learn(foreign);
     ours.lessons = lessons;
     for lesson in incoming.iter().rev() {
         if ours.lessons.len() < MAX_LESSONS && !ours.has_lesson(lesson) {

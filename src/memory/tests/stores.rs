@@ -62,8 +62,15 @@ async fn only_a_confirmed_finding_becomes_a_pattern_and_only_for_its_kind() {
         memory.patterns().learn(&finding).unwrap();
     }
     let patterns = memory.patterns();
-    let learned = async |kind, allowance| {
-        let chosen = patterns.relevant(kind, "handleVote votedFor", allowance, None).await;
+    let learned = async |kind: Option<ProtocolType>, allowance| {
+        let chosen = patterns
+            .relevant(
+                |it| kind.is_none_or(|kind| it.kind == kind),
+                "handleVote votedFor",
+                allowance,
+                None,
+            )
+            .await;
         assert!(chosen.iter().map(patterns::tokens).sum::<usize>() <= allowance);
         let confirmed =
             chosen.iter().enumerate().filter(|(_, p)| p.provenance == Provenance::Confirmed);
@@ -85,7 +92,7 @@ async fn each_pattern_is_embedded_once() {
     for _ in 0..2 {
         let patterns = Memory::open(memory.home()).unwrap().patterns();
         assert_eq!(
-            patterns.relevant(None, &wanted.to_string(), 500, Some(&model)).await[0],
+            patterns.relevant(|_| true, &wanted.to_string(), 500, Some(&model)).await[0],
             wanted
         );
         requests.push(server.embedding_requests());
@@ -102,7 +109,7 @@ async fn words_rank_the_patterns_when_embeddings_fail() {
     let model = embedder(&server, &memory).await;
     let mut requests = BTreeSet::new();
     for _ in 0..2 {
-        let chosen = memory.patterns().relevant(None, "leases", 500, Some(&model)).await;
+        let chosen = memory.patterns().relevant(|_| true, "leases", 500, Some(&model)).await;
         assert_eq!(chosen[0].name, "Lease outlives the promise behind it");
         requests.insert(server.embedding_requests());
     }

@@ -1,6 +1,7 @@
 //! The `edit_code` tool. An edit either applies whole or leaves its file byte for byte as it was.
 
 mod encoding;
+mod hunks;
 mod matching;
 mod patch;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use crate::agent::{Tool, ToolSpec};
 use crate::domain::{Blob, Language, paths};
 use crate::syntax;
 use encoding::EncodedText;
+pub use matching::replace as replace_code;
 use matching::{MatchKind, Replacement};
 pub use patch::{Change, Patch};
 

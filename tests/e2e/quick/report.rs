@@ -146,7 +146,7 @@ fn completions_complete_a_command_in_bash() {
                _agora agora ex findings; echo \"${COMPREPLY[@]}\"";
     let bash =
         Command::new("bash").args(["-c", ask]).arg(home.write("agora.bash", script)).output();
-    assert_eq!(Run::from(bash.unwrap()).exits(0).stdout, "export\n");
+    assert_eq!(Run::from(bash.unwrap()).exits(0).stdout, "explain export\n");
     home.run(&["completions", "zsh"]).exits(0).says("#compdef agora");
     home.run(&["completions", "cmd"]).exits(2).says("fish");
 }

@@ -1,0 +1,39 @@
+//! The proven cause of a finding: a patch under which it is gone, and the lines that this changes.
+
+use serde::{Deserialize, Serialize};
+
+use super::text;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Cause {
+    /// The id that all the findings which the patch cures share.
+    pub bug: String,
+    /// Their ids. The patch was written for the first.
+    pub cures: Vec<String>,
+    pub lines: Vec<SourceLine>,
+    /// A unified diff.
+    pub patch: String,
+    /// The code that the lines and the patch refer to.
+    pub on: String,
+    /// What the lab ran.
+    pub verification: String,
+    /// In the words of the model that wrote the patch.
+    pub account: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SourceLine {
+    pub file: String,
+    pub line: usize,
+    pub function: Option<String>,
+}
+
+impl Cause {
+    /// Such as `raft.go:812 in raft.send`.
+    pub fn place(&self) -> String {
+        text::list(self.lines.iter().map(|SourceLine { file, line, function }| {
+            let function = function.as_ref().map(|name| format!(" in {name}"));
+            format!("{file}:{line}{}", function.unwrap_or_default())
+        }))
+    }
+}
