@@ -30,7 +30,7 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["repo", "kind"])]
     all: bool,
     /// Some of no_ablation, no_pattern, no_exploitation, stateless, no_strategy,
-    /// no_type_distinction, no_testgen_loop and react [default: all]
+    /// no_type_distinction, no_testgen_loop, no_notebook and react [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = arm)]
     arms: Vec<Arm>,
     /// The models to compare [default: LLM_MODEL]

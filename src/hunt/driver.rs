@@ -140,8 +140,8 @@ impl Driver<'_> {
             if matches!(reach, Some(Reach::Reached | Reach::Unknown)) {
                 self.result.learned.harnesses = Vec::from_iter(testgen.harness_to_keep());
             }
-            if let Some(error) = last_error.take().filter(|_| run.outcome.is_result()) {
-                self.result.learned.lessons.push(lesson.clone().unwrap_or(error));
+            if run.outcome.is_result() {
+                self.result.learned.lessons.extend(lesson.clone().or(last_error.take()));
             }
             request = match step {
                 Step::End(ending) => return Ok(ending),

@@ -94,7 +94,7 @@ pub(super) fn rank_sources(view: &CodeView) -> Vec<SourceFile> {
     let mut seen = 0;
     files.retain(|file| {
         seen += 1;
-        seen > MAX_PARSED || !is_mostly_plumbing(&view.symbols(&file.path))
+        seen > MAX_PARSED || !is_largely_plumbing(&view.symbols(&file.path))
     });
     files
 }
@@ -110,11 +110,11 @@ pub fn is_plumbing(function: &Symbol) -> bool {
 }
 
 /// Not every generator says that it wrote a file.
-fn is_mostly_plumbing(symbols: &[Symbol]) -> bool {
+fn is_largely_plumbing(symbols: &[Symbol]) -> bool {
     let functions = symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function);
     let length = |symbol: &Symbol| symbol.last_line + 1 - symbol.first_line;
     let plumbing: usize = functions.clone().filter(|it| is_plumbing(it)).map(length).sum();
-    plumbing > MIN_PLUMBING_LINES && 2 * plumbing > functions.map(length).sum()
+    plumbing > MIN_PLUMBING_LINES && 3 * plumbing > functions.map(length).sum()
 }
 
 fn code_files(view: &CodeView) -> impl Iterator<Item = &str> {

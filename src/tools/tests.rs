@@ -218,14 +218,71 @@ fn the_map_leads_with_consensus_code_and_keeps_to_its_size() {
     let map = repository_map(&project.view, 4000);
     assert_eq!(map.lines().nth(1), Some("target-src/node.go (1801 lines)"));
     assert!(
-        map.contains("  types: Log, Storage\n")
-            && map.ends_with("Tests: target-src/node_test.go\n"),
+        map.contains("  types: Log:") && map.ends_with("Tests: target-src/node_test.go\n"),
         "{map}"
     );
     assert!(!map.contains("wire.go"));
     assert_eq!(map, repository_map(&Project::new().view, 4000));
     for size in [0, 50, 500, 2000] {
         assert!(repository_map(&project.view, size).len() <= size);
+    }
+}
+
+#[test]
+fn the_map_leaves_out_codecs_programs_and_examples() {
+    let project = Project::new();
+    let codec =
+        format!("package raft\nfunc (v *Vote) Marshal() {{\n{}}}\n", "leader()\n".repeat(60));
+    for (path, text) in [
+        ("votes.go", &*codec),
+        ("examples/raft.go", LOG),
+        ("server/start.go", "package main\nfunc main() { leader() }\n"),
+        ("term.go", "package raft\nfunc (t Term) String() {}\nfunc (t Term) Next() {}\n"),
+    ] {
+        let path = project.path().join("raft@v1").join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+    }
+    let map = repository_map(&project.view, 8000);
+    assert!(map.contains("  Term: Next:3\n"), "{map}");
+    assert!(["votes.go", "examples", "start.go"].iter().all(|name| !map.contains(name)), "{map}");
+}
+
+#[tokio::test]
+async fn grep_keeps_a_long_matching_line_whole_and_shows_the_match_in_an_endless_one() {
+    let project = Project::new();
+    let long = format!("{} zebra {}", "é".repeat(300), "b".repeat(900));
+    let endless = format!("{} zebra {}", "é".repeat(9000), "b".repeat(9000));
+    fs::write(project.path().join("raft@v1/README.md"), format!("{long}\n{endless}\n")).unwrap();
+    let found = project.call("grep", json!({"pattern": "zebra", "context": 10})).await;
+    assert!(found.contains(&format!("1: {long}\n")) && found.matches("é zebra b").count() == 2);
+}
+
+#[test]
+fn a_component_is_found_however_it_is_worded() {
+    let project = Project::new();
+    let (whole, fifth) = ("target-src/node.go", "target-src/node.go#Node.vote5");
+    for (component, wanted) in [
+        ("node.go:18 vote5", vec![(fifth, Some(18..=18))]),
+        ("./target-src/node.go, in (*Node).vote5(), lines 17-18.", vec![(fifth, Some(17..=18))]),
+        ("node.go#L18", vec![(fifth, Some(18..=18))]),
+        ("node.go:900 Node::vote5", vec![(fifth, None)]),
+        ("the check in Node#vote5", vec![(fifth, None)]),
+        ("node.go: the election", vec![(whole, None)]),
+        ("node_test.go:3", vec![]),
+        ("../outside.txt, up/x.go:1", vec![]),
+    ] {
+        let spans = project.view.spans_of(component);
+        let found: Vec<_> = spans.iter().map(|span| (span.name(), span.lines.clone())).collect();
+        let wanted: Vec<_> =
+            wanted.into_iter().map(|(name, lines)| (name.to_owned(), lines)).collect();
+        assert_eq!(found, wanted, "{component}");
+    }
+    let mut random = fastrand::Rng::with_seed(1);
+    let parts = ["node.go", ":", "18", "0", "9999999", "-", " ", "vote5", "é", "#", "line ", "(*"];
+    for _ in 0..300 {
+        let component: String = (0..8).map(|_| random.choice(parts).unwrap()).collect();
+        assert!(project.view.listing_of(&component, 200).len() < 400, "{component}");
     }
 }
 

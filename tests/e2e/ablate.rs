@@ -7,16 +7,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::support::script::{asked, attempt, give_up, go_raft, hunter, scenario, submit_attempt};
+use crate::support::script::{
+    asked, attempt, give_up, go_raft, hunter, scenario, scenario_with, submit_attempt,
+};
 use crate::support::{Case, Home, Reply, Request, Run, Server, fixture};
 
 const BUG: &str = "bugs/go-raft/vote-lost-on-restart";
 
 /// Each feature, and the words that it alone puts into a request of the hunt's agents.
-const SIGNS: [(&str, &str); 7] = [
+const SIGNS: [(&str, &str); 9] = [
     ("patterns", "Bug patterns from memory"),
     ("exploitation", "It follows up a confirmed bug"),
-    ("history", "Already tried here"),
+    ("history", "Known findings"),
+    ("notebook", "# The notebook"),
+    ("harness", "share one harness"),
     ("knowledge", "func newCluster("),
     ("strategy", "You invent one fault scenario"),
     ("type", "Its fault model is crash faults"),
@@ -81,12 +85,32 @@ fn no_exploitation_lacks_only_the_follow_ups() {
 
 #[test]
 fn stateless_lacks_only_memory() {
-    lacks("stateless", &["patterns", "history", "knowledge"]);
+    let server = lacks("stateless", &["patterns", "history", "notebook", "harness", "knowledge"]);
+    assert!(asked(&server, "submit_scenario").iter().all(|it| !it.offers("search_memory")));
+}
+
+#[test]
+fn only_an_arm_with_the_notebook_asks_for_suspicions_and_gets_them_back() {
+    lacks("no_notebook", &["notebook"]);
+    for (arm, has_notebook) in [("no_ablation", true), ("no_notebook", false), ("stateless", false)]
+    {
+        let suspicions = json!([{"component": "countVote", "hypothesis": "Zebras vote."}]);
+        let server = Server::start(move |request| match request.offers("submit_scenario") {
+            true => {
+                Reply::tool("submit_scenario", scenario_with(json!({ "suspicions": suspicions })))
+            }
+            false => give_up(),
+        });
+        ablate(&Home::with_model(&server), &go_raft(), &["--arms", arm, "--iterations", "2"]);
+        let second = &asked(&server, "submit_scenario")[1];
+        assert_eq!(second.text().contains("Zebras vote."), has_notebook, "{arm}");
+        assert_eq!(second.body["tools"].to_string().contains("suspicions"), has_notebook, "{arm}");
+    }
 }
 
 #[test]
 fn no_strategy_lacks_only_the_strategy_agent_and_what_it_reads() {
-    let server = lacks("no_strategy", &["patterns", "history", "strategy"]);
+    let server = lacks("no_strategy", &["patterns", "history", "notebook", "strategy"]);
     assert!(asked(&server, "submit_scenario").is_empty());
 }
 
@@ -103,7 +127,10 @@ fn no_testgen_loop_lacks_only_the_repairs() {
 
 #[test]
 fn react_is_one_agent_with_every_tool() {
-    let server = lacks("react", &["patterns", "exploitation", "history", "knowledge", "strategy"]);
+    let server = lacks(
+        "react",
+        &["patterns", "exploitation", "history", "notebook", "harness", "knowledge", "strategy"],
+    );
     let first = &server.requests()[0];
     let tools = ["read_file", "grep", "glob", "find_symbol", "shell", "submit_test"];
     assert!(tools.iter().all(|tool| first.offers(tool)));

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use crate::support::sim::with_adapter;
 use crate::support::{Case, Home, Run, Server, cache_dir, fixture};
 
 const BUG: &str = "bugs/go-raft/vote-lost-on-restart";
@@ -36,7 +37,7 @@ struct Peer {
 
 impl Peer {
     fn start(mut command: Command) -> Self {
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::inherit());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut child = command.spawn().unwrap();
         Self { replies: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
@@ -55,6 +56,25 @@ impl Peer {
         let mut peer = Self::start(client);
         let tools = peer.receive();
         (peer, tools)
+    }
+
+    /// The bare server, after the handshake. It logs to the home's file `log`.
+    fn server(home: &Home) -> Self {
+        let mut command = home.command(&["mcp", "--verbose"]);
+        command.stderr(File::create(home.path().join("log")).unwrap());
+        let mut server = Self::start(command);
+        let hello = json!({
+            "protocolVersion": "2025-06-18", "capabilities": {},
+            "clientInfo": {"name": "test", "version": "1"},
+        });
+        server.request(1, "initialize", hello);
+        assert_eq!(server.receive()["result"]["serverInfo"]["name"], "agora");
+        server.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+        server
+    }
+
+    fn request(&mut self, id: u64, method: &str, params: Value) {
+        self.send(json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
     }
 
     fn send(&mut self, line: impl std::fmt::Display) {
@@ -128,17 +148,10 @@ fn stdout_carries_only_the_protocol_and_the_end_of_input_ends_a_running_test() {
     assert_eq!(home.run(&["mcp"]).exits(0).stdout, "");
     assert_eq!(home.run(&["mcp", "--json", "--config", "missing.yaml"]).exits(2).stdout, "");
 
-    let mut server = Peer::start(home.command(&["mcp", "--verbose"]));
-    let hello = json!({
-        "protocolVersion": "2025-06-18", "capabilities": {},
-        "clientInfo": {"name": "test", "version": "1"},
-    });
-    server.send(json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}));
-    assert_eq!(server.receive()["result"]["serverInfo"]["name"], "agora");
-    server.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+    let mut server = Peer::server(&home);
     server.send("not JSON");
     let call = json!({"name": "run_test", "arguments": arguments});
-    server.send(json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": call}));
+    server.request(2, "tools/call", call);
     wait_until_running(&name, true);
     drop(server.child.stdin.take());
     wait_until_running(&name, false);
@@ -146,6 +159,63 @@ fn stdout_carries_only_the_protocol_and_the_end_of_input_ends_a_running_test() {
         assert_eq!(serde_json::from_str::<Value>(&line.unwrap()).unwrap()["jsonrpc"], "2.0");
     }
     assert!(server.child.wait().unwrap().success());
+}
+
+#[test]
+fn the_hints_say_which_tools_store_run_or_download_and_a_prompt_runs_the_hunt() {
+    let home = Home::new();
+    let mut server = Peer::server(&home);
+    server.request(2, "tools/list", json!({}));
+    let tools = server.receive()["result"]["tools"].take();
+    let tools = tools.as_array().unwrap();
+    let hints = |name: &str| {
+        let tool = tools.iter().find(|tool| tool["name"] == name).unwrap();
+        ["readOnlyHint", "openWorldHint"].map(|hint| tool["annotations"][hint].as_bool().unwrap())
+    };
+    let found = ["list_findings", "grep", "add_lesson", "run_test", "replay"].map(hints);
+    assert_eq!(found, [[true, false], [true, true], [false, false], [false, true], [false, true]]);
+
+    server.request(3, "prompts/list", json!({}));
+    assert_eq!(server.receive()["result"]["prompts"][0]["name"], "hunt");
+    server.request(4, "prompts/get", json!({"name": "hunt", "arguments": {"repo": "{{ x }}"}}));
+    let task = server.receive()["result"]["messages"][0]["content"]["text"].take();
+    assert_has(&task, "`{{ x }}`");
+    let named =
+        task.as_str().unwrap().split('`').skip(1).step_by(2).filter(|word| word.contains('_'));
+    assert!(
+        named.map(|name| tools.iter().any(|tool| tool["name"] == name)).eq([true; 7]),
+        "{task}"
+    );
+    server.request(5, "prompts/get", json!({"name": "hunt"}));
+    assert_has(&server.receive()["error"], "needs `repo`");
+}
+
+#[test]
+fn a_long_build_reports_progress_and_outlives_its_cancelled_call() {
+    let (home, name) = (Home::new(), format!("build-{}", fastrand::u64(..)));
+    home.write("adapter/build.sh", format!("sleep 6 # {name}"));
+    let keys = format!("path: {:?}, type: cft, language: go,", fixture("go-raft"));
+    let adapter = format!("{{path: adapter, build: sh build.sh {name}, run: 'false'}}");
+    with_adapter(&home, "mine", &keys, &adapter);
+    let mut server = Peer::server(&home);
+    let call =
+        json!({"name": "simulate", "arguments": {"repo": "mine"}, "_meta": {"progressToken": "p"}});
+    server.request(2, "tools/call", call.clone());
+    while !home.read("log").contains("building the adapter (once)") {
+        let note = server.receive();
+        assert_eq!(
+            (&note["method"], &note["params"]["progressToken"]),
+            (&json!("notifications/progress"), &json!("p"))
+        );
+        assert_has(&note["params"]["message"], "mine: ");
+    }
+    server.send(
+        json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 2}}),
+    );
+    server.request(3, "tools/call", call);
+    let answer = std::iter::repeat_with(|| server.receive()).find(|it| it["id"] == 3).unwrap();
+    assert_has(&answer["result"], "adapter for mine failed");
+    assert_eq!(home.read("log").matches("building the adapter (once)").count(), 1);
 }
 
 /// Each needs the official client, which the first of them installs.
@@ -183,6 +253,9 @@ mod slow {
             client.ask("replay", json!({"id": id, "repo": case.clean()}))["result"],
             "passed"
         );
+        let export = client.ask("export_finding", json!({"id": id}));
+        assert_has(&export["patch"], &format!("+++ b/{}", case.path));
+        assert_has(&export["issue"], "only suspected");
         assert_eq!(home.files("data/pattern_memory/cft").len(), 0);
     }
 

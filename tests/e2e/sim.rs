@@ -224,6 +224,9 @@ mod slow {
         let first = result["findings"][0]["name"].as_str().expect("a finding");
         assert_eq!(requests.len(), 2);
         assert!(requests[1].text().contains(first), "{}", requests[1].text());
+        let [before, after] = [0, 1].map(|at| requests[at].last_text());
+        let unreached = after.split_once("# Lines that the simulator never ran\n- raft.go ");
+        assert!(unreached.is_some() && !before.contains("never ran"), "{after}");
     }
 
     /// Each cause is one that a client of these releases can meet.

@@ -60,3 +60,18 @@ pub fn asked(server: &Server, tool: &str) -> Vec<Request> {
 pub fn go_raft() -> String {
     fixture("go-raft").display().to_string()
 }
+
+/// A cluster harness under `tests/fixtures/harness/`, and a test of `vote-lost-on-restart` on it.
+pub fn harness_and_test(language: &str) -> [String; 2] {
+    let mut files: Vec<_> =
+        fixture(&format!("harness/{language}")).read_dir().unwrap().flatten().collect();
+    files.sort_by_key(fs::DirEntry::file_name);
+    [0, 1].map(|at| fs::read_to_string(files[at].path()).unwrap())
+}
+
+/// `scenario`, with some fields replaced or added.
+pub fn scenario_with(fields: Value) -> Value {
+    let mut scenario = scenario();
+    scenario.as_object_mut().unwrap().extend(fields.as_object().unwrap().clone());
+    scenario
+}

@@ -183,6 +183,9 @@ mod slow {
         let home = home.env("OPENROUTER_BASE_URL", server.url());
         let result = ends(home.run(&["fix", "--json", "--finding", &id]), "success");
         assert_eq!(rulings(&result), ["verified"]);
+        let requests = server.requests().len();
+        home.run(&["findings", "explain", &id]).exits(0).says("The cause is at beacon.go:");
+        assert_eq!(server.requests().len(), requests, "the verified patch is used again");
     }
 
     #[test]

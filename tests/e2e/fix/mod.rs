@@ -2,6 +2,7 @@
 
 mod batches;
 mod containers;
+mod explain;
 mod findings;
 mod podman;
 mod statuses;
