@@ -19,6 +19,8 @@ pub struct Cause {
     pub verification: String,
     /// In the words of the model that wrote the patch.
     pub account: String,
+    /// How many hunks of the model's patch were not needed. Its account may speak of them.
+    pub hunks_dropped: usize,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,6 +31,16 @@ pub struct SourceLine {
 }
 
 impl Cause {
+    /// The account, as a model's. `None` if it gave none.
+    pub fn attributed_account(&self) -> Option<String> {
+        let patch = match self.hunks_dropped {
+            0 => "its patch",
+            _ => "its patch, before that was cut down to what the witness needs",
+        };
+        (!self.account.is_empty())
+            .then(|| format!("{} (A model's account of {patch}.)", self.account))
+    }
+
     /// Such as `raft.go:812 in raft.send`.
     pub fn place(&self) -> String {
         text::list(self.lines.iter().map(|SourceLine { file, line, function }| {

@@ -1,6 +1,6 @@
 //! What every account of a finding opens with: what breaks, when and why, each said once.
 
-use crate::domain::{Evidence, Finding, Source, Tracking, Witness, text};
+use crate::domain::{Cause, Evidence, Finding, Source, Tracking, Witness, text};
 
 /// Labels and plain text. A fact that is not known is left out.
 pub fn facts(
@@ -26,14 +26,13 @@ pub fn facts(
             (if is_told { String::new() } else { observed }, when_of_a_test(evidence))
         }
     };
-    let account = finding.cause.as_ref().map(|cause| &cause.account).filter(|it| !it.is_empty());
     let why = match (known, source) {
         (Some(issue), _) => format!("{} (A model traced this cause.)", issue.cause),
         (None, Source::Agent) => format!("A model's hypothesis: {}", scenario.hypothesis),
         (None, Source::Sim | Source::User) => String::new(),
         (None, Source::Fuzz) => format!("A hypothesis: {}", scenario.hypothesis),
     };
-    let why = account.map_or(why, |it| format!("{it} (A model's account of the verified patch.)"));
+    let why = finding.cause.as_ref().and_then(Cause::attributed_account).unwrap_or(why);
     let place = match &finding.cause {
         Some(cause) => format!("{}, of {}", cause.place(), cause.on),
         None if *source == Source::Sim => String::new(),

@@ -65,6 +65,7 @@ impl FixWorkflow {
         let state = CaseStore::of(memory, case.id(), &self.options).state()?;
         let patch = state.context("the verified patch is gone")?.patch;
         let code = case.code(services).await?.context("a finding has code")?;
+        let hunks = patch.hunks().len();
         let (patch, verification) =
             self.shrink(case, finding, &code, patch, &result.reason).await?;
 
@@ -91,6 +92,7 @@ impl FixWorkflow {
                 false => runner.target.revision().origin.to_string(),
             },
             verification,
+            hunks_dropped: hunks.saturating_sub(patch.hunks().len()),
             account: decision.map(|it| text::one_line(&it.reason, 1_000)).unwrap_or_default(),
         })
     }

@@ -49,7 +49,9 @@ fn the_needed_hunk_names_the_line_and_groups_only_what_it_cures() {
     doubled.verify(&home, &repo);
     for finding in [&id, &twin] {
         let report = home.read(show(finding)["report"].as_str().unwrap());
-        for part in ["election.go:26 in Node.handleVoteReply", "```diff", SOUND[2], "one bug"] {
+        for part in
+            ["election.go:26 in Node.handleVoteReply", "```diff", SOUND[2], "one bug", "cut down"]
+        {
             assert!(report.contains(part), "{part} in {report}");
         }
     }
