@@ -38,7 +38,7 @@ static ENTRIES: LazyLock<Vec<(Entry, RegexSet)>> = LazyLock::new(|| {
     entries.into_iter().map(compiled).collect()
 });
 
-/// The issue that the finding's proven cause belongs to, or else the one that has its symptom.
+/// The issue that has the finding's symptom, or else the one that its proven cause belongs to.
 pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
     let issues = ENTRIES.iter().filter_map(|(entry, symptoms)| {
         let InTarget { seen_on, upstream, fixed_in, note } = entry.targets.get(finding.repo())?;
@@ -61,9 +61,7 @@ pub fn known_issue(finding: &Finding) -> Option<KnownIssue> {
     let mut alike = issues.filter(|(_, symptoms)| {
         finding.evidence.source == Source::Sim && symptoms.is_match(&symptom)
     });
-    proven
-        .or_else(|| alike.find(|(issue, _)| !may_have_fix(finding, issue)))
-        .map(|(issue, _)| issue)
+    alike.find(|(issue, _)| !may_have_fix(finding, issue)).or(proven).map(|(issue, _)| issue)
 }
 
 /// On a release that has the fix, the same symptom has another cause, and so is not known. A checkout

@@ -80,7 +80,9 @@ impl Tracking {
         let bug = cause.as_ref().map(|cause| &cause.bug).or(listed_id).unwrap_or(id).clone();
         let ids = cause.as_ref().map_or(std::slice::from_ref(id), |cause| &cause.cures);
         let listed = known_issue.as_ref().and_then(|issue| issue.upstream.clone());
-        let own = marks.iter().rev().filter(|mark| ids.contains(&mark.id) || mark.bug == bug);
+        let own = marks.iter().rev().filter(|mark| {
+            ids.contains(&mark.id) || [Some(&bug), listed_id].contains(&Some(&mark.bug))
+        });
         let usual = if listed.is_some() { Status::Known } else { Status::Open };
         let status = own.clone().next().map_or(usual, |mark| mark.status);
         let mut since_opened = own.take_while(|mark| mark.status != Status::Open);

@@ -31,6 +31,13 @@ pub struct SourceLine {
 }
 
 impl Cause {
+    /// What is left of it once the findings that `newer` cures have left. Nothing, if its own is one.
+    pub fn superseded_by(mut self, newer: &Self) -> Option<Self> {
+        self.cures.first().filter(|own| !newer.cures.contains(own))?;
+        self.cures.retain(|id| !newer.cures.contains(id));
+        Some(self)
+    }
+
     /// The account, as a model's. `None` if it gave none.
     pub fn attributed_account(&self) -> Option<String> {
         let patch = match self.hunks_dropped {

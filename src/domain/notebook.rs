@@ -32,6 +32,9 @@ pub struct Suspicion {
     #[serde(default)]
     pub aim: Option<String>,
     pub code: CodeDigests,
+    /// Where its functions began. Once they have moved, the lines in `component` are outdated.
+    #[serde(default)]
+    pub first_lines: Vec<usize>,
     /// `None` while it is open.
     #[serde(default)]
     pub resolution: Option<Resolution>,
@@ -60,6 +63,17 @@ pub struct Note {
 }
 
 impl Suspicion {
+    /// Two iterations can come to one suspicion, and the firmer result stands.
+    fn weight(&self) -> (u8, Option<Grade>) {
+        match self.resolution {
+            None => (0, None),
+            Some(Resolution::Dropped { .. }) => (1, None),
+            Some(Resolution::Unsettled { .. }) => (2, None),
+            Some(Resolution::RuledOut) => (3, None),
+            Some(Resolution::Graded { grade, .. }) => (4, Some(grade)),
+        }
+    }
+
     pub fn id_of(component: &str, hypothesis: &str) -> String {
         format!("{:.6}", digest([component, hypothesis]))
     }
@@ -79,12 +93,17 @@ impl Notebook {
         open
     }
 
-    /// Takes in `newer`'s entries. A closed suspicion never opens again, and a note replaces the
+    /// Takes in `newer`'s entries. A closed suspicion opens again only for other code, and a note replaces the
     /// one on the same component. Past the limits, the worst open and the oldest others go.
     pub fn merge(&mut self, newer: Self) {
         for suspicion in newer.suspicions {
             match self.suspicions.iter_mut().find(|known| known.id == suspicion.id) {
-                Some(known) => known.resolution = suspicion.resolution.or(known.resolution.take()),
+                Some(known)
+                    if known.code != suspicion.code || known.weight() < suspicion.weight() =>
+                {
+                    *known = suspicion
+                }
+                Some(_) => {}
                 None => self.suspicions.push(suspicion),
             }
         }
@@ -100,11 +119,9 @@ impl Notebook {
         self.notes.drain(..self.notes.len().saturating_sub(MAX_NOTES));
     }
 
-    /// Drops each entry whose code has changed. `digest_of` takes a name from its `code`.
-    pub fn expire(&mut self, digest_of: impl Fn(&str) -> Option<String>) {
-        let holds = |code: &CodeDigests| {
-            code.iter().all(|(name, known)| digest_of(name).as_ref() == Some(known))
-        };
+    /// Keeps the entries of which each piece of code, by its name and its digest, `holds`.
+    pub fn retain(&mut self, holds: impl Fn(&str, &str) -> bool) {
+        let holds = |code: &CodeDigests| code.iter().all(|(name, digest)| holds(name, digest));
         self.suspicions.retain(|suspicion| holds(&suspicion.code));
         self.notes.retain(|note| holds(&note.code));
     }
@@ -133,6 +150,7 @@ mod tests {
             rank,
             aim: (number % 3 == 0).then(|| "reads".to_owned()),
             code: [((number % 7).to_string(), "old".to_owned())].into(),
+            first_lines: Vec::new(),
             resolution,
         }
     }
@@ -163,8 +181,7 @@ mod tests {
             assert!(notebook.notes.len() <= MAX_NOTES && notebook.notes.last() == Some(&note));
         }
         let mut expired = notebook.clone();
-        expired
-            .expire(|name| (name != "0").then(|| if name == "1" { "new" } else { "old" }.into()));
+        expired.retain(|name, digest| name > "1" && digest == "old");
         notebook.suspicions.retain(|it| it.id.parse::<usize>().unwrap() % 7 > 1);
         assert_eq!(expired, notebook);
     }

@@ -204,12 +204,10 @@ impl JobTable {
         spec.memory = self.memory.snapshot(&spec.repo)?;
         let mut taken = locked(&self.taken_suspicions);
         let taken = taken.entry(spec.repo.clone()).or_default();
-        spec.taken_suspicions = taken.clone();
-        if spec.follow_up.is_none() {
-            // The worker makes the same choice.
-            let aim = hunt::aim(spec.focus.as_deref(), None);
-            taken.take_best(&spec.memory.knowledge.notebook, aim.as_deref());
-        }
+        let (notebook, aim) =
+            (&spec.memory.knowledge.notebook, hunt::aim(spec.focus.as_deref(), None));
+        let reserved = spec.follow_up.is_none().then(|| taken.take_best(notebook, aim.as_deref()));
+        spec.taken_suspicions = TakenSuspicions::all_but(notebook, reserved.flatten().as_ref());
         Ok(RunningAttempt {
             worker: text::one_line(worker, 80),
             started: Timestamp::now(),

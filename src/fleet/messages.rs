@@ -37,7 +37,7 @@ pub struct JobSpec {
     /// The scenarios that other workers are testing on this target.
     #[serde(rename = "under_way")]
     pub scenarios_in_flight: Vec<Scenario>,
-    /// Those that went to earlier jobs.
+    /// All but the one that is kept for this job.
     #[serde(default)]
     pub taken_suspicions: TakenSuspicions,
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::changes::ChangeTracker;
 use super::features::Features;
-use super::notebook::{self, TakenSuspicions};
+use super::notebook::{self, NotebookCode, TakenSuspicions};
 use super::simulation::Simulation;
 use super::{family, knowledge};
 use crate::config::HOW_TO_SET_A_MODEL;
@@ -76,6 +76,10 @@ impl Hunt {
         let view = CodeView::new(target.readable_roots());
         knowledge::refresh(&services.memory, &target, &view)?;
         let has_agents = services.model.is_some();
+        if has_agents {
+            let code = NotebookCode { target: &target, view: &view };
+            services.memory.knowledge().update(name, |known| code.expire(&mut known.notebook))?;
+        }
         let family = (has_agents && options.features.type_distinction)
             .then(|| family::of(target.protocol(), &view))
             .flatten();
@@ -101,10 +105,14 @@ impl Hunt {
         let features = self.options.features;
         let known = self.services.memory.knowledge().load(self.target.name())?;
         let mut known = known.filter(|_| features.state).unwrap_or_default();
-        if !features.notebook {
-            known.notebook = Default::default();
-        }
+        known
+            .notebook
+            .retain(|name, digest| features.notebook && self.notebook_code().holds(name, digest));
         Ok(known)
+    }
+
+    pub(super) fn notebook_code(&self) -> NotebookCode<'_> {
+        NotebookCode { target: &self.target, view: &self.view }
     }
 
     pub(super) fn aim(&self) -> Option<String> {

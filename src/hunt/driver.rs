@@ -46,7 +46,7 @@ pub async fn run(
         _ => Ending::Stopped,
     };
     if let Some(suspicion) = pursuit.suspicion {
-        let reach = Reach::of(&hunt.view.spans_of(&suspicion.component), pursuit.coverage.as_ref());
+        let reach = hunt.notebook_code().reach(&suspicion, pursuit.coverage.as_ref());
         let resolution = notebook::resolution(result, &reach);
         result.learned.notebook.suspicions.push(Suspicion { resolution, ..suspicion });
     }
@@ -78,6 +78,7 @@ impl Driver<'_> {
         hunt.services.progress.stage(name, "strategy");
         let scenario = match strategy::propose(hunt, self.model, follow_up, self.result).await? {
             Answer::Submitted((scenario, suspicion)) => {
+                suspicion.iter().for_each(|it| hunt.taken_suspicions().add(it));
                 self.pursuit.suspicion = suspicion;
                 Arc::new(scenario)
             }

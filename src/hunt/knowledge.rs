@@ -6,7 +6,6 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use regex::Regex;
 
-use super::notebook::NotebookCode;
 use crate::domain::{Language, paths, text};
 use crate::lab::{PACKAGE_FOLDER, Target};
 use crate::memory::{ExampleTest, Helper, Memory, RepoKnowledge};
@@ -23,21 +22,17 @@ static FAULT_WORDS: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Learns once, and again when a file that the knowledge describes has changed. What agents have
-/// learned stays, but for the notebook's entries on code that has changed.
+/// learned stays.
 pub fn refresh(memory: &Memory, target: &Target, view: &CodeView) -> Result<()> {
-    let known = memory.knowledge().load(target.name())?.unwrap_or_default();
-    let read = known.is_stale(target.source_dir()).then(|| learn(target, view));
-    if read.is_none() && known.notebook.is_empty() {
-        return Ok(());
-    }
-    let change = |known: &mut RepoKnowledge| {
-        if let Some(mut read) = read {
+    let known = memory.knowledge().load(target.name())?;
+    if known.is_none_or(|known| known.is_stale(target.source_dir())) {
+        let mut read = learn(target, view);
+        memory.knowledge().update(target.name(), |known| {
             read.learn(known.take_learned());
             *known = read;
-        }
-        known.notebook.expire(|name| NotebookCode { target, view }.digest_of(name));
-    };
-    memory.knowledge().update(target.name(), change).map(drop)
+        })?;
+    }
+    Ok(())
 }
 
 /// The test files nearest to the most relevant source, with their text.

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::reach::Reach;
 use super::result::IterationResult;
 use crate::domain::{
-    CodeDigests, Ending, Note, Notebook, Resolution, Source, Suspicion, digest, text,
+    CodeDigests, Coverage, Ending, Note, Notebook, Resolution, Source, Suspicion, digest, text,
 };
-use crate::lab::Target;
+use crate::lab::{PACKAGE_FOLDER, Target};
 use crate::tools::{CodeSpan, CodeView};
 
 const MAX_NEW_SUSPICIONS: usize = 20;
@@ -25,6 +25,17 @@ pub struct TakenSuspicions(BTreeSet<String>);
 impl TakenSuspicions {
     pub fn take_best(&mut self, notebook: &Notebook, aim: Option<&str>) -> Option<Suspicion> {
         notebook.open(aim).into_iter().find(|it| self.0.insert(it.id.clone())).cloned()
+    }
+
+    pub fn add(&mut self, suspicion: &Suspicion) {
+        self.0.insert(suspicion.id.clone());
+    }
+
+    /// What leaves another machine only `reserved` to take.
+    #[cfg(feature = "fleet")]
+    pub fn all_but(notebook: &Notebook, reserved: Option<&Suspicion>) -> Self {
+        let others = notebook.open(None).into_iter().filter(|it| Some(*it) != reserved);
+        Self(others.map(|it| it.id.clone()).collect())
     }
 
     pub fn has(&self, suspicion: &Suspicion) -> bool {
@@ -80,7 +91,30 @@ pub struct NotebookCode<'a> {
 }
 
 impl NotebookCode<'_> {
-    pub fn digest_of(&self, name: &str) -> Option<String> {
+    pub fn holds(&self, name: &str, digest: &str) -> bool {
+        self.digest_of(name).is_some_and(|now| now == digest)
+    }
+
+    /// Forgets the entries on code that has changed. A package's say nothing of a checkout's code,
+    /// nor the reverse, so those of the other kind stay.
+    pub fn expire(&self, notebook: &mut Notebook) {
+        let is_foreign = |name: &str| {
+            name != WHOLE_REVISION && name.starts_with(PACKAGE_FOLDER) != self.target.is_package()
+        };
+        notebook.retain(|name, digest| is_foreign(name) || self.holds(name, digest));
+    }
+
+    /// Whether `coverage` has the suspicion's own code.
+    pub fn reach(&self, suspicion: &Suspicion, coverage: Option<&Coverage>) -> Reach {
+        let spans = self.view.spans_of(&suspicion.component);
+        let has_lines = spans.iter().any(|span| span.lines.is_some());
+        match has_lines && first_lines(&spans) != suspicion.first_lines {
+            true => Reach::Unknown,
+            false => Reach::of(&spans, coverage),
+        }
+    }
+
+    fn digest_of(&self, name: &str) -> Option<String> {
         let code = match name {
             WHOLE_REVISION => self.target.revision().origin.content_id(),
             _ => self.view.code_named(name)?,
@@ -137,6 +171,7 @@ impl NotebookUpdate {
             Suspicion {
                 id: Suspicion::id_of(&component, &hypothesis),
                 code: code.digests(&component),
+                first_lines: first_lines(&code.view.spans_of(&component)),
                 component,
                 hypothesis,
                 rank,
@@ -154,6 +189,10 @@ impl NotebookUpdate {
         });
         (Notebook { suspicions, notes: notes.collect() }, taken)
     }
+}
+
+fn first_lines(spans: &[CodeSpan]) -> Vec<usize> {
+    spans.iter().map(|span| *span.extent().start()).collect()
 }
 
 pub fn dropped(suspicion: Suspicion, reason: &str) -> Suspicion {

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::context::Hunt;
 use super::features::Planner;
 use super::follow_up::FollowUp;
-use super::notebook::{self, NotebookCode, NotebookUpdate};
+use super::notebook::{self, NotebookUpdate};
 use super::random_scenario;
 use super::result::IterationResult;
 use super::scenario_checks::rejection_reason;
@@ -40,7 +40,7 @@ pub async fn propose(
     follow_up: Option<&FollowUp<'_>>,
     result: &mut IterationResult,
 ) -> Result<Answer<(Scenario, Option<Suspicion>)>> {
-    let (Hunt { services, target, view, .. }, features) = (hunt, hunt.options.features);
+    let (Hunt { services, .. }, features) = (hunt, hunt.options.features);
     if let Planner::Random { seed } = features.planner {
         return Ok(random_scenario::draw(hunt, seed, follow_up)?.map(|scenario| (scenario, None)));
     }
@@ -72,7 +72,7 @@ pub async fn propose(
     Ok(answer.map(|Submission { scenario, notebook }| {
         let mut tested = None;
         if features.notebook {
-            let (known, code) = ((&knowledge.notebook, offered), NotebookCode { target, view });
+            let (known, code) = ((&knowledge.notebook, offered), hunt.notebook_code());
             (result.learned.notebook, tested) =
                 notebook.apply(known, &scenario.component, aim.as_deref(), &code);
         }

@@ -16,6 +16,7 @@ use crate::domain::{Fault, Outcome, Scenario, TestFile, TestRun, text};
 use crate::lab;
 use crate::memory::{ClusterHarness, Helper};
 use crate::model::Model;
+use crate::syntax;
 use crate::tools::{Shell, excerpts, repository_map};
 
 const TESTGEN: Role = Role {
@@ -90,6 +91,8 @@ pub struct Testgen<'a> {
     harness: Option<ClusterHarness>,
     /// Whether the last test builds on it.
     uses_harness: bool,
+    /// The harness of a test that the gate turned down.
+    refused_harness: Option<String>,
     conversation: TestgenConversation<'a>,
 }
 
@@ -130,7 +133,15 @@ impl<'a> Testgen<'a> {
         };
         // Lessons change often, so they stay out of the system prompt that the provider caches.
         let lessons = budget.lines(2_000, knowledge.lessons.into_iter().rev());
-        Ok(Self { hunt, budget, lessons, harness, uses_harness: false, conversation })
+        Ok(Self {
+            hunt,
+            budget,
+            lessons,
+            harness,
+            uses_harness: false,
+            refused_harness: None,
+            conversation,
+        })
     }
 
     pub fn first_request(
@@ -156,7 +167,13 @@ impl<'a> Testgen<'a> {
     /// The harness, if the last test builds on it. For when that test has worked.
     pub fn harness_to_keep(&self) -> Option<ClusterHarness> {
         let is_wanted = self.uses_harness && self.hunt.options.features.state;
-        self.harness.clone().filter(|it| is_wanted && it.code.len() as u64 <= MAX_HARNESS_BYTES)
+        let is_sound = |ClusterHarness { code, .. }: &ClusterHarness| {
+            let breach = syntax::convention_breach(self.hunt.target.language(), code, None);
+            breach.is_none() && self.refused_harness.as_ref() != Some(code)
+        };
+        self.harness
+            .clone()
+            .filter(|it| is_wanted && it.code.len() as u64 <= MAX_HARNESS_BYTES && is_sound(it))
     }
 
     pub fn reach_request(&self, missed: &str) -> Result<String> {
@@ -174,7 +191,8 @@ impl<'a> Testgen<'a> {
         prompt("testgen_repair", context)
     }
 
-    pub fn reconsider_request(&self, reason: &str) -> Result<String> {
+    pub fn reconsider_request(&mut self, reason: &str) -> Result<String> {
+        self.refused_harness = self.harness.as_ref().map(|harness| harness.code.clone());
         prompt("testgen_reconsider", json!({ "reason": reason }))
     }
 

@@ -40,8 +40,8 @@ impl CodeSpan {
 }
 
 impl CodeView {
-    /// The target's own functions that `component` names, or else its files. A line outside the
-    /// functions that it names is taken for a miscount.
+    /// The target's own functions that `component` names, then those of the lines that it names.
+    /// With neither, its files.
     pub fn spans_of(&self, component: &str) -> Vec<CodeSpan> {
         static PART: LazyLock<Regex> = LazyLock::new(|| {
             let lines = r"(?:[:#]L?|\blines? )([0-9]{1,7})(?:[-–]L?([0-9]{1,7}))?";
@@ -53,7 +53,8 @@ impl CodeView {
             let number = |at: usize| part.get(at)?.as_str().parse::<usize>().ok();
             let word = part.get_match().as_str().trim_end_matches('.');
             if let Some(first) = number(1) {
-                pins.extend(files.last().map(|&file| (file, first..=number(2).unwrap_or(first))));
+                let last = number(2).unwrap_or(first);
+                pins.extend(files.last().map(|&file| (file, first.min(last)..=first.max(last))));
             } else if Language::of_path(word).is_some() {
                 files.extend(self.source_named(word));
             } else {
@@ -67,14 +68,12 @@ impl CodeView {
                 spans.extend((!spans.contains(&span)).then_some(span));
             }
         }
-        let names_functions = !spans.is_empty();
         for (file, lines) in pins {
-            let holds = |it: &&mut CodeSpan| it.file == file && it.extent().contains(lines.start());
-            if let Some(span) = spans.iter_mut().find(holds) {
-                span.lines.get_or_insert(lines);
-            } else if !names_functions {
-                let function = function_at(&self.symbols(file), *lines.start()).cloned();
-                spans.push(CodeSpan { file: file.to_owned(), function, lines: Some(lines) });
+            let function = function_at(&self.symbols(file), *lines.start()).cloned();
+            let whole = CodeSpan { file: file.to_owned(), function, lines: None };
+            match spans.iter_mut().find(|span| **span == whole) {
+                Some(span) => span.lines = Some(lines),
+                None => spans.push(CodeSpan { lines: Some(lines), ..whole }),
             }
         }
         if spans.is_empty() {
@@ -97,7 +96,8 @@ impl CodeView {
 
     /// The numbered lines of the first few functions that `component` names.
     pub fn listing_of(&self, component: &str, max_bytes: usize) -> String {
-        let spans = self.spans_of(component);
+        let mut spans = self.spans_of(component);
+        spans.dedup_by_key(|span| span.name());
         let shown = &spans[..spans.len().min(3)];
         shown.iter().filter_map(|span| self.listing(span, max_bytes / shown.len())).collect()
     }

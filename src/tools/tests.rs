@@ -266,7 +266,11 @@ fn a_component_is_found_however_it_is_worded() {
         ("node.go:18 vote5", vec![(fifth, Some(18..=18))]),
         ("./target-src/node.go, in (*Node).vote5(), lines 17-18.", vec![(fifth, Some(17..=18))]),
         ("node.go#L18", vec![(fifth, Some(18..=18))]),
-        ("node.go:900 Node::vote5", vec![(fifth, None)]),
+        (
+            "node.go:3 Node::vote5",
+            vec![(fifth, None), ("target-src/node.go#Node.vote0", Some(3..=3))],
+        ),
+        ("node.go:19-18, node.go:17 vote5", vec![(fifth, Some(18..=19)), (fifth, Some(17..=17))]),
         ("the check in Node#vote5", vec![(fifth, None)]),
         ("node.go: the election", vec![(whole, None)]),
         ("node_test.go:3", vec![]),

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::export::{apply_export, plain_test};
-use crate::support::script::{asked, give_up, harness_and_test, hunter};
+use crate::support::script::{asked, harness_and_test, hunter};
 use crate::support::{Case, Home, Reply, Server};
 
 fn hunt(home: &Home, repo: &str, iterations: &str) -> Value {
@@ -76,10 +76,14 @@ fn the_gate_and_the_sceptic_judge_the_harness_and_a_refused_one_is_not_kept() {
             "path": case.path, "name": case.name, "code": code, "harness": harness,
             "harness_edits": [{"old_code": edit[0], "new_code": edit[1]}],
         });
+        let passing = code.replace("net.reboot(2)", "");
         let server = hunter(move |request| match request.turn() {
             0 if request.offers("submit_test") => Reply::tool("submit_test", &test),
             0 => Reply::tool("submit_review", json!({"verdict": verdict, "reason": refusal})),
-            _ => give_up(),
+            _ => Reply::tool(
+                "submit_test",
+                json!({"path": test["path"], "name": test["name"], "code": passing}),
+            ),
         });
         let home = home_of(&server);
         assert_ne!(hunt(&home, &case.planted(&home), "1")["findings"][0]["grade"], "confirmed");

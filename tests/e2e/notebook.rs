@@ -97,6 +97,8 @@ fn an_entry_expires_with_its_own_function_and_not_with_its_file() {
         "{task}"
     );
     assert!(!notebook(&home).to_string().contains("countVote"));
+    let moved = &notebook(&home)["suspicions"][0];
+    assert_eq!(moved["resolution"]["kind"], "unsettled", "its line is now another");
 }
 
 #[test]

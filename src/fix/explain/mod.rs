@@ -8,11 +8,13 @@ use anyhow::{Context, Result};
 use super::case::{Case, CaseCode};
 use super::case_store::CaseStore;
 use super::{CaseReport, FixResult, FixStatus, FixWorkflow};
+use crate::config::known_issue;
 use crate::domain::{Cause, Finding, text};
 use crate::gate::{self, Replayed};
 use crate::lab::TargetSpec;
 use crate::model::Model;
 use crate::services::Services;
+use shrink::Shrunk;
 
 pub enum Explanation {
     Proven(Cause),
@@ -45,11 +47,17 @@ impl FixWorkflow {
         let Some(cause) = stop.run_until_cancelled(proof).await.transpose()? else {
             return Ok(Explanation::Interrupted);
         };
-        for id in &cause.cures {
-            memory.findings().amend(id, |finding| {
-                finding.cause = Some(cause.clone());
-                Ok(())
-            })?;
+        for stored in memory.findings().list(Some(finding.repo()))? {
+            let new = match cause.cures.contains(&stored.id) {
+                true => Some(cause.clone()),
+                false => stored.cause.clone().and_then(|old| old.superseded_by(&cause)),
+            };
+            if new != stored.cause {
+                memory.findings().amend(&stored.id, |finding| {
+                    finding.cause = new;
+                    Ok(())
+                })?;
+            }
         }
         Ok(Explanation::Proven(cause))
     }
@@ -66,24 +74,29 @@ impl FixWorkflow {
         let patch = state.context("the verified patch is gone")?.patch;
         let code = case.code(services).await?.context("a finding has code")?;
         let hunks = patch.hunks().len();
-        let (patch, verification) =
+        let Shrunk { patch, mut verification, is_minimal } =
             self.shrink(case, finding, &code, patch, &result.reason).await?;
+        if !is_minimal {
+            verification += ". It was too large to cut down fully, so some of its lines may be no part of the cause";
+        }
 
         let CaseCode { runner, spec: unpatched, .. } = &code;
         let patched = lab.checkout_of(&runner.target, &patch.files()).await?;
         let mut cured = vec![finding.clone()];
-        for other in memory.findings().list(Some(finding.repo()))? {
+        // A hunk that is not needed may cure another bug.
+        let others = memory.findings().list(Some(finding.repo()))?;
+        for other in others.into_iter().filter(|_| is_minimal) {
             services.progress.stage(&finding.id, &format!("trying the patch on {}", other.id));
             if other.id != finding.id && is_cured(services, &other, unpatched, &patched).await? {
                 cured.push(other);
             }
         }
         // A listed bug keeps its id, so that its marks and its link still hold.
-        let tracker = memory.findings().tracker()?;
-        let listed = cured.iter().find_map(|it| tracker.tracking(it).known_issue);
+        let listed =
+            cured.iter().find_map(|it| known_issue(&Finding { cause: None, ..it.clone() }));
         let decision = result.rounds.last().and_then(|round| round.decision.as_ref());
         Ok(Cause {
-            bug: listed.map_or_else(|| tracker.tracking(finding).bug, |issue| issue.id),
+            bug: listed.map_or(finding.id.clone(), |issue| issue.id),
             cures: cured.into_iter().map(|it| it.id).collect(),
             lines: faulty_lines::of(&patch),
             patch: patch.diff(),

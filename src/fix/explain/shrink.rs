@@ -1,4 +1,4 @@
-//! Drops each hunk of a verified patch that the patch can be verified without.
+//! Drops the hunks of a verified patch that it can be verified without.
 
 use anyhow::Result;
 
@@ -8,13 +8,39 @@ use crate::fix::case::{Case, CaseCode};
 use crate::fix::prepared_case::PreparedCase;
 use crate::fix::result::PatchRuling;
 use crate::gate::{self, Replayed};
-use crate::tools::Patch;
+use crate::tools::{Hunk, Patch};
 
 /// Each try is a build, and may be a run of all the project's tests.
-const MAX_TRIES: usize = 24;
+const MAX_TRIES: usize = 40;
+
+pub struct Shrunk {
+    pub patch: Patch,
+    /// What verified it.
+    pub verification: String,
+    /// False if the tries ran out.
+    pub is_minimal: bool,
+}
+
+/// What is left without one file, one hunk or two. An import and its use can only go together.
+fn smaller_sets(hunks: &[Hunk]) -> Vec<Vec<Hunk>> {
+    let without = |gone: &dyn Fn(&Hunk) -> bool| -> Vec<Hunk> {
+        hunks.iter().filter(|hunk| !gone(hunk)).cloned().collect()
+    };
+    let files = hunks.iter().map(|one| without(&|it| it.path == one.path));
+    let singles = hunks.iter().map(|one| without(&|it| it == one));
+    let pairs = hunks
+        .iter()
+        .flat_map(|one| hunks.iter().map(move |other| without(&|it| it == one || it == other)));
+    files
+        .chain(singles)
+        .chain(pairs)
+        .filter(|set| !set.is_empty())
+        .take(MAX_TRIES * MAX_TRIES)
+        .collect()
+}
 
 impl FixWorkflow {
-    /// The smaller patch, and what verified it. `verification` is that of the whole.
+    /// `verification` is that of the whole patch.
     pub(super) async fn shrink(
         &self,
         case: &Case,
@@ -22,21 +48,23 @@ impl FixWorkflow {
         code: &CaseCode,
         patch: Patch,
         verification: &str,
-    ) -> Result<(Patch, String)> {
+    ) -> Result<Shrunk> {
         let (services, lab) = (&self.services, &self.services.lab);
         let (mut kept, mut verification) = (patch.hunks(), verification.to_owned());
-        let (mut prepared, mut needed) = (None, 0);
-        for _ in 0..MAX_TRIES {
-            if kept.len() < 2 || needed == kept.len() {
-                break;
+        let (mut prepared, mut tried) = (None, Vec::new());
+        let is_minimal = loop {
+            let Some(fewer) = smaller_sets(&kept).into_iter().find(|set| !tried.contains(set))
+            else {
+                break true;
+            };
+            if tried.len() == MAX_TRIES {
+                break false;
             }
+            tried.push(fewer.clone());
             services
                 .progress
                 .stage(case.id(), &format!("shrinking the patch: {} hunks", kept.len()));
-            let mut fewer = kept.clone();
-            fewer.remove(needed);
             let smaller = patch.with_only(&fewer);
-            needed += 1;
             // The verifier comes to a schedule or an input only after the project's slow tests.
             if !matches!(finding.evidence.witness, Witness::Test(_)) {
                 let patched = lab.checkout_of(&code.runner.target, &smaller.files()).await?;
@@ -52,10 +80,9 @@ impl FixWorkflow {
             };
             let verified = verifier.verify(&smaller).await?;
             if verified.ruling == PatchRuling::Verified {
-                // A hunk that only this one needed, such as a helper, can now go too.
-                (kept, verification, needed) = (fewer, verified.detail, 0);
+                (kept, verification) = (fewer, verified.detail);
             }
-        }
-        Ok((patch.with_only(&kept), verification))
+        };
+        Ok(Shrunk { patch: patch.with_only(&kept), verification, is_minimal })
     }
 }

@@ -26,6 +26,7 @@ use crate::agent::{Tool, ToolSpec};
 use crate::domain::{Blob, Language, paths};
 use crate::syntax;
 use encoding::EncodedText;
+pub use hunks::Hunk;
 pub use matching::replace as replace_code;
 use matching::{MatchKind, Replacement};
 pub use patch::{Change, Patch};

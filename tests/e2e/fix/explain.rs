@@ -26,16 +26,17 @@ fn the_needed_hunk_names_the_line_and_groups_only_what_it_cures() {
     home.run(&["findings", "mark", &twin, "filed"]).exits(0);
     home.run(&["findings", "explain", &id]).exits(2).says("needs a model");
 
-    // The second of these hunks cures the other bug, which is no part of this cause.
+    // The last two of these cure the other bug, which is no part of this cause.
     let besides = [
         [
             "election.go",
             "func (n *Node) becomeLeader",
             "func unused() {}\n\nfunc (n *Node) becomeLeader",
         ],
-        ["node.go", "term: saved.Term, ", "term: saved.Term, vote: saved.Vote, "],
+        ["node.go", "term: saved.Term, ", "term: saved.Term, vote: saved.Vote | math.MinInt8&0, "],
+        ["node.go", "package miniraft\n", "package miniraft\n\nimport \"math\"\n"],
     ];
-    let server = model(&[&[besides[0], SOUND, besides[1]]]);
+    let server = model(&[&[besides[0], SOUND, besides[1], besides[2]]]);
     let home = home.env("OPENROUTER_BASE_URL", server.url());
     let cause = home.run(&["findings", "explain", &id, "--json"]).exits(0).json()["cause"].take();
     let line = json!({"file": "election.go", "line": 26, "function": "Node.handleVoteReply"});
