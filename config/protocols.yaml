@@ -38,6 +38,18 @@ protocols:
     test_pattern: "*_test.go"
     issue_tracker: {type: github, url: "https://github.com/hashicorp/raft/issues"}
 
+  openraft:
+    type: cft
+    language: rust
+    description: "An asynchronous Raft library on tokio, with joint membership changes and streamed snapshots"
+    fault_tolerance: "(n-1)/2"
+    path: ./openraft
+    package: openraft@0.9.26
+    url: https://github.com/databendlabs/openraft
+    workdir: openraft
+    test_pattern: "*.rs"
+    issue_tracker: {type: github, url: "https://github.com/databendlabs/openraft/issues"}
+
   efficient-epaxos:
     type: cft
     language: go

@@ -2,6 +2,7 @@
 //!
 //! The product is the `agora` command. `docs/architecture.md` maps the modules.
 
+mod adapt;
 mod agent;
 mod campaign;
 mod cli;

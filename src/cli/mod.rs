@@ -1,6 +1,7 @@
 //! Parses a command line, calls a workflow and shows its result.
 
 mod ablate;
+mod adapt;
 mod bugs;
 mod doctor;
 mod explain;
@@ -87,6 +88,8 @@ enum Command {
     Findings(findings::Arguments),
     /// Search for bugs with the fault simulator, with no model
     Sim(sim::Arguments),
+    /// Have a model write a simulator adapter for your library, or check one
+    Adapt(adapt::Arguments),
     /// Patch a finding or a vulnerability, and verify the patch
     Fix(fix::Arguments),
     /// Show what the hunts have done and cost
@@ -124,7 +127,7 @@ enum Command {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Exit {
     Done = 0,
-    /// `--fail-on` matched, a replay reproduced, or a sample stayed unfixed.
+    /// `--fail-on` matched, a replay reproduced, a sample stayed unfixed, or an adapter failed.
     Matched = 1,
     Usage = 2,
     Environment = 3,
@@ -224,6 +227,7 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
             invocation.until_stopped(doctor::run(invocation, arguments)).await
         }
         Command::Sim(arguments) => sim::run(invocation, arguments).await,
+        Command::Adapt(arguments) => Box::pin(adapt::run(invocation, arguments)).await,
         Command::Init | Command::Completions { .. } => unreachable!("answered above"),
         Command::Mcp => mcp::run(invocation).await,
         Command::Report { output } => report::run(invocation, output.as_deref()),

@@ -1,7 +1,7 @@
 //! The protocols that Agora knows by name.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -16,6 +16,9 @@ const BUILT_IN: &str = include_str!("../../config/protocols.yaml");
 /// The prototype's catalogs define these. Here they are fixed, so they are passed over.
 const FIXED_SECTIONS: &[&str] = &["fault_types", "bug_categories"];
 const MOST_WARNINGS: usize = 20;
+/// Under the home. It has a folder for each adapter, which may hold its own catalog entry.
+pub const ADAPTERS_FOLDER: &str = "adapters";
+pub const ENTRY_FILE: &str = "catalog-entry.yaml";
 
 #[derive(Debug, Clone)]
 pub struct Catalog {
@@ -23,15 +26,31 @@ pub struct Catalog {
 }
 
 impl Catalog {
-    /// Reads `config`, else `config/protocols.yaml` under the home, else the built-in catalog.
+    /// Reads `config`, else `config/protocols.yaml` under the home, else the built-in catalog. Then it
+    /// adds the entries of the home's adapters.
     pub fn load(home: &Path, config: Option<&Path>) -> Result<Self> {
         let (built_in, home) = (Self::built_in(home)?, absolute(home)?);
-        let usual = home.join(super::CATALOG_FILE);
-        let Some(file) = config.or(usual.symlink_metadata().is_ok().then_some(&usual)) else {
-            return Ok(built_in);
+        let read = |file: &Path| {
+            let text = yaml::read(file, super::MAX_FILE_BYTES)?;
+            Self::parse(&text, &file.display().to_string(), &home, Some(&built_in))
         };
-        let text = yaml::read(file, super::MAX_FILE_BYTES)?;
-        Self::parse(&text, &file.display().to_string(), &home, Some(&built_in))
+        let usual = home.join(super::CATALOG_FILE);
+        let file = config.or(usual.symlink_metadata().is_ok().then_some(&usual));
+        let mut catalog = file.map_or_else(|| Ok(built_in.clone()), read)?;
+        let folders = std::fs::read_dir(home.join(ADAPTERS_FOLDER)).into_iter().flatten().flatten();
+        let entries: BTreeSet<PathBuf> = folders.map(|it| it.path().join(ENTRY_FILE)).collect();
+        for file in entries.iter().filter(|file| file.is_file()) {
+            read(file)?.protocols.into_iter().for_each(|entry| catalog.add_adapted(entry));
+        }
+        Ok(catalog)
+    }
+
+    /// An entry that is listed already gains only the adapter, and only if it has none.
+    fn add_adapted(&mut self, entry: Protocol) {
+        match self.protocols.iter_mut().find(|it| folded(&it.name) == folded(&entry.name)) {
+            Some(listed) => listed.adapter = listed.adapter.take().or(entry.adapter),
+            None => self.protocols.push(entry),
+        }
     }
 
     pub fn built_in(home: &Path) -> Result<Self> {
@@ -116,7 +135,7 @@ fn folded(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
 }
 
-fn absolute(home: &Path) -> Result<std::path::PathBuf> {
+fn absolute(home: &Path) -> Result<PathBuf> {
     std::path::absolute(home)
         .map_err(|error| Failure::usage(format!("--home {}: {error}", home.display())))
 }

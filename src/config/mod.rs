@@ -16,7 +16,7 @@ pub mod yaml;
 
 use std::path::{Path, PathBuf};
 
-pub use catalog::Catalog;
+pub use catalog::{ADAPTERS_FOLDER, Catalog, ENTRY_FILE};
 pub use fuzz::FuzzSettings;
 pub use known_issues::known_issue;
 pub use misplaced::misplaced_files;

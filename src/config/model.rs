@@ -35,6 +35,8 @@ const ROLES: &[&str] = &[
     "context",
     "patch",
     "verification",
+    "adapter_author",
+    "adapter_sceptic",
 ];
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Display, EnumString, Deserialize)]

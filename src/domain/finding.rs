@@ -131,7 +131,7 @@ impl Finding {
                 && own.is_none_or(|own| review.is_by_a_person() && !own.is_by_a_person())
         });
         if let Some(objection) = standing {
-            evidence.verdict = evidence.verdict.with_review(objection.clone());
+            evidence.verdict = evidence.verdict.with(objection.clone());
         }
     }
 }

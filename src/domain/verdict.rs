@@ -24,7 +24,7 @@ pub enum CheckKind {
     Reproduces,
     Reach,
     Review,
-    /// A schedule ran through a built-in or trusted adapter.
+    /// A schedule ran through a built-in, trusted or checked adapter.
     Adapter,
     /// No warning in the library's documentation covers what a schedule shows.
     Promised,
@@ -170,10 +170,10 @@ impl Verdict {
         given.find(|check| check.kind == CheckKind::Review)
     }
 
-    /// The same runs, with `review` in the place of any earlier one.
-    pub fn with_review(&self, review: Check) -> Self {
-        let runs = self.checks.iter().filter(|check| check.kind != CheckKind::Review);
-        Self { checks: runs.cloned().chain([review]).collect() }
+    /// With `check` in the place of any earlier one of its kind.
+    pub fn with(&self, check: Check) -> Self {
+        let others = self.checks.iter().filter(|other| other.kind != check.kind);
+        Self { checks: others.cloned().chain([check.clone()]).collect() }
     }
 
     /// The first check that no review can make up for.

@@ -110,7 +110,7 @@ impl PendingReview {
         }
         .await;
         let check = Review::check(&answer).by(Reviewer::Model { name: model.name(SCEPTIC.name) });
-        evidence.verdict = evidence.verdict.with_review(check);
+        evidence.verdict = evidence.verdict.with(check);
         (transcript, answer.map(drop))
     }
 }

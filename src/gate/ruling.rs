@@ -52,5 +52,5 @@ fn replace_review(evidence: &mut Evidence, review: &Check) {
         let note = format!("An earlier review by {who} ({}): {}", earlier.result(), earlier.detail);
         evidence.notes.push(note);
     }
-    evidence.verdict = evidence.verdict.with_review(review.clone());
+    evidence.verdict = evidence.verdict.with(review.clone());
 }

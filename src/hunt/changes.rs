@@ -5,10 +5,10 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
-use super::library_lines::source_of;
 use crate::domain::{Coverage, Language, LinesRun};
 use crate::lab::{Changes, Lab, Target, TargetSpec};
 use crate::sim::Simulator;
+use crate::sim::library_lines::source_of;
 use crate::syntax;
 
 type LinesByFile = BTreeMap<String, LinesRun>;

@@ -146,6 +146,10 @@ async fn prepare_for_model(
                 target.name()
             )));
         }
+        if !is_off {
+            let offer = sim::how_to_get_an_adapter(target.language());
+            tracing::info!("{} has no simulator adapter. {offer}", target.name());
+        }
         return Ok((target, None));
     }
     let is_confined = !options.profile.is_empty() || !target.protocol().profile.is_empty();
@@ -175,7 +179,8 @@ async fn prepare_for_simulator(
     let name = &spec.protocol.name;
     let Some(target) = sim::prepare(&services.lab, spec).await? else {
         return Err(Failure::usage(format!(
-            "{name} has no simulator adapter, so hunting it needs a model. {HOW_TO_SET_A_MODEL}"
+            "{name} has no simulator adapter, so hunting it needs a model. {HOW_TO_SET_A_MODEL}. {}",
+            sim::how_to_get_an_adapter(spec.protocol.language)
         )));
     };
     if services.settings.sim_schedules == Some(0) {

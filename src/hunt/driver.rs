@@ -93,6 +93,8 @@ impl Driver<'_> {
         if let Some(simulation) = &hunt.simulation {
             let (plan, code) = (Plan::of(&scenario), &hunt.target.revision().origin);
             simulation.search_scenario(&hunt.services, plan, code, self.result).await;
+            let target = simulation.simulator.target();
+            simulation.trust.review(&hunt.services, self.model, target, self.result).await?;
         }
         self.test(Some(&scenario), follow_up).await
     }

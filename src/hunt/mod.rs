@@ -1,6 +1,7 @@
 //! The hunt on one target: a strategy agent proposes a scenario, a testgen agent writes its test,
 //! the lab runs it, the gate grades it, and memory keeps the lessons for later iterations.
 
+mod adapter_trust;
 mod batch;
 mod changes;
 mod context;
@@ -11,7 +12,6 @@ mod features;
 mod follow_up;
 mod harness;
 mod knowledge;
-mod library_lines;
 mod notebook;
 mod prompt_budget;
 mod random_scenario;
@@ -20,7 +20,6 @@ mod result;
 mod runner;
 mod scenario_checks;
 mod simulation;
-mod simulator_gaps;
 mod standalone_search;
 mod steering;
 mod strategy;

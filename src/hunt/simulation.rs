@@ -6,11 +6,12 @@ use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
+use super::adapter_trust::AdapterTrust;
 use super::changes::ChangeTracker;
 use super::context::HuntOptions;
 use super::corpus_file::CorpusFile;
 use super::result::IterationResult;
-use super::{simulator_gaps, steering};
+use super::steering;
 use crate::domain::{Ending, Origin, Plan, text};
 use crate::lab::Target;
 use crate::memory::SimulatorGaps;
@@ -32,6 +33,7 @@ pub struct Simulation {
     corpus: Option<CorpusFile>,
     /// By the searches of models' scenarios.
     situations_reached: Mutex<BTreeSet<&'static str>>,
+    pub(super) trust: AdapterTrust,
 }
 
 impl Simulation {
@@ -53,6 +55,7 @@ impl Simulation {
             next_seed: AtomicU64::new(options.sim_seed.unwrap_or(unused)),
             corpus,
             situations_reached: Mutex::default(),
+            trust: AdapterTrust::default(),
         })
     }
 
@@ -80,7 +83,7 @@ impl Simulation {
         let gaps = async {
             let SearchReport { failure, situations, .. } = searched?;
             failure.map_or(Ok(()), Err)?;
-            let lines = simulator_gaps::unreached_lines(&self.simulator).await?.unwrap_or_default();
+            let lines = self.simulator.unreached_lines().await?;
             let mut reached =
                 self.situations_reached.lock().unwrap_or_else(PoisonError::into_inner);
             reached

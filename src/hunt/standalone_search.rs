@@ -9,12 +9,12 @@ use super::context::HuntOptions;
 use super::corpus_file::CorpusFile;
 use super::result::{IterationResult, IterationTotals};
 use super::simulation::run_search;
-use super::{library_lines, steering};
+use super::steering;
 use crate::domain::{Failure, LinesRun, Plan, Source, Stopped, Summary};
 use crate::lab::TargetSpec;
 use crate::memory::Memory;
 use crate::services::Services;
-use crate::sim::{self, SearchReport, SearchRequest, Simulator};
+use crate::sim::{self, SearchReport, SearchRequest, Simulator, library_lines};
 
 pub struct StandaloneSearch {
     pub simulator: Simulator,
@@ -36,7 +36,7 @@ impl StandaloneSearch {
         services.progress.stage(name, "preparing");
         let changes = ChangeTracker::since(&services.lab, spec, options.since.as_deref()).await?;
         let Some(target) = sim::prepare(&services.lab, spec).await? else {
-            return Err(sim::no_adapter(name));
+            return Err(sim::no_adapter(&spec.protocol));
         };
         let (simulator, plan) =
             steering::build(services, &target, options, changes.as_ref()).await?;

@@ -1,6 +1,6 @@
 //! Counts which lines of a target a program of Agora's own runs, over any number of its processes.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -8,7 +8,7 @@ use super::file_tree::blocking;
 use super::prepare::Program;
 use super::process::Job;
 use super::target::Target;
-use super::toolchain::{go, rust};
+use super::toolchain::{go, library_name, rust};
 use super::workspace::Workspace;
 use crate::domain::{Coverage, Language};
 
@@ -23,9 +23,10 @@ pub fn add(mut program: Program, target: &Target) -> Program {
         let script = r#"go build -o covdata cmd/covdata && exec "$@""#;
         program.build.splice(..0, ["sh", "-c", script, "sh"].map(str::to_owned));
         // Nothing is written unless the main package has counters too.
-        program.build.push(format!("-coverpkg=.,{}/...", target.package_name()));
+        program.build.push(format!("-coverpkg=.,{}/...", library_name(target)));
     } else {
-        program.env.insert("RUSTFLAGS".to_owned(), "-Cinstrument-coverage".to_owned());
+        let flags = program.env.entry("RUSTFLAGS".to_owned()).or_default();
+        *flags = format!("-Cinstrument-coverage {flags}").trim_end().to_owned();
         program.env.insert("LLVM_PROFILE_FILE".to_owned(), "/dev/null".to_owned());
     }
     program
@@ -41,8 +42,8 @@ pub fn writing(start: Job, workspace: &Workspace) -> Result<Job> {
         .env("LLVM_PROFILE_FILE", merged.to_string_lossy()))
 }
 
-/// `library` is the folder of the target's package.
-pub async fn read(workspace: &Workspace, library: &Path) -> Result<Coverage> {
+/// `library` is the name and the folder of the target's package.
+pub async fn read(workspace: &Workspace, library: (String, PathBuf)) -> Result<Coverage> {
     let is_go = workspace.target().language() == Language::Go;
     let script = match is_go {
         true => r#"./covdata textfmt -i="$0/$1" -o="$0/profile""#,
@@ -53,7 +54,7 @@ pub async fn read(workspace: &Workspace, library: &Path) -> Result<Coverage> {
     let job = Job::shell(script).args([&*workspace.out().to_string_lossy(), COUNTS]);
     workspace.build(job, "the report of the lines that ran").await?;
     let workspace = workspace.clone();
-    let imports = [(workspace.target().package_name().to_owned(), library.to_owned())].into();
+    let imports = [library].into();
     blocking(move || {
         if is_go { Ok(go::coverage_of(&workspace, &imports)) } else { rust::coverage(&workspace) }
     })

@@ -50,7 +50,7 @@ pub use target::{PACKAGE_FOLDER, Target};
 pub use testing::placement::{cannot_add, cannot_run, default_test_path, misnamed, registration};
 pub use testing::regression::{go_test_package, regression_test_path, test_command};
 pub use testing::{run_suite, run_test_in};
-pub use toolchain::{RunOptions, Suite, SuiteStatus};
+pub use toolchain::{RunOptions, Suite, SuiteStatus, gopath_folders, library_name};
 pub use workspace::Workspace;
 
 #[derive(Clone)]

@@ -20,6 +20,7 @@ pub enum Wire {
 pub enum FamilyName {
     Raft,
     Bft,
+    Leaderless,
 }
 
 /// A part of one kind of message, which a faulty node can change.
@@ -140,6 +141,10 @@ impl Manifest {
 
     pub fn is_byzantine(&self) -> bool {
         self.family == Some(FamilyName::Bft)
+    }
+
+    pub fn is_leaderless(&self) -> bool {
+        self.family == Some(FamilyName::Leaderless)
     }
 
     /// How many of so many voters may be Byzantine.

@@ -8,11 +8,13 @@
 mod adapter;
 mod announcer;
 mod check;
+mod conformance;
 mod describe;
 mod evidence;
 mod explain;
 mod family;
 mod judge;
+pub mod library_lines;
 mod manifest;
 mod regression;
 mod replay;
@@ -20,6 +22,7 @@ mod schedule;
 mod search;
 #[cfg(test)]
 mod tests;
+mod unreached;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -32,8 +35,8 @@ use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use crate::domain::{Coverage, Evidence, Plan, Profile, Progress, Signature, split_off_negations};
-use crate::lab::{Lab, Target, Workspace, line_counters};
-use adapter::build::{Adapter, explain_misfit, library_dir};
+use crate::lab::{Lab, Target, Workspace, library_name, line_counters};
+use adapter::build::{Adapter, explain_misfit};
 use adapter::connection::AdapterConnection;
 use adapter::pool::AdapterPool;
 use announcer::Announcer;
@@ -48,7 +51,13 @@ use schedule::confinement::excludable_names;
 use search::shrink::Shrinker;
 use search::{SearchConfig, SearchStats, Searcher};
 
-pub use adapter::build::{may_support, no_adapter, prepare, supports};
+pub use adapter::build::{
+    has_built_in, has_own_commands, how_to_get_an_adapter, library_dir, may_support, no_adapter,
+    prepare, supports,
+};
+pub use adapter::library_copy::INSIDE_FOLDER;
+pub use adapter::sources::{AdapterFiles, read_folder, scaffold, sdk_files};
+pub use conformance::{Conformance, check_adapter};
 pub use regression::{BROKEN_GUARANTEE, PlainTest, Project, Regression};
 pub use replay::{Replay, Traced};
 pub use search::Limit;
@@ -221,7 +230,12 @@ impl Simulator {
         if !self.counts_lines || self.has_lost_counts.load(Ordering::Relaxed) {
             return Ok(None);
         }
-        line_counters::read(&self.workspace, &library_dir(&self.target)).await.map(Some)
+        line_counters::read(
+            &self.workspace,
+            (library_name(&self.target), library_dir(&self.target)),
+        )
+        .await
+        .map(Some)
     }
 
     pub async fn search(&self, search: SearchRequest) -> Result<SearchReport> {
@@ -282,7 +296,12 @@ impl Simulator {
         work: impl FnOnce(&mut [AdapterConnection], Judge, &mut T) -> Result<()> + Send + 'static,
     ) -> Result<(T, Result<()>)> {
         let (pool, library) = (
-            AdapterPool::new(&self.workspace, &self.adapter.start, count),
+            AdapterPool::new(
+                &self.workspace,
+                &self.adapter.start,
+                library_name(&self.target),
+                count,
+            ),
             Arc::clone(&self.library),
         );
         let counts_lines = self.counts_lines;

@@ -10,7 +10,7 @@ const LAYERS: [&[&str]; 7] = [
     &["model", "lab", "memory", "report"],
     &["agent", "tools", "services"],
     &["gate", "sim"],
-    &["hunt", "fuzz", "fix"],
+    &["hunt", "fuzz", "fix", "adapt"],
     &["campaign"],
     &["cli", "mcp", "fleet"],
 ];

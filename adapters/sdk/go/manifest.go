@@ -6,7 +6,7 @@ const ByzantineFamily = "bft"
 // A Manifest tells Agora what an adapter offers. Stored schedules hold its numbers, so a number
 // must keep its meaning.
 type Manifest struct {
-	// Family is "raft", ByzantineFamily, or empty for the shared checks alone.
+	// Family is "raft", ByzantineFamily, LeaderlessFamily, or empty for the shared checks alone.
 	Family string `json:"family,omitempty"`
 	// Messages are numbered from 1 to 31.
 	Messages map[uint8]string `json:"messages,omitempty"`

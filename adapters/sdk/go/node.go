@@ -31,6 +31,7 @@ type Node struct {
 	// Its latest read, until that is answered.
 	openRead      uint32
 	probeAnswered bool
+	probeDecided  bool
 	// Whether it has changed its state, or sent anything as a non-leader.
 	stirred bool
 }
@@ -101,6 +102,7 @@ func (n *Node) Enter(s State) {
 func (n *Node) Decide(position, round uint64, value uint32) {
 	n.decided = position
 	if value&probeValue != 0 && !n.crashed && !n.Setup.IsFaulty(n.ID) {
+		n.probeDecided = true
 		n.world.firstProbe = min(n.world.firstProbe, position)
 	}
 	n.record(eventDecide, 0, 0, position, round, value)

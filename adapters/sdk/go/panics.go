@@ -4,6 +4,7 @@ package sdk
 
 import (
 	"fmt"
+	"path"
 	"runtime"
 	"runtime/debug"
 	"strings"
@@ -68,17 +69,20 @@ func panicPlace(library string, isLogged bool) (place string, inLibrary bool) {
 			panics++
 			place, inLibrary, isPlaced = "", false, false
 		case isPlaced:
-		case isIn(frame, library):
+		case isIn(frame, library) && !isAdded(frame):
 			place, inLibrary, isPlaced = fmt.Sprintf("%s:%d", frame.File, frame.Line), true, true
 		case !isLogged || panics > 1:
-			isPlaced = isIn(frame, "main") || isIn(frame, "agora/sdk")
+			isPlaced = isAdded(frame) || isIn(frame, "main") || isIn(frame, "agora/sdk")
 		}
 	}
 	return place, inLibrary
 }
 
-func isIn(frame runtime.Frame, path string) bool {
+// isAdded says whether the frame is in a file that the adapter has put into the library's package.
+func isAdded(frame runtime.Frame) bool { return strings.HasPrefix(path.Base(frame.File), "agora_") }
+
+func isIn(frame runtime.Frame, importPath string) bool {
 	// A symbol escapes the dots in the last part of its package's path.
 	function := strings.ReplaceAll(frame.Function, "%2e", ".")
-	return strings.HasPrefix(function, path+".") || strings.HasPrefix(function, path+"/")
+	return strings.HasPrefix(function, importPath+".") || strings.HasPrefix(function, importPath+"/")
 }

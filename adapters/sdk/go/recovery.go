@@ -52,7 +52,7 @@ func (w *world) lacksQuorum() bool {
 func (w *world) probe(request uint32, favoured ID, reads bool) bool {
 	if w.byzantine {
 		// Leaders propose of their own accord, so each new block is a probe.
-		return w.membersWhere(favoured, func(n *Node) bool { return n.decided < w.firstProbe }) == 0
+		return w.membersWhere(favoured, w.isBehind) == 0
 	}
 	contact, ok := w.choose(newestLeader)
 	if w.leaderState < 0 {
@@ -60,7 +60,7 @@ func (w *world) probe(request uint32, favoured ID, reads bool) bool {
 	} else if !ok {
 		return false
 	}
-	if w.membersWhere(contact, func(n *Node) bool { return n.decided < w.firstProbe }) != 0 {
+	if w.membersWhere(contact, w.isBehind) != 0 {
 		w.submit(contact, Request{Kind: Write, Number: request})
 		w.settle(0)
 		return false

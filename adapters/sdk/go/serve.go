@@ -33,28 +33,30 @@ func Serve[D any](adapter Adapter[D, Replica]) {
 
 // libraryOf hides the type of the disks. `host` starts each replica.
 func libraryOf[D, R any](a Adapter[D, R], host func(*Node, func() R) Replica) *library {
-	var disks *[8]D
+	var disks [8]*D
 	byzantine := a.Manifest.Family == ByzantineFamily
 	if byzantine && a.Manifest.NodesPerFault == 0 {
 		a.Manifest.NodesPerFault = 3
 	}
+	if a.Manifest.Family == LeaderlessFamily {
+		a.Manifest.offerKeys()
+	}
 	return &library{
 		manifest: a.Manifest, path: a.Library, copy: a.Copy, byzantine: byzantine,
 		offers: a.Manifest.offers(), leaderState: a.Manifest.leaderState(),
-		format: func(setup Setup) {
-			disks = new([8]D)
-			for id := ID(1); id <= setup.Nodes && a.Format != nil; id++ {
-				a.Format(&disks[id], id, setup)
+		format: func(id ID, setup Setup) {
+			if disks[id] = new(D); a.Format != nil {
+				a.Format(disks[id], id, setup)
 			}
 		},
 		checkpoint: func(id ID, setup Setup) Checkpoint {
 			if a.Checkpoint == nil {
 				return Checkpoint{Members: Members{Voters: setup.Voters, Learners: setup.Learners}}
 			}
-			return a.Checkpoint(&disks[id])
+			return a.Checkpoint(disks[id])
 		},
 		start: func(n *Node) Replica {
-			return host(n, func() R { return a.Start(n, &disks[n.ID]) })
+			return host(n, func() R { return a.Start(n, disks[n.ID]) })
 		},
 	}
 }
@@ -67,8 +69,9 @@ type server struct {
 	world       *world
 	beforeBatch func()
 	// A search may cut corners. Any other run is evidence.
-	searching bool
-	tracing   bool
+	searching    bool
+	tracing      bool
+	plantsFaults bool
 	// The size of the heap after the last collection.
 	liveBytes uint64
 }
@@ -120,6 +123,7 @@ func (s *server) serveBatch() bool {
 	_, err := io.ReadFull(os.Stdin, batch)
 	check(err)
 	s.trace.streamed, s.searching, s.tracing = header[8]&1 != 0, header[8]&2 != 0, header[8]&4 != 0
+	s.plantsFaults = header[8]&8 != 0
 	if s.beforeBatch != nil {
 		s.beforeBatch()
 	}
@@ -139,9 +143,11 @@ func (s *server) serveBatch() bool {
 
 // run ends the schedule at a panic in the library. One in the adapter ends the process.
 func (s *server) run(setup Setup) {
-	check(s.library.admit(setup))
+	if !s.plantsFaults {
+		check(s.library.admit(setup))
+	}
 	s.net.reset()
-	w := &world{library: s.library, setup: setup, trace: &s.trace, net: &s.net}
+	w := &world{library: s.library, setup: setup, trace: &s.trace, net: &s.net, plantsFaults: s.plantsFaults}
 	if s.world = w; w.byzantine && w.ownTimers {
 		w.watchdog.patience = s.patience()
 		defer watch(0)

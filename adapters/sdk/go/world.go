@@ -23,9 +23,10 @@ type library struct {
 	ownTimers   bool
 	byzantine   bool
 	copy        func(any) any
-	format      func(Setup)
-	checkpoint  func(ID, Setup) Checkpoint
-	start       func(*Node) Replica
+	// format gives a node an empty disk.
+	format     func(ID, Setup)
+	checkpoint func(ID, Setup) Checkpoint
+	start      func(*Node) Replica
 }
 
 type world struct {
@@ -44,6 +45,8 @@ type world struct {
 	// The first position at which a probe was decided.
 	firstProbe uint64
 	healed     bool
+	// With faults planted to check the adapter, a crash loses the whole disk.
+	plantsFaults bool
 	// Nodes that never start again, and those whose faults outlast healing.
 	stoppedForGood, leftOut Set
 	// The ticks on the clock that is furthest ahead.
@@ -68,7 +71,9 @@ func (w *world) begin(ops []op) {
 	if w.byzantine {
 		w.leaders, w.blocks = map[uint64]ID{}, map[string]*knownBlock{}
 	}
-	w.format(w.setup)
+	for id := ID(1); id <= w.setup.Nodes; id++ {
+		w.format(id, w.setup)
+	}
 	for id := ID(1); id <= w.setup.Nodes; id++ {
 		w.boot(id)
 	}
@@ -255,6 +260,9 @@ func (w *world) stop(n *Node) {
 	}
 	if n.bubble != nil {
 		n.bubble.stop()
+	}
+	if w.plantsFaults {
+		w.format(n.ID, w.setup)
 	}
 }
 

@@ -57,7 +57,7 @@ impl FreshSearch<'_> {
     async fn simulator(&self, spec: &TargetSpec) -> Result<Simulator> {
         let lab = &self.services.lab;
         let target =
-            sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol.name))?;
+            sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol))?;
         Simulator::build(lab, &target).await
     }
 

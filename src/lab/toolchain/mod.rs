@@ -18,6 +18,7 @@ mod suite_report_parser;
 mod test_job;
 mod test_name;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -146,4 +147,23 @@ pub fn of(language: Language) -> &'static dyn Toolchain {
         Language::JavaScript => &javascript::JavaScript,
         Language::Cpp => &cpp::Cpp,
     }
+}
+
+/// For a Go project with no `go.mod`: each first part of an import path, and its folder.
+pub fn gopath_folders(target: &Target) -> BTreeMap<String, PathBuf> {
+    match (target.language() == Language::Go).then(|| go::GoLayout::of(target)) {
+        Some(layout @ go::GoLayout::Gopath(_)) => layout.imports(&target.project_dir()),
+        _ => BTreeMap::new(),
+    }
+}
+
+/// The module or crate under test, or the import path of a GOPATH project's `workdir`.
+pub fn library_name(target: &Target) -> String {
+    let workdir = target.project_dir().join(target.workdir());
+    let imported = gopath_folders(target).into_values().find_map(|folder| {
+        let path =
+            workdir.starts_with(&folder).then(|| workdir.strip_prefix(folder.parent()?).ok())??;
+        Some(path.to_string_lossy().into_owned())
+    });
+    imported.unwrap_or_else(|| target.package_name().to_owned())
 }

@@ -1,21 +1,18 @@
 //! Chooses the adapter for a target, and works out how to build it against that revision's API.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use include_dir::Dir;
 
 use super::built_in::{self, API_MARKERS, BUILT_IN, GO_SDK, RUST_SDK};
+use super::library_copy::{LibraryCopy, replacement};
+use super::sources::{AdapterFiles, collect, read_folder};
 use crate::domain::{AdapterEntry, Failure, Language, Origin, Protocol};
 use crate::lab::{Job, Lab, Program, Target, TargetSpec, Workspace, line_counters};
 
 /// Where a project that asks for the SDK gets its copy.
 const SDK_FOLDER: &str = "agora-sdk";
-const MAX_USER_BYTES: u64 = 16 << 20;
-
-type AdapterFiles = BTreeMap<String, Vec<u8>>;
 
 #[derive(Clone)]
 pub struct Adapter {
@@ -24,6 +21,8 @@ pub struct Adapter {
     pub trust: Trust,
     /// The arguments of `go` that build it, less its output.
     pub go_build: Vec<String>,
+    /// Whether it is built with a `LibraryCopy`.
+    pub copies_library: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,13 +65,28 @@ pub fn has_own_commands(protocol: &Protocol) -> bool {
     protocol.adapter.as_ref().is_some_and(|entry| entry.build.is_some() || entry.run.is_some())
 }
 
-pub fn no_adapter(name: &str) -> anyhow::Error {
+pub fn no_adapter(protocol: &Protocol) -> anyhow::Error {
     let libraries: Vec<&str> = BUILT_IN.iter().map(|adapter| adapter.library).collect();
     Failure::usage(format!(
-        "{name} has no simulator adapter: those built in are for {}. Hunting it needs a model, or \
-         an `adapter` of your own in its catalog entry (see docs/adapters.md)",
-        libraries.join(", ")
+        "{} has no simulator adapter: those built in are for {}. Hunting it needs a model. {}",
+        protocol.name,
+        libraries.join(", "),
+        how_to_get_an_adapter(protocol.language)
     ))
+}
+
+pub fn how_to_get_an_adapter(language: Language) -> String {
+    match language {
+        Language::Go | Language::Rust => {
+            "`agora adapt` with the same --repo has a model write an adapter once, and searches are \
+             then free"
+                .to_owned()
+        }
+        _ => format!(
+            "There is no SDK for {language}, so an adapter would have to speak the wire itself (see \
+             docs/wire.md)"
+        ),
+    }
 }
 
 /// Says which releases a built-in adapter fits, once it has failed to build.
@@ -93,17 +107,8 @@ impl Adapter {
             return Self::user_supplied(target, entry);
         }
         let adapter = built_in::find(target.protocol(), target.package_name())
-            .ok_or_else(|| no_adapter(target.name()))?;
-        let mut files = AdapterFiles::new();
-        collect(&adapter.files, "", &mut files);
-        if target.language() == Language::Go {
-            for bytes in files.values_mut() {
-                *bytes = String::from_utf8_lossy(bytes)
-                    .replace(adapter.packages[0], target.package_name())
-                    .into();
-            }
-        }
-        Ok(Self::from_files(target, files, Trust::BuiltIn(adapter.access)))
+            .ok_or_else(|| no_adapter(target.protocol()))?;
+        Ok(Self::from_files(target, adapter.files_for(target), Trust::BuiltIn(adapter.access)))
     }
 
     /// The same, built with counters. `None` if Agora does not build it.
@@ -181,17 +186,26 @@ impl Adapter {
 
     fn from_files(target: &Target, mut files: AdapterFiles, trust: Trust) -> Self {
         let has_own_threads = any_contains(&files, ".go", ".ServeThreaded(");
+        let is_on_tokio = any_contains(&files, ".rs", "serve_async");
+        let copy = files
+            .contains_key("go.mod.in")
+            .then(|| LibraryCopy::if_needed(target, &mut files))
+            .flatten();
         for (manifest, sdk) in [("go.mod.in", &GO_SDK), ("Cargo.toml.in", &RUST_SDK)] {
             if any_contains(&files, manifest, "@SDK@") {
                 collect(sdk, SDK_FOLDER, &mut files);
             }
         }
-        if let Some(manifest) = files.remove(&format!("{SDK_FOLDER}/Cargo.toml.in")) {
+        let tokio = files.remove(&format!("{SDK_FOLDER}/tokio.toml")).filter(|_| is_on_tokio);
+        if let Some(mut manifest) = files.remove(&format!("{SDK_FOLDER}/Cargo.toml.in")) {
+            manifest.extend(tokio.unwrap_or_default());
             files.insert(format!("{SDK_FOLDER}/Cargo.toml"), manifest);
         }
         let features = features(target);
-        let files: AdapterFiles =
-            files.into_iter().map(|file| expand_manifest(file, target, &features)).collect();
+        let files: AdapterFiles = files
+            .into_iter()
+            .map(|file| expand_manifest(file, target, &features, copy.as_ref()))
+            .collect();
         let tags = features.join(",");
         let compiler: &[&str] =
             if has_own_threads { &["run", "agora/sdk/overlay"] } else { &["build"] };
@@ -218,14 +232,28 @@ impl Adapter {
                 &tags,
             ];
             let build = [&["go"], &go_build[..], &["-o", "agora-adapter"]].concat();
-            (vec![to_strings(&list)], to_strings(&build), Job::new(["./agora-adapter"]))
+            (
+                copy.iter().map(LibraryCopy::command).chain([to_strings(&list)]).collect(),
+                to_strings(&build),
+                Job::new(["./agora-adapter"]),
+            )
         } else {
             (Vec::new(), to_strings(&["true"]), Job::default())
         };
-        let program =
+        let mut program =
             Program { name: "adapter".to_owned(), files, fetch, build, ..Program::default() };
+        if is_on_tokio {
+            // Only then can the SDK seed tokio's `select!`.
+            program.env.insert("RUSTFLAGS".to_owned(), "--cfg tokio_unstable".to_owned());
+        }
         let start = start.env("AGORA_LIBRARY", library_dir(target).to_string_lossy());
-        Self { program, start, trust, go_build: to_strings(&go_build) }
+        Self {
+            program,
+            start,
+            trust,
+            go_build: to_strings(&go_build),
+            copies_library: copy.is_some(),
+        }
     }
 }
 
@@ -236,34 +264,6 @@ fn to_strings(argv: &[&str]) -> Vec<String> {
 fn any_contains(files: &AdapterFiles, name_end: &str, text: &str) -> bool {
     let mut named = files.iter().filter(|(path, _)| path.ends_with(name_end));
     named.any(|(_, bytes)| String::from_utf8_lossy(bytes).contains(text))
-}
-
-fn collect(folder: &Dir, into: &str, files: &mut AdapterFiles) {
-    for file in folder.files() {
-        let path = Path::new(into).join(file.path());
-        files.insert(path.display().to_string(), file.contents().to_vec());
-    }
-    folder.dirs().for_each(|inner| collect(inner, into, files));
-}
-
-fn read_folder(root: &Path) -> Result<AdapterFiles> {
-    anyhow::ensure!(root.is_dir(), "it is not a folder");
-    let (mut files, mut total) = (AdapterFiles::new(), 0);
-    let is_source = |entry: &walkdir::DirEntry| {
-        entry.depth() != 1 || !matches!(entry.file_name().to_str(), Some(".git" | "target"))
-    };
-    for entry in walkdir::WalkDir::new(root).into_iter().filter_entry(is_source) {
-        let entry = entry?;
-        if entry.file_type().is_file() {
-            total += entry.metadata()?.len();
-            anyhow::ensure!(total <= MAX_USER_BYTES, "it holds more than 16 MiB");
-            files.insert(
-                entry.path().strip_prefix(root)?.display().to_string(),
-                fs::read(entry.path())?,
-            );
-        }
-    }
-    Ok(files)
 }
 
 pub fn library_dir(target: &Target) -> PathBuf {
@@ -277,6 +277,7 @@ fn expand_manifest(
     (path, bytes): (String, Vec<u8>),
     target: &Target,
     features: &[&str],
+    copy: Option<&LibraryCopy>,
 ) -> (String, Vec<u8>) {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let (package, folder) = (target.package_name(), quoted(&library_dir(target).to_string_lossy()));
@@ -285,12 +286,11 @@ fn expand_manifest(
             format!("package = {}, version = {}", quoted(package), quoted(&format!("={version}")))
         }
         ("Cargo.toml.in", _) => format!("package = {}, path = {folder}", quoted(package)),
-        ("go.mod.in", Origin::Package { version, .. }) => format!("require {package} {version}"),
-        ("go.mod.in", _) => {
-            let major =
-                package.rsplit_once("/v").and_then(|(_, major)| major.parse().ok()).unwrap_or(0u32);
-            format!("require {package} v{major}.0.0\n\nreplace {package} => {folder}")
+        ("go.mod.in", _) if copy.is_some() => {
+            copy.map(LibraryCopy::requirements).unwrap_or_default()
         }
+        ("go.mod.in", Origin::Package { version, .. }) => format!("require {package} {version}"),
+        ("go.mod.in", _) => replacement(package, &folder),
         _ => return (path, bytes),
     };
     let features: Vec<String> = features.iter().map(|feature| quoted(feature)).collect();
@@ -314,4 +314,8 @@ pub fn features(target: &Target) -> Vec<&'static str> {
         .filter(|(_, file, marker)| contains(file, marker))
         .map(|&(feature, ..)| feature)
         .collect()
+}
+
+pub fn has_built_in(target: &Target) -> bool {
+    built_in::find(target.protocol(), target.package_name()).is_some()
 }

@@ -6,6 +6,8 @@ use crate::domain::{Language, Protocol};
 
 pub static GO_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/sdk/go");
 pub static RUST_SDK: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/sdk/rust");
+pub static GO_SCAFFOLD: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/scaffold/go");
+pub static RUST_SCAFFOLD: Dir = include_dir!("$CARGO_MANIFEST_DIR/adapters/scaffold/rust");
 
 pub struct BuiltIn {
     pub library: &'static str,
@@ -21,7 +23,7 @@ pub struct BuiltIn {
     pub has_plain_tests: bool,
 }
 
-pub static BUILT_IN: [BuiltIn; 5] = [
+pub static BUILT_IN: [BuiltIn; 6] = [
     BuiltIn {
         library: "etcd raft",
         language: Language::Go,
@@ -47,6 +49,15 @@ pub static BUILT_IN: [BuiltIn; 5] = [
         files: include_dir!("$CARGO_MANIFEST_DIR/adapters/hashicorp-raft"),
         access: "through its public API, and read one private field, the latest configuration",
         releases: "v1.1 to v1.7",
+        has_plain_tests: false,
+    },
+    BuiltIn {
+        library: "openraft",
+        language: Language::Rust,
+        packages: &["openraft"],
+        files: include_dir!("$CARGO_MANIFEST_DIR/adapters/openraft"),
+        access: "through its public API",
+        releases: "0.9",
         has_plain_tests: false,
     },
     BuiltIn {

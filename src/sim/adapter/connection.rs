@@ -78,6 +78,8 @@ pub struct AdapterConnection {
     pub is_searching: bool,
     /// Asks for the library's log, the fields of its messages and a panic's backtrace.
     pub is_tracing: bool,
+    /// Asks for disks that lose everything at a crash, and allows too many Byzantine nodes.
+    pub has_planted_faults: bool,
 }
 
 impl AdapterConnection {
@@ -85,16 +87,26 @@ impl AdapterConnection {
         let mut process = launcher.launch()?;
         let greeted = wait.during(|| read_greeting(&mut process.output));
         let manifest = Arc::new(greeted.map_err(|error| process.blame(&error))?);
-        let (buffer, bare_runs, is_searching, is_tracing) = Default::default();
-        Ok(Self { launcher, wait, process, manifest, buffer, bare_runs, is_searching, is_tracing })
+        let (buffer, bare_runs, is_searching, is_tracing, has_planted_faults) = Default::default();
+        Ok(Self {
+            launcher,
+            wait,
+            process,
+            manifest,
+            buffer,
+            bare_runs,
+            is_searching,
+            is_tracing,
+            has_planted_faults,
+        })
     }
 
     /// A connection to a new process of the same adapter.
     pub fn fresh(&self) -> Result<Self> {
         let fresh = Self::open(Arc::clone(&self.launcher), self.wait.clone())?;
         ensure!(fresh.manifest == self.manifest, "its manifest differs between processes");
-        let Self { bare_runs, is_searching, is_tracing, .. } = *self;
-        Ok(Self { bare_runs, is_searching, is_tracing, ..fresh })
+        let Self { bare_runs, is_searching, is_tracing, has_planted_faults, .. } = *self;
+        Ok(Self { bare_runs, is_searching, is_tracing, has_planted_faults, ..fresh })
     }
 
     /// Lets the adapter end by itself, and waits for that.
@@ -180,7 +192,7 @@ impl AdapterConnection {
 
     fn send(&mut self, schedules: &[Schedule], streamed: bool) -> Result<()> {
         let may_cut_corners = self.is_searching && self.manifest.is_byzantine();
-        let flags = [streamed, may_cut_corners, self.is_tracing];
+        let flags = [streamed, may_cut_corners, self.is_tracing, self.has_planted_faults];
         let flags = (0..).zip(flags).map(|(bit, is_set)| u32::from(is_set) << bit).sum();
         // A death in a rehearsal would leave no trace.
         let (rehearsals, into) = (if streamed { 0 } else { self.bare_runs }, &mut self.buffer);

@@ -1,5 +1,7 @@
 //! Reads what a dying Go process printed, to tell whether it died in the library's own code.
 
+use super::library_copy::ADDED_FILE_PREFIX;
+
 /// The cause of a death by the SDK's watchdog.
 pub const ENDLESS_LOOP: &str = "an endless loop";
 const WATCHDOG_SIGNAL: &str = "SIGVTALRM: ";
@@ -33,5 +35,6 @@ pub fn in_library(stderr: &str, package: &str) -> Option<String> {
     let function =
         frames.find(|line| counts(line) && owners.iter().any(|owner| is_in(line, owner)))?;
     let place = frames.next()?.split_whitespace().next()?;
-    is_in(function, package).then(|| format!("{place}\n{cause}"))
+    let is_added = place.rsplit('/').next().is_some_and(|file| file.starts_with(ADDED_FILE_PREFIX));
+    (is_in(function, package) && !is_added).then(|| format!("{place}\n{cause}"))
 }

@@ -7,4 +7,6 @@ pub mod connection;
 pub mod death;
 pub mod decoder;
 pub mod event;
+pub mod library_copy;
 pub mod pool;
+pub mod sources;

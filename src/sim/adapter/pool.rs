@@ -21,6 +21,7 @@ const WATCH_INTERVAL: Duration = Duration::from_millis(100);
 struct SandboxLauncher {
     workspace: Workspace,
     job: Job,
+    package: String,
     runtime: Handle,
     /// `None` once they have been killed, after which no more are started.
     running: Mutex<Option<Vec<Weak<ServerHandle>>>>,
@@ -57,7 +58,7 @@ impl Launcher for SandboxLauncher {
     }
 
     fn package(&self) -> &str {
-        self.workspace.target().package_name()
+        &self.package
     }
 }
 
@@ -74,10 +75,12 @@ impl Drop for AdapterPool {
 }
 
 impl AdapterPool {
-    pub fn new(workspace: &Workspace, job: &Job, size: usize) -> Self {
+    /// `package` is the library's, in which a death is a finding.
+    pub fn new(workspace: &Workspace, job: &Job, package: String, size: usize) -> Self {
         let launcher = SandboxLauncher {
             workspace: workspace.clone(),
             job: job.clone(),
+            package,
             runtime: Handle::current(),
             running: Mutex::new(Some(Vec::new())),
         };

@@ -61,6 +61,7 @@ pub struct NodeView {
     pub votes: Vec<(Slot, u32)>,
     pub contacts: [Contact; 8],
     pub probe_answered: bool,
+    pub probe_decided: bool,
     /// The last thing that an operator asked of it as a leader, and in which round.
     pub last_order: Option<(OpKind, u32)>,
     /// These two hold the tick of recovery in which something last happened, or 0: it refused a
@@ -233,6 +234,10 @@ impl<'a> History<'a> {
             Event::Decide { position, .. } if !manifest.logs => {
                 ensure!(position > 0, "n{id} decides at position 0: positions start at 1");
             }
+            Event::Restore(_) => ensure!(
+                !manifest.is_leaderless(),
+                "n{id} restores a snapshot, which the family `leaderless` does not have"
+            ),
             Event::Append { .. } | Event::Stored { .. } => {
                 ensure!(manifest.logs, "n{id} reports its log, which the manifest does not offer");
             }
@@ -256,7 +261,8 @@ impl<'a> History<'a> {
             }
             Event::Start(checkpoint) => {
                 (node.up, node.starting, node.stalled) = (true, true, 0);
-                (node.state, node.last_order, node.probe_answered) = Default::default();
+                (node.state, node.last_order, node.probe_answered, node.probe_decided) =
+                    Default::default();
                 if is_correct {
                     self.record_restore(id, checkpoint);
                 }
@@ -371,6 +377,7 @@ impl<'a> History<'a> {
         (node.decided, node.next_decision) = (position, node.next_decision + 1);
         self.furthest = self.furthest.max(position);
         if value & PROBE_VALUE != 0 {
+            node.probe_decided = true;
             self.first_probe.get_or_insert(position);
         }
     }

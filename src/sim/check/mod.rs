@@ -177,6 +177,12 @@ impl History<'_> {
     #[inline(always)]
     fn check(&self, id: u8, event: &Event) -> RuleResult {
         match *event {
+            // Positions mean nothing across its nodes, so the family has its own rules for these.
+            Event::Decide { .. } | Event::Acknowledge { .. }
+                if self.describer.manifest.is_leaderless() =>
+            {
+                Ok(())
+            }
             Event::Decide { position, value, .. } => self.check_decision(id, position, value),
             Event::Restore(checkpoint) => self.check_restore(id, checkpoint.position),
             Event::Vote { slot, value } => self.check_vote(id, slot, value),

@@ -53,7 +53,10 @@ impl History<'_> {
 
     /// Those of a set of nodes that have decided nothing that was proposed after healing.
     pub fn behind(&self, nodes: u8) -> u8 {
-        let is_behind = |node: &NodeView| self.first_probe.is_none_or(|at| node.decided < at);
+        let is_behind = |node: &NodeView| match self.describer.manifest.is_leaderless() {
+            true => !node.probe_decided,
+            false => self.first_probe.is_none_or(|at| node.decided < at),
+        };
         nodes & set_where(&self.nodes, is_behind)
     }
 

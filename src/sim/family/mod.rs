@@ -1,6 +1,7 @@
 //! Families of protocols. Each adds its own actions, rules, states and words to what all share.
 
 mod bft;
+mod leaderless;
 mod raft;
 
 use anyhow::{Result, ensure};
@@ -91,6 +92,7 @@ pub fn of(manifest: &Manifest) -> Result<&'static dyn Family> {
     let family: &dyn Family = match manifest.family {
         Some(FamilyName::Raft) => &raft::Raft,
         Some(FamilyName::Bft) => &bft::Bft,
+        Some(FamilyName::Leaderless) => &leaderless::Leaderless,
         None => &NoFamily,
     };
     family.accept(manifest)?;

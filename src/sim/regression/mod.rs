@@ -107,6 +107,12 @@ impl Simulator {
                  `agora replay {id}` is the regression test for this one"
             )));
         }
+        if self.adapter.copies_library || manifest.is_leaderless() {
+            return Err(Failure::usage(format!(
+                "a schedule cannot be exported if its adapter is leaderless, or is built with a copy of \
+                 the library. `agora replay {id}` is the regression test for this one"
+            )));
+        }
         let failure = replay.run.violation.as_ref().filter(|_| replay.as_recorded);
         let (schedule, sentences, invariant, harm) = match failure {
             Some(it) => {

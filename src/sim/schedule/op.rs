@@ -204,8 +204,9 @@ pub enum Op {
 }
 
 /// An operation's number on the wire, and its name in a manifest.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, FromRepr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, FromRepr, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[repr(u8)]
 pub enum OpKind {
     Deliver = 1,

@@ -6,6 +6,8 @@ mod manifest;
 mod network;
 mod node;
 mod notes;
+#[cfg(feature = "on-tokio")]
+mod on_tokio;
 mod panics;
 pub mod raft;
 mod recovery;
@@ -17,6 +19,8 @@ mod world;
 pub use manifest::{Manifest, Operation};
 pub use node::Node;
 pub use notes::log;
+#[cfg(feature = "on-tokio")]
+pub use on_tokio::{serve_async, AsyncNode, AsyncReplica, TICK};
 pub use replica::{
     ids, stage, Change, Checkpoint, Label, Members, Replica, Request, Setup, State, ELECTION_TICKS,
 };

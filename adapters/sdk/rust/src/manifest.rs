@@ -1,9 +1,12 @@
 //! What an adapter offers to the search.
 
+/// The option that the SDK adds in the leaderless family. An adapter numbers its own from 1.
+pub(crate) const SEVERAL_KEYS: (u8, &str, &str) = (0, "several_keys", "writes to three keys");
+
 /// Stored schedules hold these numbers, so a number must keep its meaning.
 #[derive(Debug, Clone, Default)]
 pub struct Manifest {
-    /// `"raft"`, or `None` for the shared checks alone.
+    /// `"raft"`, `"leaderless"`, or `None` for the shared checks alone.
     pub family: Option<&'static str>,
     /// Numbered from 1 to 31.
     pub messages: Vec<(u8, &'static str)>,
@@ -82,13 +85,18 @@ impl Manifest {
         self.states.iter().find(|(_, name)| *name == "leader").map(|&(number, _)| number)
     }
 
+    pub(crate) fn is_leaderless(&self) -> bool {
+        self.family == Some("leaderless")
+    }
+
     /// Rust quotes printable text as JSON does, which spares every adapter's build a dependency.
     pub(crate) fn to_json(&self) -> String {
         let object = |entries: Vec<String>| format!("{{{}}}", entries.join(","));
         let names = |list: &[(u8, &str)]| {
             object(list.iter().map(|(number, name)| format!("\"{number}\":{name:?}")).collect())
         };
-        let options = self.options.iter().map(|(number, name, description)| {
+        let keys = self.is_leaderless().then_some(&SEVERAL_KEYS);
+        let options = self.options.iter().chain(keys).map(|(number, name, description)| {
             format!("\"{number}\":{{\"name\":{name:?},\"description\":{description:?}}}")
         });
         let operations: Vec<&str> = self.operations.iter().map(|it| it.name()).collect();

@@ -27,6 +27,9 @@ pub struct Life {
     /// The first position at which it decided a probe.
     pub first_probe: Option<u64>,
     pub probe_answered: bool,
+    pub probe_decided: bool,
+    /// Whether it has changed its state, or sent anything.
+    pub stirred: bool,
 }
 
 /// A replica's way to the network, its disk and its clients. After a crash it does nothing.
@@ -49,6 +52,7 @@ impl<R: Replica> Node<'_, R> {
 
     pub fn send(&mut self, label: Label, body: R::Body) {
         if !self.life.crashed {
+            self.life.stirred = true;
             let Label { to, kind, round, position, detail, .. } = label;
             self.record(event::SEND, [to, kind], round, position, detail);
             if self.trace.has_notes {
@@ -79,6 +83,8 @@ impl<R: Replica> Node<'_, R> {
     }
 
     pub fn enter(&mut self, state: State) {
+        self.life.stirred |=
+            (state.name, state.round) != (self.life.state.name, self.life.state.round);
         self.life.state = state;
         self.record(event::STATE, [state.vote, state.name], state.round, state.commit, 0);
     }
@@ -88,6 +94,7 @@ impl<R: Replica> Node<'_, R> {
     pub fn decide(&mut self, position: u64, round: u64, value: u32) {
         self.life.decided = position;
         if value & PROBE_VALUE != 0 && !self.life.crashed {
+            self.life.probe_decided = true;
             let first = self.life.first_probe.get_or_insert(position);
             *first = position.min(*first);
         }
@@ -98,6 +105,11 @@ impl<R: Replica> Node<'_, R> {
     pub fn restore(&mut self, Checkpoint { position, round, members }: Checkpoint) {
         (self.life.decided, self.life.members) = (position, members);
         self.record(event::RESTORE, [0, 0], position, round, packed(members));
+    }
+
+    /// As it last reported them, in a checkpoint or with `adopt`.
+    pub fn members(&self) -> Members {
+        self.life.members
     }
 
     /// Reports the membership that the node now goes by.

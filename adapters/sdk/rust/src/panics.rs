@@ -9,11 +9,16 @@ use crate::notes;
 
 thread_local! {
     static LIBRARY_PANIC: Cell<Option<String>> = const { Cell::new(None) };
+    /// While tasks run: whether one has panicked. Whatever panics after it only follows from that.
+    static TASK_PANICKED: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
 pub fn watch(library: &'static str) {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
+        if TASK_PANICKED.replace(TASK_PANICKED.get().and(Some(true))) == Some(true) {
+            return;
+        }
         let Some(place) = info.location().filter(|place| is_in_library(place, library)) else {
             LIBRARY_PANIC.take();
             return report(info);
@@ -24,6 +29,16 @@ pub fn watch(library: &'static str) {
         let message = message.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
         LIBRARY_PANIC.set(Some(format!("{}:{}\n{message}", place.file(), place.line())));
     }));
+}
+
+/// Tokio catches a task's panic. This raises the first again, once `run` has returned.
+#[cfg(feature = "on-tokio")]
+pub fn pass_on_from_tasks(run: impl FnOnce()) {
+    TASK_PANICKED.set(Some(false));
+    let ran = panic::catch_unwind(panic::AssertUnwindSafe(run));
+    if TASK_PANICKED.take() == Some(true) {
+        panic::resume_unwind(ran.err().unwrap_or_else(|| Box::new("a task panicked")));
+    }
 }
 
 /// `file:line`, a line break and the message, if the last panic was the library's.

@@ -54,7 +54,10 @@ impl<R: Replica> World<'_, R> {
         let contact = self.leader_state.map_or(Some(favoured), |_| self.select(NEWEST_LEADER));
         let Some(contact) = contact else { return false };
         let first_probe = self.lives.iter().filter_map(|life| life.first_probe).min();
-        let is_behind = |_, life: &Life| first_probe.is_none_or(|first| life.decided < first);
+        let is_behind = |_, life: &Life| match self.manifest.is_leaderless() {
+            true => !life.probe_decided,
+            false => first_probe.is_none_or(|first| life.decided < first),
+        };
         if self.members_where(contact, is_behind) != 0 {
             self.submit(contact, Request::Write(request));
             self.settle(0);

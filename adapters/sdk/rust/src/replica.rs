@@ -1,5 +1,6 @@
 //! What an adapter's author writes, and the values that it exchanges with the SDK.
 
+use crate::manifest::SEVERAL_KEYS;
 use crate::{Manifest, Node};
 
 /// The shortest election timeout. The longest is one tick under twice as long.
@@ -19,6 +20,8 @@ pub trait Replica: Sized {
     type Disk: Default;
     /// The name of the library's crate. A panic in it is a finding.
     const LIBRARY: &'static str;
+    /// Whether the library draws its own timeouts. To time out, a node is then ticked until it acts.
+    const HAS_OWN_TIMERS: bool = false;
 
     fn manifest() -> Manifest;
 
@@ -72,6 +75,15 @@ impl Setup {
     /// Whether the manifest's option of that number is on.
     pub fn has(self, option: u8) -> bool {
         self.options & (1 << option) != 0
+    }
+
+    /// In the leaderless family, the key that a write changes. Writes to one key conflict.
+    pub fn key(self, write: u32) -> u32 {
+        if self.has(SEVERAL_KEYS.0) {
+            write % 3
+        } else {
+            0
+        }
     }
 
     pub fn members(self) -> Members {

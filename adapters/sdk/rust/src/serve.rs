@@ -44,7 +44,7 @@ pub fn converse<R: Replica>(mut input: impl Read, output: impl Write + 'static) 
             let mut rest = &batch[..];
             while !rest.is_empty() {
                 trace.open_chunk();
-                run_next::<R>(&mut rest, &manifest, &mut trace, &mut net);
+                run_next::<R>(&mut rest, &manifest, header[8] & 8 != 0, &mut trace, &mut net);
                 trace.close_chunk(false);
             }
         }
@@ -57,11 +57,13 @@ pub fn converse<R: Replica>(mut input: impl Read, output: impl Write + 'static) 
 fn run_next<R: Replica>(
     batch: &mut &[u8],
     manifest: &Manifest,
+    plants_faults: bool,
     trace: &mut Trace,
     net: &mut Network<R::Body>,
 ) {
     let (setup, steps) = wire::take_schedule(batch);
     let mut world = World::<R>::new(manifest, setup, trace, net);
+    world.plants_faults = plants_faults;
     let mut has_begun = false;
     while let Err(cause) = panic::catch_unwind(AssertUnwindSafe(|| {
         if !std::mem::replace(&mut has_begun, true) {

@@ -8,6 +8,8 @@ use crate::{Manifest, Node, Operation, Replica, Request, Setup, ELECTION_TICKS};
 pub const NEWEST_LEADER: u8 = 8;
 /// Bounds the work after one input, should the library never run out of it.
 const MAX_WORK: usize = 1000;
+/// A timer of the library's own can be restarted just before it would have fired.
+const LONGEST_WAIT: u32 = 3 * ELECTION_TICKS;
 
 pub struct World<'a, R: Replica> {
     pub manifest: &'a Manifest,
@@ -25,6 +27,8 @@ pub struct World<'a, R: Replica> {
     pub storms: u32,
     /// The nodes whose faults outlast healing.
     pub left_out: u8,
+    /// With faults planted to check the adapter, a crash loses the whole disk.
+    pub plants_faults: bool,
     requests: u32,
     next: usize,
 }
@@ -50,6 +54,7 @@ impl<'a, R: Replica> World<'a, R> {
             duplicates: false,
             storms: 0,
             left_out: 0,
+            plants_faults: false,
             requests: 0,
             next: 0,
         }
@@ -131,6 +136,14 @@ impl<'a, R: Replica> World<'a, R> {
                 timed.clone().for_each(|id| self.tick(id, 1, false));
                 self.settle(0);
             }),
+            Op::Timeout if R::HAS_OWN_TIMERS => {
+                self.lives[id as usize].stirred = false;
+                for _ in 0..LONGEST_WAIT {
+                    if !self.lives[id as usize].stirred {
+                        timed.clone().for_each(|each| self.tick(each, 1, each == id));
+                    }
+                }
+            }
             Op::Timeout => timed.for_each(|each| self.tick(each, ELECTION_TICKS, each == id)),
             Op::Cut { group, direction, kinds } => self.net.cut(id, group, direction, kinds),
             Op::Heal => self.net.cuts = Default::default(),
@@ -212,6 +225,10 @@ impl<'a, R: Replica> World<'a, R> {
     }
 
     pub fn boot(&mut self, id: u8) {
+        if self.plants_faults && self.lives[id as usize].crashed {
+            self.disks[id as usize] = R::Disk::default();
+            R::format(&mut self.disks[id as usize], id, self.setup);
+        }
         let (slot, mut node) = self.enter(id);
         let from = R::checkpoint(node.disk, node.setup);
         let first_probe = node.life.first_probe;

@@ -29,7 +29,7 @@ use crate::lab::target::{Install, Resolved, Target};
 use crate::lab::workspace::Workspace;
 pub use crash::frames;
 use events::TestLog;
-use layout::GoLayout;
+pub(super) use layout::GoLayout;
 
 /// What every test binary links, and what tests commonly import.
 const STANDARD_PACKAGES: &str = "testing testing/internal/testdeps internal/coverage/cfile \

@@ -45,7 +45,10 @@ impl Leadership {
         let (view, node) = (history.node(id), &self.nodes[id as usize]);
         let (old, term) = (NodeState::from(view.state), new.term);
         let latent = |cause, message| ElectionRules.cause_of_later_harm(id, cause, message);
-        let wins = new.role == RaftRole::Leader && (old.role, old.term) != (new.role, term);
+        // A library may store that it won a term, and go on leading it after a restart.
+        let resumes = view.starting && self.leaders.contains(&(term, id));
+        let wins =
+            new.role == RaftRole::Leader && (old.role, old.term) != (new.role, term) && !resumes;
         let rival = self.leaders.iter().rfind(|&&(led, leader)| led == term && leader != id);
         let votes = 1 << id | node.votes.in_term(term);
         if let Some((_, other)) = rival.filter(|_| wins) {

@@ -1,4 +1,4 @@
-//! Sums up what the simulator never reached, which only a written test can look at.
+//! Sums up the lines that the simulator never reached, for a model to read.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,9 +14,15 @@ use crate::tools::is_plumbing;
 
 const MAX_FUNCTIONS: usize = 40;
 
-/// A line for each function with code that the searches so far never ran. `None` if it is not counted.
-pub async fn unreached_lines(simulator: &Simulator) -> Result<Option<Vec<String>>> {
-    Ok(simulator.line_coverage().await?.map(|coverage| by_function(simulator.target(), &coverage)))
+impl Simulator {
+    /// A line for each function with code that it has never run. Empty if lines are not counted.
+    pub async fn unreached_lines(&self) -> Result<Vec<String>> {
+        Ok(self
+            .line_coverage()
+            .await?
+            .map(|it| by_function(self.target(), &it))
+            .unwrap_or_default())
+    }
 }
 
 /// Those that ran in part come first, since their other branches are the rare cases.
