@@ -41,7 +41,7 @@ impl RaftLogReader<Types> for Log {
         &mut self,
         range: R,
     ) -> Stored<Vec<Entry<Types>>> {
-        let wanted = |(index, _): &(&u64, &Entry<Types>)| range.contains(index);
+        let wanted = |(index, _): &(&u64, &Entry<Types>)| range.contains(*index);
         Ok(self
             .0
             .read(|disk| disk.log.iter().filter(wanted).map(|(_, entry)| entry.clone()).collect()))
