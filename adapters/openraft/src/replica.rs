@@ -5,12 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use agora_sdk::raft::{self, kind, option, state};
 use agora_sdk::{
-    ids, AsyncNode, AsyncReplica, Change, Checkpoint, Label, Manifest, Operation, Request, Setup,
-    State,
+    fatal, ids, AsyncNode, AsyncReplica, Change, Checkpoint, Label, Manifest, Operation, Request,
+    Setup, State,
 };
 use openraft::{
     ChangeMembers, Config, EmptyNode, Entry, EntryPayload, LogId, Membership, Raft, ServerState,
-    SnapshotPolicy,
+    SnapshotPolicy, Vote,
 };
 
 use crate::network::{self, Body, Connection};
@@ -20,6 +20,7 @@ use crate::{members, round, Types};
 pub struct Server {
     node: AsyncNode<Self>,
     raft: Raft<Types>,
+    log: Log,
     /// The state's name and round, as they were last reported.
     reported: Mutex<Option<(u8, u64)>>,
 }
@@ -73,6 +74,14 @@ impl Server {
         self.raft.trigger().purge_log(applied.index.checked_sub(keep.into())?).await.ok()
     }
 
+    fn state_after(&self, vote: Vote<u64>) -> u8 {
+        match (vote.leader_id().node_id == u64::from(self.node.id), vote.is_committed()) {
+            (true, true) => state::LEADER,
+            (true, false) => state::CANDIDATE,
+            (false, _) => state::FOLLOWER,
+        }
+    }
+
     fn refuse(&self, request: u32, error: impl ToString) {
         let reason = error.to_string();
         self.node.report(move |node| node.refuse(request, &reason));
@@ -124,8 +133,11 @@ impl AsyncReplica for Server {
         let config = Arc::new(config(node.id, node.setup).validate().expect("valid settings"));
         let (network, machine) =
             (Connection { node: node.clone(), peer: 0 }, Machine::start(node.clone()));
-        let raft = Raft::new(node.id.into(), config, network, Log(node.clone()), machine).await;
-        Self { raft: raft.expect("the store gives no error"), node, reported: Mutex::default() }
+        let log = Log::new(node.clone());
+        let raft = Raft::new(node.id.into(), config, network, log.clone(), machine).await;
+        // The store gives no error, so the library has refused what it stored itself.
+        let raft = raft.unwrap_or_else(|error| fatal("src/storage/helper.rs", error));
+        Self { raft, log, node, reported: Mutex::default() }
     }
 
     async fn receive(&self, _: u8, body: Body) -> Option<(Label, Body)> {
@@ -159,13 +171,21 @@ impl AsyncReplica for Server {
 
     fn rest(&self) {
         let metrics = self.raft.metrics().borrow().clone();
+        if let Err(error) = &metrics.running_state {
+            fatal("src/core/raft_core.rs", error);
+        }
+        // The metrics stand still until the main task has nothing left to write.
+        let (vote, members) = match self.log.is_writing() {
+            true => self.node.read(|disk| (disk.vote.unwrap_or_default(), disk.members())),
+            false => (metrics.vote, members(metrics.membership_config.membership())),
+        };
         let name = match metrics.state {
+            _ if vote != metrics.vote => self.state_after(vote),
             ServerState::Leader => state::LEADER,
             ServerState::Candidate => state::CANDIDATE,
             _ => state::FOLLOWER,
         };
-        let (round, members) =
-            (round(metrics.vote.leader_id()), members(metrics.membership_config.membership()));
+        let round = round(vote.leader_id());
         let before = self.reported.lock().expect("one thread").replace((name, round));
         self.node.report(move |node| {
             if node.members() != members {

@@ -4,8 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io::Cursor;
 use std::ops::RangeBounds;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
-use agora_sdk::{AsyncNode, Checkpoint};
+use agora_sdk::{AsyncNode, Checkpoint, Members};
+use openraft::entry::RaftPayload;
 use openraft::storage::{LogFlushed, RaftLogStorage, RaftStateMachine};
 use openraft::{
     EmptyNode, Entry, EntryPayload, LogId, LogState, RaftLogReader, RaftSnapshotBuilder, Snapshot,
@@ -27,6 +30,17 @@ pub struct Disk {
     pub snapshot: Option<Meta>,
 }
 
+impl Disk {
+    /// The newest in the log, or else in the snapshot.
+    pub fn members(&self) -> Members {
+        let base = self.snapshot.as_ref();
+        let is_later =
+            |entry: &&Entry<Types>| Some(entry.log_id) > base.and_then(|it| it.last_log_id);
+        let logged = self.log.values().rev().filter(is_later).find_map(|it| it.get_membership());
+        logged.or(base.map(|it| it.last_membership.membership())).map(members).unwrap_or_default()
+    }
+}
+
 pub fn checkpoint(meta: &Meta) -> Checkpoint {
     let last = meta.last_log_id.unwrap_or_default();
     let members = members(meta.last_membership.membership());
@@ -34,7 +48,27 @@ pub fn checkpoint(meta: &Meta) -> Checkpoint {
 }
 
 #[derive(Clone)]
-pub struct Log(pub AsyncNode<Server>);
+pub struct Log {
+    node: AsyncNode<Server>,
+    is_writing: Arc<AtomicBool>,
+}
+
+impl Log {
+    pub fn new(node: AsyncNode<Server>) -> Self {
+        Self { node, is_writing: Arc::default() }
+    }
+
+    /// Only the library's main task writes to the log, and it does nothing else meanwhile.
+    pub fn is_writing(&self) -> bool {
+        self.is_writing.load(Ordering::Relaxed)
+    }
+
+    async fn write(&self, change: impl FnOnce(&mut Disk) + Send + 'static) {
+        self.is_writing.store(true, Ordering::Relaxed);
+        self.node.write(change).await;
+        self.is_writing.store(false, Ordering::Relaxed);
+    }
+}
 
 impl RaftLogReader<Types> for Log {
     async fn try_get_log_entries<R: RangeBounds<u64> + Clone + Debug + Send>(
@@ -43,7 +77,7 @@ impl RaftLogReader<Types> for Log {
     ) -> Stored<Vec<Entry<Types>>> {
         let wanted = |(index, _): &(&u64, &Entry<Types>)| range.contains(*index);
         Ok(self
-            .0
+            .node
             .read(|disk| disk.log.iter().filter(wanted).map(|(_, entry)| entry.clone()).collect()))
     }
 }
@@ -52,7 +86,7 @@ impl RaftLogStorage<Types> for Log {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> Stored<LogState<Types>> {
-        Ok(self.0.read(|disk| LogState {
+        Ok(self.node.read(|disk| LogState {
             last_purged_log_id: disk.purged,
             last_log_id: disk.log.values().next_back().map(|entry| entry.log_id).or(disk.purged),
         }))
@@ -63,22 +97,22 @@ impl RaftLogStorage<Types> for Log {
     }
 
     async fn save_vote(&mut self, &vote: &Vote<u64>) -> Stored<()> {
-        self.0.write(move |disk| disk.vote = Some(vote)).await;
+        self.write(move |disk| disk.vote = Some(vote)).await;
         Ok(())
     }
 
     async fn read_vote(&mut self) -> Stored<Option<Vote<u64>>> {
-        Ok(self.0.read(|disk| disk.vote))
+        Ok(self.node.read(|disk| disk.vote))
     }
 
     /// Optional, but the library warns of stale reads after a restart without it.
     async fn save_committed(&mut self, committed: Option<LogId<u64>>) -> Stored<()> {
-        self.0.write(move |disk| disk.committed = committed).await;
+        self.write(move |disk| disk.committed = committed).await;
         Ok(())
     }
 
     async fn read_committed(&mut self) -> Stored<Option<LogId<u64>>> {
-        Ok(self.0.read(|disk| disk.committed))
+        Ok(self.node.read(|disk| disk.committed))
     }
 
     async fn append<I>(&mut self, entries: I, flushed: LogFlushed<Types>) -> Stored<()>
@@ -86,13 +120,13 @@ impl RaftLogStorage<Types> for Log {
         I: IntoIterator<Item = Entry<Types>> + Send,
     {
         let entries = Vec::from_iter(entries.into_iter().map(|entry| (entry.log_id.index, entry)));
-        self.0.write(|disk| disk.log.extend(entries)).await;
+        self.write(|disk| disk.log.extend(entries)).await;
         flushed.log_io_completed(Ok(()));
         Ok(())
     }
 
     async fn truncate(&mut self, first: LogId<u64>) -> Stored<()> {
-        self.0.write(move |disk| disk.log.retain(|&index, _| index < first.index)).await;
+        self.write(move |disk| disk.log.retain(|&index, _| index < first.index)).await;
         Ok(())
     }
 
@@ -101,7 +135,7 @@ impl RaftLogStorage<Types> for Log {
             disk.log.retain(|&index, _| index > last.index);
             disk.purged = Some(last);
         };
-        self.0.write(purge).await;
+        self.write(purge).await;
         Ok(())
     }
 }

@@ -21,6 +21,7 @@ pub use node::Node;
 pub use notes::log;
 #[cfg(feature = "on-tokio")]
 pub use on_tokio::{serve_async, AsyncNode, AsyncReplica, TICK};
+pub use panics::fatal;
 pub use replica::{
     ids, stage, Change, Checkpoint, Label, Members, Replica, Request, Setup, State, ELECTION_TICKS,
 };

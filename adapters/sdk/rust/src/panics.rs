@@ -2,6 +2,7 @@
 
 use std::backtrace::Backtrace;
 use std::cell::Cell;
+use std::fmt::Display;
 use std::panic::{self, Location};
 use std::path::Path;
 
@@ -13,11 +14,21 @@ thread_local! {
     static TASK_PANICKED: Cell<Option<bool>> = const { Cell::new(None) };
 }
 
+struct Fatal(String);
+
+/// For an error with which the library gives up, though its caller did nothing wrong. That counts as
+/// its panic, in `file` of its source.
+pub fn fatal(file: &str, error: impl Display) -> ! {
+    panic::panic_any(Fatal(format!("{file}:0\n{error}")))
+}
+
 pub fn watch(library: &'static str) {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |info| {
         if TASK_PANICKED.replace(TASK_PANICKED.get().and(Some(true))) == Some(true) {
             return;
+        } else if let Some(Fatal(text)) = info.payload().downcast_ref() {
+            return LIBRARY_PANIC.set(Some(text.clone()));
         }
         let Some(place) = info.location().filter(|place| is_in_library(place, library)) else {
             LIBRARY_PANIC.take();
