@@ -13,8 +13,11 @@ import (
 
 func main() {
 	messages := map[uint8]string{}
-	for kind, name := range pb.MessageType_name {
-		messages[uint8(kind)+1] = name
+	for _, kind := range []pb.MessageType{
+		pb.MsgProp, pb.MsgApp, pb.MsgAppResp, pb.MsgVote, pb.MsgVoteResp,
+		pb.MsgHeartbeat, pb.MsgHeartbeatResp, pb.MsgReadIndex, pb.MsgReadIndexResp,
+	} {
+		messages[uint8(kind)+1] = kind.String()
 	}
 	sdk.Serve(sdk.Adapter[disk, sdk.Replica]{
 		Manifest: sdk.Manifest{

@@ -12,6 +12,8 @@
 pub mod support;
 
 mod ablate;
+mod adapt;
+mod adapter_check;
 mod adapters;
 mod byzantine;
 mod checkouts;

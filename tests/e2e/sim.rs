@@ -92,7 +92,7 @@ fn a_protocol_without_an_adapter_says_that_it_needs_a_model() {
         .filter(|row| !list(&row["needs"]).contains(&"a model".into()));
     assert_eq!(
         keyless.map(|row| &row["name"]).collect::<Vec<_>>(),
-        ["raft", "raft-rs", "hashicorp-raft", "cometbft", "hotstuff"]
+        ["raft", "raft-rs", "hashicorp-raft", "openraft", "cometbft", "hotstuff"]
     );
 }
 

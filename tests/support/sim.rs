@@ -95,3 +95,16 @@ pub fn etcd_checkout(home: &Home) -> String {
     assert!(Command::new("sh").args(["-c", commit]).current_dir(&fork).status().unwrap().success());
     fork.display().to_string()
 }
+
+/// The source of an adapter for the `go-raft` fixture.
+pub fn sound_adapter() -> String {
+    std::fs::read_to_string(fixture("adapters/miniraft/main.go")).unwrap()
+}
+
+/// Each edit must fit once.
+pub fn edited(source: &str, edits: &[[&str; 2]]) -> String {
+    edits.iter().fold(source.to_owned(), |source, [old, new]| {
+        assert_eq!(source.matches(old).count(), 1, "{old}");
+        source.replace(old, new)
+    })
+}

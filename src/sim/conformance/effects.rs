@@ -37,9 +37,9 @@ pub fn all_have_one(runner: &mut Runner) -> Result<Observation> {
     }
     let named = |was_sent: bool| {
         let kinds = messages.iter().filter(|&&kind| (sent >> kind & 1 == 1) == was_sent);
-        text::list(kinds.map(|kind| format!("`{}`", manifest.messages[kind])))
+        kinds.map(|kind| format!("`{}`", manifest.messages[kind])).collect::<Vec<String>>()
     };
-    let idle = text::list(operations.iter().map(|kind| format!("`{kind}`")));
+    let idle = operations.iter().map(|kind| format!("`{kind}`")).collect();
     let flaws = [
         (idle, "changed nothing: hand each to the library"),
         (named(false), "was never sent: reach it"),
@@ -48,7 +48,7 @@ pub fn all_have_one(runner: &mut Runner) -> Result<Observation> {
     let flaws = flaws
         .iter()
         .filter(|(names, _)| !names.is_empty())
-        .map(|(names, flaw)| format!("{names} {flaw}"));
+        .map(|(names, flaw)| format!("{} {flaw}", text::list(names)));
     Ok(match flaws.collect::<Vec<String>>().join("; ") {
         none if none.is_empty() => Met(format!(
             "each of the manifest's {} operations and {} kinds of message had an effect",

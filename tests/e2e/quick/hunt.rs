@@ -224,10 +224,10 @@ fn bad_input_ends_the_run_before_any_money_is_spent() {
 }
 
 #[test]
-fn the_catalog_lists_eleven_protocols() {
+fn the_catalog_lists_twelve_protocols() {
     let listed = Home::new().run(&["--list", "--json"]).exits(0).json();
     let protocols = listed["protocols"].as_array().unwrap();
-    assert_eq!(protocols.len(), 11);
+    assert_eq!(protocols.len(), 12);
     assert_eq!(protocols.iter().filter(|protocol| protocol["type"] == "bft").count(), 4);
     assert!(protocols.iter().any(|p| p["name"] == "raft-rs" && p["language"] == "rust"));
 }
