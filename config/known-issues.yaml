@@ -399,3 +399,58 @@
   symptoms: []
   targets:
     cometbft: {seen_on: v0.40.1, note: It is rare.}
+
+- id: purge-before-snapshot
+  title: A follower that crashes while it installs a snapshot can never start again.
+  cause: >-
+    `install_full_snapshot` hands the snapshot to the state machine's task and purges the log at once, for `PurgeLog`
+    has no condition. A crash between the two writes leaves neither the entries nor the snapshot.
+  symptoms:
+    - "no_panic: src/storage/helper.rs: when Read LogIndex\\(_\\): Failed to get log entries.*"
+    - "no_panic: valid.rs: invalid state: expect: self.purge_upto\\(\\).*"
+  targets:
+    openraft: {seen_on: 0.9.26, note: "In later source, `PurgeLog` waits for the snapshot. No report was found."}
+
+- id: closed-replication-is-fatal
+  title: A deposed leader shuts down with a storage error, though its store gave none.
+  cause: >-
+    A replication task ends when it sees a higher vote. If `run_command` orders it to send a snapshot before that news
+    is handled, it turns the closed channel into a fatal error. For entries and heartbeats it ignores the same failure.
+  symptoms: ["no_panic: src/core/raft_core.rs: when Read Snapshot\\(None\\): replication channel closed"]
+  targets:
+    openraft: {seen_on: 0.9.26}
+
+- id: removed-leader-changes-members
+  title: A leader that a joint configuration has removed panics in the second step of the change.
+  cause: >-
+    It steps down only at its next tick, so it still takes the change, and `append_membership` asserts that it is a
+    member. It needs a change on top of a joint configuration that was left unfinished.
+  symptoms: ["no_panic: \\S+ append_membership: Only leader is allowed to call update_effective_membership\\(\\)"]
+  targets:
+    openraft: {seen_on: 0.9.26, note: "It is a debug assertion. It resembles databendlabs/openraft#923."}
+
+- id: demoted-leader-never-campaigns
+  title: No leader is ever elected after a leader appends its own removal or demotion, and loses its term.
+  cause: >-
+    `handle_tick_election` never campaigns once the effective membership has taken the node's vote, though that is not
+    committed. It refuses the others because its log is newer. They need its vote, or else its refusals make them all wait
+    as long as the one with the shortest log, whose term can then stay ahead for ever.
+  symptoms:
+    - "progress_after_healing: no leader is elected: a candidate needs a node that no longer counts itself a voter"
+    - "progress_after_healing: no leader is elected: a candidate needs a node that does not know it as a voter"
+  targets:
+    openraft:
+      seen_on: 0.9.26
+      upstream: https://github.com/databendlabs/openraft/issues/2091
+      note: It is fixed by databendlabs/openraft#2098, which 0.9.26 does not have.
+
+- id: append-from-purged-log
+  title: A deposed leader sends entries that do not follow their previous index, and the follower panics.
+  cause: >-
+    `QuitLeader` leaves the replication tasks running, and `try_purge_log` spares the entries in flight only on a leader.
+    `send_log_entries` then sends what is left of its range, without checking where that starts.
+  symptoms: ["no_panic: \\S+ append_entries: assertion failed: x.get_log_id\\(\\).index == prev_log_id.next_index\\(\\)"]
+  targets:
+    openraft:
+      seen_on: 0.9.26
+      note: It is rare, and only a debug assertion catches it. databendlabs/openraft#1795 has such an append, from another cause.
