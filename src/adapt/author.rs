@@ -41,7 +41,10 @@ impl Author {
         files.retain(|path, _| SDK_INTERFACE.contains(&path.as_str()));
         let library = ("library".to_owned(), sim::library_dir(target));
         Ok(Self {
-            view: CodeView::new(vec![library.clone(), ("sdk".to_owned(), sdk.path().to_owned())]),
+            view: CodeView::new(
+                [sim::library_roots(target), vec![("sdk".to_owned(), sdk.path().to_owned())]]
+                    .concat(),
+            ),
             library: CodeView::new(vec![library]),
             about: json!({ "target": describe_target(target), "sdk": Draft::of(files) }),
             limits: Limits::of(target),

@@ -12,11 +12,10 @@ use serde_json::json;
 
 use crate::domain::{Language, paths};
 use crate::lab::{self, Target};
-use crate::sim::{self, AdapterFiles, INSIDE_FOLDER};
+use crate::sim::{self, AdapterFiles, CONTRACT_FILE, INSIDE_FOLDER, MODEL_WRITTEN};
 use crate::syntax;
 use crate::tools::replace_code;
 
-pub const CONTRACT_FILE: &str = "CONTRACT.md";
 const CARGO_MANIFEST: &str = "Cargo.toml.in";
 const MAX_BYTES: usize = 200_000;
 
@@ -166,6 +165,11 @@ impl Draft {
             if path.ends_with(".go") {
                 limits.check_imports(path, source)?;
             }
+        }
+        if let Some(contract) =
+            files.get_mut(CONTRACT_FILE).filter(|it| !it.starts_with(MODEL_WRITTEN))
+        {
+            *contract = format!("{MODEL_WRITTEN}\n\n{contract}");
         }
         let revised = Self(files);
         if !revised.has_contract() {

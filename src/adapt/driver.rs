@@ -9,7 +9,7 @@ use super::state::{State, StateStore};
 use super::supervisor::{Event, Step};
 use crate::agent::Answer;
 use crate::domain::{Evidence, Signature, Witness, text};
-use crate::gate::{self, AdapterSceptic, AdapterVerdict};
+use crate::gate::{self, AdapterSceptic};
 use crate::lab::Target;
 use crate::model::{Model, ModelError};
 use crate::services::Services;
@@ -75,6 +75,9 @@ impl Driver<'_> {
             let event =
                 event.map(|event| event.filter(|_| !stop.is_cancelled() || self.is_revising()));
             if let Ok(Some(event)) = &event {
+                if let Event::CheckFailed(why) | Event::Objected(why) = event {
+                    tracing::info!("{}: {}", self.target.name(), text::one_line(why, 200));
+                }
                 self.state.step = self.state.supervisor.next(event.clone());
             }
             self.store.save(self.state)?;
@@ -123,7 +126,6 @@ impl Driver<'_> {
             return Ok(Some(Event::CheckPassed));
         };
         let why = format!("the adapter fails the check `{}`: {}", failure.name, failure.detail);
-        tracing::info!("{}: {}", target.name(), text::one_line(&why, 200));
         Ok(Some(Event::CheckFailed(format!("{why}\n{}", failure.output))))
     }
 
@@ -131,21 +133,12 @@ impl Driver<'_> {
         let mut sceptic = AdapterSceptic::new(self.services, self.model, self.target)?;
         let answer = sceptic.review_adapter().await;
         self.work.transcripts.append(&mut sceptic.transcripts);
-        let Answer::Submitted(AdapterVerdict { flaws, reason }) = answer? else {
-            return Ok(Event::GaveUp("the sceptic gave no verdict. Raise MAX_TURNS".to_owned()));
-        };
-        let said = if flaws.is_empty() { "finds it sound" } else { "objects" };
-        tracing::info!(
-            "{}: the sceptic {said}: {}",
-            self.target.name(),
-            text::one_line(&reason, 200)
-        );
-        Ok(match flaws.is_empty() {
-            true => Event::Sound,
-            false => Event::Objected(format!(
-                "a sceptic objects to the adapter:\n- {}",
-                flaws.join("\n- ")
-            )),
+        Ok(match answer? {
+            Answer::Submitted(None) => Event::Sound,
+            Answer::Submitted(Some(why)) => {
+                Event::Objected(format!("a sceptic objects to the adapter: {why}"))
+            }
+            _ => Event::GaveUp("the sceptic gave no verdict. Raise MAX_TURNS".to_owned()),
         })
     }
 
@@ -184,9 +177,8 @@ impl Driver<'_> {
         self.work.transcripts.append(&mut sceptic.transcripts);
         match reviewed {
             Ok(Some(fault)) => {
-                tracing::info!("{name}: a finding is dropped: {}", text::one_line(&fault, 200));
                 return Ok(Event::Objected(format!(
-                    "a sceptic blames the adapter for a finding: {fault}"
+                    "a finding is dropped, as a sceptic blames the adapter: {fault}"
                 )));
             }
             Ok(None) => {}

@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::draft::Draft;
+use super::state::StateStore;
 use crate::config::{ADAPTERS_FOLDER, ENTRY_FILE};
-use crate::domain::{AdapterEntry, Origin};
+use crate::domain::{AdapterEntry, Failure, Origin, digest};
 use crate::lab::{Target, TargetSpec};
+use crate::sim;
 
 pub struct AdapterFolder {
     pub path: PathBuf,
@@ -20,12 +23,40 @@ impl AdapterFolder {
     pub fn of(spec: &TargetSpec, home: &Path, given: Option<&Path>) -> Result<Self> {
         let listed = spec.protocol.adapter.as_ref().map(|entry| entry.path.as_path());
         let usual = home.join(ADAPTERS_FOLDER).join(&spec.protocol.name);
+        if given.or(listed).is_none() && usual.join(ENTRY_FILE).exists() {
+            return Err(Failure::usage(format!(
+                "{} holds the adapter of other code. Correct its {ENTRY_FILE}, or name another folder with --output",
+                usual.display()
+            )));
+        }
         let path = std::path::absolute(given.or(listed).unwrap_or(&usual))?;
         Ok(Self { path, home: std::path::absolute(home)? })
     }
 
     pub fn is_empty(&self) -> bool {
         fs::read_dir(&self.path).map_or(!self.path.exists(), |mut entries| entries.next().is_none())
+    }
+
+    pub fn has_links(&self) -> bool {
+        let entries = walkdir::WalkDir::new(&self.path).min_depth(1).into_iter();
+        entries.flatten().any(|entry| entry.path_is_symlink())
+    }
+
+    /// Keeps a copy of what is there now, which the user may have edited since the work began from `first`.
+    pub fn replace(&self, draft: &Draft, first: &Draft, store: &StateStore) -> Result<()> {
+        if !self.is_empty() {
+            let files = sim::read_folder(&self.path)?;
+            let backup = store.backup_folder(&digest(files.values()));
+            write_files(&backup, &files)?;
+            tracing::info!("the adapter as it was is kept in {}", backup.display());
+            let is_deleted =
+                |path: &&String| first.0.contains_key(*path) && !draft.0.contains_key(*path);
+            files
+                .keys()
+                .filter(is_deleted)
+                .try_for_each(|path| fs::remove_file(self.path.join(path)))?;
+        }
+        write_files(&self.path, &draft.0)
     }
 
     /// `spec`, with the adapter in this folder.
@@ -52,9 +83,8 @@ impl AdapterFolder {
             return Ok(());
         }
         let from_home = |path: &Path| {
-            let home = self.home.canonicalize()?;
-            let path = path.canonicalize()?;
-            anyhow::Ok(Path::new(".").join(path.strip_prefix(home).unwrap_or(&path)))
+            let relative = pathdiff::diff_paths(path.canonicalize()?, self.home.canonicalize()?);
+            anyhow::Ok(Path::new(".").join(relative.context("the home has no absolute path")?))
         };
         let protocol = &target.revision().protocol;
         let mut entry = json!({

@@ -7,8 +7,6 @@ mod folder;
 mod state;
 mod supervisor;
 
-use std::fs;
-
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::json;
@@ -110,14 +108,9 @@ pub async fn adapt(
         }
     };
     if failure.is_none() {
-        if state.draft != first && !folder.is_empty() {
-            let backup = store.backup_folder(&state.began_from);
-            write_files(&backup, &first.0)?;
-            tracing::info!("{name}: the adapter as it was is kept in {}", backup.display());
-            let deleted = first.0.keys().filter(|path| !state.draft.0.contains_key(*path));
-            deleted.map(|path| folder.path.join(path)).try_for_each(fs::remove_file)?;
+        if state.draft != first || folder.is_empty() {
+            folder.replace(&state.draft, &first, &store)?;
         }
-        write_files(&folder.path, &state.draft.0)?;
         folder.write_entry(spec, &target)?;
         store.clear()?;
     }
@@ -147,6 +140,11 @@ fn first_draft(spec: &TargetSpec, target: &Target, folder: &AdapterFolder) -> Re
             "a model cannot revise an adapter with its own `build` or `run`. Remove them from the entry of {name}"
         )));
     }
+    if folder.given_to(spec).protocol.adapter.is_some_and(|entry| entry.trusted) {
+        return Err(Failure::usage(format!(
+            "the adapter of {name} is marked as trusted, and a model may change it. Set `trusted: false` first"
+        )));
+    }
     if folder.is_empty() && sim::has_built_in(target) {
         return Err(Failure::usage(format!(
             "{name} has a built-in adapter, so `agora sim` searches it already. --scaffold gives a copy to edit"
@@ -156,9 +154,9 @@ fn first_draft(spec: &TargetSpec, target: &Target, folder: &AdapterFolder) -> Re
         if folder.is_empty() { Ok(sim::scaffold(target)) } else { sim::read_folder(&folder.path) };
     let is_on_an_sdk =
         |it: &Draft| ["go.mod.in", "Cargo.toml.in"].iter().any(|name| it.0.contains_key(*name));
-    let mut draft = files.ok().and_then(Draft::of).filter(is_on_an_sdk).ok_or_else(|| {
+    let mut draft = files.ok().filter(|_| !folder.has_links()).and_then(Draft::of).filter(is_on_an_sdk).ok_or_else(|| {
         Failure::usage(format!(
-            "{path} must hold only the text of an adapter, with its go.mod.in or Cargo.toml.in. Clear it, or \
+            "{path} must hold only the text of an adapter, with its go.mod.in or Cargo.toml.in and no link. Clear it, or \
              name another folder with --output"
         ))
     })?;

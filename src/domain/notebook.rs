@@ -148,7 +148,7 @@ mod tests {
             component: String::new(),
             hypothesis: String::new(),
             rank,
-            aim: (number % 3 == 0).then(|| "reads".to_owned()),
+            aim: number.is_multiple_of(3).then(|| "reads".to_owned()),
             code: [((number % 7).to_string(), "old".to_owned())].into(),
             first_lines: Vec::new(),
             resolution,

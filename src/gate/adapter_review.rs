@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::adapter_objections::Objections;
 use super::review::Review;
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::domain::{
@@ -31,12 +32,12 @@ const MAX_REVIEWS: usize = 5;
 const SHOWN_BYTES: usize = 40_000;
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct AdapterVerdict {
+struct AdapterVerdict {
     /// Each breach that could give a false finding: the adapter's line, the rule and where the
     /// library states it. Empty if the adapter is sound.
-    pub flaws: Vec<String>,
+    flaws: Vec<String>,
     /// In a few sentences, what you read and why that decides it.
-    pub reason: String,
+    reason: String,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -65,15 +66,17 @@ pub struct AdapterSceptic<'a> {
     view: CodeView,
     about: Value,
     name: &'a str,
+    objections: Objections,
     pub transcripts: Vec<Value>,
 }
 
 impl<'a> AdapterSceptic<'a> {
-    /// The target's adapter must have passed the check in this run.
+    /// Before any review, the target's adapter must have passed the check in this run.
     pub fn new(services: &'a Services, model: &'a Model, target: &'a Target) -> Result<Self> {
         let folder = &target.protocol().adapter.as_ref().context("no adapter of a user's")?.path;
-        let roots = [("library", sim::library_dir(target)), ("adapter", folder.clone())];
-        let view = CodeView::new(roots.map(|(name, folder)| (name.to_owned(), folder)).into());
+        let view = CodeView::new(
+            [sim::library_roots(target), vec![("adapter".to_owned(), folder.clone())]].concat(),
+        );
         let is_shown = |path: &&String| {
             path.starts_with("adapter/")
                 && (Language::of_path(path).is_some() || path.ends_with(".md"))
@@ -82,8 +85,22 @@ impl<'a> AdapterSceptic<'a> {
         let files =
             files.filter_map(|path| Some(format!("==> {path} <==\n{}", view.read(path).ok()?)));
         let adapter = text::clip(&files.collect::<Vec<String>>().join("\n"), SHOWN_BYTES);
-        let about = json!({ "target": describe_target(target), "adapter": adapter });
-        Ok(Self { services, model, view, about, name: target.name(), transcripts: Vec::new() })
+        let objections = Objections::to(&services.memory, target.name(), folder)?;
+        let about = json!({ "target": describe_target(target), "adapter": adapter, "objections": objections.latest() });
+        Ok(Self {
+            services,
+            model,
+            view,
+            about,
+            name: target.name(),
+            objections,
+            transcripts: Vec::new(),
+        })
+    }
+
+    /// What a sceptic has already held against these very files.
+    pub fn standing_objection(&self) -> Option<&str> {
+        self.objections.standing()
     }
 
     async fn ask<T: DeserializeOwned + JsonSchema>(
@@ -99,19 +116,30 @@ impl<'a> AdapterSceptic<'a> {
         answer
     }
 
-    /// Reads the adapter against what the library asks of its caller.
-    pub async fn review_adapter(&mut self) -> Result<Answer<AdapterVerdict>> {
+    /// Reads the adapter against what the library asks of its caller, and gives any objection.
+    pub async fn review_adapter(&mut self) -> Result<Answer<Option<String>>> {
+        if let Some(objection) = self.standing_objection() {
+            return Ok(Answer::Submitted(Some(objection.to_owned())));
+        }
         self.services.progress.stage(self.name, "reviewing the adapter");
-        self.ask(prompt("adapt/review_adapter", json!({}))?, |_| Ok(())).await
+        let answer = self.ask(prompt("adapt/review_adapter", json!({}))?, |_| Ok(())).await?;
+        let answer = answer.map(|AdapterVerdict { flaws, reason }| {
+            tracing::info!("{}: the sceptic says: {}", self.name, text::one_line(&reason, 200));
+            (!flaws.is_empty()).then(|| flaws.join("\n"))
+        });
+        if let Answer::Submitted(Some(objection)) = &answer {
+            self.objections.add(objection)?;
+        }
+        Ok(answer)
     }
 
-    /// Puts its reviews into `findings`. It ends at the first that the adapter is to blame for, which
-    /// it removes, and then gives the fault.
+    /// Puts its reviews into `findings`. If the adapter is to blame for one, it removes that one, leaves
+    /// the others as they were, and gives the fault.
     pub async fn review_findings(
         &mut self,
         findings: &mut Vec<(Signature, Evidence)>,
     ) -> Result<Option<String>> {
-        let stored = self.services.memory.findings();
+        let (stored, unreviewed) = (self.services.memory.findings(), findings.clone());
         let mut waiting: Vec<(u8, usize)> = Vec::new();
         for (at, (signature, evidence)) in findings.iter_mut().enumerate() {
             let Witness::Schedule(witness) = &evidence.witness else { continue };
@@ -119,9 +147,9 @@ impl<'a> AdapterSceptic<'a> {
                 continue;
             }
             let checked = Check::passed(CheckKind::Adapter, "it passed `agora adapt --check`");
-            let unreviewed =
+            let missing =
                 Check::missing(CheckKind::Review, "no sceptic has read it with the adapter");
-            evidence.verdict = evidence.verdict.with(checked).with(unreviewed);
+            evidence.verdict = evidence.verdict.with(checked).with(missing);
             let is_settled = match stored.stored(signature)? {
                 Some(known) => {
                     known.evidence.verdict.review().is_some()
@@ -136,7 +164,9 @@ impl<'a> AdapterSceptic<'a> {
         waiting.sort_by_key(|&(harm, _)| Reverse(harm));
         for (_, at) in waiting.into_iter().take(MAX_REVIEWS) {
             if let Some(fault) = self.review_finding(&mut findings[at].1).await? {
-                let (signature, evidence) = findings.remove(at);
+                self.objections.add(&fault)?;
+                let (signature, evidence) = std::mem::replace(findings, unreviewed).swap_remove(at);
+                findings.remove(at);
                 if stored.stored(&signature)?.is_some() {
                     stored.amend(&signature.id(), |known| {
                         let refuted = evidence.verdict.review().context("no review")?.clone();

@@ -1,5 +1,6 @@
 //! Decides what a failure proves, stores what it proves, and replays it.
 
+mod adapter_objections;
 mod adapter_review;
 mod duplicate;
 mod export;
@@ -12,7 +13,7 @@ mod runs;
 mod signature;
 mod test;
 
-pub use adapter_review::{AdapterSceptic, AdapterVerdict, awaits_adapter_review};
+pub use adapter_review::{AdapterSceptic, awaits_adapter_review};
 pub use export::{Export, export, exported_evidence};
 pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuild, review_input};
 pub use publish::publish;

@@ -25,12 +25,20 @@ impl AdapterTrust {
         target: &Target,
         result: &mut IterationResult,
     ) -> Result<()> {
-        if !result.judged.iter().any(|(_, evidence)| gate::awaits_adapter_review(evidence))
-            || !*self.passes_check.get_or_try_init(|| passes_check(services, target)).await?
-        {
+        if !result.judged.iter().any(|(_, evidence)| gate::awaits_adapter_review(evidence)) {
             return Ok(());
         }
         let mut sceptic = AdapterSceptic::new(services, model, target)?;
+        if let Some(objection) = sceptic.standing_objection() {
+            tracing::warn!(
+                "{}: its findings stay suspected until the adapter is mended: {objection}",
+                target.name()
+            );
+            return Ok(());
+        }
+        if !*self.passes_check.get_or_try_init(|| passes_check(services, target)).await? {
+            return Ok(());
+        }
         let reviewed = sceptic.review_findings(&mut result.judged).await;
         result.transcripts.insert("adapter_sceptic".to_owned(), sceptic.transcripts.into());
         if let Some(fault) = reviewed? {

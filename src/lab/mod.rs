@@ -99,6 +99,10 @@ impl Lab {
         self.sandbox.name()
     }
 
+    pub fn has_sandbox(&self) -> bool {
+        !matches!(self.sandbox, Sandbox::Bare)
+    }
+
     /// What the sandbox in use gives up, and how to get it back.
     pub fn sandbox_weakness(&self) -> Option<String> {
         self.sandbox.weakness()

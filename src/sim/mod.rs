@@ -34,7 +34,9 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::{Coverage, Evidence, Plan, Profile, Progress, Signature, split_off_negations};
+use crate::domain::{
+    Coverage, Evidence, Failure, Plan, Profile, Progress, Signature, split_off_negations,
+};
 use crate::lab::{Lab, Target, Workspace, library_name, line_counters};
 use adapter::build::{Adapter, explain_misfit};
 use adapter::connection::AdapterConnection;
@@ -52,11 +54,13 @@ use search::shrink::Shrinker;
 use search::{SearchConfig, SearchStats, Searcher};
 
 pub use adapter::build::{
-    has_built_in, has_own_commands, how_to_get_an_adapter, library_dir, may_support, no_adapter,
-    prepare, supports,
+    has_built_in, has_own_commands, how_to_get_an_adapter, library_dir, library_roots, may_support,
+    no_adapter, prepare, supports,
 };
 pub use adapter::library_copy::INSIDE_FOLDER;
-pub use adapter::sources::{AdapterFiles, read_folder, scaffold, sdk_files};
+pub use adapter::sources::{
+    AdapterFiles, CONTRACT_FILE, MODEL_WRITTEN, read_folder, scaffold, sdk_files,
+};
 pub use conformance::{Conformance, check_adapter};
 pub use regression::{BROKEN_GUARANTEE, PlainTest, Project, Regression};
 pub use replay::{Replay, Traced};
@@ -171,6 +175,12 @@ impl Simulator {
         mut adapter: Adapter,
         counts_lines: bool,
     ) -> Result<Self> {
+        if adapter.needs_sandbox() && !lab.has_sandbox() {
+            return Err(Failure::usage(
+                "an adapter that a model wrote runs only in the sandbox, until you mark it as trusted. \
+                 Leave out --no-sandbox",
+            ));
+        }
         let built = lab.build_program(target, adapter.program.clone()).await;
         let built = built.map_err(|error| explain_misfit(target, error))?;
         let workspace = lab.read_only_workspace(&built)?;

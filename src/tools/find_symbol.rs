@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::CodeView;
 use super::listing::{MAX_RESULT_BYTES, joined, numbered};
 use super::query::Query;
+use super::search::selector;
 use super::view::split_name;
 use crate::domain::spelling::nearest;
 use crate::domain::text::one_line;
@@ -20,6 +21,8 @@ const MAX_LIST_BYTES: usize = 1500;
 pub struct FindSymbol {
     /// A function, type or constant: name, Type.method or Type::method.
     name: String,
+    /// Look only in this file or folder.
+    path: Option<String>,
 }
 
 impl Query for FindSymbol {
@@ -28,11 +31,15 @@ impl Query for FindSymbol {
         its comment. Cheaper than reading its file.";
 
     fn answer(self, view: &CodeView) -> Result<String> {
-        let mut found = view.symbols_named(&self.name);
+        let mut selects = selector(view, self.path.as_deref().unwrap_or_default())?;
+        let mut named = |name: &str| {
+            Vec::from_iter(view.symbols_named(name).into_iter().filter(|(file, _)| selects(file)))
+        };
+        let mut found = named(&self.name);
         let (container, name) = split_name(&self.name);
         let mut answer = String::new();
         if found.is_empty() && container.is_some() {
-            found = view.symbols_named(name);
+            found = named(name);
             answer = format!(
                 "`{}` is not defined as such; by the name alone:\n",
                 one_line(&self.name, 100)

@@ -167,10 +167,12 @@ fn describe(view: &CodeView, file: &SourceFile, max_bytes: usize) -> String {
 /// The longest definitions whose names fit, in the order of the file. Rust keeps tests there too.
 fn main_symbols(symbols: &[Symbol], max_bytes: usize) -> Vec<&Symbol> {
     let is_main = |symbol: &&Symbol| {
+        let is_private_inner_type =
+            symbol.kind == SymbolKind::Type && symbol.container.is_some() && !symbol.public;
         matches!(symbol.kind, SymbolKind::Function | SymbolKind::Type)
             && !symbol.name.starts_with("test_")
             && !is_plumbing(symbol)
-            && !(symbol.kind == SymbolKind::Type && symbol.container.is_some() && !symbol.public)
+            && !is_private_inner_type
     };
     let weight = |symbol: &Symbol| {
         let prominent = symbol.public || symbol.kind == SymbolKind::Type;

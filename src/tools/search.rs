@@ -213,7 +213,7 @@ fn folders<'a>(files: impl Iterator<Item = &'a String>) -> String {
 }
 
 /// Matches a file by its name, by its path with or without its root's prefix, or by a folder above it.
-fn selector<'a>(
+pub(super) fn selector<'a>(
     view: &'a CodeView,
     pattern: &str,
 ) -> Result<impl FnMut(&String) -> bool + use<'a>> {
@@ -236,6 +236,6 @@ fn selector<'a>(
             glob.is_match(path)
                 || path.match_indices('/').any(|(end, _)| glob.is_match(&path[..end]))
         };
-        glob.is_match(file_name(file)) || paths.any(matches)
+        glob.is_match(file_name(file)) || matches(file) || paths.any(matches)
     })
 }

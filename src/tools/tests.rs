@@ -344,3 +344,16 @@ fn no_spelling_of_a_path_leaves_the_view() {
         prop_assert!(!project.view.read(&path.join("/")).unwrap_or_default().contains("SECRET"));
     });
 }
+
+#[tokio::test]
+async fn a_path_narrows_a_search_with_its_prefix_even_where_every_root_has_one() {
+    let mut project = Project::new();
+    project.view = CodeView::new(vec![("library".to_owned(), project.path().join("raft@v1"))]);
+    assert_eq!(
+        project.call("glob", json!({"pattern": "library/log/**"})).await,
+        "library/log/log.go"
+    );
+    let quorum = |path: &str| project.call("find_symbol", json!({"name": "quorum", "path": path}));
+    assert!(quorum("library/node_test.go").await.contains("func quorum()"));
+    assert!(quorum("library/node.go").await.starts_with("No definition"));
+}

@@ -84,7 +84,8 @@ fn it_repairs_against_the_check_and_a_stranger_replays_the_bug_with_no_model() {
         reviews.iter().filter(|it| is_about_a_finding(it)).count()
     );
     assert_eq!(home.read("adapters/go-raft/main.go"), sound_adapter());
-    assert_eq!(home.read("adapters/go-raft/CONTRACT.md"), "Save before you send.\n");
+    assert!(home.read("adapters/go-raft/CONTRACT.md").ends_with("\nSave before you send.\n"));
+    home.run(&["sim", "--repo", &repo, "--no-sandbox"]).exits(2).says("only in the sandbox");
 
     let stranger = Home::new();
     for folder in ["adapters", "data/test_history", "go-raft"] {
@@ -187,21 +188,47 @@ fn a_users_adapter_is_kept_when_it_is_revised_and_its_stored_findings_are_review
     let kept = home.files("data/adapt").into_iter().find(|file| file.ends_with("main.go")).unwrap();
     assert_eq!(home.read(kept), sound_adapter());
     home.run(&["adapt", "--repo", &repo, "--no-sandbox"]).exits(2).says("only in the sandbox");
+    let entry = "adapters/go-raft/catalog-entry.yaml";
+    home.write(entry, home.read(entry).replace("trusted: false", "trusted: true"));
+    adapt(&home, &repo).exits(2).says("is marked as trusted");
+}
+
+#[test]
+fn an_objection_stands_until_the_adapter_changes() {
+    let reviews = AtomicUsize::new(0);
+    let server = Server::start(move |request| match request {
+        _ if request.offers("submit_scenario") => Reply::tool("submit_scenario", scenario()),
+        _ if !request.offers("submit_review") => give_up(),
+        _ if is_about_a_finding(request) && reviews.fetch_add(1, SeqCst) == 1 => {
+            verdict("refuted", Some(FAULT))
+        }
+        _ => agreeable(request),
+    });
+    let home = home_of(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
+    let repo = with_a_bug(&home);
+    home.run(&["adapt", "--scaffold", "--repo", &repo]).exits(0);
+    home.write("adapters/go-raft/main.go", sound_adapter());
+    for said in ["a finding is dropped", "until the adapter is mended"] {
+        let hunted = home.run(&["--json", "--repo", &repo, "--iterations", "1"]).says(said).json();
+        assert!(confirmed(&hunted).is_empty(), "{hunted:#}");
+    }
+    adapt(&home, &repo).exits(1);
+    assert!(asked(&server, "submit_adapter").last().unwrap().last_text().contains(FAULT));
+    assert_eq!(asked(&server, "submit_review").len(), 2);
 }
 
 #[test]
 fn a_hunt_confirms_only_what_passed_the_check_and_a_sceptic_who_read_the_adapter() {
     let unchecked =
         edited(&sound_adapter(), &[["4: \"AppendReply\"", "4: \"AppendReply\", 5: \"Snapshot\""]]);
-    for (source, (decision, fault), confirms, said) in [
-        (sound_adapter(), ("upheld", None), true, "confirmed"),
-        (sound_adapter(), ("refuted", None), false, "refuted in review"),
-        (unchecked, ("upheld", None), false, "fails the check `effects`"),
-        (sound_adapter(), ("upheld", Some(FAULT)), false, "the adapter is at fault"),
+    for (source, decision, confirms, said) in [
+        (sound_adapter(), "upheld", true, "confirmed"),
+        (sound_adapter(), "refuted", false, "refuted in review"),
+        (unchecked, "upheld", false, "fails the check `effects`"),
     ] {
         let server = Server::start(move |request| match request {
             _ if request.offers("submit_scenario") => Reply::tool("submit_scenario", scenario()),
-            _ if request.offers("submit_review") => verdict(decision, fault),
+            _ if request.offers("submit_review") => verdict(decision, None),
             _ => give_up(),
         });
         let home = home_of(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");

@@ -186,6 +186,18 @@ fn a_scaffold_builds_says_what_to_do_next_and_replaces_nothing() {
 }
 
 #[test]
+fn an_adapter_inside_its_librarys_checkout_is_no_part_of_it_and_moves_with_it() {
+    let home = Home::new();
+    home.copy_fixture("go-raft", "one/lib");
+    home.run(&["adapt", "--scaffold", "--repo", "one/lib", "--home", "one/lib"]).exits(0);
+    home.write("one/lib/adapters/lib/main.go", sound_adapter());
+    crate::support::export::run_in(home.path().join("one/lib"), "go", &["vet", "./..."]).exits(0);
+    std::fs::rename(home.path().join("one"), home.path().join("two")).unwrap();
+    let result = check(&home, "two/lib", &["--home", "two/lib"]).exits(0).json();
+    assert!(!last(&result).1.contains("main.go"), "{result:#}");
+}
+
+#[test]
 fn a_language_with_no_sdk_and_a_target_with_no_adapter_say_so() {
     let home = Home::new();
     for flags in [&["--scaffold"][..], &[], &["--check"]] {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::built_in::{self, API_MARKERS, BUILT_IN, GO_SDK, RUST_SDK};
 use super::library_copy::{LibraryCopy, replacement};
-use super::sources::{AdapterFiles, collect, read_folder};
+use super::sources::{AdapterFiles, CONTRACT_FILE, MODEL_WRITTEN, collect, read_folder};
 use crate::domain::{AdapterEntry, Failure, Language, Origin, Protocol};
 use crate::lab::{Job, Lab, Program, Target, TargetSpec, Workspace, line_counters};
 
@@ -128,6 +128,12 @@ impl Adapter {
         self.start = Job::shell(r#"exec "$CARGO_TARGET_DIR/debug/agora-adapter""#)
             .env("AGORA_LIBRARY", library.to_string_lossy());
         (self.is_cargo() && !has_own_commands(target.protocol())).then_some(self)
+    }
+
+    /// Whether a model wrote it, and no person has given their word for it.
+    pub fn needs_sandbox(&self) -> bool {
+        self.trust == Trust::Untrusted
+            && any_contains(&self.program.files, CONTRACT_FILE, MODEL_WRITTEN)
     }
 
     pub fn is_cargo(&self) -> bool {
@@ -269,6 +275,14 @@ fn any_contains(files: &AdapterFiles, name_end: &str, text: &str) -> bool {
 pub fn library_dir(target: &Target) -> PathBuf {
     let folder = if target.is_package() { "" } else { target.workdir() };
     target.source_dir().join(folder).components().collect()
+}
+
+/// What an agent may read beside an adapter, by prefix. A library may use the rest of its project.
+pub fn library_roots(target: &Target) -> Vec<(String, PathBuf)> {
+    let library = library_dir(target);
+    let project = Some(target.source_dir().to_owned()).filter(|project| *project != library);
+    let project = project.map(|folder| ("project".to_owned(), folder));
+    project.into_iter().chain([("library".to_owned(), library)]).collect()
 }
 
 /// Expands `Cargo.toml.in` or `go.mod.in` into a manifest that depends on the target's library. Any

@@ -14,6 +14,11 @@ use crate::lab::{Target, library_name};
 const MAX_USER_BYTES: u64 = 16 << 20;
 /// What the scaffolds call the library.
 const PLACEHOLDER: &str = "the_library";
+const STUB_MODULE: &str = "// Agora builds from go.mod.in. This keeps the folder out of any module around it.\n\
+                           module agora-adapter\n";
+pub const CONTRACT_FILE: &str = "CONTRACT.md";
+/// The first line of that file.
+pub const MODEL_WRITTEN: &str = "<!-- A model wrote this adapter, with `agora adapt`. -->";
 
 pub type AdapterFiles = BTreeMap<String, Vec<u8>>;
 
@@ -45,11 +50,18 @@ impl BuiltIn {
 
 /// A copy of the target's built-in adapter, or else one that builds and does nothing.
 pub fn scaffold(target: &Target) -> AdapterFiles {
-    match (built_in::find(target.protocol(), target.package_name()), target.language()) {
-        (Some(adapter), _) => adapter.files_for(target),
-        (None, Language::Go) => renamed(&GO_SCAFFOLD, PLACEHOLDER, &library_name(target)),
-        (None, _) => renamed(&RUST_SCAFFOLD, PLACEHOLDER, &target.package_name().replace('-', "_")),
+    let mut files =
+        match (built_in::find(target.protocol(), target.package_name()), target.language()) {
+            (Some(adapter), _) => adapter.files_for(target),
+            (None, Language::Go) => renamed(&GO_SCAFFOLD, PLACEHOLDER, &library_name(target)),
+            (None, _) => {
+                renamed(&RUST_SCAFFOLD, PLACEHOLDER, &target.package_name().replace('-', "_"))
+            }
+        };
+    if target.language() == Language::Go {
+        files.insert("go.mod".to_owned(), STUB_MODULE.into());
     }
+    files
 }
 
 /// `None` for a language that has no SDK.

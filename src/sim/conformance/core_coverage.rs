@@ -1,5 +1,7 @@
 //! Checks that the experiments ran the library's own consensus code.
 
+use std::path::Path;
+
 use super::Observation::{self, Met, Unmet};
 use crate::domain::LinesRun;
 use crate::sim::adapter::build::library_dir;
@@ -24,14 +26,24 @@ pub async fn ran(simulator: &Simulator) -> Observation {
     };
     let library = library_dir(target);
     let view = CodeView::new(vec![(String::new(), library.clone())]);
-    let shares = view.sources().iter().take(LIKELIEST_FILES).map(|file| {
-        let is_it = |(path, _): &(&String, &LinesRun)| {
-            target.source_dir().join(path) == library.join(&file.path)
+    let is_an_adapters = |path: &str| {
+        let is_adapter = |folder: &Path| {
+            ["go.mod.in", "Cargo.toml.in"].iter().any(|it| library.join(folder).join(it).exists())
         };
-        let percent =
-            |(_, it): (&String, &LinesRun)| 100 * it.ran.len() / (it.ran.len() + it.not_run.len());
-        (files.iter().find(is_it).map_or(0, percent), &file.path)
-    });
+        Path::new(path).ancestors().any(is_adapter)
+    };
+    let shares =
+        view.sources().iter().filter(|file| !is_an_adapters(&file.path)).take(LIKELIEST_FILES).map(
+            |file| {
+                let is_it = |(path, _): &(&String, &LinesRun)| {
+                    target.source_dir().join(path) == library.join(&file.path)
+                };
+                let percent = |(_, it): (&String, &LinesRun)| {
+                    100 * it.ran.len() / (it.ran.len() + it.not_run.len())
+                };
+                (files.iter().find(is_it).map_or(0, percent), &file.path)
+            },
+        );
     let shares: Vec<(usize, &String)> = shares.collect();
     let listed: Vec<String> =
         shares.iter().map(|(percent, file)| format!("{percent}% of {file}")).collect();

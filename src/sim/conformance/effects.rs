@@ -42,7 +42,7 @@ pub fn all_have_one(runner: &mut Runner) -> Result<Observation> {
     let idle = operations.iter().map(|kind| format!("`{kind}`")).collect();
     let flaws = [
         (idle, "changed nothing: hand each to the library"),
-        (named(false), "was never sent: reach it"),
+        (named(false), "was never sent: reach it, or give it the number of a related kind"),
         (named(true), "arrived, but changed nothing: hand each to the library"),
     ];
     let flaws = flaws

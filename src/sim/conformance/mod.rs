@@ -88,7 +88,12 @@ pub async fn check_adapter(
 ) -> Result<Option<(Conformance, Option<Simulator>)>> {
     let mut conformance = Conformance::default();
     let checked = async {
-        let simulator = match Simulator::build_counting_lines(lab, target).await {
+        let started = async {
+            let simulator = Simulator::build_counting_lines(lab, target).await?;
+            simulator.with_adapters((1, false), stop, (), |_, _, ()| Ok(())).await?.1?;
+            anyhow::Ok(simulator)
+        };
+        let simulator = match started.await {
             Err(error) if Failure::is_usage(&error) => return Err(error),
             Err(error) => {
                 conformance.add_error(&error);
@@ -98,7 +103,7 @@ pub async fn check_adapter(
         };
         conformance.add(
             CheckStatus::Passed,
-            "it was built against the library".to_owned(),
+            "it was built against the library, and its manifest is valid".to_owned(),
             String::new(),
         );
         simulator.experiment(&mut conformance, stop).await?;
