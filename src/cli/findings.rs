@@ -22,6 +22,13 @@ pub struct Arguments {
     action: Option<FindingsCommand>,
 }
 
+impl Arguments {
+    /// If so, Ctrl+C must let it return by itself.
+    pub fn has_state_to_save(&self) -> bool {
+        matches!(self.action, Some(FindingsCommand::Explain(_)))
+    }
+}
+
 #[derive(Subcommand)]
 enum FindingsCommand {
     /// Print a finding's report

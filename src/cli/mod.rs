@@ -220,6 +220,9 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
                 (Exit::CannotTell, "the replay could not tell"),
             ]))
         }
+        Command::Findings(arguments) if arguments.has_state_to_save() => {
+            Box::pin(findings::run(invocation, arguments)).await
+        }
         Command::Findings(arguments) => {
             invocation.until_stopped(findings::run(invocation, arguments)).await
         }

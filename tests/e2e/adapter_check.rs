@@ -244,10 +244,11 @@ mod slow {
         let keyless = list(&listed["protocols"])
             .iter()
             .filter(|it| !list(&it["needs"]).contains(&"a model".into()));
-        assert_eq!(
-            keyless.map(|it| check(&home, it["name"].as_str().unwrap(), &[]).exits(0)).count(),
-            6
-        );
+        let names: Vec<_> = keyless.map(|it| it["name"].as_str().unwrap()).collect();
+        assert_eq!(names.len(), 6);
+        for name in names {
+            check(&home, name, &[]).exits(0);
+        }
     }
 
     #[test]

@@ -161,7 +161,12 @@ impl Simulator {
     async fn story(&self, schedule: Schedule) -> Result<String> {
         let rerun = self.rerun(schedule, false, false).await?;
         let setup = rerun.judge.describer().setup(rerun.schedule.setup);
-        let lines = [vec![setup], rerun.sentences(), rerun.narrative.end_state().to_vec()].concat();
+        let sentences = rerun.sentences();
+        let steps = sentences.chunk_by(|a, b| a == b).map(|same| match same.len() {
+            1 => same[0].clone(),
+            times => format!("{} ({times} times)", same[0]),
+        });
+        let lines = [vec![setup], steps.collect(), rerun.narrative.end_state().to_vec()].concat();
         Ok(text::clip(&lines.join("\n"), 6_000))
     }
 }
