@@ -29,10 +29,10 @@ fn a_list_of_names_picks_built_in_entries() {
 }
 
 #[test]
-fn the_built_in_catalog_has_seven_cft_and_four_bft_protocols() {
+fn the_built_in_catalog_has_eight_cft_and_four_bft_protocols() {
     let catalog = built_in();
     let count = |kind| catalog.protocols().iter().filter(|entry| entry.kind == kind).count();
-    assert_eq!((count(ProtocolType::Cft), count(ProtocolType::Bft)), (7, 4));
+    assert_eq!((count(ProtocolType::Cft), count(ProtocolType::Bft)), (8, 4));
     assert_eq!(catalog.find("Raft_RS").unwrap().name, "raft-rs");
     assert!(usage_error(catalog.find("zookeper")).contains("Did you mean `zookeeper`?"));
 }
