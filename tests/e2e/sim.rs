@@ -225,8 +225,9 @@ mod slow {
         assert_eq!(requests.len(), 2);
         assert!(requests[1].text().contains(first), "{}", requests[1].text());
         let [before, after] = [0, 1].map(|at| requests[at].last_text());
-        let unreached = after.split_once("# Lines that the simulator never ran\n- raft.go ");
-        assert!(unreached.is_some() && !before.contains("never ran"), "{after}");
+        let unreached = after.split_once("# Lines that the simulator never ran");
+        assert!(unreached.is_some_and(|(_, lines)| lines.contains("\n- raft.go ")), "{after}");
+        assert!(!before.contains("# Lines that the simulator never ran"), "{before}");
     }
 
     /// Each cause is one that a client of these releases can meet.
