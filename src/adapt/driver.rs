@@ -15,9 +15,6 @@ use crate::model::{Model, ModelError};
 use crate::services::Services;
 use crate::sim::{self, Conformance, Limit, SearchRequest, Simulator};
 
-/// As much as one iteration of a hunt with no model.
-const SEARCH_EFFORT: u64 = 40_000;
-
 /// What the steps have produced so far.
 #[derive(Default)]
 pub struct Work {
@@ -146,7 +143,7 @@ impl Driver<'_> {
         let (services, name) = (self.services, self.target.name());
         services.progress.stage(name, "searching");
         let schedules = services.settings.sim_schedules.filter(|&count| count > 0);
-        let limit = schedules.map_or(Limit::Effort(SEARCH_EFFORT), Limit::Schedules);
+        let limit = schedules.map_or(Limit::Effort(sim::USUAL_EFFORT), Limit::Schedules);
         let (stop, progress) = (services.stop.clone(), services.progress.clone());
         let request = SearchRequest { seed: 1, limit, plan: None, threads: 0, stop, progress };
         let report = simulator
@@ -165,11 +162,7 @@ impl Driver<'_> {
             }
         };
         self.work.schedules += report.schedules;
-        let earlier = self.earlier_findings(simulator).await?;
-        let is_new = |(signature, _): &(Signature, Evidence)| {
-            report.findings.iter().all(|(it, _)| it != signature)
-        };
-        let earlier: Vec<(Signature, Evidence)> = earlier.into_iter().filter(is_new).collect();
+        let earlier = self.earlier_findings(simulator, &report.findings).await?;
         report.findings.extend(earlier);
 
         let mut sceptic = AdapterSceptic::new(services, self.model, self.target)?;
@@ -191,11 +184,17 @@ impl Driver<'_> {
         Ok(Event::Searched)
     }
 
-    /// What searches with no model have stored, as far as it still fails through this adapter.
-    async fn earlier_findings(&self, simulator: &Simulator) -> Result<Vec<(Signature, Evidence)>> {
+    /// What searches with no model have stored, as far as it still fails through this adapter and
+    /// was not `found` again.
+    async fn earlier_findings(
+        &self,
+        simulator: &Simulator,
+        found: &[(Signature, Evidence)],
+    ) -> Result<Vec<(Signature, Evidence)>> {
         let mut earlier = Vec::new();
         for finding in self.services.memory.findings().list(Some(self.target.name()))? {
             if let Witness::Schedule(witness) = &finding.evidence.witness
+                && found.iter().all(|(signature, _)| *signature != finding.signature)
                 && gate::awaits_adapter_review(&finding.evidence)
                 && finding.evidence.revision.origin == self.target.revision().origin
                 && simulator

@@ -114,8 +114,9 @@ pub async fn adapt(
         folder.write_entry(spec, &target)?;
         store.clear()?;
     }
+    let delivered = folder.given_to(spec).protocol.adapter;
     for (signature, mut evidence) in work.findings {
-        evidence.revision.protocol.adapter = folder.given_to(spec).protocol.adapter;
+        evidence.revision.protocol.adapter.clone_from(&delivered);
         let published = gate::publish(&services.memory, signature, evidence, None)
             .map_err(anyhow::Error::from)?;
         record.candidates.push(published.candidate);
@@ -135,12 +136,13 @@ pub async fn adapt(
 
 fn first_draft(spec: &TargetSpec, target: &Target, folder: &AdapterFolder) -> Result<Draft> {
     let (name, path) = (target.name(), folder.path.display());
-    if sim::has_own_commands(&folder.given_to(spec).protocol) {
+    let protocol = folder.given_to(spec).protocol;
+    if sim::has_own_commands(&protocol) {
         return Err(Failure::usage(format!(
             "a model cannot revise an adapter with its own `build` or `run`. Remove them from the entry of {name}"
         )));
     }
-    if folder.given_to(spec).protocol.adapter.is_some_and(|entry| entry.trusted) {
+    if protocol.adapter.is_some_and(|entry| entry.trusted) {
         return Err(Failure::usage(format!(
             "the adapter of {name} is marked as trusted, and a model may change it. Set `trusted: false` first"
         )));
@@ -153,7 +155,7 @@ fn first_draft(spec: &TargetSpec, target: &Target, folder: &AdapterFolder) -> Re
     let files =
         if folder.is_empty() { Ok(sim::scaffold(target)) } else { sim::read_folder(&folder.path) };
     let is_on_an_sdk =
-        |it: &Draft| ["go.mod.in", "Cargo.toml.in"].iter().any(|name| it.0.contains_key(*name));
+        |it: &Draft| sim::MANIFEST_TEMPLATES.iter().any(|name| it.0.contains_key(*name));
     let mut draft = files.ok().filter(|_| !folder.has_links()).and_then(Draft::of).filter(is_on_an_sdk).ok_or_else(|| {
         Failure::usage(format!(
             "{path} must hold only the text of an adapter, with its go.mod.in or Cargo.toml.in and no link. Clear it, or \

@@ -85,8 +85,7 @@ impl Request<'_> {
         };
         let (services, display) = self.invocation.services(None).await?;
         services.progress.stage(&spec.protocol.name, "checking the adapter");
-        let target = sim::prepare(&services.lab, &spec).await?;
-        let target = target.ok_or_else(|| sim::no_adapter(&spec.protocol))?;
+        let target = sim::prepare_required(&services.lab, &spec).await?;
         let checked = sim::check_adapter(&services.lab, &target, &services.stop).await?;
         drop(display);
         let Some((conformance, _)) = checked else { return Ok(Exit::Interrupted) };
@@ -112,13 +111,11 @@ impl Request<'_> {
                 "an adapter that a model writes is built and run only in the sandbox. Leave out --no-sandbox",
             ));
         }
-        let Some(model) = invocation.model().await? else {
-            if invocation.stop.is_cancelled() {
-                return Ok(Exit::Interrupted);
-            }
-            return Err(Failure::usage(format!(
-                "writing an adapter needs a model. {HOW_TO_SET_A_MODEL}. Or write it yourself, from --scaffold"
-            )));
+        let refusal = format!(
+            "writing an adapter needs a model. {HOW_TO_SET_A_MODEL}. Or write it yourself, from --scaffold"
+        );
+        let Some(model) = invocation.required_model(refusal).await? else {
+            return Ok(Exit::Interrupted);
         };
         let (services, display) = invocation.services(Some(model.clone())).await?;
         let Adaptation { failure, conformance, summary } =

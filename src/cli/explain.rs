@@ -8,7 +8,7 @@ use super::fix::RoundLimits;
 use super::invocation::Invocation;
 use super::{Exit, output};
 use crate::config::HOW_TO_SET_A_MODEL;
-use crate::domain::{Cause, Failure, text};
+use crate::domain::{Cause, text};
 use crate::fix::{Explanation, FixWorkflow};
 use crate::lab::TargetSpec;
 
@@ -30,11 +30,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let finding = findings.amend(&arguments.id, |_| Ok(()))?;
     let (repo, revision) = (arguments.repo.as_deref(), &finding.evidence.revision);
     let spec = TargetSpec::given_or_recorded(repo, revision, &invocation.catalog()?)?;
-    let Some(model) = invocation.model().await? else {
-        if invocation.stop.is_cancelled() {
-            return Ok(Exit::Interrupted);
-        }
-        return Err(Failure::usage(format!("finding a cause needs a model. {HOW_TO_SET_A_MODEL}")));
+    let refusal = format!("finding a cause needs a model. {HOW_TO_SET_A_MODEL}");
+    let Some(model) = invocation.required_model(refusal).await? else {
+        return Ok(Exit::Interrupted);
     };
     let (services, display) = invocation.services(Some(model.clone())).await?;
     let workflow = FixWorkflow { services, options: arguments.limits.options() };

@@ -118,11 +118,9 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     if let Some(file) = &arguments.submission {
         writable(file, arguments.sample.as_deref())?;
     }
-    let Some(model) = invocation.model().await? else {
-        if invocation.stop.is_cancelled() {
-            return Ok(Exit::Interrupted);
-        }
-        return Err(Failure::usage(format!("fixing needs a model. {HOW_TO_SET_A_MODEL}")));
+    let refusal = format!("fixing needs a model. {HOW_TO_SET_A_MODEL}");
+    let Some(model) = invocation.required_model(refusal).await? else {
+        return Ok(Exit::Interrupted);
     };
     let options = FixOptions {
         mode: arguments.mode,

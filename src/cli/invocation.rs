@@ -92,6 +92,14 @@ impl Invocation {
         connect.await.transpose()
     }
 
+    /// For a command that cannot do without one, and says so with `refusal`. `None` if it was stopped.
+    pub async fn required_model(&self, refusal: String) -> Result<Option<Model>> {
+        match self.model().await? {
+            None if !self.stop.is_cancelled() => Err(crate::domain::Failure::usage(refusal)),
+            model => Ok(model),
+        }
+    }
+
     /// The services around `model`. Their progress shows on a terminal until `ProgressDisplay` is dropped.
     pub async fn services(&self, model: Option<Model>) -> Result<(Services, ProgressDisplay)> {
         let services = Services {

@@ -156,7 +156,7 @@ fn describe(shown: &SimOutput, home: &Path) -> String {
             let (file, missed) = (text::printable(file), lines.not_run_as_ranges());
             format!(
                 "{file}: {ran} of {all} lines ran ({}%). Never reached: {missed}",
-                100 * ran / all
+                lines.percent_run()
             )
         });
         parts.push(files.collect::<Vec<String>>().join("\n"));

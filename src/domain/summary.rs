@@ -201,6 +201,10 @@ impl Summary {
 }
 
 impl LinesRun {
+    pub fn percent_run(&self) -> usize {
+        100 * self.ran.len() / (self.ran.len() + self.not_run.len())
+    }
+
     pub fn not_run_as_ranges(&self) -> String {
         line_ranges(&self.not_run)
     }

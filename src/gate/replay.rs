@@ -133,7 +133,7 @@ pub fn chances(evidence: &Evidence) -> usize {
 }
 
 pub(super) async fn simulator_for(lab: &Lab, spec: &TargetSpec) -> Result<Simulator> {
-    let target = sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol))?;
+    let target = sim::prepare_required(lab, spec).await?;
     Simulator::build_or_reuse(lab, &target).await
 }
 

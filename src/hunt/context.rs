@@ -17,6 +17,9 @@ use crate::services::Services;
 use crate::sim;
 use crate::tools::CodeView;
 
+const WORDS_OF_A_FIX: [&str; 6] = ["fix", "bug", "panic", "crash", "race", "deadlock"];
+const MAX_FIXES: usize = 15;
+
 #[derive(Debug, Clone, Default)]
 pub struct HuntOptions {
     pub focus: Option<String>,
@@ -41,6 +44,8 @@ pub struct Hunt {
     /// The name of its file in `config/prompts/families/`.
     pub(super) family: Option<&'static str>,
     pub(super) git_history: Option<GitHistory>,
+    /// A line for each of the newest commits that look like one.
+    pub(super) past_fixes: String,
     pub(super) changes: Option<ChangeTracker>,
     /// Never `None` in a hunt without a model.
     pub(super) simulation: Option<Simulation>,
@@ -84,6 +89,12 @@ impl Hunt {
             .then(|| family::of(target.protocol(), &view))
             .flatten();
         let git_history = if has_agents { services.lab.git_history(&target).await } else { None };
+        let past_fixes = match &git_history {
+            Some(history) => {
+                history.log(&WORDS_OF_A_FIX, None, MAX_FIXES).await.unwrap_or_default()
+            }
+            None => String::new(),
+        };
         let (services, options, spec) = (services.clone(), options.clone(), spec.clone());
         Ok(Self {
             services,
@@ -93,6 +104,7 @@ impl Hunt {
             view,
             family,
             git_history,
+            past_fixes,
             changes,
             simulation,
             in_flight: Mutex::default(),

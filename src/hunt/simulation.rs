@@ -16,10 +16,8 @@ use crate::domain::{Ending, Origin, Plan, text};
 use crate::lab::Target;
 use crate::memory::SimulatorGaps;
 use crate::services::Services;
-use crate::sim::{Limit, SearchReport, SearchRequest, Simulator};
+use crate::sim::{Limit, SearchReport, SearchRequest, Simulator, USUAL_EFFORT};
 
-/// An iteration with no model: about half a minute on two cores. A slow adapter runs fewer.
-const SCHEDULES_WITHOUT_MODEL: u64 = 40_000;
 /// For each scenario that a model submits.
 const SCHEDULES_PER_SCENARIO: u64 = 10_000;
 
@@ -61,7 +59,7 @@ impl Simulation {
 
     /// A whole iteration, with no model.
     pub async fn iterate(&self, services: &Services, result: &mut IterationResult) -> Result<()> {
-        let search = self.search(services, SCHEDULES_WITHOUT_MODEL, Some(self.plan.clone()));
+        let search = self.search(services, USUAL_EFFORT, Some(self.plan.clone()));
         run_search(services, &self.simulator, self.corpus.as_ref(), search, result)
             .await?
             .failure

@@ -35,9 +35,7 @@ impl StandaloneSearch {
         services.memory.check(name)?;
         services.progress.stage(name, "preparing");
         let changes = ChangeTracker::since(&services.lab, spec, options.since.as_deref()).await?;
-        let Some(target) = sim::prepare(&services.lab, spec).await? else {
-            return Err(sim::no_adapter(&spec.protocol));
-        };
+        let target = sim::prepare_required(&services.lab, spec).await?;
         let (simulator, plan) =
             steering::build(services, &target, options, changes.as_ref()).await?;
         if options.line_coverage && !simulator.counts_lines {

@@ -51,7 +51,7 @@ pub async fn propose(
     };
     let parts =
         StrategyPrompt { hunt, model, knowledge: &knowledge, follow_up, offered: offered.as_ref() };
-    let (about, turns) = (parts.system().await, services.settings.max_turns);
+    let (about, turns) = (parts.system(), services.settings.max_turns);
     let mut agent =
         Conversation::<Submission>::start(model.clone(), STRATEGY, about, tools(hunt), turns)?;
     if hunt.simulation.is_none() {

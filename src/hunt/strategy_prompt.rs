@@ -18,9 +18,6 @@ use crate::model::Model;
 use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::{is_plumbing, repository_map};
 
-const WORDS_OF_A_FIX: [&str; 6] = ["fix", "bug", "panic", "crash", "race", "deadlock"];
-const MAX_FIXES: usize = 15;
-
 pub struct StrategyPrompt<'a> {
     pub hunt: &'a Hunt,
     pub model: &'a Model,
@@ -36,21 +33,15 @@ impl StrategyPrompt<'_> {
     }
 
     /// It follows from the code and the settings alone, so that the provider can cache it.
-    pub async fn system(&self) -> Value {
+    pub fn system(&self) -> Value {
         let (hunt, budget) = (self.hunt, self.budget());
-        let fixes = match &hunt.git_history {
-            Some(history) => {
-                history.log(&WORDS_OF_A_FIX, None, MAX_FIXES).await.unwrap_or_default()
-            }
-            None => String::new(),
-        };
         json!({
             "target": hunt.options.features.describe(&hunt.target),
             "family": hunt.family.filter(|_| budget.bytes(6_000) >= 2_000),
             "turns": hunt.services.settings.max_turns,
             "has_notebook": hunt.options.features.notebook,
             "has_simulator": hunt.simulation.is_some(),
-            "fixes": budget.lines(1_600, fixes.lines().map(|line| text::one_line(line, 110))),
+            "fixes": budget.lines(1_600, hunt.past_fixes.lines().map(|line| text::one_line(line, 110))),
             "map": repository_map(&hunt.view, budget.bytes(7_000)),
         })
     }

@@ -55,11 +55,12 @@ use search::{SearchConfig, SearchStats, Searcher};
 
 pub use adapter::build::{
     has_built_in, has_own_commands, how_to_get_an_adapter, library_dir, library_roots, may_support,
-    no_adapter, prepare, supports,
+    prepare, prepare_required, supports,
 };
 pub use adapter::library_copy::INSIDE_FOLDER;
 pub use adapter::sources::{
-    AdapterFiles, CONTRACT_FILE, MODEL_WRITTEN, read_folder, scaffold, sdk_files,
+    AdapterFiles, CONTRACT_FILE, MANIFEST_TEMPLATES, MODEL_WRITTEN, read_folder, scaffold,
+    sdk_files,
 };
 pub use conformance::{Conformance, check_adapter};
 pub use regression::{BROKEN_GUARANTEE, PlainTest, Project, Regression};
@@ -67,6 +68,9 @@ pub use replay::{Replay, Traced};
 pub use search::Limit;
 pub use search::guidance::{Guidance, SearchPart};
 pub use search::stored_corpus::StoredCorpus;
+
+/// An iteration with no model: about half a minute on two cores. A slow adapter runs fewer schedules.
+pub const USUAL_EFFORT: u64 = 40_000;
 
 pub struct SearchRequest {
     pub seed: u64,

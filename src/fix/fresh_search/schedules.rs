@@ -56,8 +56,7 @@ impl FreshSearch<'_> {
 
     async fn simulator(&self, spec: &TargetSpec) -> Result<Simulator> {
         let lab = &self.services.lab;
-        let target =
-            sim::prepare(lab, spec).await?.ok_or_else(|| sim::no_adapter(&spec.protocol))?;
+        let target = sim::prepare_required(lab, spec).await?;
         Simulator::build(lab, &target).await
     }
 

@@ -61,11 +61,16 @@ pub async fn prepare(lab: &Lab, spec: &TargetSpec) -> Result<Option<Target>> {
     Ok(supports(target.protocol(), target.package_name()).then_some(target))
 }
 
+/// The same, for a caller that cannot do without an adapter.
+pub async fn prepare_required(lab: &Lab, spec: &TargetSpec) -> Result<Target> {
+    prepare(lab, spec).await?.ok_or_else(|| no_adapter(&spec.protocol))
+}
+
 pub fn has_own_commands(protocol: &Protocol) -> bool {
     protocol.adapter.as_ref().is_some_and(|entry| entry.build.is_some() || entry.run.is_some())
 }
 
-pub fn no_adapter(protocol: &Protocol) -> anyhow::Error {
+fn no_adapter(protocol: &Protocol) -> anyhow::Error {
     let libraries: Vec<&str> = BUILT_IN.iter().map(|adapter| adapter.library).collect();
     Failure::usage(format!(
         "{} has no simulator adapter: those built in are for {}. Hunting it needs a model. {}",
@@ -295,16 +300,14 @@ fn expand_manifest(
 ) -> (String, Vec<u8>) {
     let quoted = |text: &str| serde_json::Value::from(text).to_string();
     let (package, folder) = (target.package_name(), quoted(&library_dir(target).to_string_lossy()));
-    let library = match (path.as_str(), &target.revision().origin) {
-        ("Cargo.toml.in", Origin::Package { version, .. }) => {
+    let library = match (path.as_str(), &target.revision().origin, copy) {
+        ("Cargo.toml.in", Origin::Package { version, .. }, _) => {
             format!("package = {}, version = {}", quoted(package), quoted(&format!("={version}")))
         }
-        ("Cargo.toml.in", _) => format!("package = {}, path = {folder}", quoted(package)),
-        ("go.mod.in", _) if copy.is_some() => {
-            copy.map(LibraryCopy::requirements).unwrap_or_default()
-        }
-        ("go.mod.in", Origin::Package { version, .. }) => format!("require {package} {version}"),
-        ("go.mod.in", _) => replacement(package, &folder),
+        ("Cargo.toml.in", ..) => format!("package = {}, path = {folder}", quoted(package)),
+        ("go.mod.in", _, Some(copy)) => copy.requirements(),
+        ("go.mod.in", Origin::Package { version, .. }, _) => format!("require {package} {version}"),
+        ("go.mod.in", ..) => replacement(package, &folder),
         _ => return (path, bytes),
     };
     let features: Vec<String> = features.iter().map(|feature| quoted(feature)).collect();

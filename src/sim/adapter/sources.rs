@@ -16,6 +16,8 @@ const MAX_USER_BYTES: u64 = 16 << 20;
 const PLACEHOLDER: &str = "the_library";
 const STUB_MODULE: &str = "// Agora builds from go.mod.in. This keeps the folder out of any module around it.\n\
                            module agora-adapter\n";
+/// An adapter that Agora points at its library has one of these.
+pub const MANIFEST_TEMPLATES: [&str; 2] = ["go.mod.in", "Cargo.toml.in"];
 pub const CONTRACT_FILE: &str = "CONTRACT.md";
 /// The first line of that file.
 pub const MODEL_WRITTEN: &str = "<!-- A model wrote this adapter, with `agora adapt`. -->";

@@ -3,8 +3,9 @@
 use std::path::Path;
 
 use super::Observation::{self, Met, Unmet};
-use crate::domain::LinesRun;
+use crate::domain::text;
 use crate::sim::adapter::build::library_dir;
+use crate::sim::adapter::sources::MANIFEST_TEMPLATES;
 use crate::sim::{Simulator, library_lines};
 use crate::tools::CodeView;
 
@@ -26,28 +27,20 @@ pub async fn ran(simulator: &Simulator) -> Observation {
     };
     let library = library_dir(target);
     let view = CodeView::new(vec![(String::new(), library.clone())]);
-    let is_an_adapters = |path: &str| {
-        let is_adapter = |folder: &Path| {
-            ["go.mod.in", "Cargo.toml.in"].iter().any(|it| library.join(folder).join(it).exists())
-        };
-        Path::new(path).ancestors().any(is_adapter)
+    let is_adapter =
+        |folder: &Path| MANIFEST_TEMPLATES.iter().any(|it| library.join(folder).join(it).exists());
+    let percent_run = |file: &String| {
+        let own =
+            files.iter().find(|(path, _)| target.source_dir().join(path) == library.join(file));
+        own.map_or(0, |(_, lines)| lines.percent_run())
     };
-    let shares =
-        view.sources().iter().filter(|file| !is_an_adapters(&file.path)).take(LIKELIEST_FILES).map(
-            |file| {
-                let is_it = |(path, _): &(&String, &LinesRun)| {
-                    target.source_dir().join(path) == library.join(&file.path)
-                };
-                let percent = |(_, it): (&String, &LinesRun)| {
-                    100 * it.ran.len() / (it.ran.len() + it.not_run.len())
-                };
-                (files.iter().find(is_it).map_or(0, percent), &file.path)
-            },
-        );
-    let shares: Vec<(usize, &String)> = shares.collect();
+    let sources = view.sources().iter().map(|file| &file.path);
+    let core = sources.filter(|file| !Path::new(file).ancestors().any(is_adapter));
+    let shares: Vec<(usize, &String)> =
+        core.take(LIKELIEST_FILES).map(|file| (percent_run(file), file)).collect();
     let listed: Vec<String> =
         shares.iter().map(|(percent, file)| format!("{percent}% of {file}")).collect();
-    let ran = format!("the lines that ran are {}", crate::domain::text::list(listed));
+    let ran = format!("the lines that ran are {}", text::list(listed));
     match shares.iter().any(|(percent, _)| *percent >= LEAST_PERCENT) {
         true => Met(ran),
         false => Unmet(

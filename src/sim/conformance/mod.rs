@@ -155,7 +155,10 @@ impl Simulator {
             };
             conformance.add(status, text::printable(&detail), output);
         }
-        ended.inspect_err(|error| conformance.add_error(error)).or(Ok(()))
+        if let Err(error) = ended {
+            conformance.add_error(&error);
+        }
+        Ok(())
     }
 
     async fn story(&self, schedule: Schedule) -> Result<String> {
