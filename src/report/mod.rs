@@ -56,9 +56,9 @@ pub fn markdown(finding: &Finding, tracking: &Tracking, dismissal: Option<&str>)
     page.add(format!("{}\n- **Status:** {}", labelled_facts(facts), status(tracking)));
     page.add(block("sh", &format!("{REPLAY}{}", finding.id)));
     if let Some(cause) = &finding.cause {
-        let others = text::list(cause.cures.iter().filter(|id| **id != finding.id));
+        let others = Vec::from_iter(cause.cures.iter().filter(|id| **id != finding.id));
         let shared = (!others.is_empty())
-            .then(|| inline(&format!("It cures {others} too, so they are one bug.")));
+            .then(|| inline(&format!("It cures {} too, so they are one bug.", text::list(others))));
         page.section("Cause", cure(finding, cause).into_iter().chain(shared));
     }
     if !matches!(evidence.witness, Witness::Schedule(_)) {

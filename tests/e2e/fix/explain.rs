@@ -70,3 +70,14 @@ fn a_patch_that_breaks_the_projects_tests_proves_no_cause() {
     home.run(&["findings", "explain", &id, "--rounds", "1"]).exits(1).says("No cause was proven");
     assert!(home.run(&["findings", "show", &id, "--json"]).exits(0).json()["cause"].is_null());
 }
+
+#[test]
+fn a_patch_that_cures_one_finding_names_no_other() {
+    let (case, home) = (Case::load("bugs/go-raft/duplicate-vote-counted"), Home::new());
+    let id = id_of(case.verify(&home, &case.planted(&home)));
+    let server = model(&[&[SOUND]]);
+    let home = home.env("OPENROUTER_BASE_URL", server.url());
+    home.run(&["findings", "explain", &id]).exits(0);
+    let report = home.run(&["findings", "show", &id]).exits(0).stdout;
+    assert!(report.contains("```diff") && !report.contains("one bug"), "{report}");
+}
