@@ -20,7 +20,7 @@ use crate::model::{Ledger, Model};
 #[derive(Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// A catalog name, NAME@VERSION, or the path of a checkout; repeat it for several
+    /// The code to hunt, in any of the forms below; repeat it for several
     #[arg(long, value_name = "TARGET", required_unless_present = "all")]
     repo: Vec<String>,
     /// The protocols' type: cft or bft [default: the catalog's, else cft]

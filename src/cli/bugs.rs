@@ -1,9 +1,8 @@
 //! Shows findings in a terminal, grouped by their bugs.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
-use crate::domain::{FindingLine, Grade, Source, by_bug, text};
+use crate::domain::{BugHeading, FindingLine, Grade, Source, by_bug, text};
 
 /// What stands under a bug's heading is indented by the width of a severity.
 const INDENT: &str = "          ";
@@ -15,18 +14,10 @@ pub fn describe(lines: Vec<&FindingLine>, home: Option<&Path>) -> String {
 }
 
 fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
-    let (worst, tracking) = (findings[0], &findings[0].tracking);
-    let heading = worst.bug_title();
-    let seen_on = distinct(findings.iter().flat_map(|it| it.seen_on.clone()));
-    let standing = match worst.new {
-        _ if worst.grade == Grade::Rejected => "no finding".to_owned(),
-        Some(true) => "new in this change".to_owned(),
-        Some(false) if tracking.known_issue.is_none() => "also on the base".to_owned(),
-        Some(false) => format!("also on the base, {}", tracking.standing()),
-        None => tracking.standing(),
-    };
-    let link = tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
-    let categories = distinct(findings.iter().map(|it| it.category.to_string()));
+    let BugHeading { worst, title: heading, seen_on, categories, standing } =
+        BugHeading::of(findings);
+    let (seen_on, categories) = (text::list(seen_on), text::list(categories));
+    let link = worst.tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
     let severity =
         if worst.grade == Grade::Rejected { String::new() } else { worst.severity.to_string() };
     let mut lines = vec![
@@ -52,10 +43,6 @@ fn fitted(label: &str, words: &str) -> String {
     let width =
         console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
     text::wrapped(&words.replace('\n', " "), width, (label, &" ".repeat(label.len())))
-}
-
-fn distinct(words: impl Iterator<Item = String>) -> String {
-    text::list(words.collect::<BTreeSet<String>>())
 }
 
 /// A second line says why it is not confirmed.

@@ -10,8 +10,9 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::table::table;
-use super::{Exit, output, summary, validate_api};
+use super::{Exit, output, validate_api};
 use crate::config::HOW_TO_SET_A_MODEL;
+use crate::domain::text;
 use crate::domain::{Failure, Language};
 use crate::lab::{Lab, TargetSpec};
 use crate::model::Availability;
@@ -53,7 +54,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let spec = invocation.target(&arguments.target)?;
     let mut items = vec![Diagnosis::of(
         "catalog",
-        Ok(summary::count(catalog.protocols().len() as u64, "protocol").unwrap_or_default()),
+        Ok(text::count(catalog.protocols().len() as u64, "protocol").unwrap_or_default()),
         Health::Ok,
     )];
 

@@ -1,4 +1,4 @@
-//! `agora findings`: list, show, explain, export, mark, review and dismiss.
+//! `agora findings`: show, explain, export, mark, review and dismiss.
 
 use std::path::PathBuf;
 
@@ -6,8 +6,9 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
+use super::finding_list::{self, Filter};
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, bugs, explain, export, output};
+use super::{Exit, explain, export, output};
 use crate::config::MARKS_FILE;
 use crate::domain::{Failure, Status, text};
 use crate::gate;
@@ -15,9 +16,8 @@ use crate::gate;
 #[derive(Args)]
 #[group(skip)]
 pub struct Arguments {
-    /// List only this target's findings
-    #[arg(long, value_name = "TARGET")]
-    repo: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
     #[command(subcommand)]
     action: Option<FindingsCommand>,
 }
@@ -86,25 +86,29 @@ enum FindingsCommand {
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
-    match (arguments.action, arguments.repo) {
-        (None, repo) => list(invocation, repo.as_deref()),
-        (Some(_), Some(_)) => Err(Failure::usage("put the action first, and its options after it")),
-        (Some(FindingsCommand::Show { id }), _) => show(invocation, &id),
-        (Some(FindingsCommand::Explain(arguments)), _) => {
+    let Some(action) = arguments.action else {
+        return finding_list::run(invocation, &arguments.filter).map(|()| Exit::Done);
+    };
+    match action {
+        _ if arguments.filter != Filter::default() => {
+            Err(Failure::usage("put the action first, and its options after it"))
+        }
+        FindingsCommand::Show { id } => show(invocation, &id),
+        FindingsCommand::Explain(arguments) => {
             return explain::run(invocation, arguments).await;
         }
-        (Some(FindingsCommand::Export { id, target, output }), _) => {
+        FindingsCommand::Export { id, target, output } => {
             export::run(invocation, &id, &target, output.as_deref()).await
         }
-        (Some(FindingsCommand::Mark { id, status, link }), _) => {
+        FindingsCommand::Mark { id, status, link } => {
             mark(invocation, &id, status, link.as_deref())
         }
-        (Some(FindingsCommand::Review { id, uphold, why, by, .. }), _) => review(
+        FindingsCommand::Review { id, uphold, why, by, .. } => review(
             invocation,
             &id,
             &gate::Ruling { upholds: uphold, why: &why, name: by.as_deref() },
         ),
-        (Some(FindingsCommand::Dismiss { id, why }), _) => {
+        FindingsCommand::Dismiss { id, why } => {
             let dismissal = invocation.memory()?.findings().dismiss(&id, &why)?;
             output::show(invocation.globals.json, &json!({ "dismissed": dismissal }), || {
                 let (id, why) = (&dismissal.id, text::one_line(&dismissal.why, 200));
@@ -113,15 +117,6 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         }
     }
     .map(|()| Exit::Done)
-}
-
-fn list(invocation: &Invocation, repo: Option<&str>) -> Result<()> {
-    let name = repo.map(|repo| invocation.stored_name(repo)).transpose()?;
-    let outlines = invocation.memory()?.findings().outlines(name.as_deref())?;
-    output::show(invocation.globals.json, &json!({ "findings": outlines }), || {
-        let lines = outlines.iter().map(|outline| &outline.line).collect();
-        if outlines.is_empty() { "No findings.".to_owned() } else { bugs::describe(lines, None) }
-    })
 }
 
 fn review(invocation: &Invocation, id: &str, ruling: &gate::Ruling<'_>) -> Result<()> {

@@ -24,7 +24,7 @@ pub struct Invocation {
 
 #[derive(Debug, Clone, Default, PartialEq, Args)]
 pub struct TargetArguments {
-    /// A catalog name, NAME@VERSION, or the path of a checkout
+    /// The code to work on, in any of the forms below
     #[arg(long, value_name = "TARGET")]
     pub repo: Option<String>,
     /// The protocol's type: cft or bft [default: the catalog's, else cft]

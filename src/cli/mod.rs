@@ -3,9 +3,11 @@
 mod ablate;
 mod adapt;
 mod bugs;
+mod cache;
 mod doctor;
 mod explain;
 mod export;
+mod finding_list;
 mod findings;
 mod fix;
 mod fuzz;
@@ -35,7 +37,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::domain::{Failure, text};
 use invocation::Invocation;
@@ -105,11 +107,12 @@ enum Command {
     Ablate(ablate::Arguments),
     /// Take iterations from a fleet's Temporal server
     Worker(worker::Arguments),
-    /// Write one HTML page of the findings, the outcomes and the spend
-    Report {
-        /// Where the page goes [default: bug_reports/index.html under the home]
-        #[arg(long, short, value_name = "FILE")]
-        output: Option<PathBuf>,
+    /// Write the findings as an HTML page, Markdown, SARIF or JUnit XML
+    Report(report::Arguments),
+    /// Show or clear the cache of builds
+    Cache {
+        #[command(subcommand)]
+        action: Option<cache::CacheCommand>,
     },
     /// Serve the memories, the lab and the simulator to an MCP client, on stdio
     Mcp,
@@ -149,12 +152,24 @@ impl Exit {
     }
 }
 
+/// The help of each command that takes a TARGET ends with its forms.
+fn command_line() -> clap::Command {
+    fn with_forms(command: clap::Command) -> clap::Command {
+        let mut names = command.get_arguments().filter_map(clap::Arg::get_value_names).flatten();
+        let forms = names.any(|name| name == "TARGET").then_some(crate::lab::TARGET_FORMS);
+        drop(names);
+        forms.into_iter().fold(command, clap::Command::after_help).mut_subcommands(with_forms)
+    }
+    with_forms(Cli::command())
+}
+
 /// Runs the `agora` command with this process's arguments.
 pub fn main() -> ExitCode {
     if let Some(code) = crate::lab::supervise_if_asked() {
         return code;
     }
-    let cli = Cli::parse();
+    let matches = command_line().get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     logging::start(cli.globals.verbose);
     // The server's standard output carries nothing but the protocol.
     let json = cli.globals.json && !matches!(cli.command, Some(Command::Mcp));
@@ -178,7 +193,7 @@ fn run(cli: Cli) -> Result<Exit> {
     let exit = runtime.block_on(async {
         let command = match cli.command {
             None if cli.hunt == hunt::Arguments::default() => {
-                let help = Cli::command().render_help();
+                let help = command_line().render_help();
                 return Err(Failure::usage(format!(
                     "say what to hunt, such as `agora --repo raft-rs`\n\n{help}"
                 )));
@@ -233,7 +248,8 @@ async fn dispatch(globals: Globals, command: Command) -> Result<Exit> {
         Command::Adapt(arguments) => Box::pin(adapt::run(invocation, arguments)).await,
         Command::Init | Command::Completions { .. } => unreachable!("answered above"),
         Command::Mcp => mcp::run(invocation).await,
-        Command::Report { output } => report::run(invocation, output.as_deref()),
+        Command::Report(arguments) => report::run(invocation, &arguments),
+        Command::Cache { action } => cache::run(invocation, action),
         Command::Stats { repo } => invocation.stats(repo.as_deref()),
         Command::Memory(command) => {
             memory::run(&invocation.memory()?, &invocation.catalog()?, &command, json)

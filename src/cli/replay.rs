@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
-use super::{Exit, output, summary};
+use super::{Exit, output};
 use crate::domain::{Evidence, Failure, Finding, FindingLine, Witness, text};
 use crate::gate::{self, Replayed};
 use crate::lab::{Lab, TargetSpec};
@@ -170,7 +170,7 @@ fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
             theirs.name == protocol.name
                 || (!is_known && theirs.packages.is_empty() && theirs.language == protocol.language)
         });
-        if let Some(others) = summary::count((stored - findings.len()) as u64, "finding") {
+        if let Some(others) = text::count((stored - findings.len()) as u64, "finding") {
             tracing::info!("leaving out {others} of other targets than {}", protocol.name);
         }
     }

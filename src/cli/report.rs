@@ -1,27 +1,141 @@
-//! `agora report`: one HTML page for the home.
+//! `agora report`: the findings of a home or of one run, as a page or for a CI system.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::{Args, ValueEnum};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::invocation::Invocation;
 use super::{Exit, output};
-use crate::report::HtmlPage;
+use crate::config::read_text;
+use crate::domain::{Failure, Finding, FindingLine, Stopped, Summary, text};
+use crate::memory::Memory;
+use crate::report::{HtmlPage, Overview};
 
-pub fn run(invocation: &Invocation, output: Option<&Path>) -> Result<Exit> {
-    let (memory, mut page) = (invocation.memory()?, HtmlPage::default());
-    let tracker = memory.findings().tracker()?;
-    memory
-        .findings()
-        .each(None, |finding| page.add_finding(&finding, tracker.tracking(&finding)))?;
-    memory.history().each(|iteration| page.add_iteration(&iteration))?;
-    let html = page.render(&memory.history().stats(None)?)?;
-    let path = match output {
-        Some(path) => output::write_file(path, &html).map(|()| path.to_owned())?,
-        None => memory.save_page(&html)?,
+const MAX_RUN_BYTES: u64 = 16 << 20;
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Arguments {
+    #[arg(long, value_enum, default_value_t = Format::Html, ignore_case = true)]
+    format: Format,
+    /// Report only one run, from the file that holds what it printed under --json
+    #[arg(long, value_name = "FILE")]
+    run: Option<PathBuf>,
+    /// Where it goes [default: bug_reports/index.html under the home for html, else standard output]
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// One page with every witness, the outcomes and the spend
+    Html,
+    /// A summary for a pull request or a CI job
+    #[value(alias = "md")]
+    Markdown,
+    /// SARIF 2.1.0, for code scanning
+    Sarif,
+    /// JUnit XML, for a CI system's test view
+    Junit,
+}
+
+/// What a hunt or a search prints under `--json`.
+#[derive(Deserialize)]
+struct Run {
+    #[serde(flatten)]
+    summary: Summary,
+    error: Option<String>,
+}
+
+pub fn run(invocation: &Invocation, arguments: &Arguments) -> Result<Exit> {
+    let (memory, json) = (invocation.memory()?, invocation.globals.json);
+    let run = arguments.run.as_deref().map(read_run).transpose()?;
+    let overview = || overview(&memory, run.as_ref());
+    let report = match arguments.format {
+        Format::Html => page(&memory, run.as_ref())?,
+        Format::Markdown => overview()?.markdown(),
+        Format::Sarif => overview()?.sarif()?,
+        Format::Junit => overview()?.junit()?,
+    };
+    let path = match &arguments.output {
+        Some(path) => output::write_file(path, &report).map(|()| path.clone())?,
+        None if arguments.format == Format::Html => memory.save_page(&report)?,
+        None => {
+            let shown = json!({ "report": null, "text": report });
+            return output::show(json, &shown, || report).map(|()| Exit::Done);
+        }
     };
     let path = path.display().to_string();
-    output::show(invocation.globals.json, &json!({ "report": path }), || format!("Wrote {path}"))?;
+    output::show(json, &json!({ "report": path }), || format!("Wrote {path}"))?;
     Ok(Exit::Done)
+}
+
+fn read_run(file: &Path) -> Result<Run> {
+    serde_json::from_str(&read_text(file, MAX_RUN_BYTES)?).map_err(|error| {
+        Failure::usage(format!(
+            "{} is not a run's summary ({error}). Save one with `agora --repo TARGET --json > FILE`",
+            file.display()
+        ))
+    })
+}
+
+/// Visits the findings that are not dismissed: those of `run`, or else all.
+fn each_finding(
+    memory: &Memory,
+    run: Option<&Run>,
+    mut visit: impl FnMut(&Finding, FindingLine),
+) -> Result<()> {
+    let (findings, of_run) = (memory.findings(), run.map(|run| &run.summary.findings));
+    // With the wrong home, a run that found bugs would look clean.
+    for line in of_run.into_iter().flatten().filter(|line| line.report.is_some()) {
+        findings.load(&line.id)?;
+    }
+    let tracker = findings.tracker()?;
+    findings.each(None, |finding| {
+        let line = finding.outline(tracker.tracking(&finding)).line;
+        match of_run.map(|lines| lines.iter().find(|it| it.id == line.id && it.report.is_some())) {
+            None => visit(&finding, line),
+            Some(Some(seen)) => visit(&finding, FindingLine { new: seen.new, ..line }),
+            Some(None) => {}
+        }
+    })
+}
+
+fn page(memory: &Memory, run: Option<&Run>) -> Result<String> {
+    let mut page = HtmlPage::default();
+    each_finding(memory, run, |finding, line| page.add_finding(finding, line))?;
+    memory.history().each(|iteration| page.add_iteration(&iteration))?;
+    page.render(&memory.history().stats(None)?)
+}
+
+fn overview(memory: &Memory, run: Option<&Run>) -> Result<Overview> {
+    let mut overview = match run {
+        Some(run) => overview_of_run(run),
+        None => overview_of_home(memory)?,
+    };
+    each_finding(memory, run, |finding, line| overview.add_finding(finding, line))?;
+    Ok(overview)
+}
+
+fn overview_of_run(Run { summary, error }: &Run) -> Overview {
+    let is_stopped = matches!(summary.stopped, Stopped::Error | Stopped::Interrupted);
+    let mut account = summary.account();
+    let errors = summary.errors_by_text().map(|(names, error)| format!("{names}: {error}"));
+    account.extend(errors.filter(|_| summary.stopped == Stopped::Error).chain(error.clone()));
+    let fell_short = is_stopped || summary.untested.is_some() || summary.failed_iterations > 0;
+    Overview::new(account, fell_short)
+}
+
+fn overview_of_home(memory: &Memory) -> Result<Overview> {
+    let total = memory.history().stats(None)?.total;
+    let work = [text::count(total.tests_run, "test"), text::count(total.schedules, "schedule")];
+    let work: Vec<String> = work.into_iter().flatten().collect();
+    Ok(match (work.is_empty(), total.confirmed + total.suspected) {
+        (true, 0) => Overview::new(vec!["Nothing has been tested in this home.".to_owned()], true),
+        (true, _) => Overview::new(Vec::new(), false),
+        _ => Overview::new(vec![format!("This home has run {}.", text::list(work))], false),
+    })
 }

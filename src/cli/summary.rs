@@ -7,7 +7,8 @@ use clap::ValueEnum;
 use serde_json::{Value, json};
 
 use super::{Exit, Globals, bugs, output};
-use crate::domain::{FindingLine, Grade, IterationFailure, Stopped, Summary, Untested, text};
+use crate::domain::text::count;
+use crate::domain::{FindingLine, Grade, Stopped, Summary, Untested};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum FailOn {
@@ -53,7 +54,7 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
         Exit::Interrupted
     } else if summary.stopped == Stopped::Error {
         let errors: Vec<String> =
-            errors_by_text(summary).map(|(names, error)| format!("{names}: {error}")).collect();
+            summary.errors_by_text().map(|(names, error)| format!("{names}: {error}")).collect();
         // The last line has room for one short error.
         if errors.len() > 1 || errors.iter().any(|error| error.contains('\n')) {
             errors.iter().for_each(|error| tracing::error!("{error}"));
@@ -75,53 +76,11 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
     }
 }
 
-pub fn count(number: u64, noun: &str) -> Option<String> {
-    (number > 0).then(|| format!("{number} {noun}{}", if number == 1 { "" } else { "s" }))
-}
-
 /// Its paths and commands work as printed, in the current folder.
 pub fn describe(summary: &Summary, home: &Path) -> String {
-    let ending = match summary.stopped {
-        Stopped::Done => "Done",
-        Stopped::Budget => "Stopped at the budget",
-        Stopped::Interrupted => "Interrupted",
-        Stopped::Error => "Stopped by an error",
-    };
-    let work = [
-        count(summary.iterations.values().sum(), "iteration").map(|all| {
-            match summary.failed_iterations {
-                0 => all,
-                failed => format!("{all} ({failed} failed)"),
-            }
-        }),
-        count(summary.tests_run, "test"),
-        count(summary.schedules, "schedule"),
-        count(summary.tokens, "token"),
-        (summary.tokens > 0 || summary.schedules == 0).then(|| format!("${:.2}", summary.cost_usd)),
-    ];
-    let mut lines = vec![format!(
-        "{ending}: {}.",
-        work.into_iter().flatten().collect::<Vec<String>>().join(", ")
-    )];
-    for IterationFailure { repo, reason, iterations } in &summary.failures {
-        let failed = count(*iterations, "iteration").unwrap_or_default();
-        lines.push(format!("{failed} of {repo} failed: {reason}"));
-    }
-    for (file, changed) in summary.changed_lines.iter().flatten() {
-        lines.push(format!("Changed lines of {file}: {changed}"));
-    }
-    if summary.stopped != Stopped::Error {
-        let skipped = errors_by_text(summary);
-        lines.extend(
-            skipped
-                .map(|(names, error)| format!("Skipped {names}: {}", text::one_line(error, 200))),
-        );
-    }
-
+    let mut lines = summary.account();
     let mut findings: Vec<&FindingLine> = summary.findings.iter().collect();
-    if let Some(why) = summary.untested {
-        lines.push(format!("Nothing was tested: {why}."));
-    } else if findings.is_empty() && summary.stopped != Stopped::Error {
+    if findings.is_empty() && summary.untested.is_none() && summary.stopped != Stopped::Error {
         lines.push("No findings.".to_owned());
     }
     if !findings.is_empty() {
@@ -129,17 +88,4 @@ pub fn describe(summary: &Summary, home: &Path) -> String {
         lines.push(format!("\n{}", bugs::describe(findings, Some(home))));
     }
     lines.join("\n")
-}
-
-/// Each distinct error, after the names of the targets that had it. A shared one comes last.
-fn errors_by_text(summary: &Summary) -> impl Iterator<Item = (String, &str)> {
-    let mut groups: Vec<(Vec<&str>, &str)> = Vec::new();
-    for (name, error) in &summary.errors {
-        match groups.iter_mut().find(|(_, text)| text == error) {
-            Some((names, _)) => names.push(name),
-            None => groups.push((vec![name], error)),
-        }
-    }
-    groups.sort_by_key(|(names, _)| names.len());
-    groups.into_iter().map(|(names, error)| (names.join(", "), error))
 }

@@ -1,10 +1,11 @@
 //! A bug is one cause. It groups the findings that are its symptoms, and is what a team tracks.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, FindingLine};
+use super::{Finding, FindingLine, Grade};
 
 /// An entry of the shipped list, for one target.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -108,6 +109,39 @@ impl FindingLine {
     /// That of its known issue, or else its own.
     pub fn bug_title(&self) -> &str {
         self.tracking.known_issue.as_ref().map_or(&self.title, |issue| &issue.title)
+    }
+}
+
+/// What every list says of a bug above its findings.
+#[derive(Debug, Serialize)]
+pub struct BugHeading<'a> {
+    pub worst: &'a FindingLine,
+    pub title: &'a str,
+    pub seen_on: BTreeSet<&'a str>,
+    pub categories: BTreeSet<String>,
+    /// Against the base of a change, and upstream.
+    pub standing: String,
+}
+
+impl<'a> BugHeading<'a> {
+    /// `findings` is one group of [`by_bug`].
+    pub fn of(findings: &[&'a FindingLine]) -> Self {
+        let (worst, tracking) = (findings[0], &findings[0].tracking);
+        let is_untracked = tracking.known_issue.is_none() && tracking.status == Status::Open;
+        let standing = match worst.new {
+            _ if worst.grade == Grade::Rejected => "no finding".to_owned(),
+            Some(true) => "new in this change".to_owned(),
+            Some(false) if is_untracked => "also on the base".to_owned(),
+            Some(false) => format!("also on the base, {}", tracking.standing()),
+            None => tracking.standing(),
+        };
+        Self {
+            worst,
+            title: worst.bug_title(),
+            seen_on: findings.iter().flat_map(|it| &it.seen_on).map(String::as_str).collect(),
+            categories: findings.iter().map(|it| it.category.to_string()).collect(),
+            standing,
+        }
     }
 }
 

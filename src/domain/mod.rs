@@ -26,7 +26,7 @@ mod usage;
 mod verdict;
 mod witness;
 
-pub use bug::{KnownIssue, Mark, Status, Tracking, by_bug};
+pub use bug::{BugHeading, KnownIssue, Mark, Status, Tracking, by_bug};
 pub use cause::{Cause, SourceLine};
 pub use conditions::{Conditions, Need, ORDINARY_VOTERS};
 pub use digest::digest;
@@ -46,9 +46,7 @@ pub use protocol::{
 };
 pub use revision::{Blob, GitCommit, GitHead, Layout, Origin, Revision};
 pub use scenario::{Category, Fault, Scenario};
-pub use summary::{
-    FindingLine, IterationFailure, LinesRun, Stopped, Summary, Untested, line_ranges,
-};
+pub use summary::{FindingLine, LinesRun, Stopped, Summary, Untested, line_ranges};
 pub use triage::{LOG_SAFETY, Severity};
 pub use usage::Usage;
 pub use verdict::{Check, CheckKind, CheckStatus, Grade, Reviewer, Verdict};

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::text::count;
 use super::{Category, Evidence, Grade, Severity, Signature, Source, Tracking, Witness, text};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -168,6 +169,62 @@ impl FindingLine {
 }
 
 impl Summary {
+    /// What the run did and what it left undone, a line each.
+    pub fn account(&self) -> Vec<String> {
+        let ending = match self.stopped {
+            Stopped::Done => "Done",
+            Stopped::Budget => "Stopped at the budget",
+            Stopped::Interrupted => "Interrupted",
+            Stopped::Error => "Stopped by an error",
+        };
+        let work = [
+            count(self.iterations.values().sum(), "iteration").map(|all| {
+                match self.failed_iterations {
+                    0 => all,
+                    failed => format!("{all} ({failed} failed)"),
+                }
+            }),
+            count(self.tests_run, "test"),
+            count(self.schedules, "schedule"),
+            count(self.tokens, "token"),
+            (self.tokens > 0 || self.schedules == 0).then(|| format!("${:.2}", self.cost_usd)),
+        ];
+        let mut lines = vec![format!(
+            "{ending}: {}.",
+            work.into_iter().flatten().collect::<Vec<String>>().join(", ")
+        )];
+        for IterationFailure { repo, reason, iterations } in &self.failures {
+            let failed = count(*iterations, "iteration").unwrap_or_default();
+            lines.push(format!("{failed} of {repo} failed: {reason}"));
+        }
+        for (file, changed) in self.changed_lines.iter().flatten() {
+            lines.push(format!("Changed lines of {file}: {changed}"));
+        }
+        if self.stopped != Stopped::Error {
+            let skipped = self.errors_by_text();
+            lines.extend(
+                skipped.map(|(names, error)| {
+                    format!("Skipped {names}: {}", text::one_line(error, 200))
+                }),
+            );
+        }
+        lines.extend(self.untested.map(|why| format!("Nothing was tested: {why}.")));
+        lines
+    }
+
+    /// Each distinct error, after the names of the targets that had it. A shared one comes last.
+    pub fn errors_by_text(&self) -> impl Iterator<Item = (String, &str)> {
+        let mut groups: Vec<(Vec<&str>, &str)> = Vec::new();
+        for (name, error) in &self.errors {
+            match groups.iter_mut().find(|(_, text)| text == error) {
+                Some((names, _)) => names.push(name),
+                None => groups.push((vec![name], error)),
+            }
+        }
+        groups.sort_by_key(|(names, _)| names.len());
+        groups.into_iter().map(|(names, error)| (names.join(", "), error))
+    }
+
     /// Counts a failed iteration. An endless run keeps only its first reasons.
     pub fn note_failure(&mut self, repo: &str, error: &anyhow::Error) {
         const MOST_REASONS: usize = 20;

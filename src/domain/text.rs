@@ -59,6 +59,11 @@ pub fn clip(text: &str, max_bytes: usize) -> String {
     format!("{head}\n[… {} bytes cut …]\n{gap}{tail}", middle.len())
 }
 
+/// Such as "3 tests". `None` for zero.
+pub fn count(number: u64, noun: &str) -> Option<String> {
+    (number > 0).then(|| format!("{number} {noun}{}", if number == 1 { "" } else { "s" }))
+}
+
 /// Such as "a, b and c".
 pub fn list(items: impl IntoIterator<Item = impl Into<String>>) -> String {
     let items: Vec<String> = items.into_iter().map(Into::into).collect();

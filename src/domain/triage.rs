@@ -23,6 +23,7 @@ pub const LOG_SAFETY: &str = "log_safety";
     Serialize,
     Deserialize,
     strum::Display,
+    clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

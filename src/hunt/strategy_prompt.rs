@@ -53,7 +53,7 @@ impl StrategyPrompt<'_> {
         let (digest, dismissed, findings) = match features.state {
             true => (
                 memory.history().digest(name)?,
-                memory.findings().dismissed(name)?,
+                memory.findings().dismissals(Some(name))?,
                 memory.findings().outlines(Some(name))?,
             ),
             false => Default::default(),

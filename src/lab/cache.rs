@@ -1,20 +1,36 @@
-//! The cache folder: built entries that processes share, and scratch folders that die with them.
+//! The cache folder: built entries that processes share, downloads, and room for scratch folders.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use jiff::Timestamp;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::domain::{Failure, paths};
 use crate::lab::file_tree;
+use crate::lab::scratch::Scratch;
 
 const READY: &str = "ready.json";
 const SIZE: &str = "size";
 const MAX_BYTES: u64 = 20 << 30;
+pub const JAVA_DOWNLOADS: &str = "java";
+pub const JAVA_DOWNLOADS_OF_BUNDLES: &str = "java-of-bundles";
+pub const JAVA_CLASSPATHS: &str = "java-classpaths";
+pub const KEPT_INPUTS: &str = "inputs";
+/// The folders that grow outside any entry. No lock guards them.
+const SHARED: [&str; 4] = [JAVA_DOWNLOADS, JAVA_DOWNLOADS_OF_BUNDLES, JAVA_CLASSPATHS, KEPT_INPUTS];
+
+/// An entry, or a folder that entries share.
+#[derive(Debug, Clone, Serialize)]
+pub struct CachedItem {
+    pub name: String,
+    pub bytes: u64,
+    /// `None` for a shared folder, or a build that has not finished.
+    pub last_used: Option<Timestamp>,
+}
 
 #[derive(Debug, Clone)]
 pub struct Cache {
@@ -74,40 +90,67 @@ impl Cache {
         File::options().create(true).append(true).open(path)
     }
 
-    /// Every entry's name, the least recently used first.
-    fn names(&self) -> Vec<String> {
-        let entries = fs::read_dir(self.root.join("built")).into_iter().flatten().flatten();
-        let mut named: Vec<(Option<SystemTime>, String)> = entries
-            .map(|entry| {
-                let used = entry.path().join(READY).metadata().and_then(|m| m.modified()).ok();
-                (used, entry.file_name().to_string_lossy().into_owned())
-            })
-            .collect();
-        named.sort();
-        named.into_iter().map(|(_, name)| name).collect()
+    /// Every entry, the least recently used first.
+    fn entries(&self) -> Vec<CachedItem> {
+        let folders = fs::read_dir(self.root.join("built")).into_iter().flatten().flatten();
+        let mut entries: Vec<CachedItem> = folders.map(|folder| item(&folder.path())).collect();
+        entries.sort_by(|a, b| (a.last_used, &a.name).cmp(&(b.last_used, &b.name)));
+        entries
+    }
+
+    fn shared_folders(&self) -> impl Iterator<Item = CachedItem> {
+        let folders = SHARED.iter().map(|name| self.root.join(name));
+        folders.filter(|folder| folder.is_dir()).map(|folder| item(&folder))
+    }
+
+    pub fn items(&self) -> Vec<CachedItem> {
+        self.shared_folders().chain(self.entries()).collect()
+    }
+
+    /// Says whether it did, which it does not while a process uses the entry.
+    fn evict(&self, name: &str) -> bool {
+        let lock = self.lock_file(name, "use").ok().filter(|lock| lock.try_lock().is_ok());
+        let dir = self.root.join("built").join(name);
+        if lock.is_some() {
+            let _ = fs::remove_file(dir.join(READY));
+            file_tree::remove(&dir);
+        }
+        lock.is_some() && !dir.exists()
     }
 
     /// Removes unused entries, oldest first, until the rest fit `max_bytes`.
     fn trim(&self, max_bytes: u64) {
-        let dir = |name: &str| self.root.join("built").join(name);
-        let size = |name: &str| -> u64 {
-            let recorded = fs::read_to_string(dir(name).join(SIZE)).ok();
-            recorded
-                .and_then(|text| text.parse().ok())
-                .unwrap_or_else(|| file_tree::size(&dir(name)))
-        };
-        let names = self.names();
-        let mut total: u64 = names.iter().map(|name| size(name)).sum();
-        for name in names {
-            if total > max_bytes
-                && let Ok(lock) = self.lock_file(&name, "use")
-                && lock.try_lock().is_ok()
-            {
-                total = total.saturating_sub(size(&name));
-                let _ = fs::remove_file(dir(&name).join(READY));
-                file_tree::remove(&dir(&name));
+        let entries = self.entries();
+        let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        for entry in entries {
+            if total > max_bytes && self.evict(&entry.name) {
+                total -= entry.bytes;
             }
         }
+    }
+
+    /// Removes the entries that were last used before `moment`, and returns what went. The shared
+    /// folders go with the last entry.
+    pub fn clear(&self, moment: Timestamp) -> Vec<CachedItem> {
+        let mut removed = self.entries();
+        removed.retain(|entry| entry.last_used < Some(moment) && self.evict(&entry.name));
+        if self.entries().is_empty() {
+            for folder in self.shared_folders() {
+                file_tree::remove(&self.root.join(&folder.name));
+                removed.push(folder);
+            }
+        }
+        removed
+    }
+}
+
+fn item(dir: &Path) -> CachedItem {
+    let recorded = fs::read_to_string(dir.join(SIZE)).ok().and_then(|text| text.parse().ok());
+    let used = dir.join(READY).metadata().and_then(|found| found.modified()).ok();
+    CachedItem {
+        name: dir.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        bytes: recorded.unwrap_or_else(|| file_tree::size(dir)),
+        last_used: used.and_then(|time| time.try_into().ok()),
     }
 }
 
@@ -166,7 +209,7 @@ impl CacheEntry {
     /// The most recently used finished entry of the same family.
     pub fn sibling(&self) -> Option<Self> {
         let family = self.dir.file_stem()?.to_str()?;
-        self.cache.names().into_iter().rev().find_map(|name| {
+        self.cache.entries().into_iter().rev().find_map(|CachedItem { name, .. }| {
             let dir = self.cache.root.join("built").join(&name);
             (dir.file_stem()? == family).then_some(())?;
             let using = self.cache.lock_file(&name, "use").ok()?;
@@ -177,63 +220,6 @@ impl CacheEntry {
                 _using: using,
             })
         })
-    }
-}
-
-/// A folder that is removed when dropped, or by the next run if this one is killed.
-#[derive(Debug)]
-pub struct Scratch {
-    dir: PathBuf,
-    _alive: File,
-}
-
-impl Scratch {
-    pub fn new(parent: &Path) -> Result<Self> {
-        let dir = tempfile::Builder::new().prefix("w").tempdir_in(parent).map_err(|error| {
-            Failure::environment(format!("cannot write in {}: {error}", parent.display()))
-        })?;
-        let alive = File::open(dir.path())?;
-        alive.lock()?;
-        Ok(Self { dir: dir.keep(), _alive: alive })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.dir
-    }
-
-    /// A private folder in shared memory, where the machine has ample room there.
-    ///
-    /// Unmounting an overlay flushes the whole file system of its upper layer. On a busy disk
-    /// that takes seconds; in memory it is free.
-    pub fn memory_parent() -> Option<PathBuf> {
-        let room = nix::sys::statvfs::statvfs("/dev/shm").ok()?;
-        let user = nix::unistd::geteuid().as_raw();
-        let parent = PathBuf::from(format!("/dev/shm/agora-{user}"));
-        (room.blocks_available().saturating_mul(room.fragment_size()) >= 4 << 30).then_some(())?;
-        let _ = fs::DirBuilder::new().mode(0o700).create(&parent);
-        let found = parent.symlink_metadata().ok()?;
-        (found.is_dir() && found.uid() == user && found.mode() & 0o077 == 0).then_some(())?;
-        Self::remove_abandoned(&parent);
-        Some(parent)
-    }
-
-    fn remove_abandoned(parent: &Path) {
-        for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-            // A folder exists for a moment before its owner locks it.
-            let age =
-                entry.metadata().and_then(|m| m.modified()).ok().and_then(|t| t.elapsed().ok());
-            if age.is_some_and(|age| age > Duration::from_secs(5))
-                && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
-            {
-                file_tree::remove(&entry.path());
-            }
-        }
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        file_tree::remove(&self.dir);
     }
 }
 
@@ -265,5 +251,15 @@ mod tests {
         assert!(held.dir().exists() && !released.exists());
         let mut again = cache.entry("family", "held").await.unwrap();
         assert_eq!(again.reuse(|_: &u32| true).unwrap(), Some(7));
+    }
+
+    #[tokio::test]
+    async fn clearing_spares_an_entry_in_use_and_the_downloads_that_it_may_need() {
+        let root = tempfile::tempdir().unwrap();
+        let cache = Cache::open(root.path()).unwrap();
+        let held = built(&cache, "held").await;
+        fs::create_dir(root.path().join(JAVA_DOWNLOADS)).unwrap();
+        assert!(cache.clear(Timestamp::MAX).is_empty());
+        assert!(held.dir().join("file").exists() && root.path().join(JAVA_DOWNLOADS).exists());
     }
 }

@@ -1,6 +1,6 @@
 //! The only place that starts a process. Each part imports only those listed before it:
 //!
-//! - `file_tree`, `cache`: folders on disk, and the cache of built ones.
+//! - `file_tree`, `scratch`, `cache`: folders on disk, short-lived ones, and the cache of built ones.
 //! - `process`: starts a command and enforces its limits.
 //! - `sandbox`: what a confined command may see and write.
 //! - `host`: commands and settings outside the sandbox.
@@ -22,6 +22,7 @@ pub mod line_counters;
 mod prepare;
 mod process;
 mod sandbox;
+mod scratch;
 mod target;
 mod testing;
 mod toolchain;
@@ -36,14 +37,14 @@ use tokio::sync::Semaphore;
 
 use crate::config::Settings;
 use crate::domain::digest;
-use cache::Cache;
 use host::Host;
 use sandbox::Sandbox;
 
+pub use cache::{Cache, CachedItem};
 pub use container::ContainerEngine;
 #[cfg(feature = "fleet")]
 pub use prepare::fleet_archive::{ArchiveOrigin, UnpackedTarget};
-pub use prepare::{Changes, GitHistory, Program, TargetSpec, WorkingCopy};
+pub use prepare::{Changes, GitHistory, Program, TARGET_FORMS, TargetSpec, WorkingCopy};
 pub use process::{Finished, Job, ProcessExit, Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
 pub use target::{PACKAGE_FOLDER, Target};
@@ -110,7 +111,7 @@ impl Lab {
 
     /// Puts a program's input where a command of the user's can read it later.
     pub fn keep_input(&self, bytes: &[u8]) -> Result<PathBuf> {
-        let name = format!("inputs/{:.16}", digest([bytes]));
+        let name = format!("{}/{:.16}", cache::KEPT_INPUTS, digest([bytes]));
         file_tree::write(self.cache.root(), &name, bytes)?;
         Ok(self.cache.root().join(name))
     }

@@ -11,11 +11,11 @@ use anyhow::{Context, Result};
 
 use crate::domain::{Failure, TRIGGER_VARIABLE, paths, text};
 use crate::lab::Lab;
-use crate::lab::cache::Scratch;
 use crate::lab::file_tree::{self, CopyMode, blocking};
 use crate::lab::host::flags;
 use crate::lab::process::{self, Env, Finished, Job, Limits, Server};
 use crate::lab::sandbox::{Overlay, Policy};
+use crate::lab::scratch::Scratch;
 use crate::lab::target::{PACKAGE_FOLDER, Target};
 
 /// One folder of the workspace.

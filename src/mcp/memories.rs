@@ -162,7 +162,7 @@ impl ToolRequest for GetHistory {
         let (repo, history) = (context.stored_name(&self.repo)?, context.memory.history());
         let mut answer = json!(history.digest(&repo)?);
         answer["totals"] = json!(history.stats(Some(&repo))?.total);
-        answer["dismissed"] = json!(context.memory.findings().dismissed(&repo)?);
+        answer["dismissed"] = json!(context.memory.findings().dismissals(Some(&repo))?);
         Ok(answer)
     }
 }

@@ -203,8 +203,11 @@ impl Findings {
         )
     }
 
-    pub fn dismissed(&self, repo: &str) -> Result<Vec<Dismissal>> {
-        dismissals::of_repo(&self.store, repo)
+    pub fn dismissals(&self, repo: Option<&str>) -> Result<Vec<Dismissal>> {
+        match repo {
+            Some(repo) => dismissals::of_repo(&self.store, repo),
+            None => dismissals::all(&self.store),
+        }
     }
 
     pub fn why_dismissed(&self, finding: &Finding) -> Result<Option<String>> {

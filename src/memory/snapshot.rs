@@ -32,7 +32,7 @@ impl Memory {
         Ok(Snapshot {
             patterns,
             iterations,
-            dismissals: self.findings().dismissed(repo)?,
+            dismissals: self.findings().dismissals(Some(repo))?,
             knowledge: self.knowledge().load(repo)?.unwrap_or_default().take_learned(),
         })
     }

@@ -1,10 +1,11 @@
-//! A finding as Markdown that a maintainer can act on, and a home as one HTML page.
+//! A finding as Markdown that a maintainer can act on, and many findings as a page or for a CI system.
 
 mod diagram;
 mod escape;
 mod html;
 mod issue;
 mod lead;
+mod overview;
 #[cfg(test)]
 mod tests;
 mod tracker;
@@ -15,6 +16,7 @@ pub use self::diagram::diagram;
 use self::escape::{block, inline};
 pub use self::html::HtmlPage;
 pub use self::issue::{Reproduction, draft_issue};
+pub use self::overview::Overview;
 use crate::domain::{
     Cause, Evidence, Finding, FuzzInput, Language, Origin, Outcome, Revision, Source, Tracking,
     Usage, Witness, paths, text,

@@ -8,6 +8,7 @@ mod home;
 pub mod script;
 mod server;
 pub mod sim;
+pub mod stocked;
 #[cfg(feature = "fleet")]
 pub mod temporal;
 

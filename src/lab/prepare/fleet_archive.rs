@@ -13,10 +13,10 @@ use super::target_spec::Code;
 use crate::config::Catalog;
 use crate::domain::{Blob, Failure, Protocol, Revision};
 use crate::lab::Lab;
-use crate::lab::cache::Scratch;
 use crate::lab::checkout::{self, Checkout, CheckoutRecord, Content};
 use crate::lab::file_tree;
 use crate::lab::host::git;
+use crate::lab::scratch::Scratch;
 
 const MAX_BYTES: u64 = 64 << 20;
 

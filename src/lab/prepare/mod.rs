@@ -27,7 +27,7 @@ use crate::lab::toolchain::{self, WarmStart};
 pub use changed_lines::Changes;
 pub use git_history::GitHistory;
 use target_spec::Code;
-pub use target_spec::TargetSpec;
+pub use target_spec::{TARGET_FORMS, TargetSpec};
 pub use working_copy::WorkingCopy;
 
 /// Changes when a cache entry that an earlier release built can no longer be used.

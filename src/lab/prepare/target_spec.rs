@@ -11,6 +11,18 @@ use crate::lab::host::{flags, git};
 use crate::lab::process::Env;
 use crate::lab::toolchain;
 
+/// For `--help`.
+pub const TARGET_FORMS: &str = "\
+A TARGET is one of:
+  raft                      A name in the catalog (`agora --list`)
+  raft@v3.6.0               A published version of it
+  ../my-raft                A checkout
+  example.com/lib[@v1.2.0]  A Go module
+  crate:NAME[@1.2.0]        A crate
+  GROUP:ARTIFACT[@1.2.0]    A Maven artifact
+A package with no version, or NAME@latest, is the newest release.";
+const LATEST: &str = "latest";
+
 #[derive(Debug, Clone)]
 pub struct TargetSpec {
     pub protocol: Protocol,
@@ -39,7 +51,7 @@ pub(super) enum Code {
 }
 
 impl TargetSpec {
-    /// `target` is a catalog name, `NAME@VERSION` or a path. `kind` overrides the protocol's type.
+    /// `target` has one of the [`TARGET_FORMS`]. `kind` overrides the protocol's type.
     pub fn parse(target: &str, kind: Option<ProtocolType>, catalog: &Catalog) -> Result<Self> {
         let path = Path::new(target);
         let mut spec = match (catalog.find(target), target.rsplit_once('@')) {
@@ -48,6 +60,7 @@ impl TargetSpec {
             (_, Some((name, version))) if !target.starts_with(['.', '/']) => {
                 Self::published(name, version, catalog)?
             }
+            _ if names_a_package(target) => Self::published(target, LATEST, catalog)?,
             _ if target.contains('/') || path.exists() => {
                 return Err(Failure::usage(format!(
                     "there is no checkout at {target}. Give a folder, a catalog name (`agora \
@@ -99,6 +112,7 @@ impl TargetSpec {
         let named = || protocol.packages.iter().find(|package| package.name == name);
         let listed = protocol.package_for(version).filter(|p| p.name == name).or_else(named);
         let version = version.map(str::to_owned).or_else(|| listed?.version.clone());
+        let version = version.filter(|version| version != LATEST);
         let mut protocol = protocol.clone();
         // These describe the repository's layout, which a scratch project does not have.
         protocol.build.workdir = None;
@@ -278,13 +292,22 @@ impl TargetSpec {
         match &self.code {
             Code::Checkout(dir) => format!("checkout {}", dir.display()),
             Code::Package { name, version } => {
-                format!("package {name}@{}", version.as_deref().unwrap_or("latest"))
+                format!("package {name}@{}", version.as_deref().unwrap_or(LATEST))
             }
             Code::Clone { url, .. } => format!("clone of {}", git::without_credentials(url)),
             Code::Commit { commit, .. } => format!("commit {commit:.12}"),
             Code::Recorded(revision) => revision.origin.to_string(),
         }
     }
+}
+
+/// A Go module's path starts with a host name, which tells it from a mistyped folder.
+fn names_a_package(target: &str) -> bool {
+    let first = target.split('/').next().unwrap_or_default();
+    let is_module = first != target && first.contains('.');
+    (is_module || first.contains(':') && first == target)
+        && first.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && !Path::new(first).exists()
 }
 
 /// `protocol` as it may be stored or sent.

@@ -8,9 +8,9 @@ use super::TargetSpec;
 use super::target_spec::Code;
 use crate::domain::{digest, paths};
 use crate::lab::Lab;
-use crate::lab::cache::Scratch;
 use crate::lab::checkout;
 use crate::lab::file_tree::{self, CopyMode, blocking};
+use crate::lab::scratch::Scratch;
 use crate::lab::target::Target;
 use crate::lab::toolchain;
 

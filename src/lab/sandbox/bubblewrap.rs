@@ -10,8 +10,9 @@ use anyhow::{Result, ensure};
 
 use super::{Overlay, Policy, SYSTEM};
 use crate::domain::text;
-use crate::lab::cache::{Cache, Scratch};
+use crate::lab::cache::Cache;
 use crate::lab::process::{self, Limits};
+use crate::lab::scratch::Scratch;
 
 pub fn command(program: &Path, policy: &Policy, argv: &[String], folder: &Path) -> Command {
     let mut bwrap = Command::new(program);

@@ -12,8 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::config::{SandboxChoice, Settings};
 use crate::domain::Failure;
-use crate::lab::cache::{Cache, Scratch};
+use crate::lab::cache::Cache;
 use crate::lab::process::{self, Env};
+use crate::lab::scratch::Scratch;
 
 /// What compilers and language runtimes need from the system. Of `/etc` it names no secret.
 const SYSTEM: &[&str] = &[

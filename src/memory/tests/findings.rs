@@ -223,14 +223,14 @@ fn dismissing_keeps_what_people_wrote_in_the_file() {
     for (written, kept) in cases {
         let (home, memory) = empty();
         fs::write(home.path().join(DISMISSED), written).unwrap();
-        let mut expected = memory.findings().dismissed("toy").unwrap();
+        let mut expected = memory.findings().dismissals(Some("toy")).unwrap();
         assert!(written.contains(&format!("id: {}", expected[0].id)));
         for place in ["here", "there"] {
             expected.push(
                 memory.findings().dismiss(&record(&memory, place).id, "a: b\n\n- c").unwrap(),
             );
         }
-        assert_eq!(memory.findings().dismissed("toy").unwrap(), expected);
+        assert_eq!(memory.findings().dismissals(Some("toy")).unwrap(), expected);
         let text = fs::read_to_string(home.path().join(DISMISSED)).unwrap();
         assert!(text.contains(kept) && text.contains("ticket: T-1"), "{text}");
     }

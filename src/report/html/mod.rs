@@ -5,8 +5,6 @@
 
 mod activity;
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
@@ -19,7 +17,7 @@ use sha2::{Digest, Sha256};
 
 use self::activity::Activity;
 use super::{MAX_INPUT_BYTES, failing_output, finder, lead, other_witness};
-use crate::domain::{Finding, FindingLine, Iteration, Tracking, Witness, by_bug, text};
+use crate::domain::{BugHeading, Finding, FindingLine, Iteration, Witness, by_bug, text};
 
 const TEMPLATE: &str = include_str!("../../../config/report/page.html");
 const STYLE: &str = include_str!("../../../config/report/page.css");
@@ -33,8 +31,7 @@ pub struct HtmlPage {
 }
 
 impl HtmlPage {
-    pub fn add_finding(&mut self, finding: &Finding, tracking: Tracking) {
-        let line = finding.outline(tracking).line;
+    pub fn add_finding(&mut self, finding: &Finding, line: FindingLine) {
         let card = card(finding, &line);
         self.findings.push((line, card));
     }
@@ -88,17 +85,9 @@ fn make_printable(value: &mut Value) {
 
 fn bug(findings: Vec<(FindingLine, Value)>) -> Value {
     let (lines, cards): (Vec<FindingLine>, Vec<Value>) = findings.into_iter().unzip();
-    let worst = &lines[0];
-    let seen_on: BTreeSet<&String> = lines.iter().flat_map(|line| &line.seen_on).collect();
-    let categories: BTreeSet<String> = lines.iter().map(|line| line.category.to_string()).collect();
-    json!({
-        "categories": categories,
-        "title": worst.bug_title(),
-        "worst": worst,
-        "standing": worst.tracking.standing(),
-        "seen_on": seen_on,
-        "findings": cards,
-    })
+    let mut bug = json!(BugHeading::of(&Vec::from_iter(&lines)));
+    bug["findings"] = json!(cards);
+    bug
 }
 
 fn card(finding: &Finding, line: &FindingLine) -> Value {

@@ -2,19 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Home, fixture};
+use crate::support::Home;
+use crate::support::stocked::{LISTED, UNLISTED, stocked};
 
-/// A stale read in raft-rs, stored before findings had conditions.
-const LISTED: &str = "a22bb63b46";
-const UNLISTED: &str = "235fb739e9";
 const LINK: &str = "https://example.com/issues/7";
-
-fn stocked() -> Home {
-    let home = Home::new();
-    home.run(&["memory", "import", fixture("memory/home").to_str().unwrap()]).exits(0);
-    home.copy_fixture("memory/schedule", &format!("data/test_history/raft-rs/findings/{LISTED}"));
-    home
-}
 
 fn standing(home: &Home, id: &str) -> Value {
     let shown = home.run(&["findings", "show", id, "--json"]).exits(0).json();
@@ -86,4 +77,46 @@ fn until_takes_only_a_step_of_a_schedule() {
     let home = stocked();
     home.run(&["replay", LISTED, "--until", "999"]).exits(2).says("a step from 1 to");
     home.run(&["replay", UNLISTED, "--until", "1"]).exits(2).says("has no steps");
+}
+
+fn listed(home: &Home, flags: &[&str]) -> Vec<String> {
+    let shown = home.run(&[&["findings", "--json"], flags].concat()).exits(0).json();
+    let findings = shown["findings"].as_array().unwrap().iter();
+    let mut ids: Vec<_> = findings.map(|it| it["id"].as_str().unwrap().to_owned()).collect();
+    ids.sort();
+    ids
+}
+
+#[test]
+fn the_list_is_filtered_by_grade_severity_and_version() {
+    let home = stocked();
+    home.run(&["findings", "review", UNLISTED, "--refute", "--why", "the test is wrong"]).exits(0);
+    for (flags, ids) in [
+        (&["--grade", "confirmed"][..], &[LISTED][..]),
+        (&["--grade", "Suspected"], &[UNLISTED]),
+        (&["--severity", "low,HIGH"], &[UNLISTED, LISTED]),
+        (&["--severity", "critical"], &[]),
+        (&["--version", "v0.7.0"], &[LISTED]),
+        (&["--version", "0.7"], &[LISTED]),
+        (&["--version", "0.7.01"], &[]),
+        (&["--version", "0.7", "--grade", "suspected"], &[]),
+    ] {
+        assert_eq!(listed(&home, flags), ids, "{flags:?}");
+    }
+    home.run(&["findings", "--severity", "low"]).exits(0).says("leave out 2 findings");
+    home.run(&["findings", "--severity", "grave"]).exits(2).says("critical");
+    home.run(&["findings", "--grade", "confirmed", "show", LISTED]).exits(2).says("action first");
+}
+
+#[test]
+fn the_dismissed_are_listed_with_their_reasons_even_without_a_bundle() {
+    let (home, colleague) = (stocked(), Home::new());
+    home.run(&["findings", "--dismissed"]).exits(0).says("No dismissed findings");
+    home.run(&["findings", "dismiss", LISTED, "--why", "we never retry a read"]).exits(0);
+    assert_eq!([listed(&home, &[]), listed(&home, &["--dismissed"])], [[UNLISTED], [LISTED]]);
+    home.run(&["findings", "--dismissed"]).says("reads stale data").says("we never retry a read");
+    home.run(&["findings", "--dismissed", "--severity", "low"]).says("No dismissed findings");
+
+    colleague.write("agora-dismissed.yaml", home.read("agora-dismissed.yaml"));
+    colleague.run(&["findings", "--dismissed"]).exits(0).says(LISTED).says("we never retry");
 }

@@ -11,6 +11,7 @@ use regex::Regex;
 use super::modules::{self, JavaBuildInfo, Module, files_under};
 use super::{published, tools};
 use crate::domain::{Failure, Protocol, digest, text};
+use crate::lab::cache::JAVA_CLASSPATHS;
 use crate::lab::file_tree::{self, nearest_with};
 use crate::lab::host::Host;
 use crate::lab::process;
@@ -164,7 +165,7 @@ pub async fn download(host: &Host, root: &Path, coordinates: &[String]) -> Resul
         return Ok(Vec::new());
     }
     let key = digest(coordinates.iter().chain([&host.foreign.to_string()]));
-    let known = host.cache.join(format!("java-classpaths/{key:.16}"));
+    let known = host.cache.join(JAVA_CLASSPATHS).join(format!("{key:.16}"));
     let jars = read_classpath(&known);
     let moves =
         coordinates.iter().any(|each| each.contains("RELEASE") || each.contains("SNAPSHOT"));

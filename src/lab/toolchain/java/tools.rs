@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::domain::Failure;
+use crate::lab::cache::{JAVA_DOWNLOADS, JAVA_DOWNLOADS_OF_BUNDLES};
 use crate::lab::host::{self, Host};
 use crate::lab::process::{Job, env_of};
 use crate::lab::sandbox::Policy;
@@ -59,7 +60,8 @@ pub async fn install(host: &Host) -> Result<Install> {
 
 /// Where downloads are kept. A bundle's build script must not change what the user's projects run.
 fn downloads(host: &Host) -> Result<PathBuf> {
-    let dir = host.cache.join(if host.foreign { "java-of-bundles" } else { "java" });
+    let dir =
+        host.cache.join(if host.foreign { JAVA_DOWNLOADS_OF_BUNDLES } else { JAVA_DOWNLOADS });
     fs::create_dir_all(&dir)?;
     Ok(dir)
 }

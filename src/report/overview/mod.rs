@@ -1,0 +1,66 @@
+//! Many findings in brief, with the work that stands behind them, in the formats that CI systems read.
+
+mod junit;
+mod location;
+mod markdown;
+mod sarif;
+
+use self::location::Location;
+use super::{REPLAY, lead};
+use crate::domain::{Finding, FindingLine, Witness, by_bug, text};
+
+const MAX_LINE_CHARS: usize = 1000;
+
+pub struct Overview {
+    /// What was run, a sentence each.
+    account: Vec<String>,
+    /// If so, the lack of a finding shows nothing.
+    fell_short: bool,
+    entries: Vec<Entry>,
+}
+
+struct Entry {
+    line: FindingLine,
+    facts: Vec<(&'static str, String)>,
+    steps: Vec<String>,
+    location: Location,
+}
+
+impl Overview {
+    pub fn new(account: Vec<String>, fell_short: bool) -> Self {
+        let account = account.iter().map(|line| text::one_line(line, MAX_LINE_CHARS)).collect();
+        Self { account, fell_short, entries: Vec::new() }
+    }
+
+    pub fn add_finding(&mut self, finding: &Finding, line: FindingLine) {
+        let evidence = &finding.evidence;
+        let steps = match &evidence.witness {
+            Witness::Schedule(schedule) => schedule.steps.clone(),
+            _ => evidence.scenario.steps.clone(),
+        };
+        let facts = lead::facts(finding, evidence, &line.tracking);
+        self.entries.push(Entry { line, facts, steps, location: Location::of(finding) });
+    }
+
+    fn bugs(&self) -> Vec<Vec<&Entry>> {
+        by_bug(self.entries.iter().collect(), |entry| &entry.line)
+    }
+}
+
+impl Entry {
+    /// All that a reader needs, as plain text.
+    fn details(&self) -> String {
+        let FindingLine { id, severity, repo, seen_on, tracking, .. } = &self.line;
+        let link = tracking.upstream.as_deref().unwrap_or_default();
+        let mut lines = vec![
+            format!("Verdict: {}. Severity: {severity}.", self.line.standing()),
+            format!("Seen on: {repo} {}", seen_on.join(", ")),
+            format!("Status: {} {link}", lead::standing(tracking)),
+        ];
+        lines.extend(self.facts.iter().map(|(label, fact)| format!("{label}: {fact}")));
+        lines.extend(self.steps.iter().zip(1..).map(|(step, number)| format!("{number}. {step}")));
+        lines.push(format!("Replay: {REPLAY}{id}"));
+        let lines = lines.iter().map(|line| text::one_line(line, MAX_LINE_CHARS));
+        lines.collect::<Vec<String>>().join("\n")
+    }
+}
