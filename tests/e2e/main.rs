@@ -12,6 +12,7 @@
 pub mod support;
 
 mod ablate;
+mod action;
 mod adapt;
 mod adapter_check;
 mod adapters;
