@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::invocation::{Invocation, TargetArguments};
 use super::{Exit, output};
-use crate::domain::{Evidence, Failure, Finding, FindingLine, Witness, text};
+use crate::domain::{Failure, Finding, FindingLine, Witness, text};
 use crate::gate::{self, Replayed};
 use crate::lab::{Lab, TargetSpec};
 use crate::memory::Memory;
@@ -42,7 +42,7 @@ struct ReplayRow {
     title: String,
     on: String,
     #[serde(flatten)]
-    replayed: Ending,
+    replayed: ReplayResult,
     #[serde(skip_serializing_if = "Option::is_none")]
     trace: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -51,7 +51,7 @@ struct ReplayRow {
 
 #[derive(Serialize)]
 #[serde(tag = "result", rename_all = "snake_case")]
-enum Ending {
+enum ReplayResult {
     /// `--until` left steps out, and the rest did not fail.
     Stopped,
     #[serde(untagged)]
@@ -63,7 +63,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     let given = invocation.target(&arguments.target)?;
     let findings = match &arguments.finding {
         Some(reference) => vec![memory.findings().load(reference)?],
-        None => suite(&memory, given.as_ref())?,
+        None => findings_for(&memory, given.as_ref())?,
     };
     if let Some((step, finding)) = arguments.until.zip(findings.first()) {
         check_step(step, finding)?;
@@ -81,7 +81,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     for finding in findings {
         let recorded = TargetSpec::recorded(&finding.evidence.revision, &catalog);
         let spec = given.clone().map_or(recorded.clone(), |given| given.built_like(&recorded));
-        let (replayed, traced) = one(&lab, &finding, &spec, given.is_some(), &arguments).await?;
+        let (replayed, traced) = replay(&lab, &finding, &spec, given.is_some(), &arguments).await?;
         let FindingLine { id, name, title, .. } =
             FindingLine::of(&finding.signature, &finding.evidence);
         let (trace, debugger) = traced.map_or((None, None), |it| (Some(it.text), it.debugger));
@@ -91,7 +91,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         describe(&rows, &arguments)
     })?;
     let any = |is: fn(&Replayed) -> bool| {
-        rows.iter().any(|row| matches!(&row.replayed, Ending::Judged(it) if is(it)))
+        rows.iter().any(|row| matches!(&row.replayed, ReplayResult::Judged(it) if is(it)))
     };
     Ok(if any(|replayed| matches!(replayed, Replayed::Reproduced { .. })) {
         Exit::Matched
@@ -115,48 +115,32 @@ fn check_step(step: usize, finding: &Finding) -> Result<()> {
     }
 }
 
-async fn one(
+async fn replay(
     lab: &Lab,
     finding: &Finding,
     spec: &TargetSpec,
     is_other_code: bool,
     &Arguments { trace, until, .. }: &Arguments,
-) -> Result<(Ending, Option<Traced>)> {
-    if let (Some(steps), Witness::Schedule(schedule)) = (until, &finding.evidence.witness) {
-        let (replayed, traced) = gate::debug(lab, schedule, spec, (trace, until)).await?;
-        let is_stopped = replayed == Replayed::Passed && steps < schedule.steps.len();
-        return Ok((if is_stopped { Ending::Stopped } else { Ending::Judged(replayed) }, traced));
-    }
-    let (evidence, replayed) = any_witness(lab, finding, spec, is_other_code).await?;
-    let (replayed, traced) = match &evidence.witness {
-        Witness::Schedule(schedule) if trace => {
-            gate::debug(lab, schedule, spec, (true, None)).await?
+) -> Result<(ReplayResult, Option<Traced>)> {
+    let (run, is_cut_short) = match (until, &finding.evidence.witness) {
+        (Some(steps), Witness::Schedule(schedule)) => {
+            (gate::replay_until(lab, schedule, spec, steps).await?, steps < schedule.steps.len())
         }
-        _ => (replayed, None),
+        _ => (gate::replay_finding(lab, finding, spec, is_other_code).await?, false),
     };
-    Ok((Ending::Judged(replayed), traced))
-}
-
-/// On other code, a fix may have met one witness and not the next.
-async fn any_witness<'a>(
-    lab: &Lab,
-    finding: &'a Finding,
-    spec: &TargetSpec,
-    is_other_code: bool,
-) -> Result<(&'a Evidence, Replayed)> {
-    let first = gate::replay(lab, &finding.evidence, spec).await?;
-    for other in finding.witnesses().skip(1).filter(|_| is_other_code && first == Replayed::Passed)
-    {
-        if let again @ Replayed::Reproduced { .. } = gate::replay(lab, other, spec).await? {
-            return Ok((other, again));
-        }
-    }
-    Ok((&finding.evidence, first))
+    let (replayed, traced) = if trace {
+        run.traced(lab, spec).await?
+    } else {
+        let state = until.and_then(|_| run.steps_and_state());
+        (run.replayed, state)
+    };
+    let is_stopped = is_cut_short && replayed == Replayed::Passed;
+    Ok((if is_stopped { ReplayResult::Stopped } else { ReplayResult::Judged(replayed) }, traced))
 }
 
 /// The findings that can concern `target`: its own, or else, for a copy under another name,
 /// those of the unlisted targets in its language.
-fn suite(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
+fn findings_for(memory: &Memory, target: Option<&TargetSpec>) -> Result<Vec<Finding>> {
     if !memory.home().is_dir() {
         tracing::warn!("there is no folder {}; check --home", memory.home().display());
     }
@@ -181,12 +165,14 @@ fn describe(rows: &[ReplayRow], arguments: &Arguments) -> String {
     let lines =
         rows.iter().map(|ReplayRow { id, title, on, replayed, trace, debugger, .. }| {
             let (word, detail, output) = match replayed {
-                Ending::Judged(Replayed::Reproduced { detail, output }) => {
+                ReplayResult::Judged(Replayed::Reproduced { detail, output }) => {
                     ("reproduced", detail.as_str(), output.as_str())
                 }
-                Ending::Stopped => ("stopped", "nothing has failed so far", ""),
-                Ending::Judged(Replayed::Passed) => ("passed", "the failure does not occur", ""),
-                Ending::Judged(Replayed::Unknown { detail, output }) => {
+                ReplayResult::Stopped => ("stopped", "nothing has failed so far", ""),
+                ReplayResult::Judged(Replayed::Passed) => {
+                    ("passed", "the failure does not occur", "")
+                }
+                ReplayResult::Judged(Replayed::Unknown { detail, output }) => {
                     ("cannot tell", detail.as_str(), output.as_str())
                 }
             };

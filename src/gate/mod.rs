@@ -17,6 +17,8 @@ pub use adapter_review::{AdapterSceptic, awaits_adapter_review};
 pub use export::{Export, export, exported_evidence};
 pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuild, review_input};
 pub use publish::publish;
-pub use replay::{Replayed, carried_over, chances, debug, replay, replay_thoroughly};
+pub use replay::{
+    Replayed, carried_over, chances, replay, replay_finding, replay_thoroughly, replay_until,
+};
 pub use ruling::{Ruling, rule};
 pub use test::{Claim, judge_test};

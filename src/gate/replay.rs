@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::runs;
 use crate::domain::{
-    CheckKind, CheckStatus, Evidence, Failure, Origin, Outcome, ScheduleWitness, TestFile, Witness,
+    CheckKind, CheckStatus, Evidence, Failure, Finding, Origin, Outcome, ScheduleWitness, TestFile,
+    Witness,
 };
 use crate::lab::{self, Lab, RunOptions, Target, TargetSpec};
 use crate::sim::{self, Replay, Simulator, Traced};
@@ -32,9 +33,45 @@ pub enum Replayed {
     },
 }
 
+/// A replay that can still be traced.
+pub struct WitnessRun {
+    pub replayed: Replayed,
+    /// `None` unless the witness is a schedule, and it ran.
+    schedule: Option<(Target, Replay)>,
+}
+
+impl WitnessRun {
+    fn of_schedule(simulator: &Simulator, replay: Replay) -> Self {
+        Self { replayed: judged(&replay), schedule: Some((simulator.target().clone(), replay)) }
+    }
+
+    /// A schedule's steps and the state that they leave, whether or not it fails.
+    pub fn steps_and_state(&self) -> Option<Traced> {
+        let (_, replay) = self.schedule.as_ref()?;
+        Some(Traced { text: replay.steps_and_state(), debugger: None })
+    }
+
+    /// Adds all the events of a schedule, from a build for debugging. If that fails, the result is `Unknown`.
+    pub async fn traced(self, lab: &Lab, spec: &TargetSpec) -> Result<(Replayed, Option<Traced>)> {
+        let Some((target, replay)) = &self.schedule else { return Ok((self.replayed, None)) };
+        let tracing =
+            async { Simulator::build_for_debugging(lab, target).await?.trace(lab, replay).await };
+        match tracing.await {
+            Ok(traced) => Ok((self.replayed, Some(traced))),
+            Err(error) => Ok((unknown(error, spec)?, None)),
+        }
+    }
+}
+
+impl From<Replayed> for WitnessRun {
+    fn from(replayed: Replayed) -> Self {
+        Self { replayed, schedule: None }
+    }
+}
+
 /// Only a mistake of the user's is an error. Whatever else goes wrong is `Unknown`.
 pub async fn replay(lab: &Lab, evidence: &Evidence, spec: &TargetSpec) -> Result<Replayed> {
-    replay_with(lab, evidence, spec, USUAL_TRIES).await
+    Ok(replay_with(lab, evidence, spec, USUAL_TRIES).await?.replayed)
 }
 
 /// For code that differs from the finding's in ways that may only change a schedule's timing.
@@ -43,35 +80,41 @@ pub async fn replay_thoroughly(
     evidence: &Evidence,
     spec: &TargetSpec,
 ) -> Result<Replayed> {
-    replay_with(lab, evidence, spec, THOROUGH_TRIES).await
+    Ok(replay_with(lab, evidence, spec, THOROUGH_TRIES).await?.replayed)
 }
 
-/// Replays a schedule, or its first steps. With `is_traced`, it also gives all the events of that run.
-/// The text is the whole account, whether or not the run fails.
-pub async fn debug(
+/// Replays the finding's first witness. On other code, where a fix may have met one witness and
+/// not the next, it goes on to any other that still fails.
+pub async fn replay_finding(
+    lab: &Lab,
+    finding: &Finding,
+    spec: &TargetSpec,
+    is_other_code: bool,
+) -> Result<WitnessRun> {
+    let first = replay_with(lab, &finding.evidence, spec, USUAL_TRIES).await?;
+    if is_other_code && first.replayed == Replayed::Passed {
+        for other in finding.witnesses().skip(1) {
+            let run = replay_with(lab, other, spec, USUAL_TRIES).await?;
+            if matches!(run.replayed, Replayed::Reproduced { .. }) {
+                return Ok(run);
+            }
+        }
+    }
+    Ok(first)
+}
+
+/// Replays a schedule's first `steps`.
+pub async fn replay_until(
     lab: &Lab,
     witness: &ScheduleWitness,
     spec: &TargetSpec,
-    (is_traced, until): (bool, Option<usize>),
-) -> Result<(Replayed, Option<Traced>)> {
-    let debugged = async {
+    steps: usize,
+) -> Result<WitnessRun> {
+    let run = async {
         let simulator = simulator_for(lab, spec).await?;
-        let replay = match until {
-            Some(steps) => simulator.replay_until(witness, steps).await?,
-            None => simulator.replay(witness, USUAL_TRIES).await?,
-        };
-        let traced = match is_traced {
-            true => {
-                Simulator::build_for_debugging(lab, simulator.target())
-                    .await?
-                    .trace(lab, &replay)
-                    .await?
-            }
-            false => Traced { text: replay.steps_and_state(), debugger: None },
-        };
-        Ok((judged(&replay), Some(traced)))
+        Ok(WitnessRun::of_schedule(&simulator, simulator.replay_until(witness, steps).await?))
     };
-    debugged.await.or_else(|error| Ok((unknown(error, spec)?, None)))
+    run.await.or_else(|error| Ok(unknown(error, spec)?.into()))
 }
 
 async fn replay_with(
@@ -79,16 +122,18 @@ async fn replay_with(
     evidence: &Evidence,
     spec: &TargetSpec,
     tries: u64,
-) -> Result<Replayed> {
-    let replayed = match &evidence.witness {
-        Witness::Test(test) => replay_test(lab, evidence, test, spec).await,
-        Witness::Schedule(schedule) => {
-            async { Ok(judged(&simulator_for(lab, spec).await?.replay(schedule, tries).await?)) }
-                .await
-        }
-        Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await,
+) -> Result<WitnessRun> {
+    let run = async {
+        Ok(match &evidence.witness {
+            Witness::Test(test) => replay_test(lab, evidence, test, spec).await?.into(),
+            Witness::Schedule(schedule) => {
+                let simulator = simulator_for(lab, spec).await?;
+                WitnessRun::of_schedule(&simulator, simulator.replay(schedule, tries).await?)
+            }
+            Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await?.into(),
+        })
     };
-    replayed.or_else(|error| unknown(error, spec))
+    run.await.or_else(|error| Ok(unknown(error, spec)?.into()))
 }
 
 fn unknown(error: anyhow::Error, spec: &TargetSpec) -> Result<Replayed> {
