@@ -19,7 +19,7 @@ mod view;
 
 pub use component::CodeSpan;
 pub use describe_target::describe_target;
-pub use edit::{Change, Editor, Hunk, Patch, replace_code};
+pub use edit::{Change, Editor, Hunk, Patch, binary_patch, replace_code};
 pub use excerpts::excerpts;
 pub use repository_map::{is_plumbing, repository_map};
 pub use search_memory::SearchMemory;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use super::{Export, fails_otherwise, passes_on, patch, run, with_own_tests};
 use crate::domain::paths::folder_of;
@@ -74,15 +74,16 @@ async fn seed_corpus_file(
         harness.path = format!("fuzz/{}", harness.path);
     }
     harness.code = lab.format(&target, &harness).await?;
-    let functions = syntax::symbols(Language::Go, &harness.code).into_iter();
-    let name =
-        functions.map(|it| it.name).find(|name| name.starts_with("Fuzz")).unwrap_or_default();
+    let mut names = syntax::symbols(Language::Go, &harness.code).into_iter().map(|it| it.name);
+    harness.name = names.find(|name| name.starts_with("Fuzz")).unwrap_or_default();
+    let name = harness.name.clone();
     let folder = Path::new(folder_of(&harness.path));
     let input = folder.join(format!("testdata/fuzz/{name}/{}", finding.id)).display().to_string();
     patch::refuse_if_present(spec, &target, &input)?;
 
-    let package = shlex::try_quote(&format!("./{}", folder.display()))?.into_owned();
-    let command = format!("go test -timeout=30s -run='^{name}$' {package}");
+    let command = lab::test_command(&target, &harness).context("the fuzz target has no path")?;
+    // A hang would otherwise take Go's ten minutes to show.
+    let command = command + " -timeout=30s";
     let files = [(&*harness.path, harness.code.as_bytes()), (&input, &fuzz.input.0)];
     require_crash(finding, fuzz, spec, &run(lab, &target, &files, &command).await?)?;
     let committed = std::fs::read_to_string(target.project_dir().join(&harness.path)).ok();

@@ -5,9 +5,7 @@ use similar::TextDiff;
 
 use crate::domain::{Failure, Origin, TestFile};
 use crate::lab::{self, Target, TargetSpec};
-
-const BASE85: &[u8; 85] =
-    b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
+use crate::tools::binary_patch;
 
 /// With no `diff --git` line, git reads the paths from the current folder, so the patch also
 /// applies to a target that lies inside a larger repository.
@@ -40,26 +38,6 @@ pub fn binary(target: &Target, path: &str, bytes: &[u8]) -> String {
         Origin::Checkout { git: Some(git), .. } => git.prefix.as_str(),
         _ => "",
     };
-    let blob =
-        sha1_smol::Sha1::from([format!("blob {}\0", bytes.len()).as_bytes(), bytes].concat());
-    let mut patch = format!(
-        "diff --git a/{prefix}{path} b/{prefix}{path}\nnew file mode 100644\nindex {:040}..{}\n\
-         GIT binary patch\nliteral {}\n",
-        0,
-        blob.digest(),
-        bytes.len()
-    );
-    for line in miniz_oxide::deflate::compress_to_vec_zlib(bytes, 6).chunks(52) {
-        // The letters A to Z and a to z give the line's length, from 1 to 52.
-        patch.push(BASE85[9 + line.len()].into());
-        for group in line.chunks(4) {
-            let number =
-                (0..4).fold(0, |sum, at| sum << 8 | usize::from(*group.get(at).unwrap_or(&0)));
-            patch.extend(
-                (0..5).rev().map(|place| char::from(BASE85[number / 85usize.pow(place) % 85])),
-            );
-        }
-        patch.push('\n');
-    }
-    patch + "\n"
+    let header = format!("diff --git a/{prefix}{path} b/{prefix}{path}\nnew file mode 100644\n");
+    header + &binary_patch(None, bytes)
 }

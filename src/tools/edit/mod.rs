@@ -29,7 +29,7 @@ use encoding::EncodedText;
 pub use hunks::Hunk;
 pub use matching::replace as replace_code;
 use matching::{MatchKind, Replacement};
-pub use patch::{Change, Patch};
+pub use patch::{Change, Patch, binary_patch};
 
 #[derive(Deserialize, JsonSchema)]
 struct EditArguments {

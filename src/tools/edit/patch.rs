@@ -63,7 +63,7 @@ fn hunks(old: &[u8], new: &[u8]) -> Vec<u8> {
 
 /// Git's binary form, which carries other encodings than UTF-8 through JSON unharmed. The only
 /// crates that write it are whole implementations of git, and git itself may not be installed.
-fn binary_patch(old: Option<&[u8]>, new: &[u8]) -> String {
+pub fn binary_patch(old: Option<&[u8]>, new: &[u8]) -> String {
     const DIGITS: &[u8; 85] =
         b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
     let blob_id = |bytes: &[u8]| {
