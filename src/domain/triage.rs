@@ -22,6 +22,7 @@ pub const LOG_SAFETY: &str = "log_safety";
     Ord,
     Serialize,
     Deserialize,
+    schemars::JsonSchema,
     strum::Display,
     clap::ValueEnum,
 )]
@@ -101,7 +102,7 @@ impl ScheduleWitness {
         let is_latent = self.harm == Harm::Latent as u8;
         let harm = match self.invariant.parse() {
             Ok(Invariant::NoPanic | Invariant::NoEndlessLoop) => {
-                return self.title_of_a_death(cause);
+                return self.title_of_a_panic_or_loop(cause);
             }
             Ok(Invariant::ReadsAreNotStale) if is_latent => "A read may be stale",
             Ok(Invariant::ReadsAreNotStale) => "A client reads stale data",
@@ -117,17 +118,30 @@ impl ScheduleWitness {
         format!("{harm}: {}", cause.replace(": ", "; "))
     }
 
-    /// The cause is a place such as `log.go commitTo` or else a clause, and then any message.
-    fn title_of_a_death(&self, cause: &str) -> String {
-        let (place, message) = cause.split_once(": ").unwrap_or((cause, ""));
+    fn title_of_a_panic_or_loop(&self, cause: &str) -> String {
+        let (place, message) = place_and_message(cause);
         let is_loop = self.invariant.parse() == Ok(Invariant::NoEndlessLoop);
-        let death = if is_loop { "A node loops for ever" } else { "A node panics" };
-        match place.split(' ').collect::<Vec<&str>>()[..] {
-            [function] | [_, function] if message.is_empty() => format!("{death} in {function}"),
-            [function] | [_, function] => format!("{death} in {function}: {message}"),
-            _ => format!("{death}: {place}"),
+        let harm = if is_loop { "A node loops for ever" } else { "A node panics" };
+        let file = Some(place).filter(|place| !place.contains(' '));
+        match self.failing_function(cause).or(file) {
+            Some(name) if message.is_empty() => format!("{harm} in {name}"),
+            Some(name) => format!("{harm} in {name}: {message}"),
+            None => format!("{harm}: {place}"),
         }
     }
+
+    /// The function in which a node panics or loops, if `cause` names one.
+    pub fn failing_function<'a>(&self, cause: &'a str) -> Option<&'a str> {
+        let (_file, function) = place_and_message(cause).0.split_once(' ')?;
+        let has_one =
+            matches!(self.invariant.parse(), Ok(Invariant::NoPanic | Invariant::NoEndlessLoop));
+        (has_one && !function.contains(' ')).then_some(function)
+    }
+}
+
+/// The cause of a panic or a loop starts with a file, a place such as `log.go commitTo` or else a clause.
+fn place_and_message(cause: &str) -> (&str, &str) {
+    cause.split_once(": ").unwrap_or((cause, ""))
 }
 
 #[cfg(test)]
@@ -180,6 +194,7 @@ mod tests {
                 "a leader has left: nil",
                 "A node panics: a leader has left.",
             ),
+            ("no_panic", Harm::Outage, "log.go: too far", "A node panics in log.go: too far."),
             ("no_endless_loop", Harm::Outage, "a.go prune", "A node loops for ever in prune."),
             (
                 "log_matching",

@@ -39,7 +39,7 @@ pub fn search_link(tracker: &IssueTracker, finding: &Finding) -> Option<String> 
     let parts: Vec<String> =
         url.path_segments()?.filter(|p| !p.is_empty()).map(str::to_owned).collect();
     let words = match &finding.evidence.witness {
-        Witness::Schedule(schedule) => symptom_and_topics(schedule, &finding.signature.place),
+        Witness::Schedule(schedule) => symptom_and_topic(schedule, &finding.signature.place),
         _ => keywords(&finding.evidence.scenario),
     };
     match tracker.kind {
@@ -72,9 +72,8 @@ fn is_word_char(c: char) -> bool {
 }
 
 /// What a user would have seen, and one subject. For a panic that is its function.
-fn symptom_and_topics(schedule: &ScheduleWitness, cause: &str) -> String {
-    let invariant = schedule.invariant.parse();
-    let symptom = match invariant {
+fn symptom_and_topic(schedule: &ScheduleWitness, cause: &str) -> String {
+    let symptom = match schedule.invariant.parse() {
         Ok(Invariant::NoPanic) => "panic",
         Ok(Invariant::NoEndlessLoop) => "loop",
         Ok(Invariant::ReadsAreNotStale | Invariant::Linearizability) => "stale read",
@@ -93,16 +92,11 @@ fn symptom_and_topics(schedule: &ScheduleWitness, cause: &str) -> String {
         }
         _ => "",
     };
-    let place: Vec<&str> = cause.split(':').next().unwrap_or_default().split(' ').collect();
-    let function = match (invariant, &place[..]) {
-        (Ok(Invariant::NoPanic | Invariant::NoEndlessLoop), &[_, function]) => Some(function),
-        _ => None,
-    };
+    let function = schedule.failing_function(cause).filter(|name| name.chars().all(is_word_char));
     let needs = schedule.conditions.iter().flat_map(|it| &it.needs).filter(|need| need.is_rare);
     let text = needs.fold(cause.to_owned(), |text, need| format!("{text} {}", need.name));
     let topic = TOPICS.iter().find(|(sign, _)| text.contains(sign)).map(|&(_, topic)| topic);
-    let topic =
-        function.filter(|name| name.chars().all(is_word_char)).or(topic).unwrap_or("safety");
+    let topic = function.or(topic).unwrap_or("safety");
     format!("{symptom} {topic}").trim().to_owned()
 }
 
