@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::FuzzContext;
 use super::state::FuzzTrial;
 use crate::agent::{Answer, Conversation, Role, prompt};
-use crate::domain::{Evidence, text};
+use crate::domain::{Evidence, Severity, text};
 use crate::gate;
 use crate::model::{Model, ModelError};
 use crate::syntax;
@@ -54,16 +54,6 @@ pub struct CrashAnalysis {
     /// The type of bug and its root cause, with the faulty line.
     pub cause: String,
     pub severity: Severity,
-}
-
-#[derive(Deserialize, JsonSchema, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum Severity {
-    Low,
-    Medium,
-    High,
-    Critical,
 }
 
 #[derive(Deserialize, JsonSchema)]

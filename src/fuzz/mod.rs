@@ -6,6 +6,7 @@ mod call_graph;
 mod coverage_scope;
 mod dictionary;
 mod driver;
+mod report;
 mod state;
 mod subject;
 mod supervisor;
@@ -13,11 +14,10 @@ mod supervisor;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use serde::Serialize;
 use serde_json::json;
 
 use crate::config::HOW_TO_SET_A_MODEL;
-use crate::domain::{Ending, Failure, Iteration, Source, Stopped, Summary, Untested, text};
+use crate::domain::{Ending, Failure, Iteration, Source, Stopped, Summary};
 use crate::lab::Target;
 use crate::memory::Documents;
 use crate::model::{Model, ModelError};
@@ -26,9 +26,10 @@ use crate::tools::CodeView;
 use agents::Agents;
 pub use benchmark::Benchmark;
 use driver::Driver;
-use state::{FuzzRound, FuzzRun, FuzzTrial};
+pub use report::{FuzzReport, TrialReport};
+use state::FuzzRun;
 use subject::Function;
-use supervisor::{EndReason, Step};
+use supervisor::Step;
 
 pub struct FuzzRequest {
     /// It wins over a benchmark's own entries. With neither, the likeliest parser is fuzzed.
@@ -36,34 +37,6 @@ pub struct FuzzRequest {
     pub benchmark: Option<Benchmark>,
     pub trials: u32,
     pub round_time: Duration,
-}
-
-/// The object that `--json` prints.
-#[derive(Serialize)]
-pub struct FuzzReport {
-    #[serde(flatten)]
-    pub summary: Summary,
-    /// Of the best trial.
-    pub coverage_percent: f64,
-    pub trials: Vec<TrialReport>,
-}
-
-#[derive(Serialize)]
-pub struct TrialReport {
-    pub function: String,
-    /// `None` until the trial is over.
-    pub ended: Option<EndReason>,
-    pub coverage_percent: f64,
-    pub rounds: Vec<FuzzRound>,
-    /// Relative to the home, like `corpus`.
-    pub fuzz_target: Option<String>,
-    pub corpus: Option<String>,
-    /// Where the fuzz target goes in the project.
-    pub commit_as: Option<String>,
-    /// A crash that reproduces, and that a resumed run will review.
-    pub unreviewed_crash: Option<String>,
-    /// Why each unusable fuzz target was.
-    pub errors: Vec<String>,
 }
 
 /// What all trials of a run share.
@@ -123,7 +96,7 @@ pub async fn fuzz(
             context.trial(model.metered(), &mut run, index, &mut summary).await?;
         }
     }
-    Ok(context.report(summary, run.trials))
+    Ok(FuzzReport::of(&context, summary, run.trials))
 }
 
 impl FuzzContext<'_> {
@@ -207,45 +180,5 @@ impl FuzzContext<'_> {
             run.save(&self.documents)?;
         }
         Ok(())
-    }
-
-    fn report(&self, mut summary: Summary, trials: Vec<FuzzTrial>) -> FuzzReport {
-        let shown = |key: String| {
-            let path = self.documents.path(&key);
-            path.strip_prefix(self.services.memory.home()).unwrap_or(&path).display().to_string()
-        };
-        let mut reports = Vec::new();
-        for trial in trials {
-            for mut line in trial.findings.iter().cloned() {
-                // A state that Agora 0.1.0 stored has neither.
-                if line.tracking.bug.is_empty() {
-                    (line.tracking.bug, line.title) = (line.id.clone(), line.name.clone());
-                }
-                summary.note(line);
-            }
-            reports.push(TrialReport {
-                function: text::one_line(&trial.subject.name, 200),
-                ended: if let Step::End(end) = trial.supervisor.step { Some(end) } else { None },
-                coverage_percent: trial.best.as_ref().map_or(0.0, |best| best.coverage_percent),
-                fuzz_target: trial.target_key().map(shown),
-                corpus: trial.best.is_some().then(|| shown(trial.corpus_key())),
-                commit_as: trial.best.map(|best| best.harness.path),
-                unreviewed_crash: trial.pending.map(|(_, evidence)| evidence.scenario.name),
-                rounds: trial.rounds,
-                errors: trial.errors,
-            });
-        }
-        summary.untested = match summary.stopped {
-            _ if reports.iter().any(|trial| !trial.rounds.is_empty()) => None,
-            Stopped::Interrupted => None,
-            Stopped::Error => Some(Untested::AllFailed),
-            Stopped::Done if summary.failed_iterations == reports.len() as u64 => {
-                Some(Untested::AllFailed)
-            }
-            Stopped::Budget if summary.tokens == 0 => Some(Untested::NoRequest),
-            Stopped::Budget | Stopped::Done => Some(Untested::NoWorkingTest),
-        };
-        let coverage_percent = reports.iter().map(|t| t.coverage_percent).fold(0.0, f64::max);
-        FuzzReport { summary, coverage_percent, trials: reports }
     }
 }

@@ -115,7 +115,7 @@ impl FuzzRun {
             if !documents.path(&key).exists() {
                 break;
             }
-            if let Some(run) = documents.load::<Self>(&format!("{key}/state.json"))?
+            if let Some(run) = Self::load(documents, &key)?
                 && run.request == request
                 && !run.trials.iter().all(FuzzTrial::is_over)
             {
@@ -142,7 +142,35 @@ impl FuzzRun {
         Ok(run)
     }
 
+    fn load(documents: &Documents, key: &str) -> Result<Option<Self>> {
+        let Some(mut run) = documents.load::<Self>(&format!("{key}/state.json"))? else {
+            return Ok(None);
+        };
+        // Agora 0.1.0 stored a finding with neither its bug nor its title.
+        let findings = run.trials.iter_mut().flat_map(|trial| &mut trial.findings);
+        for line in findings.filter(|line| line.tracking.bug.is_empty()) {
+            (line.tracking.bug, line.title) = (line.id.clone(), line.name.clone());
+        }
+        Ok(Some(run))
+    }
+
     pub fn save(&self, documents: &Documents) -> Result<()> {
         documents.save(&format!("{}/state.json", self.key), self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Memory;
+
+    #[test]
+    fn a_finding_in_a_released_state_gets_a_bug_and_a_title() {
+        let home = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/released/home");
+        let documents = Memory::open(home).unwrap().documents("fuzz");
+        let run = FuzzRun::load(&documents, "c-wal/run-1").unwrap().unwrap();
+        let line = &run.trials[0].findings[0];
+        assert_eq!(line.tracking.bug, "00b773f5a7");
+        assert_eq!(line.title, "heap-buffer-overflow in sum");
     }
 }
