@@ -10,6 +10,7 @@ use crate::domain::{Dismissal, Finding, text};
 const FILE: EntryFile = EntryFile {
     name: DISMISSALS_FILE,
     key: "dismissed",
+    key_stem: "dismiss",
     entry: "dismissal",
     heading: "# Findings that are not bugs. Agora neither reports them nor hunts for them again.\n# \
               Commit this file. Delete an entry to bring its finding back.\n",

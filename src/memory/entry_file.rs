@@ -15,8 +15,11 @@ const MAX_BYTES: u64 = 4 << 20;
 
 pub struct EntryFile {
     pub name: &'static str,
-    /// The key of the list, and the word for one entry.
+    /// The key of the list.
     pub key: &'static str,
+    /// Another key that starts with this is taken for a misspelling of `key`.
+    pub key_stem: &'static str,
+    /// The word for one entry.
     pub entry: &'static str,
     pub heading: &'static str,
 }
@@ -144,8 +147,8 @@ impl EntryFile {
         }
         let holds_entries =
             |node: &YamlNode| matches!(node.content, YamlValue::List(_) | YamlValue::Map(_));
-        let is_slip = |key: &str| key.starts_with(&self.key[..4]) || key == "id";
-        match fields.iter().find(|(key, node)| holds_entries(node) || is_slip(key)) {
+        let is_meant_as_list = |key: &str| key.starts_with(self.key_stem) || key == "id";
+        match fields.iter().find(|(key, node)| holds_entries(node) || is_meant_as_list(key)) {
             Some((_, list)) => {
                 Err(list.flaw(format!("should be `{}`, with a list of entries below it", self.key)))
             }

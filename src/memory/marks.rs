@@ -12,6 +12,7 @@ use crate::domain::{Failure, Finding, Mark, Outline, Status, Tracking};
 const FILE: EntryFile = EntryFile {
     name: MARKS_FILE,
     key: "marks",
+    key_stem: "mark",
     entry: "mark",
     heading: "# Where each bug stands: open, known, filed or wont-fix. Commit this file.\n# Of several \
               marks for one bug, the last holds.\n",

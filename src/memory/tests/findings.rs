@@ -262,3 +262,13 @@ fn a_broken_dismissal_file_loses_no_finding_and_is_not_overwritten() {
     assert!(Failure::is_usage(&memory.findings().dismiss(&stored.id, "no bug").unwrap_err()));
     assert_eq!(fs::read_to_string(home.path().join(DISMISSED)).unwrap(), "dismissed: [");
 }
+
+#[test]
+fn a_misspelled_list_of_dismissals_is_refused_and_a_teams_own_key_is_not() {
+    for (key, is_refused) in [("dismissals", true), ("id", true), ("dismantled", false)] {
+        let (home, memory) = empty();
+        fs::write(home.path().join(DISMISSED), format!("{key}: 235fb739e9\n")).unwrap();
+        let dismissed = memory.findings().dismiss(&record(&memory, "here").id, "no bug");
+        assert_eq!(dismissed.is_err(), is_refused, "{key}");
+    }
+}
