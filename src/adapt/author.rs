@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::draft::{Draft, Limits, Revision};
+use super::draft::{Draft, DraftRules, DraftUpdate};
 use super::folder::write_files;
 use crate::agent::{Answer, Conversation, Role, prompt};
 use crate::lab::Target;
@@ -29,7 +29,7 @@ pub struct Author {
     view: CodeView,
     library: CodeView,
     about: Value,
-    limits: Limits,
+    rules: DraftRules,
     _sdk: TempDir,
 }
 
@@ -47,7 +47,7 @@ impl Author {
             ),
             library: CodeView::new(vec![library]),
             about: json!({ "target": describe_target(target), "sdk": Draft::of(files) }),
-            limits: Limits::of(target),
+            rules: DraftRules::of(target),
             _sdk: sdk,
         })
     }
@@ -63,7 +63,7 @@ impl Author {
     ) -> Result<Option<Answer<Draft>>> {
         // A whole library takes longer to read than one scenario's part of it.
         let turns = services.settings.max_turns.saturating_mul(2);
-        let mut author: Conversation<Revision> =
+        let mut author: Conversation<DraftUpdate> =
             Conversation::start(model.clone(), AUTHOR, &self.about, self.view.tools(), turns)?;
         let request = match transcript.take().map(|stored| author.resume(stored)) {
             Some(Ok(())) => prompt("adapt/resume", json!({}))?,
@@ -75,8 +75,8 @@ impl Author {
                 )?
             }
         };
-        let revised = |revision: &Revision| draft.revised(revision, &self.limits);
-        let asking = author.ask(request, |revision| revised(revision).map(drop));
+        let revised = |update: &DraftUpdate| draft.revised(update, &self.rules);
+        let asking = author.ask(request, |update| revised(update).map(drop));
         let answer = services.stop.run_until_cancelled(asking).await;
         *transcript = Some(author.transcript());
         let answer = answer.map(Answer::unless_declined).transpose()?;

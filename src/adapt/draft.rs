@@ -20,7 +20,7 @@ const CARGO_MANIFEST: &str = "Cargo.toml.in";
 const MAX_BYTES: usize = 200_000;
 
 #[derive(Debug, Deserialize, JsonSchema)]
-pub struct Revision {
+pub struct DraftUpdate {
     /// In Markdown: each rule that the library sets for its caller, with the file and line that state
     /// it, and what the adapter leaves out. Needed once; it replaces any earlier one.
     #[serde(default)]
@@ -60,15 +60,15 @@ struct Crate {
     features: Vec<String>,
 }
 
-/// What a revision may refer to.
-pub struct Limits {
+/// What an update may refer to.
+pub struct DraftRules {
     language: Language,
     library: String,
     /// The Go modules that may be imported.
     modules: Vec<String>,
 }
 
-impl Limits {
+impl DraftRules {
     pub fn of(target: &Target) -> Self {
         let go_mod =
             fs::read_to_string(sim::library_dir(target).join("go.mod")).unwrap_or_default();
@@ -136,34 +136,34 @@ impl Draft {
         self.0.contains_key(CONTRACT_FILE)
     }
 
-    /// The draft after `revision`, or why that is refused.
-    pub fn revised(&self, revision: &Revision, limits: &Limits) -> Result<Self, String> {
+    /// The draft after `update`, or why that is refused.
+    pub fn revised(&self, update: &DraftUpdate, rules: &DraftRules) -> Result<Self, String> {
         let mut files = self.0.clone();
-        if let Some(contract) = revision.contract.as_ref().filter(|it| !it.trim().is_empty()) {
+        if let Some(contract) = update.contract.as_ref().filter(|it| !it.trim().is_empty()) {
             files.insert(CONTRACT_FILE.to_owned(), format!("{}\n", contract.trim()));
         }
-        for SourceFile { path, content } in &revision.files {
-            let path = limits.source_path(path)?;
+        for SourceFile { path, content } in &update.files {
+            let path = rules.source_path(path)?;
             match content.trim().is_empty() {
                 true => files.remove(&path),
                 false => files.insert(path, content.clone()),
             };
         }
-        for Edit { path, old_code, new_code } in &revision.edits {
+        for Edit { path, old_code, new_code } in &update.edits {
             let path =
-                if path == CONTRACT_FILE { path.clone() } else { limits.source_path(path)? };
+                if path == CONTRACT_FILE { path.clone() } else { rules.source_path(path)? };
             let file = files.get_mut(&path).ok_or(format!("there is no {path} to edit"))?;
             *file = replace_code(file, old_code, new_code)
                 .map_err(|why| format!("{path}: {why}"))?
                 .text;
         }
-        for dependency in &revision.crates {
+        for dependency in &update.crates {
             let manifest = files.get_mut(CARGO_MANIFEST).ok_or("`crates` needs a Cargo.toml.in")?;
-            *manifest = dependency.added_to(manifest, &limits.library)?;
+            *manifest = dependency.added_to(manifest, &rules.library)?;
         }
         for (path, source) in files.iter().filter(|(path, it)| self.0.get(*path) != Some(it)) {
             if path.ends_with(".go") {
-                limits.check_imports(path, source)?;
+                rules.check_imports(path, source)?;
             }
         }
         if let Some(contract) =
@@ -218,13 +218,16 @@ impl Crate {
 mod tests {
     use super::*;
 
-    fn revised(language: Language, mut revision: serde_json::Value) -> Result<Draft, String> {
+    fn revised(language: Language, mut update: serde_json::Value) -> Result<Draft, String> {
         let manifest = "[dependencies]\nagora-sdk = { @SDK@ }\nmy_lib = { @LIBRARY@ }\n";
         let draft = Draft([(CARGO_MANIFEST.into(), manifest.into())].into());
-        let limits =
-            Limits { language, library: "my-lib".into(), modules: vec!["example.com/lib".into()] };
-        revision["contract"] = json!("Rules.");
-        draft.revised(&serde_json::from_value(revision).unwrap(), &limits)
+        let rules = DraftRules {
+            language,
+            library: "my-lib".into(),
+            modules: vec!["example.com/lib".into()],
+        };
+        update["contract"] = json!("Rules.");
+        draft.revised(&serde_json::from_value(update).unwrap(), &rules)
     }
 
     #[test]

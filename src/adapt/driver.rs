@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::author::Author;
 use super::folder::write_files;
+use super::result::Work;
 use super::state::{State, StateStore};
 use super::supervisor::{Event, Step};
 use crate::agent::Answer;
@@ -13,16 +14,7 @@ use crate::gate::{self, AdapterSceptic};
 use crate::lab::Target;
 use crate::model::{Model, ModelError};
 use crate::services::Services;
-use crate::sim::{self, Conformance, Limit, SearchRequest, Simulator};
-
-/// What the steps have produced so far.
-#[derive(Default)]
-pub struct Work {
-    pub conformance: Conformance,
-    pub findings: Vec<(Signature, Evidence)>,
-    pub schedules: u64,
-    pub transcripts: Vec<Value>,
-}
+use crate::sim::{self, Limit, SearchRequest, Simulator};
 
 pub struct Driver<'a> {
     pub services: &'a Services,
@@ -161,7 +153,7 @@ impl Driver<'_> {
                 return Ok(Event::Objected(format!("the adapter failed in a search: {error:#}")));
             }
         };
-        self.work.schedules += report.schedules;
+        self.work.record.schedules += report.schedules;
         let earlier = self.earlier_findings(simulator, &report.findings).await?;
         report.findings.extend(earlier);
 

@@ -4,34 +4,25 @@ mod author;
 mod draft;
 mod driver;
 mod folder;
+mod result;
 mod state;
 mod supervisor;
 
-use anyhow::Result;
-use jiff::Timestamp;
-use serde_json::json;
+use anyhow::{Context, Result};
 
-use crate::config::ENTRY_FILE;
-use crate::domain::{Ending, Failure, Iteration, Source, Stopped, Summary, digest, text};
-use crate::gate;
+use crate::domain::{Failure, Stopped, digest, text};
 use crate::lab::{Lab, Target, TargetSpec};
 use crate::model::{Model, ModelError};
 use crate::services::Services;
-use crate::sim::{self, Conformance};
+use crate::sim;
 use draft::Draft;
-use driver::{Driver, Work};
+use driver::Driver;
 pub use folder::AdapterFolder;
 use folder::{with_adapter, write_files};
+pub use result::Adaptation;
+use result::{INTERRUPTED, Work};
 use state::{State, StateStore};
 use supervisor::{Step, Supervisor};
-
-pub struct Adaptation {
-    /// Why no adapter was delivered.
-    pub failure: Option<String>,
-    /// The last check's.
-    pub conformance: Conformance,
-    pub summary: Summary,
-}
 
 pub fn require_sdk(spec: &TargetSpec) -> Result<()> {
     let language = spec.protocol.language;
@@ -72,17 +63,12 @@ pub async fn adapt(
     let in_scratch = with_adapter(spec, scratch.path());
     let preparing = services.lab.prepare_library(&in_scratch);
     let Some(target) = services.stop.run_until_cancelled(preparing).await.transpose()? else {
-        let summary = Summary { stopped: Stopped::Interrupted, ..Summary::default() };
-        return Ok(Adaptation {
-            failure: Some("interrupted".to_owned()),
-            conformance: Conformance::default(),
-            summary,
-        });
+        return Ok(Adaptation::interrupted());
     };
     let (first, store) =
         (first_draft(spec, &target, folder)?, StateStore::of(&services.memory, name));
     let mut state = resumed(&store, &first, folder)?;
-    let (mut work, mut record) = (Work::default(), Iteration::begin(name, Source::Sim, None));
+    let mut work = Work::begin(name);
     let driver = Driver {
         services,
         model,
@@ -92,21 +78,7 @@ pub async fn adapt(
         work: &mut work,
     };
     let driven = driver.drive().await;
-
-    let mut summary = Summary { schedules: work.schedules, ..Summary::default() };
-    let failure = match (&state.step, &driven) {
-        (Step::Deliver, _) => None,
-        (Step::Fail(why), _) => Some(text::clip(why.trim(), 3_000)),
-        (_, Ok(())) => {
-            summary.stopped = Stopped::Interrupted;
-            Some("interrupted".to_owned())
-        }
-        (_, Err(error)) => {
-            let is_budget = error.downcast_ref() == Some(&ModelError::Budget);
-            summary.stopped = if is_budget { Stopped::Budget } else { Stopped::Error };
-            Some(format!("{error:#}"))
-        }
-    };
+    let (stopped, failure) = ending(&state.step, driven);
     if failure.is_none() {
         if state.draft != first || folder.is_empty() {
             folder.replace(&state.draft, &first, &store)?;
@@ -114,28 +86,27 @@ pub async fn adapt(
         folder.write_entry(spec, &target)?;
         store.clear()?;
     }
-    let delivered = folder.given_to(spec).protocol.adapter;
-    for (signature, mut evidence) in work.findings {
-        evidence.revision.protocol.adapter.clone_from(&delivered);
-        let published = gate::publish(&services.memory, signature, evidence, None)
-            .map_err(anyhow::Error::from)?;
-        record.candidates.push(published.candidate);
-        summary.findings.push(published.line);
+    for (_, evidence) in &mut work.findings {
+        evidence.revision.protocol.adapter = folder.given_to(spec).protocol.adapter;
     }
-    record.ending = match &failure {
-        Some(reason) => Ending::GaveUp { reason: text::one_line(reason, 500) },
-        None if record.candidates.is_empty() => Ending::Passed,
-        None => Ending::Gated,
-    };
-    (record.usage, record.schedules) = (model.usage(), work.schedules);
-    record.seconds = Timestamp::now().duration_since(record.started).as_secs_f64();
-    (summary.cost_usd, summary.tokens) = (record.usage.cost_usd, record.usage.tokens());
-    services.memory.history().record(&record, &json!({ "adapt": work.transcripts }))?;
-    Ok(Adaptation { failure, conformance: work.conformance, summary })
+    work.store(&services.memory, model.usage(), stopped, failure)
+}
+
+/// What stopped a run at `step`, and why it delivers no adapter.
+fn ending(step: &Step, driven: Result<()>) -> (Stopped, Option<String>) {
+    match (step, driven) {
+        (Step::Deliver, _) => (Stopped::Done, None),
+        (Step::Fail(why), _) => (Stopped::Done, Some(text::clip(why.trim(), 3_000))),
+        (_, Ok(())) => (Stopped::Interrupted, Some(INTERRUPTED.to_owned())),
+        (_, Err(error)) => {
+            let is_budget = error.downcast_ref() == Some(&ModelError::Budget);
+            (if is_budget { Stopped::Budget } else { Stopped::Error }, Some(format!("{error:#}")))
+        }
+    }
 }
 
 fn first_draft(spec: &TargetSpec, target: &Target, folder: &AdapterFolder) -> Result<Draft> {
-    let (name, path) = (target.name(), folder.path.display());
+    let name = target.name();
     let protocol = folder.given_to(spec).protocol;
     if sim::has_own_commands(&protocol) {
         return Err(Failure::usage(format!(
@@ -147,23 +118,15 @@ fn first_draft(spec: &TargetSpec, target: &Target, folder: &AdapterFolder) -> Re
             "the adapter of {name} is marked as trusted, and a model may change it. Set `trusted: false` first"
         )));
     }
-    if folder.is_empty() && sim::has_built_in(target) {
+    if !folder.is_empty() {
+        return folder.read();
+    }
+    if sim::has_built_in(target) {
         return Err(Failure::usage(format!(
             "{name} has a built-in adapter, so `agora sim` searches it already. --scaffold gives a copy to edit"
         )));
     }
-    let files =
-        if folder.is_empty() { Ok(sim::scaffold(target)) } else { sim::read_folder(&folder.path) };
-    let is_on_an_sdk =
-        |it: &Draft| sim::MANIFEST_TEMPLATES.iter().any(|name| it.0.contains_key(*name));
-    let mut draft = files.ok().filter(|_| !folder.has_links()).and_then(Draft::of).filter(is_on_an_sdk).ok_or_else(|| {
-        Failure::usage(format!(
-            "{path} must hold only the text of an adapter, with its go.mod.in or Cargo.toml.in and no link. Clear it, or \
-             name another folder with --output"
-        ))
-    })?;
-    draft.0.remove(ENTRY_FILE);
-    Ok(draft)
+    Draft::of(sim::scaffold(target)).context("the scaffold is not text")
 }
 
 fn resumed(store: &StateStore, first: &Draft, folder: &AdapterFolder) -> Result<State> {

@@ -10,7 +10,7 @@ use super::invocation::{Invocation, TargetArguments};
 use super::output;
 use crate::domain::{Failure, Language, Status, Witness, text};
 use crate::gate::{self, Export};
-use crate::lab::TargetSpec;
+use crate::lab::{self, TargetSpec};
 
 const ISSUE_IN_PROJECT: &str = "ISSUE.md";
 
@@ -100,10 +100,8 @@ fn write_project(folder: &Path, export: &Export, issue: &str) -> Result<()> {
     }
     let files = export.files.iter().map(|(path, bytes)| (path.as_str(), bytes.as_slice()));
     for (path, bytes) in files.chain([(ISSUE_IN_PROJECT, issue.as_bytes())]) {
-        let file = folder.join(path);
-        let written = std::fs::create_dir_all(file.parent().unwrap_or(folder))
-            .and_then(|()| std::fs::write(&file, bytes));
-        written.map_err(|error| refusal(error.to_string()))?;
+        lab::write_file(folder, path, bytes)
+            .map_err(|error| refusal(error.root_cause().to_string()))?;
     }
     Ok(())
 }

@@ -74,17 +74,9 @@ impl<'a> AdapterSceptic<'a> {
     /// Before any review, the target's adapter must have passed the check in this run.
     pub fn new(services: &'a Services, model: &'a Model, target: &'a Target) -> Result<Self> {
         let folder = &target.protocol().adapter.as_ref().context("no adapter of a user's")?.path;
-        let view = CodeView::new(
-            [sim::library_roots(target), vec![("adapter".to_owned(), folder.clone())]].concat(),
-        );
-        let is_shown = |path: &&String| {
-            path.starts_with("adapter/")
-                && (Language::of_path(path).is_some() || path.ends_with(".md"))
-        };
-        let files = view.files().iter().filter(is_shown);
-        let files =
-            files.filter_map(|path| Some(format!("==> {path} <==\n{}", view.read(path).ok()?)));
-        let adapter = text::clip(&files.collect::<Vec<String>>().join("\n"), SHOWN_BYTES);
+        let root = ("adapter".to_owned(), folder.clone());
+        let adapter = source_and_notes(&CodeView::new(vec![root.clone()]));
+        let view = CodeView::new([sim::library_roots(target), vec![root]].concat());
         let objections = Objections::to(&services.memory, target.name(), folder)?;
         let about = json!({ "target": describe_target(target), "adapter": adapter, "objections": objections.latest() });
         Ok(Self {
@@ -209,4 +201,13 @@ impl<'a> AdapterSceptic<'a> {
         evidence.verdict = evidence.verdict.with(check.by(reviewer));
         Ok(fault.map(|fault| format!("{fault} It made the search report this: {violation}")))
     }
+}
+
+/// The adapter's source files and its Markdown, as one text for a prompt.
+fn source_and_notes(adapter: &CodeView) -> String {
+    let is_shown = |path: &&String| Language::of_path(path).is_some() || path.ends_with(".md");
+    let files = adapter.files().iter().filter(is_shown);
+    let files =
+        files.filter_map(|path| Some(format!("==> {path} <==\n{}", adapter.read(path).ok()?)));
+    text::clip(&files.collect::<Vec<String>>().join("\n"), SHOWN_BYTES)
 }

@@ -42,6 +42,7 @@ use sandbox::Sandbox;
 
 pub use cache::{Cache, CachedItem};
 pub use container::ContainerEngine;
+pub use file_tree::write as write_file;
 #[cfg(feature = "fleet")]
 pub use prepare::fleet_archive::{ArchiveOrigin, UnpackedTarget};
 pub use prepare::{Changes, GitHistory, Program, TARGET_FORMS, TargetSpec, WorkingCopy};

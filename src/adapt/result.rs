@@ -1,0 +1,84 @@
+//! What a run produced, and how it is stored.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::domain::{
+    Ending, Evidence, Iteration, Signature, Source, Stopped, Summary, Usage, text,
+};
+use crate::gate;
+use crate::memory::Memory;
+use crate::sim::Conformance;
+
+pub const INTERRUPTED: &str = "interrupted";
+
+pub struct Adaptation {
+    /// Why no adapter was delivered.
+    pub failure: Option<String>,
+    /// The last check's.
+    pub conformance: Conformance,
+    pub summary: Summary,
+}
+
+impl Adaptation {
+    /// Before any work.
+    pub(super) fn interrupted() -> Self {
+        Self {
+            failure: Some(INTERRUPTED.to_owned()),
+            conformance: Conformance::default(),
+            summary: Summary { stopped: Stopped::Interrupted, ..Summary::default() },
+        }
+    }
+}
+
+/// What the steps have produced so far.
+pub struct Work {
+    pub record: Iteration,
+    pub conformance: Conformance,
+    pub findings: Vec<(Signature, Evidence)>,
+    pub transcripts: Vec<Value>,
+}
+
+impl Work {
+    pub fn begin(repo: &str) -> Self {
+        Self {
+            record: Iteration::begin(repo, Source::Sim, None),
+            conformance: Conformance::default(),
+            findings: Vec::new(),
+            transcripts: Vec::new(),
+        }
+    }
+
+    /// Publishes the findings, and records the run in the history as one iteration.
+    pub fn store(
+        self,
+        memory: &Memory,
+        usage: Usage,
+        stopped: Stopped,
+        failure: Option<String>,
+    ) -> Result<Adaptation> {
+        let Self { mut record, conformance, findings, transcripts } = self;
+        let mut summary = Summary {
+            stopped,
+            schedules: record.schedules,
+            cost_usd: usage.cost_usd,
+            tokens: usage.tokens(),
+            ..Summary::default()
+        };
+        for (signature, evidence) in findings {
+            let published = gate::publish(memory, signature, evidence, None)?;
+            record.candidates.push(published.candidate);
+            summary.findings.push(published.line);
+        }
+        record.ending = match &failure {
+            Some(reason) => Ending::GaveUp { reason: text::one_line(reason, 500) },
+            None if record.candidates.is_empty() => Ending::Passed,
+            None => Ending::Gated,
+        };
+        record.usage = usage;
+        record.seconds = Timestamp::now().duration_since(record.started).as_secs_f64();
+        memory.history().record(&record, &json!({ "adapt": transcripts }))?;
+        Ok(Adaptation { failure, conformance, summary })
+    }
+}
