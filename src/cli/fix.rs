@@ -116,7 +116,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         ));
     }
     if let Some(file) = &arguments.submission {
-        writable(file, arguments.sample.as_deref())?;
+        require_writable(file, arguments.sample.as_deref())?;
     }
     let refusal = format!("fixing needs a model. {HOW_TO_SET_A_MODEL}");
     let Some(model) = invocation.required_model(refusal).await? else {
@@ -186,7 +186,7 @@ fn cases(invocation: &Invocation, arguments: &Arguments) -> Result<(Vec<Case>, V
 }
 
 /// Fails now, before any money is spent.
-fn writable(file: &Path, samples: Option<&Path>) -> Result<()> {
+fn require_writable(file: &Path, samples: Option<&Path>) -> Result<()> {
     let refuse = |why: &str| Failure::usage(format!("--submission {}: {why}", file.display()));
     if file.exists()
         && file.canonicalize().ok() == samples.and_then(|path| path.canonicalize().ok())

@@ -95,6 +95,7 @@ impl FixWorkflow {
         let runs = cases.iter().enumerate().map(async |(at, case)| {
             (at, Box::pin(CaseRun::new(self, case).run(model, resuming, &halt)).await)
         });
+        // With `buffered`, one slow case would keep those after it from starting.
         let mut reports: Vec<_> =
             stream::iter(runs).buffer_unordered(self.options.parallel).collect().await;
         reports.sort_by_key(|(at, _)| *at);

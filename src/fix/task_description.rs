@@ -14,7 +14,6 @@ const MAX_PROOF_BYTES: usize = 3000;
 #[derive(Debug, Default, Serialize)]
 pub struct TaskDescription {
     knowledge: Vec<String>,
-    #[serde(rename = "spots")]
     locations: Vec<Value>,
     /// The files of the proof of concept.
     pub proof: Vec<String>,

@@ -28,10 +28,10 @@ pub async fn run(
 ) -> Result<()> {
     let model = hunt.services.model.as_ref().context("no model is configured")?.metered();
     result.record.model = Some(model.name("testgen"));
-    let mut pursuit = Pursuit::default();
+    let mut under_test = SuspicionUnderTest::default();
     let work = async {
         let reviewer = model.with_hold(model.hold("sceptic").await?);
-        Driver { hunt, model: &model, reviewer, result, pursuit: &mut pursuit }
+        Driver { hunt, model: &model, reviewer, result, under_test: &mut under_test }
             .drive(follow_up)
             .await
     };
@@ -45,8 +45,8 @@ pub async fn run(
         }
         _ => Ending::Stopped,
     };
-    if let Some(suspicion) = pursuit.suspicion {
-        let reach = hunt.notebook_code().reach(&suspicion, pursuit.coverage.as_ref());
+    if let Some(suspicion) = under_test.suspicion {
+        let reach = hunt.notebook_code().reach(&suspicion, under_test.coverage.as_ref());
         let resolution = notebook::resolution(result, &reach);
         result.learned.notebook.suspicions.push(Suspicion { resolution, ..suspicion });
     }
@@ -55,7 +55,7 @@ pub async fn run(
 
 /// The notebook's suspicion that an iteration tests, and the coverage of its last test.
 #[derive(Default)]
-struct Pursuit {
+struct SuspicionUnderTest {
     suspicion: Option<Suspicion>,
     coverage: Option<Coverage>,
 }
@@ -66,7 +66,7 @@ struct Driver<'a> {
     /// Spends the budget that was held back, so that a candidate can always be reviewed.
     reviewer: Model,
     result: &'a mut IterationResult,
-    pursuit: &'a mut Pursuit,
+    under_test: &'a mut SuspicionUnderTest,
 }
 
 impl Driver<'_> {
@@ -79,7 +79,7 @@ impl Driver<'_> {
         let scenario = match strategy::propose(hunt, self.model, follow_up, self.result).await? {
             Answer::Submitted((scenario, suspicion)) => {
                 suspicion.iter().for_each(|it| hunt.taken_suspicions().add(it));
-                self.pursuit.suspicion = suspicion;
+                self.under_test.suspicion = suspicion;
                 Arc::new(scenario)
             }
             Answer::GaveUp(reason) => return Ok(Ending::GaveUp { reason }),
@@ -183,7 +183,7 @@ impl Driver<'_> {
         if let Some((changes, coverage)) = changes.as_ref().zip(run.coverage.as_ref()) {
             changes.observe(coverage);
         }
-        self.pursuit.coverage.clone_from(&run.coverage);
+        self.under_test.coverage.clone_from(&run.coverage);
         let (name, outcome) =
             (text::one_line(&test.name, 80), text::one_line(&run.outcome.to_string(), 160));
         tracing::info!("{}: {name} {outcome} ({:.1} s)", target.name(), run.seconds);

@@ -158,6 +158,7 @@ impl NotebookUpdate {
             };
             it.code.keys().any(|ours| tested.keys().any(|theirs| overlaps(ours, theirs)))
         };
+        // The agent's word is not enough, or a test of other code could grade the suspicion.
         let named = self.suspicion_id.as_deref().and_then(open).filter(is_open);
         let named = named.filter(|it| shares_code(it) || it.code.contains_key(WHOLE_REVISION));
         let taken = named.or(offered.clone().filter(shares_code));

@@ -16,7 +16,7 @@ use crate::{gate, hunt};
 const MAX_OUTPUT_BYTES: usize = 8_000;
 const MAX_SCHEDULES: u64 = 1_000_000;
 
-pub fn offers() -> Vec<McpTool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
         McpTool::of::<RunTest>(),
         McpTool::of::<Verify>(),

@@ -11,7 +11,7 @@ use crate::domain::{Category, Failure, Fault, Pattern, Provenance, digest, text}
 
 const MAX_HITS: usize = 100;
 
-pub fn offers() -> Vec<McpTool> {
+pub fn tools() -> Vec<McpTool> {
     vec![
         McpTool::of::<SearchMemory>(),
         McpTool::of::<ListPatterns>(),

@@ -106,7 +106,7 @@ fn read<T: DeserializeOwned>(arguments: Value) -> Result<T> {
 
 struct McpServer {
     context: McpContext,
-    offers: Vec<McpTool>,
+    tools: Vec<McpTool>,
     instructions: String,
 }
 
@@ -122,7 +122,7 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.offers.iter().map(McpTool::tool).collect()))
+        Ok(ListToolsResult::with_all_items(self.tools.iter().map(McpTool::tool).collect()))
     }
 
     async fn list_prompts(
@@ -130,7 +130,7 @@ impl ServerHandler for McpServer {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListPromptsResult, ErrorData> {
-        Ok(ListPromptsResult::with_all_items(prompts::offers()))
+        Ok(ListPromptsResult::with_all_items(prompts::list()))
     }
 
     async fn get_prompt(
@@ -146,12 +146,12 @@ impl ServerHandler for McpServer {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let Some(offer) = self.offers.iter().find(|offer| offer.spec.name == request.name) else {
+        let Some(tool) = self.tools.iter().find(|tool| tool.spec.name == request.name) else {
             let name = text::one_line(&request.name, 60);
             return Err(ErrorData::invalid_params(format!("there is no tool {name}"), None));
         };
         let own = self.context.for_call();
-        let call = offer.call(&own, Value::Object(request.arguments.unwrap_or_default()));
+        let call = tool.call(&own, Value::Object(request.arguments.unwrap_or_default()));
         // Dropping the call ends its children, but for a build, and removes its workspaces.
         let answer = tokio::select! {
             answer = call => answer,
@@ -169,10 +169,9 @@ impl ServerHandler for McpServer {
 
 /// Serves until the input ends or `stop` is cancelled.
 pub async fn serve(context: McpContext, stop: CancellationToken) -> Result<()> {
-    let offers = [targets::offers(), memories::offers(), experiments::offers()];
+    let tools = [targets::tools(), memories::tools(), experiments::tools()];
     let instructions = agent::prompt("mcp/instructions", json!({}))?;
-    let server =
-        McpServer { context, offers: offers.into_iter().flatten().collect(), instructions };
+    let server = McpServer { context, tools: tools.into_iter().flatten().collect(), instructions };
     match server.serve_with_ct(rmcp::transport::stdio(), stop.child_token()).await {
         Ok(running) => Ok(running.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {

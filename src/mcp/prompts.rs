@@ -11,7 +11,7 @@ use crate::domain::text;
 
 const HUNT: &str = "hunt";
 
-pub fn offers() -> Vec<Prompt> {
+pub fn list() -> Vec<Prompt> {
     let repo = PromptArgument::new("repo")
         .with_description("A catalog name, NAME@VERSION, or the path of a checkout");
     let focus = PromptArgument::new("focus").with_description("What to look at, in your own words");

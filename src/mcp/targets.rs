@@ -13,7 +13,7 @@ use crate::tools::{CodeView, describe_target, repository_map};
 
 const MAP_BYTES: usize = 7_000;
 
-pub fn offers() -> Vec<McpTool> {
+pub fn tools() -> Vec<McpTool> {
     let readers = CodeView::new(Vec::new()).tools().into_iter().map(|tool| reader(tool.spec()));
     [McpTool::of::<ListTargets>(), McpTool::of::<DescribeTarget>()]
         .into_iter()

@@ -18,7 +18,7 @@ use crate::domain::{Failure, text};
 
 pub const DATA: &str = "data";
 pub const REPORTS: &str = "bug_reports";
-pub const DAMAGED: &str = "damaged";
+const DAMAGED: &str = "damaged";
 const REDACTED: &str = "[redacted]";
 /// A shorter key is a placeholder for a local server, and scrubbing it would garble ordinary words.
 const MIN_SECRET_BYTES: usize = 8;

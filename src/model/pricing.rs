@@ -182,7 +182,7 @@ impl Pricing {
     }
 
     /// Money cannot bound a model whose price is unknown or zero.
-    pub fn is_bound_by_tokens(&self) -> bool {
+    fn is_bound_by_tokens(&self) -> bool {
         self.known.is_none_or(|rates| rates.is_free())
     }
 

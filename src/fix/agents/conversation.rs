@@ -38,7 +38,7 @@ impl<'a, T: DeserializeOwned + JsonSchema> AgentConversation<'a, T> {
     ) -> Result<Self> {
         let tools = tools.into_iter().map(|tool| counted(shared, tool)).collect();
         let has_context = shared.options.mode != FixMode::WithoutContext;
-        let about = json!({ "brief": shared.prepared.task, "has_context": has_context });
+        let about = json!({ "task": shared.prepared.task, "has_context": has_context });
         let mut conversation =
             Conversation::start(shared.model.clone(), role, about, tools, shared.max_turns)?;
         if let Some(Err(error)) =
