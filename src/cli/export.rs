@@ -23,7 +23,7 @@ pub async fn run(
     let findings = invocation.memory()?.findings();
     let finding = findings.load(id)?;
     let (evidence, tracking) =
-        (gate::exported_evidence(&finding), findings.tracker()?.tracking(&finding));
+        (gate::exported_evidence(&finding), findings.marks()?.tracking(&finding));
     let recorded = TargetSpec::recorded(&evidence.revision, &invocation.catalog()?);
     let spec = invocation.target(target)?.map_or(recorded.clone(), |t| t.built_like(&recorded));
     let export = gate::export(&invocation.lab().await?, &finding, &spec).await?;

@@ -65,10 +65,10 @@ fn is_version(origin: &Origin, wanted: &str) -> bool {
 pub fn run(invocation: &Invocation, filter: &Filter) -> Result<()> {
     let repo = filter.repo.as_ref().map(|repo| invocation.stored_name(repo)).transpose()?;
     let findings = invocation.memory()?.findings();
-    let (tracker, mut dismissals) = (findings.tracker()?, findings.dismissals(repo.as_deref())?);
+    let (marks, mut dismissals) = (findings.marks()?, findings.dismissals(repo.as_deref())?);
     let (mut outlines, mut left_out) = (Vec::new(), 0);
     let mut visit = |finding: Finding| {
-        let outline = finding.outline(tracker.tracking(&finding));
+        let outline = finding.outline(marks.tracking(&finding));
         match filter.admits(&finding, &outline) {
             true => outlines.push(outline),
             false => left_out += 1,

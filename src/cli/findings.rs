@@ -58,15 +58,15 @@ enum FindingsCommand {
         link: Option<String>,
     },
     /// Judge a finding yourself, in the sceptic's place
-    #[command(group = clap::ArgGroup::new("ruling").required(true))]
+    #[command(group = clap::ArgGroup::new("verdict").required(true))]
     Review {
         /// An id or its start, or the path of a report or a bundle
         id: String,
         /// The target is at fault. This confirms a finding whose other checks all passed
-        #[arg(long, group = "ruling")]
+        #[arg(long, group = "verdict")]
         uphold: bool,
         /// The witness is at fault. The finding stays on the list, as suspected
-        #[arg(long, group = "ruling")]
+        #[arg(long, group = "verdict")]
         refute: bool,
         /// The faulty line, or the flaw in the witness
         #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
@@ -106,7 +106,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         FindingsCommand::Review { id, uphold, why, by, .. } => review(
             invocation,
             &id,
-            &gate::Ruling { upholds: uphold, why: &why, name: by.as_deref() },
+            &gate::PersonsReview { upholds: uphold, why: &why, name: by.as_deref() },
         ),
         FindingsCommand::Dismiss { id, why } => {
             let dismissal = invocation.memory()?.findings().dismiss(&id, &why)?;
@@ -119,13 +119,13 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     .map(|()| Exit::Done)
 }
 
-fn review(invocation: &Invocation, id: &str, ruling: &gate::Ruling<'_>) -> Result<()> {
+fn review(invocation: &Invocation, id: &str, given: &gate::PersonsReview<'_>) -> Result<()> {
     let memory = invocation.memory()?;
-    let outline = memory.findings().outline(&gate::rule(&memory, id, ruling)?)?;
+    let outline = memory.findings().outline(&gate::record_review(&memory, id, given)?)?;
     output::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
         let line = &outline.line;
         let mut said = format!("{} is {}.", line.id, line.standing());
-        if !ruling.upholds {
+        if !given.upholds {
             said += &format!(
                 "\n`agora findings dismiss {} --why TEXT` takes it off the list.",
                 line.id

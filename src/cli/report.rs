@@ -93,9 +93,9 @@ fn each_finding(
     for line in of_run.into_iter().flatten().filter(|line| line.report.is_some()) {
         findings.load(&line.id)?;
     }
-    let tracker = findings.tracker()?;
+    let marks = findings.marks()?;
     findings.each(None, |finding| {
-        let line = finding.outline(tracker.tracking(&finding)).line;
+        let line = finding.outline(marks.tracking(&finding)).line;
         match of_run.map(|lines| lines.iter().find(|it| it.id == line.id && it.report.is_some())) {
             None => visit(&finding, line),
             Some(Some(seen)) => visit(&finding, FindingLine { new: seen.new, ..line }),

@@ -1,4 +1,4 @@
-//! A person's ruling that a finding is no bug.
+//! A person's decision that a finding is no bug.
 
 use serde::{Deserialize, Serialize};
 

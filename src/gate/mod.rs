@@ -5,10 +5,10 @@ mod adapter_review;
 mod duplicate;
 mod export;
 mod input;
+mod persons_review;
 mod publish;
 mod replay;
 mod review;
-mod ruling;
 mod runs;
 mod signature;
 mod test;
@@ -16,9 +16,9 @@ mod test;
 pub use adapter_review::{AdapterSceptic, awaits_adapter_review};
 pub use export::{Export, export, exported_evidence};
 pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuild, review_input};
+pub use persons_review::{PersonsReview, record_review};
 pub use publish::publish;
 pub use replay::{
     Replayed, carried_over, chances, replay, replay_finding, replay_thoroughly, replay_until,
 };
-pub use ruling::{Ruling, rule};
 pub use test::{Claim, judge_test};

@@ -82,7 +82,7 @@ fn store(
         } else {
             memory.patterns().learn(&recorded.finding)?;
             line.report = Some(recorded.finding.report.clone());
-            line.tracking = findings.tracker()?.tracking(&recorded.finding);
+            line.tracking = findings.marks()?.tracking(&recorded.finding);
             line.parent.clone_from(&recorded.finding.parent);
             novelty = if recorded.new { "" } else { " again" };
             newly_confirmed = recorded.newly_confirmed.then_some(recorded.finding);

@@ -129,9 +129,7 @@ pub fn normalise(path: &Path) -> PathBuf {
 
 /// The way from the folder `from` to `to`. Neither has a `.` or a `..`.
 pub fn relative(from: &Path, to: &Path) -> PathBuf {
-    let shared = from.components().zip(to.components()).take_while(|(a, b)| a == b).count();
-    let up = from.components().skip(shared).map(|_| Component::ParentDir);
-    up.chain(to.components().skip(shared)).collect()
+    pathdiff::diff_paths(to, from).unwrap_or_else(|| to.to_owned())
 }
 
 /// The bytes that the files under `root` occupy.

@@ -131,7 +131,7 @@ impl ToolRequest for ExportFinding {
         let spec = TargetSpec::given_or_recorded(self.repo.as_deref(), revision, &context.catalog)?;
         context.progress.stage(&spec.protocol.name, "exporting");
         let export = gate::export(&context.services().await?.lab, &finding, &spec).await?;
-        let tracking = findings.tracker()?.tracking(&finding);
+        let tracking = findings.marks()?.tracking(&finding);
         let mut answer = json!(export);
         answer["issue"] = json!(export.draft_issue(&finding, &tracking, &spec, None));
         (answer["grade"], answer["dismissed"]) =

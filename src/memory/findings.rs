@@ -101,8 +101,8 @@ impl Findings {
     /// What `list` lists, without the witnesses and their runs.
     pub fn outlines(&self, repo: Option<&str>) -> Result<Vec<Outline>> {
         let mut outlines = Vec::new();
-        let tracker = self.tracker()?;
-        self.each(repo, |finding| outlines.push(finding.outline(tracker.tracking(&finding))))?;
+        let marks = self.marks()?;
+        self.each(repo, |finding| outlines.push(finding.outline(marks.tracking(&finding))))?;
         outlines.sort_by(|a, b| (a.found, &a.line.id).cmp(&(b.found, &b.line.id)));
         Ok(outlines)
     }

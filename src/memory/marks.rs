@@ -35,21 +35,21 @@ fn mark(fields: &Fields) -> Result<Mark, String> {
 }
 
 /// Says where findings stand, by the marks as they were when it was made.
-pub struct BugTracker(Vec<Mark>);
+pub struct Marks(Vec<Mark>);
 
-impl BugTracker {
+impl Marks {
     pub fn tracking(&self, finding: &Finding) -> Tracking {
         Tracking::of(finding, known_issue(finding), &self.0)
     }
 }
 
 impl Findings {
-    pub fn tracker(&self) -> Result<BugTracker> {
-        FILE.read(&self.store, mark).map(BugTracker)
+    pub fn marks(&self) -> Result<Marks> {
+        FILE.read(&self.store, mark).map(Marks)
     }
 
     pub fn outline(&self, finding: &Finding) -> Result<Outline> {
-        Ok(finding.outline(self.tracker()?.tracking(finding)))
+        Ok(finding.outline(self.marks()?.tracking(finding)))
     }
 
     /// Records where a finding's bug stands, and writes the reports of that bug again.
@@ -65,9 +65,9 @@ impl Findings {
         let title = self.store.scrub(line.bug_title());
         let (id, bug) = (line.id, line.tracking.bug);
         FILE.add(&self.store, &Mark { id, bug: bug.clone(), title, status, link }, mark)?;
-        let tracker = self.tracker()?;
+        let marks = self.marks()?;
         for other in self.list(Some(finding.repo()))? {
-            if tracker.tracking(&other).bug == bug {
+            if marks.tracking(&other).bug == bug {
                 self.republish(&self.bundle(&other), None)?;
             }
         }

@@ -47,7 +47,7 @@ pub fn write(store: &Store, finding: &Finding, dismissal: Option<&Dismissal>) ->
 }
 
 pub fn markdown(store: &Store, finding: &Finding, dismissal: Option<&Dismissal>) -> Result<String> {
-    let tracking = Findings { store: store.clone() }.tracker()?.tracking(finding);
+    let tracking = Findings { store: store.clone() }.marks()?.tracking(finding);
     // Scrubbed before it is rendered, since escaping could disguise a secret.
     Ok(report::markdown(&store.scrubbed(finding)?, &tracking, dismissal.map(|it| it.why.as_str())))
 }

@@ -112,7 +112,7 @@ impl Import<'_> {
         &self.memory.store
     }
 
-    /// Their ruling does not hide a finding that this home holds.
+    /// Their dismissal does not hide a finding that this home holds.
     fn dismissals(&mut self) -> Result<()> {
         let bundles = self.memory.findings().bundles(None)?;
         for dismissal in &self.dismissed {

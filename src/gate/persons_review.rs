@@ -7,7 +7,7 @@ use crate::memory::Memory;
 
 const MAX_REASON_CHARS: usize = 4_000;
 
-pub struct Ruling<'a> {
+pub struct PersonsReview<'a> {
     pub upholds: bool,
     pub why: &'a str,
     pub name: Option<&'a str>,
@@ -15,20 +15,24 @@ pub struct Ruling<'a> {
 
 /// Upholding concerns the witness that the report shows, on every revision. Refuting concerns them all, or the next
 /// would only take its place.
-pub fn rule(memory: &Memory, reference: &str, ruling: &Ruling<'_>) -> Result<Finding> {
-    let why = text::one_line(ruling.why, MAX_REASON_CHARS + 1);
+pub fn record_review(
+    memory: &Memory,
+    reference: &str,
+    given: &PersonsReview<'_>,
+) -> Result<Finding> {
+    let why = text::one_line(given.why, MAX_REASON_CHARS + 1);
     if why.is_empty() || why.chars().count() > MAX_REASON_CHARS {
         return Err(Failure::usage(format!(
             "give your reason with --why, in at most {MAX_REASON_CHARS} characters"
         )));
     }
-    let name = ruling.name.map(|name| text::one_line(name, 100)).filter(|name| !name.is_empty());
-    let check = if ruling.upholds { Check::passed } else { Check::failed };
+    let name = given.name.map(|name| text::one_line(name, 100)).filter(|name| !name.is_empty());
+    let check = if given.upholds { Check::passed } else { Check::failed };
     let review = check(CheckKind::Review, why).by(Reviewer::Person { name });
 
     memory.findings().amend(reference, |finding| {
         let obstacle = finding.evidence.verdict.obstacle_besides_review();
-        if let Some(check) = obstacle.filter(|_| ruling.upholds) {
+        if let Some(check) = obstacle.filter(|_| given.upholds) {
             return Err(Failure::usage(format!(
                 "{} stays suspected, since no review outweighs a check: {} {}: {}. Mend that, and \
                  put the witness through the gate again",
@@ -37,7 +41,7 @@ pub fn rule(memory: &Memory, reference: &str, ruling: &Ruling<'_>) -> Result<Fin
         }
         let shown = finding.evidence.witness.clone();
         for evidence in std::iter::once(&mut finding.evidence).chain(&mut finding.further) {
-            if !ruling.upholds || evidence.witness.is_same(&shown) {
+            if !given.upholds || evidence.witness.is_same(&shown) {
                 replace_review(evidence, &review);
             }
         }
