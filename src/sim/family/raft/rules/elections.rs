@@ -16,25 +16,13 @@ impl Cluster {
     #[inline]
     pub(super) fn check_term_and_role(&self, id: u8, new: NodeState) -> RuleResult {
         let node = self.node(id);
-        let (old, (vote_term, voted_for)) = (node.state, node.last_vote);
-        if new.term < vote_term || new.term == vote_term && new.vote != voted_for {
-            let message =
-                format!("n{id} forgets that it voted for n{voted_for} in term {vote_term}");
-            return ElectionRules.violated(id, "a vote is forgotten", message);
-        }
-        let has_asked = node.own_vote_term == Some(new.term) && node.last_campaign_term == new.term;
-        if node.starting && has_asked && new.vote != id {
-            let message = format!("n{id} forgets that it voted for itself in term {}", new.term);
+        let old = node.state;
+        if let Some(message) = self.forgotten_vote(id, new) {
             return ElectionRules.violated(id, "a vote is forgotten", message);
         }
         if new.term < old.term {
             let message = format!("n{id} goes back from term {} to term {}", old.term, new.term);
             return ElectionRules.violated(id, "a term goes backwards", message);
-        }
-        if new.term == old.term && old.vote != 0 && new.vote != old.vote {
-            let message =
-                format!("n{id} takes back its vote for n{} in term {}", old.vote, old.term);
-            return ElectionRules.violated(id, "a vote is forgotten", message);
         }
         if new.role == RaftRole::Follower || (new.role, new.term) == (old.role, old.term) {
             return Ok(());
@@ -44,6 +32,24 @@ impl Cluster {
             return ElectionRules.violated(id, "a node that is no voter campaigns", message);
         }
         if new.role == RaftRole::Leader { self.check_election(id, new.term) } else { Ok(()) }
+    }
+
+    /// Says how a new state goes back on a vote: one that the node sent, its own in a campaign that
+    /// others heard of, or the one in its last state.
+    #[inline]
+    fn forgotten_vote(&self, id: u8, new: NodeState) -> Option<String> {
+        let node = self.node(id);
+        let (old, (vote_term, voted_for)) = (node.state, node.last_vote);
+        let has_asked = node.own_vote_term == Some(new.term) && node.last_campaign_term == new.term;
+        if new.term < vote_term || new.term == vote_term && new.vote != voted_for {
+            Some(format!("n{id} forgets that it voted for n{voted_for} in term {vote_term}"))
+        } else if node.starting && has_asked && new.vote != id {
+            Some(format!("n{id} forgets that it voted for itself in term {}", new.term))
+        } else if new.term == old.term && old.vote != 0 && new.vote != old.vote {
+            Some(format!("n{id} takes back its vote for n{} in term {}", old.vote, old.term))
+        } else {
+            None
+        }
     }
 
     fn check_election(&self, id: u8, term: u32) -> RuleResult {

@@ -5,6 +5,7 @@ mod elections;
 mod logs;
 mod progress;
 mod reads;
+mod stall_causes;
 
 use super::cluster::Cluster;
 use crate::sim::check::violation::RuleResult;

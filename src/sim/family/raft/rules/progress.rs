@@ -1,22 +1,15 @@
 //! Rules for liveness. They are checked once, a fixed number of ticks after a quorum has healed.
 
-use crate::domain::LibraryOption::{CheckQuorum, GroupCommit, MixedOptions, PreVote, SmallQuotas};
+use super::stall_causes::{FORGOTTEN_CHANGE, LONE_JOINT_VOTER, StalledCluster};
+use crate::domain::LibraryOption::{GroupCommit, SmallQuotas};
 use crate::sim::adapter::event::Membership;
 use crate::sim::check::history::{History, Request};
 use crate::sim::check::violation::{Invariant, RuleResult, Violation};
 use crate::sim::describe;
-use crate::sim::family::raft::cluster::{Cluster, CommittedEntry, REMOVED_LEADER};
+use crate::sim::family::raft::cluster::{Cluster, CommittedEntry};
 use crate::sim::family::raft::endings::withstands_one_way_cuts;
-use crate::sim::family::raft::event::MessageKind;
-use crate::sim::family::raft::stalls::still_sends;
-use crate::sim::manifest::{Caveat, Wire};
+use crate::sim::manifest::Caveat;
 use crate::sim::schedule::{Op, node_ids};
-
-const FORGOTTEN_CHANGE: &str =
-    "a restart makes a voter forget that a change is committed, and no leader is elected";
-const LONE_JOINT_VOTER: &str = "the only voter of a joint configuration answers no read";
-/// A few requests from before healing may be refused for a log that has grown since.
-const STALE_VOTE_REQUESTS: u32 = 4;
 
 impl Cluster {
     pub fn check_requests(&self, history: &History) -> RuleResult {
@@ -31,12 +24,12 @@ impl Cluster {
         }
     }
 
-    fn has_lone_joint_voter(&self) -> bool {
+    pub(super) fn has_lone_joint_voter(&self) -> bool {
         self.members.is_joint() && self.members.all_voters().count_ones() == 1
     }
 
     pub fn check_recovery(&self, history: &History) -> RuleResult {
-        let Some(Op::Recover { ticks, .. }) = self.step else { return Ok(()) };
+        let Some(Op::Recover { ticks, .. }) = history.step else { return Ok(()) };
         if self.depends_on_the_left_out(history) {
             return Ok(());
         }
@@ -52,11 +45,10 @@ impl Cluster {
         if stuck == 0 {
             return self.check_joint_is_left(history, ticks);
         }
-        let (Some(first), Some(cause)) =
-            (node_ids(stuck).next(), self.cause_of_stall(history, stuck, behind))
-        else {
+        let Some(cause) = StalledCluster::new(self, history, stuck, behind).cause() else {
             return Ok(());
         };
+        let first = stuck.trailing_zeros() as u8;
         let message = describe::stall(ticks, history.left_out(), stuck, task);
         // A term that is led twice can leave the newest log with a node that may not campaign.
         let earlier_cause = self.earlier_cause.filter(|_| cause == FORGOTTEN_CHANGE);
@@ -121,89 +113,9 @@ impl Cluster {
         self.node(leader).heartbeats.into_iter().any(|count| count > ticks / 2)
     }
 
-    /// `None` where the protocol promises no progress.
-    ///
-    /// A cause that names a kind of node holds only if such a node is among the `stuck`. Any other
-    /// stall is told apart by what the stuck nodes keep sending. Wire 1 cannot show that.
-    fn cause_of_stall(&self, history: &History, stuck: u8, behind: u8) -> Option<String> {
-        let members = self.members.all_members() & history.healed();
-        let present = history.healed() | history.half_cut_off();
-        let leaders = self.nodes_where(|node| node.is_leader()) & present;
-        let leader_term = node_ids(leaders).map(|id| self.node(id).state.term).max();
-        let is_wire_1 = history.describer.manifest.wire == Wire::One;
-        // A leader that has lost its commit index goes by an earlier membership.
-        let led =
-            node_ids(leaders & stuck).fold(0, |set, id| set | self.node(id).members.all_voters());
-        let suspects = if is_wire_1 { members } else { stuck | led & !members & present };
-        // A removed node may never learn that it no longer leads.
-        let is_leaderless = leaders & self.members.all_members() == 0;
-        let outruns_leader = |id| leader_term.is_some_and(|term| self.node(id).state.term > term);
-        let awaits_snapshot = suspects & self.nodes_where(|node| node.awaits_snapshot) != 0;
-        let cause = if node_ids(leaders).any(|id| !self.node(id).members.has_voter(id)) {
-            REMOVED_LEADER
-        } else if is_leaderless && self.is_a_race_of_terms(history) {
-            return None;
-        } else if is_leaderless
-            && !self.can_elect(history.healed())
-            && (leaders == 0 || !awaits_snapshot)
-        {
-            // Otherwise the old voters left before the others learnt of it, as the design allows.
-            let forgetful = self.nodes_where(|node| node.state.commit < node.highest_commit);
-            let is_forgotten = forgetful & self.members.all_voters() != 0;
-            if !is_forgotten && self.earlier_cause.is_none() || self.has_shrunk_from_two_voters() {
-                return None;
-            }
-            FORGOTTEN_CHANGE
-        } else if behind == 0 && self.has_lone_joint_voter() {
-            LONE_JOINT_VOTER
-        } else if awaits_snapshot {
-            "a follower waits for ever for the snapshot that it asked for"
-        } else if self.may_ignore_earlier_terms()
-            && node_ids(suspects)
-                .any(|id| outruns_leader(id) && !self.node(id).members.has_voter(id))
-        {
-            "a member that cannot campaign has a later term than the leader, and ignores it"
-        } else if self.has(MixedOptions)
-            && !history.is_recent(history.last_election)
-            && node_ids(suspects).any(outruns_leader)
-        {
-            "a voter with other settings ignores the leader, and the rest ignore its campaigns"
-        } else if (is_leaderless || node_ids(stuck).any(outruns_leader))
-            && self.nodes_where(|node| node.needless_refusals > STALE_VOTE_REQUESTS) & present != 0
-        {
-            "nothing is committed: a voter keeps refusing a candidate whose log is newer than its own"
-        } else {
-            let symptom = match behind {
-                0 => "reads are never answered",
-                _ if behind != members => "a member never catches up",
-                _ => "nothing is committed",
-            };
-            // Stored findings know the stall after a snapshot request by its symptom alone.
-            if !is_wire_1 && suspects & self.nodes_where(|node| node.asked_for_snapshot) == 0 {
-                let bypasses_leader =
-                    |id| outruns_leader(id) && self.node(id).members.all_voters() & leaders == 0;
-                let detail = match !is_leaderless && node_ids(stuck).any(bypasses_leader) {
-                    true => {
-                        "a stuck node has a later term, and campaigns without asking the leader"
-                            .to_owned()
-                    }
-                    false => history.traffic(stuck),
-                };
-                return Some(format!("{symptom}: {detail}"));
-            }
-            symptom
-        };
-        Some(cause.to_owned())
-    }
-
-    /// With either of these options, a node answers a leader of an earlier term, and so deposes it.
-    fn may_ignore_earlier_terms(&self) -> bool {
-        self.has(MixedOptions) || !self.has(PreVote) && !self.has(CheckQuorum)
-    }
-
     /// Whether a voter with the newest log has a quorum among those `present`, by its own
     /// membership. A change takes effect on a node only when that node applies it.
-    fn can_elect(&self, present: u8) -> bool {
+    pub(super) fn can_elect(&self, present: u8) -> bool {
         let voters = self.members.all_voters() & present;
         let newest = node_ids(voters).map(|id| self.node(id).log.last_position()).max();
         node_ids(voters).any(|id| {
@@ -212,30 +124,5 @@ impl Cluster {
                 && node.members.has_voter(id)
                 && node.members.is_quorum(voters)
         })
-    }
-
-    /// A candidate never tells its term to one that it does not know as a voter. The voters that both
-    /// ask then ignore that one's earlier terms. Random timeouts end this race some time, and a
-    /// schedule's even ones never.
-    fn is_a_race_of_terms(&self, history: &History) -> bool {
-        let campaigns = |&id: &u8| still_sends(history, id, MessageKind::VoteRequest);
-        let candidates =
-            node_ids(history.healed()).filter(campaigns).fold(0, |set, id| set | 1 << id);
-        node_ids(candidates).any(|id| {
-            let node = self.node(id);
-            let strangers = candidates & !node.members.all_voters();
-            node_ids(strangers).map(|stranger| self.node(stranger)).any(|stranger| {
-                stranger.members.all_voters() & node.members.all_voters() != 0
-                    && stranger.state.term <= node.state.term
-            })
-        })
-    }
-
-    /// The one that leaves may go before the other learns of it. etcd raft documents that limit of
-    /// its design, which raft-rs shares.
-    fn has_shrunk_from_two_voters(&self) -> bool {
-        let voters = self.members.all_voters();
-        voters.count_ones() == 1
-            && node_ids(voters).all(|id| self.node(id).members.all_voters().count_ones() == 2)
     }
 }
