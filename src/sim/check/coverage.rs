@@ -35,7 +35,6 @@ pub struct TraceCoverage {
     /// Operations performed and messages delivered.
     pub steps: u64,
     now: Reach,
-    sent: usize,
     /// The messages from this number on belong to the next hop.
     next_hop: usize,
     pub healing: bool,
@@ -47,16 +46,15 @@ pub struct TraceCoverage {
 
 impl TraceCoverage {
     #[inline]
-    pub fn count(&mut self, event: &Event) {
+    pub fn count(&mut self, history: &History, event: &Event) {
         match *event {
             Event::Step(op) => {
                 self.now = Reach { ops: self.now.ops.saturating_add(1), hops: 0 };
                 self.next_hop = if matches!(op, Op::Settle { .. }) { 0 } else { usize::MAX };
                 self.healing |= matches!(op, Op::Recover { .. });
             }
-            Event::Send(_) => self.sent += 1,
             Event::Receive { number, .. } if number >= self.next_hop => {
-                (self.now.hops, self.next_hop) = (self.now.hops.saturating_add(1), self.sent);
+                (self.now.hops, self.next_hop) = (self.now.hops.saturating_add(1), history.sent);
             }
             _ => {}
         }

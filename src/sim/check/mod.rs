@@ -12,6 +12,7 @@ mod links;
 pub mod panic_site;
 pub mod progress;
 pub mod violation;
+mod well_formed;
 
 use anyhow::{Result, ensure};
 

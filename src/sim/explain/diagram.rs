@@ -1,6 +1,7 @@
 //! Draws a narrative as a space-time diagram in SVG: a line for each node, with time running down.
 
-use super::narrative::{DiagramEvent, NarratedStep, Narrative, Stance};
+use super::narrative::Narrative;
+use super::step::{DiagramEvent, NarratedStep, Stance};
 use crate::sim::adapter::event::Message;
 use crate::sim::check::violation::Violation;
 use crate::sim::describe::{Describer, Purpose};

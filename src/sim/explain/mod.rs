@@ -3,4 +3,5 @@
 pub mod diagram;
 mod losses;
 pub mod narrative;
+pub mod step;
 mod transcript;

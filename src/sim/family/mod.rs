@@ -13,7 +13,8 @@ use super::check::history::History;
 use super::check::panic_site::LibrarySource;
 use super::check::{CheckedTrace, Rules, check_trace};
 use super::describe::{Describer, Words};
-use super::explain::narrative::{NarratedStep, Narrative};
+use super::explain::narrative::Narrative;
+use super::explain::step::NarratedStep;
 use super::manifest::{FamilyName, Manifest};
 use super::schedule::confinement::Confinement;
 use super::schedule::repertoire::FamilyActions;
@@ -72,7 +73,7 @@ pub trait Model: Rules {
         check_trace(schedule, trace, context, self, |history, model, id, event| match &mut gather {
             Gather::Nothing => {}
             Gather::Coverage(coverage) => {
-                coverage.count(event);
+                coverage.count(history, event);
                 model.cover(history, id, event, coverage);
             }
             Gather::Narrative(narrative) => {

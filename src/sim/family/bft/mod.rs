@@ -15,7 +15,7 @@ use crate::sim::adapter::event::Event;
 use crate::sim::check::coverage::TraceCoverage;
 use crate::sim::check::history::History;
 use crate::sim::describe::Words;
-use crate::sim::explain::narrative::NarratedStep;
+use crate::sim::explain::step::NarratedStep;
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::{OpKind, Setup};
 use tally::Tally;

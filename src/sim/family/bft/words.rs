@@ -4,7 +4,7 @@ use super::tally::{Lie, Tally};
 use crate::sim::adapter::event::{Event, Message, Slot};
 use crate::sim::check::history::History;
 use crate::sim::describe::{self, Describer, Purpose, Words};
-use crate::sim::explain::narrative::NarratedStep;
+use crate::sim::explain::step::NarratedStep;
 use crate::sim::schedule::{Mutation, Replacement};
 
 pub static WORDS: Words = Words {

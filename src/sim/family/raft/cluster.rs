@@ -4,6 +4,7 @@ use super::event::{LogEntry, MessageKind, NodeState, RaftEvent, RaftMessage, Raf
 use super::node::RaftNode;
 use crate::domain::LibraryOption;
 use crate::sim::adapter::event::{Membership, PROBE_VALUE};
+use crate::sim::check::history::History;
 use crate::sim::schedule::{Op, Setup, set_where};
 
 #[derive(Debug, Clone, Copy)]
@@ -52,15 +53,13 @@ pub struct Cluster {
     pub members: Membership,
     /// Each term that had a leader, with that leader's id.
     pub leaders: Vec<(u32, u8)>,
-    /// How many messages have been sent.
-    pub sent: usize,
     pub vote_requests: Vec<VoteRequest>,
     pub reads: Vec<ClientRead>,
-    pub step: Option<Op>,
     /// The first event that was unsafe but did no harm yet, such as a leader that sends entries
     /// before its term is stored. A later violation is attributed to it.
     pub earlier_cause: Option<&'static str>,
-    /// Whether one has arrived. That explains a later break of the logs, but no stall.
+    /// Whether one has arrived. It is a weaker suspect than `earlier_cause`: it explains a later
+    /// break of the logs but no stall, and gives way to an earlier cause that comes after it.
     pub has_misnumbered_append: bool,
 }
 
@@ -83,10 +82,8 @@ impl Cluster {
             has_misnumbered_append: false,
             members,
             leaders: Vec::new(),
-            sent: 0,
             vote_requests: Vec::new(),
             reads: Vec::new(),
-            step: None,
         }
     }
 
@@ -118,11 +115,10 @@ impl Cluster {
 
     /// Updates the model with an event that the rules have checked.
     #[inline(always)]
-    pub fn update(&mut self, id: u8, event: &RaftEvent) {
+    pub fn update(&mut self, history: &History, id: u8, event: &RaftEvent) {
         let node = &mut self.nodes[id as usize];
         match *event {
             RaftEvent::Step(op) => {
-                self.step = Some(op);
                 node.input = None;
                 match op {
                     Op::Crash { .. } => self.record_crash(id),
@@ -197,7 +193,7 @@ impl Cluster {
                 self.reads.push(ClientRead {
                     id: read,
                     min_index,
-                    began: self.sent,
+                    began: history.sent,
                     term: node.state.term,
                     reached: 0,
                     stale_cause: None,
@@ -269,7 +265,6 @@ impl Cluster {
             }
             _ => {}
         }
-        self.sent += 1;
     }
 
     /// A pre-vote that is granted carries a later term than its sender's.

@@ -7,6 +7,7 @@ use super::event::{MessageKind, RaftEvent, RaftMessage, RaftRole};
 use super::node::RaftNode;
 use super::transitions::transition_of;
 use crate::sim::check::coverage::{TraceCoverage, bits, order};
+use crate::sim::check::history::History;
 use crate::sim::schedule::{Op, OpKind, node_ids};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, EnumIter, IntoStaticStr)]
@@ -94,7 +95,13 @@ fn near_misses(cluster: &Cluster, coverage: &mut TraceCoverage) {
 }
 
 #[inline]
-fn receive(cluster: &Cluster, id: u8, message: RaftMessage, coverage: &mut TraceCoverage) {
+fn receive(
+    cluster: &Cluster,
+    history: &History,
+    id: u8,
+    message: RaftMessage,
+    coverage: &mut TraceCoverage,
+) {
     let node = cluster.node(id);
     if coverage.healing {
         return;
@@ -103,7 +110,7 @@ fn receive(cluster: &Cluster, id: u8, message: RaftMessage, coverage: &mut Trace
     if !coverage.wants_states() {
         return;
     }
-    let late = cluster.step.is_some_and(Op::is_late);
+    let late = history.step.is_some_and(Op::is_late);
     let mut features =
         message.kind as u32 | order(message.term, node.state.term) << 5 | u32::from(late) << 7;
     if matches!(message.kind, MessageKind::Append | MessageKind::AppendAck | MessageKind::Snapshot)
@@ -143,7 +150,13 @@ fn election(cluster: &Cluster, id: u8, coverage: &mut TraceCoverage) {
 }
 
 #[inline(always)]
-pub fn cover(cluster: &Cluster, id: u8, event: &RaftEvent, coverage: &mut TraceCoverage) {
+pub fn cover(
+    cluster: &Cluster,
+    history: &History,
+    id: u8,
+    event: &RaftEvent,
+    coverage: &mut TraceCoverage,
+) {
     let node = cluster.node(id);
     if let Some(transition) = transition_of(cluster, id, event) {
         coverage.transition(id, transition as u32, node.stalled != 0);
@@ -153,7 +166,7 @@ pub fn cover(cluster: &Cluster, id: u8, event: &RaftEvent, coverage: &mut TraceC
         RaftEvent::Receive { message, .. } => {
             let obeyed = message.kind == MessageKind::TimeoutNow && message.term == node.state.term;
             coverage.mark(Situation::LeadershipTransferred, obeyed);
-            receive(cluster, id, message, coverage);
+            receive(cluster, history, id, message, coverage);
         }
         RaftEvent::State(state) if state.role == RaftRole::Leader && !node.is_leader() => {
             election(cluster, id, coverage)

@@ -11,7 +11,7 @@ use crate::sim::check::violation::Invariant::{
 };
 use crate::sim::check::violation::{RuleResult, Violation};
 use crate::sim::describe;
-use crate::sim::explain::narrative::NarratedStep;
+use crate::sim::explain::step::NarratedStep;
 use crate::sim::family::Model;
 use crate::sim::schedule::set_where;
 

@@ -22,7 +22,7 @@ use crate::sim::check::coverage::TraceCoverage;
 use crate::sim::check::history::History;
 use crate::sim::check::violation::{Invariant, RuleResult, Violation};
 use crate::sim::describe::Words;
-use crate::sim::explain::narrative::NarratedStep;
+use crate::sim::explain::step::NarratedStep;
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::Setup;
 use cluster::{Cluster, REMOVED_LEADER};
@@ -76,9 +76,9 @@ impl Rules for Cluster {
     }
 
     #[inline(always)]
-    fn record(&mut self, _: &History, id: u8, event: &Event) {
+    fn record(&mut self, history: &History, id: u8, event: &Event) {
         if let Some(event) = RaftEvent::of(event) {
-            self.update(id, &event);
+            self.update(history, id, &event);
         }
     }
 
@@ -108,9 +108,9 @@ impl Rules for Cluster {
 
 impl Model for Cluster {
     #[inline(always)]
-    fn cover(&self, _: &History, id: u8, event: &Event, coverage: &mut TraceCoverage) {
+    fn cover(&self, history: &History, id: u8, event: &Event, coverage: &mut TraceCoverage) {
         if let Some(event) = RaftEvent::of(event) {
-            coverage::cover(self, id, &event, coverage);
+            coverage::cover(self, history, id, &event, coverage);
         }
     }
 

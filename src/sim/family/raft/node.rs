@@ -75,6 +75,7 @@ impl Votes {
 
 #[derive(Debug, Clone, Default)]
 pub struct RaftNode {
+    /// As in the history, but at hand for the rules that run on every event.
     pub up: bool,
     /// Started, with its state not yet reported.
     pub starting: bool,
@@ -91,7 +92,8 @@ pub struct RaftNode {
     pub checked_through: u32,
     /// The last term in which it gave a vote, and to whom.
     pub last_vote: (u32, u8),
-    /// Its term, if it began that by campaigning.
+    /// Its term, if it began that by campaigning. This is no `last_vote`, since a node may lose its
+    /// own vote along with the term.
     pub own_vote_term: Option<u32>,
     /// The last term in which it asked for votes, and the last before it restarted.
     pub last_campaign_term: u32,
@@ -125,6 +127,8 @@ pub struct RaftNode {
     /// several.
     pub input: Option<RaftMessage>,
     pub unsynced: bool,
+    /// Unlike the history's, it outlasts the start of a recovery, in which a node may still report
+    /// what it decided while it was stalled.
     pub stalled: u8,
     /// Whether, since its last campaign, a read request has reached it twice.
     pub repeated_read: bool,

@@ -6,7 +6,7 @@ use super::node::RaftLog;
 use crate::sim::adapter::event::{Event, Message, PROBE_VALUE};
 use crate::sim::check::history::History;
 use crate::sim::describe::{self, Purpose, Words};
-use crate::sim::explain::narrative::{NarratedStep, has_moved};
+use crate::sim::explain::step::{NarratedStep, has_moved};
 use crate::sim::schedule::Op;
 
 pub static WORDS: Words =
