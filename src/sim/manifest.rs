@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::schedule::{OpKind, Replacement, Setup, first_nodes, stage};
+use crate::domain::Profile;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Wire {
@@ -37,6 +38,7 @@ pub struct Field {
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct OfferedOption {
+    /// Spelt as in a profile, however the adapter spells it.
     pub name: String,
     pub description: String,
 }
@@ -84,7 +86,8 @@ impl Manifest {
     const MAX_NAME_CHARS: usize = 100;
 
     pub fn parse(json: &[u8]) -> Result<Self> {
-        let manifest: Self = serde_json::from_slice(json).context("its manifest is not valid")?;
+        let mut manifest: Self =
+            serde_json::from_slice(json).context("its manifest is not valid")?;
         let Self { messages, states, options, fields, .. } = &manifest;
         ensure!(
             messages.keys().all(|kind| (1..32).contains(kind))
@@ -113,11 +116,12 @@ impl Manifest {
                 || fields.is_empty() && !manifest.volatile && !manifest.ordered_links,
             "its manifest has fields, volatile nodes or ordered links, which need the family `bft`"
         );
+        manifest.options.values_mut().for_each(|option| option.name = Profile::name(&option.name));
         Ok(manifest)
     }
 
-    /// The manifest of wire 1, whose adapters ignore what their library lacks. Its names are the
-    /// Raft family's.
+    /// The manifest of wire 1, whose adapters ignore what their library lacks. Its names repeat the
+    /// SDKs', which are no part of the binary's code and may grow, while this must not.
     pub fn of_wire_1() -> Self {
         let manifest = Self::parse(include_bytes!("adapter/wire1.json"));
         Self { wire: Wire::One, ..manifest.expect("a valid manifest") }

@@ -41,10 +41,7 @@ fn unknown(key: &str, name: &str, valid: &[&str]) -> anyhow::Error {
 impl Confinement {
     pub fn of(profile: &Profile, manifest: &Manifest, family: &dyn FamilyActions) -> Result<Self> {
         let bit = |name: &str| {
-            let option = manifest
-                .options
-                .iter()
-                .find(|(_, it)| Profile::name(&it.name) == Profile::name(name));
+            let option = manifest.options.iter().find(|(_, it)| it.name == name);
             option.map(|(number, _)| 1u32 << number)
         };
         let voter_counts = profile.voters.iter().fold(0, |bits, count| bits | 1 << count);

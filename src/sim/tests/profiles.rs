@@ -76,6 +76,14 @@ fn lease_reads_come_with_check_quorum_on_every_node() {
 }
 
 #[test]
+fn a_profile_names_an_option_however_the_adapter_spells_it() {
+    let manifest = json!({"options": {"3": {"name": "Fast-Path", "description": "a fast path"}}});
+    let manifest = Manifest::parse(manifest.to_string().as_bytes()).unwrap();
+    let judge = confined(manifest, json!({"with": ["fast_path"]})).unwrap();
+    assert_eq!(judge.confinement().options(0), 1 << 3);
+}
+
+#[test]
 fn a_profile_without_any_action_still_draws_schedules() {
     use strum::IntoEnumIterator;
     let without: Vec<_> = crate::domain::Action::iter().collect();
