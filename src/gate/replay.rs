@@ -55,7 +55,7 @@ impl WitnessRun {
     pub async fn traced(self, lab: &Lab, spec: &TargetSpec) -> Result<(Replayed, Option<Traced>)> {
         let Some((target, replay)) = &self.schedule else { return Ok((self.replayed, None)) };
         let tracing =
-            async { Simulator::build_for_debugging(lab, target).await?.trace(lab, replay).await };
+            async { Simulator::build_for_debugging(lab, target).await?.trace(replay).await };
         match tracing.await {
             Ok(traced) => Ok((self.replayed, Some(traced))),
             Err(error) => Ok((unknown(error, spec)?, None)),

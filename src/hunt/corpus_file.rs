@@ -23,10 +23,11 @@ impl CorpusFile {
         let key =
             format!("{name}/corpus-{:.8}.json", digest([version, serde_json::to_string(profile)?]));
         let documents = memory.documents("sim");
-        if let Some(stored) = documents.load::<StoredCorpus>(&key)? {
+        let stored = documents.load::<StoredCorpus>(&key)?;
+        if let Some(stored) = &stored {
             tracing::info!("{name}: going on from {} stored schedules", stored.schedules());
-            simulator.resume(stored).await;
         }
+        simulator.resume(stored.unwrap_or_default()).await;
         Ok(Self { documents, key })
     }
 

@@ -12,7 +12,6 @@ use super::schedule::Schedule;
 use super::search::budget::Budget;
 use super::search::shrink::{Shrinker, Shrunk};
 use crate::domain::{Failure, Outcome, ScheduleWitness};
-use crate::lab::Lab;
 
 /// How a stored schedule ran, or one near it that fails as it did.
 pub struct Replay {
@@ -96,7 +95,7 @@ impl Simulator {
     }
 
     /// Runs a replay's schedule once more. This simulator should be one for debugging.
-    pub async fn trace(&self, lab: &Lab, replay: &Replay) -> Result<Traced> {
+    pub async fn trace(&self, replay: &Replay) -> Result<Traced> {
         let Rerun { schedule, judge, .. } = &replay.run;
         let run = self.rerun(schedule.clone(), judge.shared_checks_only, true).await?;
         let headings =
@@ -109,7 +108,7 @@ impl Simulator {
             section.states.iter().for_each(|state| text += &format!("  = {state}\n"));
             text += "\n";
         }
-        let input = lab.keep_input(&batch_bytes(judge.manifest.wire, schedule))?;
+        let input = self.lab.keep_input(&batch_bytes(judge.manifest.wire, schedule))?;
         Ok(Traced { text, debugger: Some(self.adapter.debugger_command(&self.workspace, &input)) })
     }
 }
@@ -123,14 +122,46 @@ pub(super) fn stored(witness: &ScheduleWitness) -> Result<(Schedule, bool)> {
     Ok((schedule, witness.wire[SHARED_CHECKS_ONLY] == true))
 }
 
-/// Format 1 named some stalls by their symptom alone, where a cause now goes on after a colon. And
-/// a failure may have been stored under its symptom before its earlier cause could be told.
+/// Whether a stored schedule names this failure, as it is named now or as it once was.
 fn is_recorded(stored: &serde_json::Value, violation: &Violation) -> bool {
-    let BugIdentity { property, cause } = violation.identity();
-    let harm = violation.earlier_cause.map(|_| violation.symptom.cause.as_str());
-    let former = [cause.split(':').next(), harm].into_iter().flatten();
-    let mut causes = former.filter(|_| stored["format"] == 1).chain([cause.as_str()]);
-    stored["fails"] == serde_json::json!(violation.symptom) && violation.earlier_cause.is_some()
-        || stored["fails"]["property"] == property
-            && causes.any(|it| stored["fails"]["cause"] == it)
+    let is_named = |property: &str, cause: &str| {
+        stored["fails"]["property"] == property && stored["fails"]["cause"] == cause
+    };
+    let (BugIdentity { property, cause }, symptom) = (violation.identity(), &violation.symptom);
+    let (is_format_1, has_earlier_cause) =
+        (stored["format"] == 1, violation.earlier_cause.is_some());
+    is_named(property, &cause)
+        // It was stored before its earlier cause could be told.
+        || has_earlier_cause && is_named(symptom.property, &symptom.cause)
+        // Format 1 took some symptoms to be earlier causes themselves.
+        || is_format_1 && has_earlier_cause && is_named(property, &symptom.cause)
+        // Format 1 named some stalls by what comes before the colon alone.
+        || is_format_1 && cause.split_once(':').is_some_and(|(start, _)| is_named(property, start))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::domain::{Invariant, LOG_SAFETY};
+
+    #[test]
+    fn a_failure_is_known_by_its_former_names_in_the_formats_that_had_them() {
+        let plain = *Invariant::Agreement.violated(1, "harm: detail", String::new()).unwrap_err();
+        let explained = Violation { earlier_cause: Some("origin"), ..plain.clone() };
+        for (violation, property, cause, expected) in [
+            (&plain, "agreement", "harm: detail", [true, true]),
+            (&plain, "agreement", "harm", [true, false]),
+            (&plain, LOG_SAFETY, "harm: detail", [false, false]),
+            (&explained, LOG_SAFETY, "origin", [true, true]),
+            (&explained, "agreement", "harm: detail", [true, true]),
+            (&explained, LOG_SAFETY, "harm: detail", [true, false]),
+            (&explained, "agreement", "origin", [false, false]),
+        ] {
+            let fails = json!({"property": property, "cause": cause});
+            let stored = [1, 2].map(|format| json!({"format": format, "fails": fails}));
+            assert_eq!(stored.map(|it| is_recorded(&it, violation)), expected, "{fails}");
+        }
+    }
 }

@@ -71,8 +71,8 @@ fn each_part_of_the_lab_imports_only_those_before_it() {
 
 #[test]
 fn each_part_of_the_simulator_imports_only_those_before_it() {
-    let order = "adapter describe check explain family judge search evidence announcer replay \
-                 regression library_lines unreached conformance";
+    let order = "adapter describe check explain family judge search evidence announcer \
+                 exploration replay regression library_lines unreached conformance";
     let rank = |part: &str| order.split(' ').position(|each| each == part);
     let import = Regex::new(r"\bcrate::sim::(\w*)").unwrap();
     let parts =

@@ -198,6 +198,8 @@ impl ServerHandle {
 }
 
 /// The start and the end of a server's standard error. A dying program names its cause first.
+///
+/// A `Capture` would keep a megabyte for a test's verdict. This goes whole into a schedule's trace.
 #[derive(Default)]
 struct ServerStderr {
     bytes: Vec<u8>,

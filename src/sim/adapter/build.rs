@@ -146,27 +146,33 @@ impl Adapter {
     }
 
     /// Runs the build in `workspace` on the batch in `input`, outside the sandbox.
-    pub fn debugger_command(&self, workspace: &Workspace, input: &Path) -> String {
-        let quoted = |text: &str| shlex::try_quote(text).unwrap_or_default().into_owned();
-        let path = |path: &Path| quoted(&path.to_string_lossy());
+    pub fn command(&self, workspace: &Workspace, input: &Path) -> String {
         let (target, root) = (workspace.target(), workspace.root());
-        let (library, input) = (path(&library_dir(target)), path(input));
-        let command = match target.protocol().adapter.as_ref().and_then(|entry| entry.run.as_ref())
-        {
-            Some(run) => format!(
-                "sh -c {} <{input} >/dev/null",
-                quoted(&format!("cd {} && {run}", path(root)))
-            ),
+        let program = match own_run_command(target) {
+            Some(run) => format!("sh -c {}", quoted(&format!("cd {} && {run}", quoted_path(root)))),
             None if self.is_cargo() => {
-                let binary = path(&workspace.cache().join("target/debug/agora-adapter"));
-                format!("gdb -ex {} {binary}", quoted(&format!("set args <{input} >/dev/null")))
+                quoted_path(&workspace.cache().join("target/release/agora-adapter"))
             }
-            None => format!(
-                "dlv exec -r stdin:{input} -r stdout:/dev/null {}",
-                path(&root.join("agora-adapter"))
-            ),
+            None => quoted_path(&root.join("agora-adapter")),
         };
-        format!("AGORA_LIBRARY={library} {command}")
+        with_library(target, &format!("{program} <{} >/dev/null", quoted_path(input)))
+    }
+
+    /// The same under a debugger, for a build that is `for_debugging`.
+    pub fn debugger_command(&self, workspace: &Workspace, input: &Path) -> String {
+        let target = workspace.target();
+        if own_run_command(target).is_some() {
+            return self.command(workspace, input);
+        }
+        let input = quoted_path(input);
+        let command = if self.is_cargo() {
+            let binary = quoted_path(&workspace.cache().join("target/debug/agora-adapter"));
+            format!("gdb -ex {} {binary}", quoted(&format!("set args <{input} >/dev/null")))
+        } else {
+            let binary = quoted_path(&workspace.root().join("agora-adapter"));
+            format!("dlv exec -r stdin:{input} -r stdout:/dev/null {binary}")
+        };
+        with_library(target, &command)
     }
 
     fn user_supplied(target: &Target, entry: &AdapterEntry) -> Result<Self> {
@@ -268,6 +274,22 @@ impl Adapter {
     }
 }
 
+fn own_run_command(target: &Target) -> Option<&String> {
+    target.protocol().adapter.as_ref()?.run.as_ref()
+}
+
+fn with_library(target: &Target, command: &str) -> String {
+    format!("AGORA_LIBRARY={} {command}", quoted_path(&library_dir(target)))
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}
+
+fn quoted_path(path: &Path) -> String {
+    quoted(&path.to_string_lossy())
+}
+
 fn to_strings(argv: &[&str]) -> Vec<String> {
     argv.iter().map(|&word| word.to_owned()).collect()
 }
@@ -298,22 +320,23 @@ fn expand_manifest(
     features: &[&str],
     copy: Option<&LibraryCopy>,
 ) -> (String, Vec<u8>) {
-    let quoted = |text: &str| serde_json::Value::from(text).to_string();
-    let (package, folder) = (target.package_name(), quoted(&library_dir(target).to_string_lossy()));
+    let literal = |text: &str| serde_json::Value::from(text).to_string();
+    let (package, folder) =
+        (target.package_name(), literal(&library_dir(target).to_string_lossy()));
     let library = match (path.as_str(), &target.revision().origin, copy) {
         ("Cargo.toml.in", Origin::Package { version, .. }, _) => {
-            format!("package = {}, version = {}", quoted(package), quoted(&format!("={version}")))
+            format!("package = {}, version = {}", literal(package), literal(&format!("={version}")))
         }
-        ("Cargo.toml.in", ..) => format!("package = {}, path = {folder}", quoted(package)),
+        ("Cargo.toml.in", ..) => format!("package = {}, path = {folder}", literal(package)),
         ("go.mod.in", _, Some(copy)) => copy.requirements(),
         ("go.mod.in", Origin::Package { version, .. }, _) => format!("require {package} {version}"),
         ("go.mod.in", ..) => replacement(package, &folder),
         _ => return (path, bytes),
     };
-    let features: Vec<String> = features.iter().map(|feature| quoted(feature)).collect();
+    let features: Vec<String> = features.iter().map(|feature| literal(feature)).collect();
     let sdk = match path.as_str() {
         "go.mod.in" => format!("require agora/sdk v0.0.0\n\nreplace agora/sdk => ./{SDK_FOLDER}"),
-        _ => format!("path = {}", quoted(SDK_FOLDER)),
+        _ => format!("path = {}", literal(SDK_FOLDER)),
     };
     let text = String::from_utf8_lossy(&bytes).replace("@FEATURES@", &features.join(", "));
     let text = text.replace("@SDK@", &sdk);

@@ -39,6 +39,8 @@ pub struct AdapterProcess {
 pub struct AdapterError {
     cause: String,
     pub stderr: String,
+    /// A batch of one schedule that ends the process, if one was found.
+    pub fatal_input: Option<Vec<u8>>,
 }
 
 /// The adapter's output has closed.
@@ -141,7 +143,7 @@ impl AdapterConnection {
         let Err(error) = outcome else { return Ok(results) };
         let blamed = self.process.blame(&error);
         if !error.is::<Died>() || self.manifest.wire == Wire::One {
-            return Err(blamed);
+            return Err(blamed.into());
         }
         // The watchdog goes by CPU time, so it may strike once and not again.
         let mut is_explained = death::is_by_watchdog(&(self.process.end)());
@@ -151,7 +153,7 @@ impl AdapterConnection {
             results.push(result);
             is_explained |= has_died;
         }
-        if is_explained { Ok(results) } else { Err(blamed) }
+        if is_explained { Ok(results) } else { Err(blamed.into()) }
     }
 
     /// Also says whether the library ended the process, which is then replaced.
@@ -187,16 +189,36 @@ impl AdapterConnection {
         if self.is_tracing {
             self.buffer.extend(note_bytes(Note::Backtrace, &stderr));
         }
-        death.filter(|_| error.is::<Died>()).map(Some).ok_or_else(|| self.process.blame(&error))
+        if !error.is::<Died>() {
+            return Err(self.process.blame(&error).into());
+        }
+        if death.is_none() {
+            let mut input = Vec::new();
+            encode(
+                &mut input,
+                self.manifest.wire,
+                self.header(true),
+                std::slice::from_ref(schedule),
+            );
+            return Err(
+                AdapterError { fatal_input: Some(input), ..self.process.blame(&error) }.into()
+            );
+        }
+        Ok(death)
     }
 
-    fn send(&mut self, schedules: &[Schedule], streamed: bool) -> Result<()> {
+    /// A batch's rehearsals and flags.
+    fn header(&self, streamed: bool) -> [u32; 2] {
         let may_cut_corners = self.is_searching && self.manifest.is_byzantine();
         let flags = [streamed, may_cut_corners, self.is_tracing, self.has_planted_faults];
         let flags = (0..).zip(flags).map(|(bit, is_set)| u32::from(is_set) << bit).sum();
         // A death in a rehearsal would leave no trace.
-        let (rehearsals, into) = (if streamed { 0 } else { self.bare_runs }, &mut self.buffer);
-        encode(into, self.manifest.wire, [rehearsals, flags], schedules);
+        [if streamed { 0 } else { self.bare_runs }, flags]
+    }
+
+    fn send(&mut self, schedules: &[Schedule], streamed: bool) -> Result<()> {
+        let (header, into) = (self.header(streamed), &mut self.buffer);
+        encode(into, self.manifest.wire, header, schedules);
         let input = &mut self.process.input;
         input
             .write_all(into)
@@ -232,8 +254,8 @@ impl AdapterConnection {
 }
 
 impl AdapterProcess {
-    fn blame(&self, error: &anyhow::Error) -> anyhow::Error {
-        AdapterError { cause: format!("{error:#}"), stderr: (self.end)() }.into()
+    fn blame(&self, error: &anyhow::Error) -> AdapterError {
+        AdapterError { cause: format!("{error:#}"), stderr: (self.end)(), fatal_input: None }
     }
 }
 

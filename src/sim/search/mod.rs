@@ -77,8 +77,11 @@ pub struct SearchStats {
     pub unexplained: u64,
     /// Failures that wait to be shrunk. They stay here if an adapter fails.
     pub unshrunk: VecDeque<(FailingSchedule, Moment)>,
-    /// `None` if the search failed or was stopped: it may not have shrunk the stored witnesses again.
+    /// Only after `Searcher::resume`. `None` too if the search failed or was stopped: it may not have
+    /// shrunk the stored witnesses again.
     pub corpus: Option<StoredCorpus>,
+    /// The input with which one schedule ended the adapter's process, outside the library.
+    pub fatal_input: Option<Vec<u8>>,
 }
 
 /// Holds the state that lasts from one search to the next.
@@ -88,6 +91,7 @@ pub struct Searcher {
     triage: Triage,
     /// From an earlier command. Its schedules are taken out as they are run.
     stored: StoredCorpus,
+    is_resumed: bool,
     /// How many schedules this command has run.
     schedules: u64,
 }
@@ -103,7 +107,7 @@ struct ExecutedSchedule {
 
 impl Searcher {
     pub fn resume(&mut self, stored: StoredCorpus) {
-        self.stored = stored;
+        (self.stored, self.is_resumed) = (stored, true);
     }
 
     /// What a search was too short to run again stays in.
@@ -159,7 +163,7 @@ impl Searcher {
             let shrinker = &mut Shrinker { connections, judge, stopped };
             self.triage.run_trials(shrinker, &mut stats.hits, stats.schedules / TRIAL_SHARE)?;
         }
-        stats.corpus = (!stopped()).then(|| self.stored_corpus(budget));
+        stats.corpus = (self.is_resumed && !stopped()).then(|| self.stored_corpus(budget));
         Ok(())
     }
 

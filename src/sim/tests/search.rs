@@ -70,6 +70,7 @@ fn shrink<const BUG: u8>(ops: Vec<Op>) -> Shrunk {
 fn a_correct_protocol_gives_no_finding_though_the_search_works_it_hard() {
     let stats = search::<SOUND>(1, Limit::Schedules(1500), 2, true);
     assert_eq!((stats.schedules, stats.hits.len(), stats.unrepeated), (1500, 0, 0));
+    assert_eq!(stats.corpus, None, "nobody asked for one");
     for situation in
         ["crash_inside_write", "message_duplicated", "read_served", "write_acknowledged"]
     {
