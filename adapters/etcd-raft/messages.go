@@ -36,40 +36,31 @@ func (n *node) send(m message) {
 	n.Send(out)
 }
 
+// kinds is an array, since every message goes through it.
+var kinds = [...]uint8{
+	pb.MsgVote:          family.VoteRequest,
+	pb.MsgVoteResp:      family.Vote,
+	pb.MsgPreVote:       family.PreVoteRequest,
+	pb.MsgPreVoteResp:   family.PreVoteReply,
+	pb.MsgApp:           family.Append,
+	pb.MsgAppResp:       family.AppendAck,
+	pb.MsgHeartbeat:     family.Heartbeat,
+	pb.MsgHeartbeatResp: family.HeartbeatReply,
+	pb.MsgSnap:          family.Snapshot,
+	pb.MsgProp:          family.Proposal,
+	pb.MsgReadIndex:     family.ReadRequest,
+	pb.MsgReadIndexResp: family.ReadReply,
+	pb.MsgTimeoutNow:    family.TimeoutNow,
+}
+
 func kindOf(m message) uint8 {
-	switch get(m.Type) {
-	case pb.MsgVote:
-		return family.VoteRequest
-	case pb.MsgVoteResp:
-		if get(m.Reject) {
-			return family.VoteRefusal
-		}
-		return family.Vote
-	case pb.MsgPreVote:
-		return family.PreVoteRequest
-	case pb.MsgPreVoteResp:
-		return family.PreVoteReply
-	case pb.MsgApp:
-		return family.Append
-	case pb.MsgAppResp:
-		if get(m.Reject) {
-			return family.AppendRefusal
-		}
-		return family.AppendAck
-	case pb.MsgHeartbeat:
-		return family.Heartbeat
-	case pb.MsgHeartbeatResp:
-		return family.HeartbeatReply
-	case pb.MsgSnap:
-		return family.Snapshot
-	case pb.MsgProp:
-		return family.Proposal
-	case pb.MsgReadIndex:
-		return family.ReadRequest
-	case pb.MsgReadIndexResp:
-		return family.ReadReply
-	case pb.MsgTimeoutNow:
-		return family.TimeoutNow
+	switch t := get(m.Type); {
+	case t == pb.MsgVoteResp && get(m.Reject):
+		return family.VoteRefusal
+	case t == pb.MsgAppResp && get(m.Reject):
+		return family.AppendRefusal
+	case uint(t) < uint(len(kinds)) && kinds[t] != 0:
+		return kinds[t]
 	}
 	return family.Other
 }

@@ -9,6 +9,8 @@ use agora_sdk::{
     Checkpoint, Label, Manifest, Members, Node, Operation, Replica, Request, Setup, State, stage,
 };
 use fastrand::Rng;
+use serde_json::{Value, json};
+use tempfile::TempDir;
 
 use crate::support::fixture;
 
@@ -197,14 +199,24 @@ fn conversation() -> Vec<u8> {
 }
 
 /// The manifest's keys that are set, and the rest.
-fn split(output: &[u8]) -> (serde_json::Value, &[u8]) {
+fn split(output: &[u8]) -> (Value, &[u8]) {
     let mut lines = output.splitn(3, |&byte| byte == b'\n');
     assert_eq!(lines.next().unwrap(), b"agora-adapter 2");
-    let mut manifest: serde_json::Value = serde_json::from_slice(lines.next().unwrap()).unwrap();
-    let is_set =
-        |value: &serde_json::Value| !["0", "false", "{}"].contains(&value.to_string().as_str());
+    let mut manifest: Value = serde_json::from_slice(lines.next().unwrap()).unwrap();
+    let is_set = |value: &Value| !["0", "false", "{}"].contains(&value.to_string().as_str());
     manifest.as_object_mut().unwrap().retain(|_, value| is_set(value));
     (manifest, lines.next().unwrap())
+}
+
+/// A folder that holds it as `adapter`.
+fn build_go_twin() -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    let mut build = Command::new("go");
+    build.args(["build", "-o"]).arg(folder.path().join("adapter"));
+    assert!(
+        build.current_dir(fixture("adapters/conformance")).status().expect("install Go").success()
+    );
+    folder
 }
 
 fn compare<const FULL: bool>(folder: &Path) -> Vec<u8> {
@@ -241,12 +253,7 @@ fn the_go_sdk_keeps_to_the_byzantine_fault_model() {
 
 #[test]
 fn both_sdks_give_the_same_traces() {
-    let folder = tempfile::tempdir().unwrap();
-    let mut build = Command::new("go");
-    build.args(["build", "-o"]).arg(folder.path().join("adapter"));
-    assert!(
-        build.current_dir(fixture("adapters/conformance")).status().expect("install Go").success()
-    );
+    let folder = build_go_twin();
     fs::write(folder.path().join("asked"), conversation()).unwrap();
     compare::<false>(folder.path());
 
@@ -266,4 +273,29 @@ fn both_sdks_give_the_same_traces() {
         }
     }
     assert_eq!((events.count_ones(), ops.count_ones()), (21, 28), "all but a panic");
+}
+
+#[test]
+fn both_sdks_and_wire_1_give_rafts_numbers_the_same_names() {
+    let folder = build_go_twin();
+    let greeting = Command::new(folder.path().join("adapter")).arg("raft").output().unwrap().stdout;
+    let (go, rust) = (split(&greeting).0, agora_sdk::raft::manifest(&Vec::from_iter(0..16), &[]));
+    let wire_1: Value =
+        serde_json::from_str(include_str!("../../src/sim/adapter/wire1.json")).unwrap();
+    let options = rust.options.iter().map(|&(number, name, description)| {
+        (number.to_string(), json!({"name": name, "description": description}))
+    });
+    let by_number = |names: &[(u8, &str)]| -> Value {
+        names.iter().map(|&(number, name)| (number.to_string(), name)).collect()
+    };
+    for (key, names) in [
+        ("messages", by_number(&rust.messages)),
+        ("states", by_number(&rust.states)),
+        ("options", options.collect()),
+    ] {
+        assert_eq!(go[key], names);
+        for (number, name) in wire_1[key].as_object().unwrap() {
+            assert_eq!(&names[number], name);
+        }
+    }
 }

@@ -41,8 +41,8 @@ func (w *world) timeOut(n *Node) {
 		w.hurry(n.ID, ElectionTicks)
 		return
 	}
-	n.stirred = false
-	for i := 0; i < longestWait && !n.stirred; i++ {
+	n.hasReacted = false
+	for i := 0; i < longestWait && !n.hasReacted; i++ {
 		w.hurry(n.ID, 1)
 	}
 }

@@ -33,7 +33,7 @@ type Node struct {
 	probeAnswered bool
 	probeDecided  bool
 	// Whether it has changed its state, or sent anything as a non-leader.
-	stirred bool
+	hasReacted bool
 }
 
 func (n *Node) record(kind, peer, label uint8, a, b uint64, c uint32) {
@@ -52,7 +52,7 @@ func (n *Node) Send(m Message) {
 	if n.countSend(); n.crashed {
 		return
 	}
-	n.stirred = n.stirred || !n.leads()
+	n.hasReacted = n.hasReacted || !n.leads()
 	p := packet{from: n.ID, to: m.To, kind: m.Kind, wantsReceipt: m.WantsReceipt, body: m.Body}
 	if n.world.byzantine {
 		p.origin = &origin{n, n.state.roundNumber()}
@@ -89,7 +89,7 @@ func (n *Node) Write(change func()) {
 
 // Enter reports the node's state.
 func (n *Node) Enter(s State) {
-	n.stirred = n.stirred || s.Name != n.state.Name || s.Round != n.state.Round
+	n.hasReacted = n.hasReacted || s.Name != n.state.Name || s.Round != n.state.Round
 	n.state = s
 	if n.world.byzantine && !n.crashed {
 		n.world.newestRound = max(n.world.newestRound, s.roundNumber())

@@ -24,6 +24,9 @@ const (
 	SnapshotReply
 )
 
+// Misnumbered is set in the Detail of an append whose entries do not follow on from its Position.
+const Misnumbered uint32 = 1 << 31
+
 // The states.
 const (
 	Follower uint8 = iota

@@ -29,7 +29,7 @@ pub struct Life {
     pub probe_answered: bool,
     pub probe_decided: bool,
     /// Whether it has changed its state, or sent anything.
-    pub stirred: bool,
+    pub has_reacted: bool,
 }
 
 /// A replica's way to the network, its disk and its clients. After a crash it does nothing.
@@ -52,7 +52,7 @@ impl<R: Replica> Node<'_, R> {
 
     pub fn send(&mut self, label: Label, body: R::Body) {
         if !self.life.crashed {
-            self.life.stirred = true;
+            self.life.has_reacted = true;
             let Label { to, kind, round, position, detail, .. } = label;
             self.record(event::SEND, [to, kind], round, position, detail);
             if self.trace.has_notes {
@@ -83,7 +83,7 @@ impl<R: Replica> Node<'_, R> {
     }
 
     pub fn enter(&mut self, state: State) {
-        self.life.stirred |=
+        self.life.has_reacted |=
             (state.name, state.round) != (self.life.state.name, self.life.state.round);
         self.life.state = state;
         self.record(event::STATE, [state.vote, state.name], state.round, state.commit, 0);

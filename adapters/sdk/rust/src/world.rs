@@ -137,9 +137,9 @@ impl<'a, R: Replica> World<'a, R> {
                 self.settle(0);
             }),
             Op::Timeout if R::HAS_OWN_TIMERS => {
-                self.lives[id as usize].stirred = false;
+                self.lives[id as usize].has_reacted = false;
                 for _ in 0..LONGEST_WAIT {
-                    if !self.lives[id as usize].stirred {
+                    if !self.lives[id as usize].has_reacted {
                         timed.clone().for_each(|each| self.tick(each, 1, each == id));
                     }
                 }
