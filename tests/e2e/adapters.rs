@@ -40,15 +40,18 @@ mod slow {
 
     #[test]
     fn the_example_finds_a_real_bug_and_confirms_nothing_until_it_is_trusted() {
+        let mut schedules = 20_000;
         for (trusted, grade) in [(false, "suspected"), (true, "confirmed")] {
             let home = home_with(in_project("adapters/example"), trusted);
             let result =
-                sim(&home, "raft@v3.6.0", 20_000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
+                sim(&home, "raft@v3.6.0", schedules, &[FOCUS_ON_REPEATED_READS]).exits(0).json();
             let findings = list(&result["findings"]);
             assert!(!findings.is_empty() && result["unrepeated"] == 0, "{result:#}");
             for found in findings {
                 assert_eq!([&found["invariant"], &found["grade"]], ["linearizability", grade]);
             }
+            // A seed draws the same schedules again, so the next search can end at the first hit.
+            schedules = result["sightings"][0]["first_schedule"].as_u64().unwrap() as u32;
         }
     }
 

@@ -8,6 +8,10 @@ mod slow {
     use crate::support::sim::{diagrams, finding, id_of, list, sim, with_adapter};
     use crate::support::{Home, Reply, Server, fixture};
 
+    /// The adapter check builds with line counters. With this flag a search shares that build, and
+    /// so does a replay after it.
+    const SHARED_BUILD: &str = "--coverage";
+
     /// `environment` is a shell's assignments, which the fixture's adapter reads.
     fn with_chain(home: Home, environment: &str) -> Home {
         let (adapter, library) = (fixture("adapters/bft"), fixture("adapters/bft-library"));
@@ -106,13 +110,14 @@ mod slow {
         const PANIC: &str = "crypto/crypto.go VerifyQuorumCert: runtime error: invalid memory \
                              address or nil pointer dereference";
         let (one, two) = (Home::new(), Home::new());
-        let first = sim(&one, "hotstuff", 200, &["--threads", "1"]).exits(0).json();
-        let second =
-            sim(&two, "hotstuff", 200, &["--threads", "2", "--repeat-all"]).exits(0).json();
+        let first = sim(&one, "hotstuff", 200, &[SHARED_BUILD, "--threads", "1"]).exits(0).json();
+        let second = sim(&two, "hotstuff", 200, &[SHARED_BUILD, "--threads", "2", "--repeat-all"])
+            .exits(0)
+            .json();
         assert_eq!((&first["steps"], &second["unrepeated"]), (&second["steps"], &0.into()));
         assert_eq!(diagrams(&one), diagrams(&two));
 
-        let result = sim(&one, "hotstuff", 8000, &[]).exits(0).json();
+        let result = sim(&one, "hotstuff", 8000, &[SHARED_BUILD]).exits(0).json();
         assert_reached_everything(&result);
         assert_eq!(finding(&result, PANIC).unwrap()["grade"], "confirmed");
         for id in [&id_of(&result, PANIC), confirmed(&result, "agreement")] {
@@ -123,11 +128,13 @@ mod slow {
     #[test]
     fn cometbft_repeats_every_trace_and_its_advisory_halts_only_the_release_before_the_fix() {
         let (home, bundle) = (Home::new(), fixture("findings/skewed-timestamp"));
-        let result = sim(&home, "cometbft", 100, &["--repeat-all"]).exits(0).json();
+        let result = sim(&home, "cometbft", 100, &[SHARED_BUILD, "--repeat-all"]).exits(0).json();
         assert_eq!((&result["sightings"], &result["unrepeated"]), (&json!([]), &0.into()));
         assert!(result["situations"]["block_decided"].as_u64() > Some(50), "{result:#}");
         let replay = |repo| home.run(&["replay", bundle.to_str().unwrap(), "--repo", repo]);
         replay("cometbft@v0.40.1").exits(0);
+        // A build starts from that of another release only if both have counters, or neither.
+        sim(&home, "cometbft@v0.40.0", 1, &[SHARED_BUILD]).exits(0);
         replay("cometbft@v0.40.0").exits(1).says("changes the timestamp");
     }
 
