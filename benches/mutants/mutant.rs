@@ -1,12 +1,12 @@
 //! The mutants: each changes one line of a published package.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde::Deserialize;
-use serde_json::Value;
 
 use crate::rig::support::Home;
+use crate::rig::support::export::run_in;
+use crate::rig::support::sim::etcd_source;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Half {
@@ -65,18 +65,15 @@ impl Mutant {
     }
 
     fn fetch(&self, home: &Home) -> PathBuf {
-        let json = |program: &str, arguments: &[&str]| -> Value {
-            let output = Command::new(program).args(arguments).current_dir(home.path()).output();
-            serde_json::from_slice(&output.expect("install Go and Rust").stdout).unwrap()
-        };
         if self.library == "raft" {
-            let module = json("go", &["mod", "download", "-json", "go.etcd.io/raft/v3@v3.7.0"]);
-            return module["Dir"].as_str().unwrap().into();
+            return etcd_source(home, "v3.7.0");
         }
         home.write("user/src/lib.rs", "");
         home.write("user/Cargo.toml", "package.name = 'user'\ndependencies.raft = '=0.7.0'\n");
         let metadata =
-            json("cargo", &["metadata", "--format-version=1", "--manifest-path=user/Cargo.toml"]);
+            run_in(home.path().join("user"), "cargo", &["metadata", "--format-version=1"])
+                .exits(0)
+                .json();
         let package =
             metadata["packages"].as_array().unwrap().iter().find(|it| it["name"] == "raft");
         Path::new(package.unwrap()["manifest_path"].as_str().unwrap()).parent().unwrap().to_owned()

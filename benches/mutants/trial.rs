@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 use crate::estimate::Trial;
 use crate::mutant::Mutant;
 use crate::rig::processes::TreeUsage;
-use crate::rig::support::sim::{list, sim};
+use crate::rig::support::sim::{announced_id, list, sim};
 use crate::rig::support::{Home, Run};
 
 pub struct Subject<'a> {
@@ -67,8 +67,8 @@ impl<'a> Subject<'a> {
                 // A mutant that ends the search with an error has not been found.
                 break limit_seconds;
             }
-            let line = line.unwrap_or_default();
-            if let ["seen", id, ..] = line.split(' ').skip(1).collect::<Vec<&str>>()[..] {
+            // The JSON comes only at the end, so the log alone can time a hit and end the search.
+            if let Some(id) = announced_id(&line.unwrap_or_default()) {
                 seen.push((id.to_owned(), spent));
                 if self.verdicts.get(id) == Some(&true) {
                     break spent;

@@ -3,20 +3,23 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use crate::support::export::run_in;
 use crate::support::script::{asked, give_up, go_raft, hunter};
 use crate::support::sim::{
-    FOCUS_ON_REPEATED_READS, REPEATED_READ, diagrams, etcd_checkout, finding, id_of, list, sim,
-    with_adapter,
+    FOCUS_ON_REPEATED_READS, REPEATED_READ, announced_id, diagrams, edited, etcd_checkout, finding,
+    id_of, list, sim, sound_adapter, with_adapter,
 };
 use crate::support::{Home, Run, fixture};
 
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
 
 #[test]
-fn a_bug_of_etcd_raft_is_found_and_replays() {
+fn a_bug_of_etcd_raft_is_announced_and_replays() {
     let home = Home::new();
-    let result = sim(&home, "raft@v3.5.33", 1000, &["--fail-on", "confirmed"]).exits(1).json();
-    home.run(&["replay", result["findings"][0]["id"].as_str().unwrap()]).exits(1);
+    let run = sim(&home, "raft@v3.5.33", 1000, &["--fail-on", "confirmed"]).exits(1);
+    let id = run.json()["findings"][0]["id"].as_str().unwrap().to_owned();
+    assert!(run.stderr.lines().any(|line| announced_id(line) == Some(&id)), "{}", run.stderr);
+    home.run(&["replay", &id]).exits(1);
 }
 
 #[test]
@@ -68,6 +71,20 @@ fn an_adapter_that_crashes_hangs_or_prints_garbage_is_an_error_and_no_finding() 
         assert_eq!((&result["stopped"], list(&result["findings"])), (&"error".into(), &[][..]));
         assert!(home.files("bug_reports").is_empty());
     }
+}
+
+#[test]
+fn an_adapter_that_panics_in_a_search_comes_with_a_command_that_repeats_it() {
+    let home = Home::new();
+    home.copy_fixture("adapters/miniraft", "adapter");
+    let panicking = [["r.decided++", "if r.decided++; r.decided == 3 { panic(\"oops\") }"]];
+    home.write("adapter/main.go", edited(&sound_adapter(), &panicking));
+    let keys = format!("path: {:?}, type: cft, language: go,", go_raft());
+    with_adapter(&home, "mine", &keys, "adapter");
+    let run = sim(&home, "mine", 1000, &[]).exits(3).says("This is no finding");
+    let command = run.stderr.lines().find(|line| line.starts_with("AGORA_LIBRARY="));
+    let command = command.unwrap_or_else(|| panic!("{}", run.stderr));
+    run_in(home.path(), "sh", &["-c", command]).exits(2).says("oops");
 }
 
 #[test]
@@ -208,6 +225,12 @@ mod slow {
             found.unwrap_or_else(|| panic!("no {invariant} in {result:#}"))["new"].clone()
         };
         assert_eq!([is_new("election_rules"), is_new("progress_after_healing")], [true, false]);
+
+        // This search has the hunt's build.
+        let both = sim(&home, &fork, 50, &["--since", "HEAD", "--coverage"]).exits(0).json();
+        assert_eq!(&both["changed_lines"]["log.go"], changed);
+        let ran = list(&both["lines"]["log.go"]["ran"]);
+        assert!(ran.len() > 1 && ran.contains(&changed["ran"][0]), "{both:#}");
     }
 
     #[test]

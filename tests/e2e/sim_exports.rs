@@ -5,8 +5,8 @@ mod slow {
 
     use crate::support::export::run_in;
     use crate::support::sim::{
-        BEACON_PANIC, FOCUS_ON_REPEATED_READS, REPEATED_READ, beacon_home, etcd_checkout, id_of,
-        list, sim,
+        BEACON_PANIC, FOCUS_ON_REPEATED_READS, REPEATED_READ, beacon_home, edited, etcd_checkout,
+        id_of, list, sim, with_adapter,
     };
     use crate::support::{Home, fixture};
 
@@ -85,5 +85,29 @@ mod slow {
         let mended = home.read(&source).replace("starts == 1", "starts < 0");
         fs::write(source, mended).unwrap();
         run().exits(0);
+    }
+
+    #[test]
+    fn a_project_on_the_rust_sdk_fails_with_cargo_alone_until_its_library_is_mended() {
+        let home = Home::new();
+        home.copy_fixture("rust-raft", "library");
+        let sound = home.read("library/src/node.rs");
+        home.write(
+            "library/src/node.rs",
+            edited(&sound, &[["copies > self.size / 2", "copies > 0"]]),
+        );
+        let adapter = format!("{{path: {:?}, trusted: true}}", fixture("adapters/miniraft-rust"));
+        with_adapter(&home, "mini", "path: library, type: cft, language: rust,", &adapter);
+        let result = sim(&home, "mini", 300, &[]).exits(0).json();
+        let id = id_of(&result, "two values are decided at one position");
+        let export = ["--json", "findings", "export", &id, "--repo", "mini", "-o", "project"];
+        let exported = home.run(&export).exits(0).json();
+        let run = || {
+            let command = exported["command"].as_str().unwrap();
+            run_in(home.path().join("project"), "sh", &["-c", command])
+        };
+        run().exits(101).says("broken guarantee");
+        home.write("library/src/node.rs", sound);
+        run().exits(0).says("1 passed");
     }
 }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
-use std::process::Command;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::export::run_in;
 use super::{Home, Run, fixture};
 
 const SEED: &str = "1";
@@ -77,13 +77,20 @@ pub fn beacon_home() -> Home {
     home
 }
 
+/// The id of the failure that a line of a running search's log announces.
+pub fn announced_id(line: &str) -> Option<&str> {
+    line.split_once(": seen ")?.1.split(' ').next()
+}
+
+/// Where Go keeps a release of etcd raft, read-only.
+pub fn etcd_source(home: &Home, version: &str) -> PathBuf {
+    let download = ["mod", "download", "-json", &format!("go.etcd.io/raft/v3@{version}")];
+    run_in(home.path(), "go", &download).exits(0).json()["Dir"].as_str().unwrap().into()
+}
+
 /// A writable copy of a release of etcd raft, as a git checkout.
 pub fn etcd_checkout(home: &Home) -> String {
-    let download = ["mod", "download", "-json", "go.etcd.io/raft/v3@v3.6.0"];
-    let module =
-        Command::new("go").args(download).current_dir(home.path()).output().expect("install Go");
-    let module: Value = serde_json::from_slice(&module.stdout).unwrap();
-    let source = Path::new(module["Dir"].as_str().unwrap());
+    let source = &etcd_source(home, "v3.6.0");
     for file in walkdir::WalkDir::new(source).into_iter().flatten() {
         let path = file.path().strip_prefix(source).unwrap().to_str().unwrap();
         if path.starts_with("go.") || path.ends_with(".go") && !path.ends_with("_test.go") {
@@ -92,7 +99,7 @@ pub fn etcd_checkout(home: &Home) -> String {
     }
     let fork = home.path().join("fork");
     let commit = "git init -q && git add . && git -c user.name=t -c user.email=t@example.com commit -qm base";
-    assert!(Command::new("sh").args(["-c", commit]).current_dir(&fork).status().unwrap().success());
+    run_in(&fork, "sh", &["-c", commit]).exits(0);
     fork.display().to_string()
 }
 
