@@ -4,7 +4,7 @@ branding: {icon: search, color: blue}
 
 inputs:
   target:
-    description: The code to hunt, in any form that --repo takes
+    description: The code to hunt, in any form that --repo takes. With a base, a git checkout
     default: .
   home:
     description: The folder with Agora's catalog, dismissals and fixed bugs
@@ -90,7 +90,8 @@ runs:
       with:
         path: ${{ steps.prepare.outputs.state-paths }}
         key: ${{ steps.prepare.outputs.state-key }}
-    - uses: actions/upload-artifact@v7
+    - if: ${{ !cancelled() && steps.hunt.outputs.artifact }}
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ inputs.name }}
         path: ${{ steps.hunt.outputs.artifact }}

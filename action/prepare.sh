@@ -9,6 +9,12 @@ if [[ $RUNNER_OS != Linux ]]; then
   exit 1
 fi
 
+home=$(realpath -m "$INPUT_HOME")
+if [[ $home == "$(pwd -P)" ]]; then
+  echo "::error::The home's data/ is cached and uploaded, so give Agora a folder of its own, such as .agora."
+  exit 1
+fi
+
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 if ! command -v bwrap >/dev/null; then
@@ -31,7 +37,7 @@ cargo_home=${CARGO_HOME:-$HOME/.cargo}
 
 # A build is valid only beside the downloads that it was made from. The home holds the corpus.
 cat >>"$GITHUB_OUTPUT" <<END
-binary-key=agora-binary-$RUNNER_ARCH-$sources
+binary-key=agora-binary-${ImageOS:-linux}-$RUNNER_ARCH-$sources
 state-prefix=$prefix
 state-key=$prefix$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT-$GITHUB_JOB
 state-paths<<PATHS
@@ -39,8 +45,8 @@ $AGORA_CACHE_DIR
 $GOMODCACHE
 $cargo_home/registry
 $cargo_home/git
-$INPUT_HOME/data
-$INPUT_HOME/bug_reports
+$home/data
+$home/bug_reports
 PATHS
 END
 echo "$RUNNER_TEMP/agora/bin" >>"$GITHUB_PATH"

@@ -1,7 +1,7 @@
 name: release
 on:
   push:
-    tags: ["v*"]
+    tags: ["v[0-9]+.[0-9]+.[0-9]+"]
 permissions:
   contents: read
 jobs:
@@ -28,6 +28,7 @@ jobs:
           sudo apt-get install -y -qq musl-tools bubblewrap
           sudo sysctl -q kernel.apparmor_restrict_unprivileged_userns=0
           rustup target add "$(uname -m)-unknown-linux-musl"
+      - run: .ci/quick
       - name: Build the static binary, and find a bug with it
         run: .ci/release-archive dist
       - uses: actions/upload-artifact@v7

@@ -11,7 +11,7 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 use crate::domain::{Ending, Failure, Grade, Stopped, Summary, Untested, text};
-use crate::hunt::{HuntOptions, IterationBatch, IterationRunner, IterationTotals};
+use crate::hunt::{HuntOptions, IterationBatch, IterationRunner, IterationTotals, Replays};
 use crate::lab::TargetSpec;
 use crate::model::{Model, ModelError};
 use crate::services::Services;
@@ -28,8 +28,7 @@ pub struct Campaign {
     pub parallel: usize,
     pub max_time: Option<Duration>,
     pub hunt: HuntOptions,
-    /// Replays each confirmed finding on the base of `--since`.
-    pub against_base: bool,
+    pub replays: Replays,
 }
 
 enum FinishedTask {
@@ -84,7 +83,7 @@ impl Campaign {
         let untested = driver.untested();
         let Driver { mut summary, runners, scheduler, .. } = driver;
         for runner in runners.into_iter().flatten() {
-            let finish = runner.finish_summary(&mut summary, self.against_base);
+            let finish = runner.finish_summary(&mut summary, self.replays);
             services.stop.run_until_cancelled(finish).await.transpose()?;
         }
         if services.stop.is_cancelled() {

@@ -84,7 +84,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
             parallel: arguments.parallel.into(),
             max_time: None,
             hunt: HuntOptions::default(),
-            against_base: false,
+            replays: Default::default(),
         },
     };
     let (services, display) = invocation.services(None).await?;

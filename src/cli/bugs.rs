@@ -14,7 +14,7 @@ pub fn describe(lines: Vec<&FindingLine>, home: Option<&Path>) -> String {
 }
 
 fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
-    let BugHeading { worst, title: heading, seen_on, categories, standing } =
+    let BugHeading { worst, title: heading, seen_on, categories, status } =
         BugHeading::of(findings);
     let (seen_on, categories) = (text::list(seen_on), text::list(categories));
     let link = worst.tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
@@ -22,7 +22,7 @@ fn bug(findings: &[&FindingLine], home: Option<&Path>) -> String {
         if worst.grade == Grade::Rejected { String::new() } else { worst.severity.to_string() };
     let mut lines = vec![
         fitted(&format!("{severity:<0$}", INDENT.len()), heading),
-        fitted(INDENT, &format!("{} {seen_on}; {categories}; {standing}{link}", worst.repo)),
+        fitted(INDENT, &format!("{} {seen_on}; {categories}; {status}{link}", worst.repo)),
     ];
     lines.extend(worst.conditions.iter().map(|conditions| fitted(INDENT, conditions)));
     lines.extend(findings.iter().flat_map(|line| finding(line, heading)));

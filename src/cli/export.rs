@@ -35,7 +35,7 @@ pub async fn run(
     }
     if tracking.status != Status::Open {
         let link = tracking.upstream.as_ref().map(|link| format!(": {link}")).unwrap_or_default();
-        tracing::warn!("before you file it: its bug is {}{link}", tracking.standing());
+        tracing::warn!("before you file it: its bug is {}{link}", tracking.status_label());
     }
     let Export { name, path, failure, own_tests_build, .. } = &export;
     tracing::info!("{name} in {path} fails on {}; {failure}", spec.describe());

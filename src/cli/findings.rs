@@ -124,7 +124,7 @@ fn review(invocation: &Invocation, id: &str, given: &gate::PersonsReview<'_>) ->
     let outline = memory.findings().outline(&gate::record_review(&memory, id, given)?)?;
     output::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
         let line = &outline.line;
-        let mut said = format!("{} is {}.", line.id, line.standing());
+        let mut said = format!("{} is {}.", line.id, line.grade_label());
         if !given.upholds {
             said += &format!(
                 "\n`agora findings dismiss {} --why TEXT` takes it off the list.",

@@ -11,6 +11,7 @@ use super::summary::{self, FailOn};
 use super::{Exit, list, worker};
 use crate::campaign::Campaign;
 use crate::domain::{Failure, Protocol};
+use crate::hunt::Replays;
 use crate::lab::TargetSpec;
 use crate::sim;
 
@@ -39,6 +40,9 @@ pub struct Arguments {
     /// Exit 1 if there is such a finding
     #[arg(long, value_name = "GRADE", requires_if("new", "since"))]
     fail_on: Option<FailOn>,
+    /// Also replay the stored findings that this hunt did not meet, and report those that still fail
+    #[arg(long, conflicts_with = "temporal")]
+    recheck: bool,
     /// Send the iterations to the workers on this Temporal server
     #[arg(long, value_name = "URL", conflicts_with = "since")]
     temporal: Option<String>,
@@ -65,8 +69,6 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         return invocation.until_stopped(list::run(invocation)).await;
     } else if arguments.stats {
         return invocation.stats(arguments.target.repo.as_deref());
-    } else if arguments.fail_on == Some(FailOn::New) && arguments.search.since.is_none() {
-        return Err(Failure::usage("--fail-on new needs a base to compare with: add --since REF"));
     }
     let mut unusable = Vec::new();
     let mut need_a_model = Vec::new();
@@ -97,7 +99,10 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
         parallel: arguments.parallel.map_or(if arguments.all { 4 } else { 1 }, usize::from),
         max_time: arguments.max_time,
         hunt: arguments.search.into(),
-        against_base: arguments.fail_on == Some(FailOn::New),
+        replays: Replays {
+            stored: arguments.recheck,
+            on_base: arguments.fail_on == Some(FailOn::New),
+        },
     };
     unusable.iter().for_each(|(name, error)| tracing::warn!("{name}: skipped: {error}"));
 

@@ -126,7 +126,7 @@ enum Command {
     ValidateApi,
 }
 
-/// The contract's exit codes.
+/// Scripts rely on these, and the README lists them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Exit {
     Done = 0,

@@ -12,7 +12,7 @@ use super::{Exit, output};
 use crate::config::read_text;
 use crate::domain::{Failure, Finding, FindingLine, Stopped, Summary, text};
 use crate::memory::Memory;
-use crate::report::{HtmlPage, Overview};
+use crate::report::{Completeness, HtmlPage, Overview};
 
 const MAX_RUN_BYTES: u64 = 16 << 20;
 
@@ -98,10 +98,17 @@ fn each_finding(
         let line = finding.outline(marks.tracking(&finding)).line;
         match of_run.map(|lines| lines.iter().find(|it| it.id == line.id && it.report.is_some())) {
             None => visit(&finding, line),
-            Some(Some(seen)) => visit(&finding, FindingLine { new: seen.new, ..line }),
+            Some(Some(seen)) => visit(&finding, as_seen(line, seen)),
             Some(None) => {}
         }
     })
+}
+
+/// The stored grade may come from other code than the run's, so the lower one holds.
+fn as_seen(stored: FindingLine, seen: &FindingLine) -> FindingLine {
+    let FindingLine { grade, reason, caveat, .. } =
+        if seen.grade < stored.grade { seen } else { &stored }.clone();
+    FindingLine { new: seen.new, grade, reason, caveat, ..stored }
 }
 
 fn page(memory: &Memory, run: Option<&Run>) -> Result<String> {
@@ -121,12 +128,18 @@ fn overview(memory: &Memory, run: Option<&Run>) -> Result<Overview> {
 }
 
 fn overview_of_run(Run { summary, error }: &Run) -> Overview {
-    let is_stopped = matches!(summary.stopped, Stopped::Error | Stopped::Interrupted);
-    let mut account = summary.account();
+    let mut work = summary.work_lines();
     let errors = summary.errors_by_text().map(|(names, error)| format!("{names}: {error}"));
-    account.extend(errors.filter(|_| summary.stopped == Stopped::Error).chain(error.clone()));
-    let fell_short = is_stopped || summary.untested.is_some() || summary.failed_iterations > 0;
-    Overview::new(account, fell_short)
+    work.extend(errors.filter(|_| summary.stopped == Stopped::Error).chain(error.clone()));
+    let completeness = match (summary.stopped, summary.untested, summary.shortfall()) {
+        (Stopped::Error | Stopped::Interrupted, ..) | (_, Some(_), _) => Completeness::Failed,
+        (.., Some(why)) => {
+            work.push(format!("The run is incomplete: {why}."));
+            Completeness::Partial
+        }
+        _ => Completeness::Whole,
+    };
+    Overview::new(&work, completeness)
 }
 
 fn overview_of_home(memory: &Memory) -> Result<Overview> {
@@ -134,8 +147,14 @@ fn overview_of_home(memory: &Memory) -> Result<Overview> {
     let work = [text::count(total.tests_run, "test"), text::count(total.schedules, "schedule")];
     let work: Vec<String> = work.into_iter().flatten().collect();
     Ok(match (work.is_empty(), total.confirmed + total.suspected) {
-        (true, 0) => Overview::new(vec!["Nothing has been tested in this home.".to_owned()], true),
-        (true, _) => Overview::new(Vec::new(), false),
-        _ => Overview::new(vec![format!("This home has run {}.", text::list(work))], false),
+        (true, 0) => Overview::new(
+            &["Nothing has been tested in this home.".to_owned()],
+            Completeness::Failed,
+        ),
+        (true, _) => Overview::new(&[], Completeness::Whole),
+        _ => Overview::new(
+            &[format!("This home has run {}.", text::list(work))],
+            Completeness::Whole,
+        ),
     })
 }

@@ -45,11 +45,7 @@ pub fn show(summary: &Summary, globals: &Globals, fail_on: Option<FailOn>) -> Re
 pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
     let findings = summary.findings.iter();
     let matched = findings.filter(|line| fail_on.is_some_and(|rule| rule.matches(line))).count();
-    let untested = summary.untested.map(|why| format!("nothing was tested: {why}"));
-    let failed = summary.failures.first().map(|first| {
-        let failed = count(summary.failed_iterations, "iteration").unwrap_or_default();
-        format!("{failed} failed: {}: {}", first.repo, first.reason)
-    });
+    let no_result = summary.first_failure().or(summary.shortfall());
     if summary.stopped == Stopped::Interrupted {
         Exit::Interrupted
     } else if summary.stopped == Stopped::Error {
@@ -60,16 +56,13 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
             errors.iter().for_each(|error| tracing::error!("{error}"));
         }
         let first = errors.first().and_then(|error| error.lines().next()).map(str::to_owned);
-        Exit::Environment.because(&first.or(failed).or(untested).unwrap_or_default())
+        Exit::Environment.because(&first.or(no_result).unwrap_or_default())
     } else if let Some(matched) = count(matched as u64, "finding") {
         Exit::Matched.because(&format!("--fail-on matched {matched}"))
     } else if summary.untested.is_some_and(|why| why != Untested::NoWorkingTest) {
-        Exit::Environment.because(&failed.or(untested).unwrap_or_default())
+        Exit::Environment.because(&no_result.unwrap_or_default())
     } else {
-        let lost = summary.lost_targets.first().map(|name| format!("{name} was skipped"));
-        let unreviewed = summary.findings.iter().find(|line| line.awaits_review);
-        let unreviewed = unreviewed.map(|line| format!("the review of {} did not end", line.id));
-        match untested.or(failed).or(lost).or(unreviewed).filter(|_| fail_on.is_some()) {
+        match summary.shortfall().filter(|_| fail_on.is_some()) {
             Some(why) => Exit::Environment.because(&format!("--fail-on cannot pass, since {why}")),
             None => Exit::Done,
         }
@@ -78,7 +71,7 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
 
 /// Its paths and commands work as printed, in the current folder.
 pub fn describe(summary: &Summary, home: &Path) -> String {
-    let mut lines = summary.account();
+    let mut lines = summary.work_lines();
     let mut findings: Vec<&FindingLine> = summary.findings.iter().collect();
     if findings.is_empty() && summary.untested.is_none() && summary.stopped != Stopped::Error {
         lines.push("No findings.".to_owned());

@@ -92,9 +92,9 @@ impl Tracking {
     }
 
     /// Where it stands, in a few words.
-    pub fn standing(&self) -> String {
+    pub fn status_label(&self) -> String {
         let status = match (self.status, &self.known_issue) {
-            (Status::Open, None) => "new",
+            (Status::Open, None) => "not a known issue",
             (Status::Open, Some(_)) => "not reported upstream",
             (Status::Known, _) => "known upstream",
             (Status::Filed, _) => "filed",
@@ -120,7 +120,7 @@ pub struct BugHeading<'a> {
     pub seen_on: BTreeSet<&'a str>,
     pub categories: BTreeSet<String>,
     /// Against the base of a change, and upstream.
-    pub standing: String,
+    pub status: String,
 }
 
 impl<'a> BugHeading<'a> {
@@ -128,19 +128,19 @@ impl<'a> BugHeading<'a> {
     pub fn of(findings: &[&'a FindingLine]) -> Self {
         let (worst, tracking) = (findings[0], &findings[0].tracking);
         let is_untracked = tracking.known_issue.is_none() && tracking.status == Status::Open;
-        let standing = match worst.new {
+        let status = match worst.new {
             _ if worst.grade == Grade::Rejected => "no finding".to_owned(),
             Some(true) => "new in this change".to_owned(),
             Some(false) if is_untracked => "also on the base".to_owned(),
-            Some(false) => format!("also on the base, {}", tracking.standing()),
-            None => tracking.standing(),
+            Some(false) => format!("also on the base, {}", tracking.status_label()),
+            None => tracking.status_label(),
         };
         Self {
             worst,
             title: worst.bug_title(),
             seen_on: findings.iter().flat_map(|it| &it.seen_on).map(String::as_str).collect(),
             categories: findings.iter().map(|it| it.category.to_string()).collect(),
-            standing,
+            status,
         }
     }
 }

@@ -1,11 +1,11 @@
 //! What a hunt, a verification, a search or a fuzzing run did: the object that `--json` prints.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::text::count;
-use super::{Category, Evidence, Grade, Severity, Signature, Source, Tracking, Witness, text};
+use super::{FindingLine, LinesRun, text};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
@@ -32,7 +32,7 @@ pub struct Summary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub untested: Option<Untested>,
     /// The targets that were skipped for the machine's fault, and not for the request's.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_targets: Vec<String>,
     pub tests_run: u64,
     pub schedules: u64,
@@ -69,108 +69,9 @@ pub enum Untested {
     NoWorkingTest,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct LinesRun {
-    pub ran: BTreeSet<u32>,
-    pub not_run: BTreeSet<u32>,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct FindingLine {
-    pub id: String,
-    pub repo: String,
-    pub name: String,
-    #[serde(default)]
-    pub title: String,
-    #[serde(default)]
-    pub severity: Severity,
-    #[serde(flatten)]
-    pub tracking: Tracking,
-    /// The releases or commits that it was seen on.
-    #[serde(default)]
-    pub seen_on: Vec<String>,
-    pub source: Source,
-    pub category: Category,
-    pub grade: Grade,
-    pub reason: String,
-    /// Whether a model or a person gave a review.
-    #[serde(default)]
-    pub reviewed: bool,
-    /// Whether it lacks only the verdict of a review that was cut short.
-    #[serde(skip)]
-    pub awaits_review: bool,
-    /// What the grade alone would hide, such as a missing review.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub caveat: Option<String>,
-    /// Relative to the home. A rejected candidate has none.
-    pub report: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub parent: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub invariant: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub steps: Option<usize>,
-    /// These two describe a schedule's cluster as it starts.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub voters: Option<u8>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub options: Option<Vec<String>>,
-    /// The options and actions without which the search could not reproduce it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub needs: Option<Vec<String>>,
-    /// All that trying has shown, in words.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub conditions: Option<String>,
-    /// Under `--fail-on new`: whether it does not replay on the base.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub new: Option<bool>,
-}
-
-impl FindingLine {
-    /// The line of evidence that is not stored yet.
-    pub fn of(signature: &Signature, evidence: &Evidence) -> Self {
-        let schedule = match &evidence.witness {
-            Witness::Schedule(schedule) => Some(schedule),
-            _ => None,
-        };
-        let conditions = schedule.and_then(|schedule| schedule.conditions.as_ref());
-        Self {
-            id: signature.id(),
-            title: evidence.title(signature),
-            severity: evidence.severity(signature),
-            tracking: Tracking { bug: signature.id(), ..Tracking::default() },
-            seen_on: vec![evidence.revision.origin.version()],
-            voters: schedule.map(|schedule| schedule.voters()),
-            options: schedule.map(|schedule| schedule.option_names()),
-            needs: conditions.map(|it| it.needs.iter().map(|need| need.name.clone()).collect()),
-            conditions: conditions.map(ToString::to_string),
-            repo: signature.target.clone(),
-            name: text::one_line(&evidence.scenario.name, 100),
-            source: evidence.source,
-            category: evidence.category(signature),
-            grade: evidence.verdict.grade(),
-            reason: evidence.verdict.reason(),
-            reviewed: evidence.verdict.review().is_some(),
-            awaits_review: evidence.verdict.obstacle().is_some_and(|check| check.unfinished),
-            caveat: evidence.verdict.caveat(),
-            report: None,
-            parent: None,
-            invariant: schedule.map(|schedule| schedule.invariant.clone()),
-            steps: schedule.map(|schedule| schedule.steps.len()),
-            new: None,
-        }
-    }
-
-    /// The grade with its caveat, for a headline.
-    pub fn standing(&self) -> String {
-        let caveat = self.caveat.as_ref().map(|it| format!(" ({})", text::one_line(it, 200)));
-        format!("{}{}", self.grade, caveat.unwrap_or_default())
-    }
-}
-
 impl Summary {
     /// What the run did and what it left undone, a line each.
-    pub fn account(&self) -> Vec<String> {
+    pub fn work_lines(&self) -> Vec<String> {
         let ending = match self.stopped {
             Stopped::Done => "Done",
             Stopped::Budget => "Stopped at the budget",
@@ -197,6 +98,9 @@ impl Summary {
             let failed = count(*iterations, "iteration").unwrap_or_default();
             lines.push(format!("{failed} of {repo} failed: {reason}"));
         }
+        if self.changed_lines.as_ref().is_some_and(BTreeMap::is_empty) {
+            lines.push("The change touches no source file.".to_owned());
+        }
         for (file, changed) in self.changed_lines.iter().flatten() {
             lines.push(format!("Changed lines of {file}: {changed}"));
         }
@@ -210,6 +114,20 @@ impl Summary {
         }
         lines.extend(self.untested.map(|why| format!("Nothing was tested: {why}.")));
         lines
+    }
+
+    /// Why the lack of a finding shows nothing, if so.
+    pub fn shortfall(&self) -> Option<String> {
+        let untested = self.untested.map(|why| format!("nothing was tested: {why}"));
+        let lost = self.lost_targets.first().map(|name| format!("{name} was skipped"));
+        let unreviewed = self.findings.iter().find(|line| line.awaits_review);
+        let unreviewed = unreviewed.map(|line| format!("the review of {} did not end", line.id));
+        untested.or(self.first_failure()).or(lost).or(unreviewed)
+    }
+
+    pub fn first_failure(&self) -> Option<String> {
+        let (first, failed) = (self.failures.first()?, count(self.failed_iterations, "iteration")?);
+        Some(format!("{failed} failed: {}: {}", first.repo, first.reason))
     }
 
     /// Each distinct error, after the names of the targets that had it. A shared one comes last.
@@ -255,30 +173,4 @@ impl Summary {
             None => self.findings.push(line),
         }
     }
-}
-
-impl LinesRun {
-    pub fn percent_run(&self) -> usize {
-        100 * self.ran.len() / (self.ran.len() + self.not_run.len())
-    }
-
-    pub fn not_run_as_ranges(&self) -> String {
-        line_ranges(&self.not_run)
-    }
-}
-
-impl std::fmt::Display for LinesRun {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "ran {}, not run {}", line_ranges(&self.ran), line_ranges(&self.not_run))
-    }
-}
-
-/// Such as `3 7-9`.
-pub fn line_ranges(lines: &BTreeSet<u32>) -> String {
-    let lines: Vec<u32> = lines.iter().copied().collect();
-    let runs = lines.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    });
-    if lines.is_empty() { "none".to_owned() } else { runs.collect::<Vec<String>>().join(" ") }
 }

@@ -19,6 +19,7 @@ pub use input::{InputClaim, crash_signature, describe_input, judge_input, rebuil
 pub use persons_review::{PersonsReview, record_review};
 pub use publish::publish;
 pub use replay::{
-    Replayed, carried_over, chances, replay, replay_finding, replay_thoroughly, replay_until,
+    Replayed, carried_over, chances, replay, replay_finding, replay_on_base, replay_thoroughly,
+    replay_until,
 };
 pub use test::{Claim, judge_test};

@@ -90,7 +90,7 @@ fn store(
     }
     let FindingLine { id, repo, grade, reason, report, .. } = &line;
     let detail = report.clone().unwrap_or_else(|| text::one_line(reason, 200));
-    tracing::info!("{repo}: {}{novelty} {id}: {detail}", line.standing());
+    tracing::info!("{repo}: {}{novelty} {id}: {detail}", line.grade_label());
     let candidate =
         Candidate { id: id.clone(), grade: *grade, obstacle, reason: reason.clone(), seconds };
     Ok(Published { line, candidate, newly_confirmed })

@@ -83,6 +83,11 @@ pub async fn replay_thoroughly(
     Ok(replay_with(lab, evidence, spec, THOROUGH_TRIES).await?.replayed)
 }
 
+/// The same, but a base that does not build is an error: as `Unknown`, it would make every finding new.
+pub async fn replay_on_base(lab: &Lab, evidence: &Evidence, base: &TargetSpec) -> Result<Replayed> {
+    Ok(run_witness(lab, evidence, base, THOROUGH_TRIES).await?.replayed)
+}
+
 /// Replays the finding's first witness. On other code, where a fix may have met one witness and
 /// not the next, it goes on to any other that still fails.
 pub async fn replay_finding(
@@ -123,17 +128,24 @@ async fn replay_with(
     spec: &TargetSpec,
     tries: u64,
 ) -> Result<WitnessRun> {
-    let run = async {
-        Ok(match &evidence.witness {
-            Witness::Test(test) => replay_test(lab, evidence, test, spec).await?.into(),
-            Witness::Schedule(schedule) => {
-                let simulator = simulator_for(lab, spec).await?;
-                WitnessRun::of_schedule(&simulator, simulator.replay(schedule, tries).await?)
-            }
-            Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await?.into(),
-        })
-    };
-    run.await.or_else(|error| Ok(unknown(error, spec)?.into()))
+    let run = run_witness(lab, evidence, spec, tries).await;
+    run.or_else(|error| Ok(unknown(error, spec)?.into()))
+}
+
+async fn run_witness(
+    lab: &Lab,
+    evidence: &Evidence,
+    spec: &TargetSpec,
+    tries: u64,
+) -> Result<WitnessRun> {
+    Ok(match &evidence.witness {
+        Witness::Test(test) => replay_test(lab, evidence, test, spec).await?.into(),
+        Witness::Schedule(schedule) => {
+            let simulator = simulator_for(lab, spec).await?;
+            WitnessRun::of_schedule(&simulator, simulator.replay(schedule, tries).await?)
+        }
+        Witness::Input(fuzz) => super::input::replay(lab, evidence, fuzz, spec).await?.into(),
+    })
 }
 
 fn unknown(error: anyhow::Error, spec: &TargetSpec) -> Result<Replayed> {

@@ -16,6 +16,7 @@ mod notebook;
 mod prompt_budget;
 mod random_scenario;
 mod reach;
+mod replays;
 mod result;
 mod runner;
 mod scenario_checks;
@@ -31,8 +32,7 @@ mod verify;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::domain::{FindingLine, Grade, Source, Summary};
-use crate::gate;
+use crate::domain::{Source, Summary};
 
 pub use batch::IterationBatch;
 pub use context::{Hunt, HuntOptions};
@@ -44,6 +44,7 @@ pub use follow_up::FollowUpKind;
 pub use knowledge::refresh as refresh_knowledge;
 #[cfg(feature = "fleet")]
 pub use notebook::{TakenSuspicions, aim};
+pub use replays::Replays;
 pub use result::{IterationResult, IterationTotals};
 pub use runner::IterationRunner;
 pub use standalone_search::StandaloneSearch;
@@ -70,26 +71,15 @@ impl IterationRunner for Hunt {
         self.services.model.is_some() && self.options.features.exploitation
     }
 
-    async fn finish_summary(&self, summary: &mut Summary, against_base: bool) -> Result<()> {
-        let Some(changes) = &self.changes else { return Ok(()) };
-        summary.changed_lines =
-            match self.simulation.as_ref().filter(|_| self.services.model.is_none()) {
-                Some(_) if summary.schedules == 0 => None,
-                Some(it) => changes.lines_run_by(&it.simulator).await,
-                None => Some(changes.lines()),
-            };
-        let base = self.spec.at_commit(changes.base())?;
-        let confirmed =
-            |line: &&mut FindingLine| line.grade == Grade::Confirmed && line.report.is_some();
-        for line in summary.findings.iter_mut().filter(|line| against_base && confirmed(line)) {
-            self.services.progress.stage(self.target.name(), "replaying on the base");
-            let finding = self.services.memory.findings().load(&line.id)?;
-            let origin = &self.target.revision().origin;
-            let ours = finding.witnesses().find(|evidence| evidence.revision.origin == *origin);
-            let evidence = ours.unwrap_or(&finding.evidence);
-            let replayed = gate::replay_thoroughly(&self.services.lab, evidence, &base).await?;
-            line.new = Some(!matches!(replayed, gate::Replayed::Reproduced { .. }));
+    async fn finish_summary(&self, summary: &mut Summary, replays: Replays) -> Result<()> {
+        if let Some(changes) = &self.changes {
+            summary.changed_lines =
+                match self.simulation.as_ref().filter(|_| self.services.model.is_none()) {
+                    Some(_) if summary.schedules == 0 => None,
+                    Some(it) => changes.lines_run_by(&it.simulator).await,
+                    None => Some(changes.lines()),
+                };
         }
-        Ok(())
+        replays.run(self, summary).await
     }
 }

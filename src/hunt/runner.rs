@@ -4,6 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use super::follow_up::FollowUp;
+use super::replays::Replays;
 use super::result::IterationResult;
 use crate::domain::Summary;
 
@@ -19,8 +20,8 @@ pub trait IterationRunner: Send + Sync {
     /// Whether a confirmed finding starts follow-ups.
     fn runs_follow_ups(&self) -> bool;
 
-    /// Adds which changed lines ran and, with `against_base`, which confirmed findings are new.
-    async fn finish_summary(&self, _summary: &mut Summary, _against_base: bool) -> Result<()> {
+    /// Adds which changed lines ran and what `replays` show.
+    async fn finish_summary(&self, _summary: &mut Summary, _replays: Replays) -> Result<()> {
         Ok(())
     }
 }

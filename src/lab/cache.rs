@@ -15,6 +15,8 @@ use crate::lab::scratch::Scratch;
 
 const READY: &str = "ready.json";
 const SIZE: &str = "size";
+/// Tells backup tools to skip the folder, and Agora that all in it is its own.
+const TAG: (&str, &str) = ("CACHEDIR.TAG", "Signature: 8a477f597d28d172789f06886806bc55\n");
 const MAX_BYTES: u64 = 20 << 30;
 pub const JAVA_DOWNLOADS: &str = "java";
 pub const JAVA_DOWNLOADS_OF_BUNDLES: &str = "java-of-bundles";
@@ -40,6 +42,10 @@ pub struct Cache {
 impl Cache {
     pub fn open(root: &Path) -> Result<Self> {
         let open = || -> std::io::Result<PathBuf> {
+            fs::create_dir_all(root)?;
+            if fs::read_dir(root)?.next().is_none() {
+                fs::write(root.join(TAG.0), TAG.1)?;
+            }
             for folder in ["built", "locks", "work"] {
                 fs::create_dir_all(root.join(folder))?;
             }
@@ -69,14 +75,14 @@ impl Cache {
     }
 
     /// The folder of a finished entry. It is not claimed, and may be gone a moment later.
-    pub fn peek(&self, family: &str, key: &str) -> Option<PathBuf> {
-        Some(self.root.join("built").join(entry_name(family, key)))
+    pub fn peek(&self, group: &str, key: &str) -> Option<PathBuf> {
+        Some(self.root.join("built").join(entry_name(group, key)))
             .filter(|it| it.join(READY).exists())
     }
 
-    /// Claims the entry for `key`. Entries of one `family` are revisions of one thing.
-    pub async fn entry(&self, family: &str, key: &str) -> Result<CacheEntry> {
-        let name = entry_name(family, key);
+    /// Claims the entry for `key`. Entries of one `group` are revisions of one thing.
+    pub async fn entry(&self, group: &str, key: &str) -> Result<CacheEntry> {
+        let name = entry_name(group, key);
         let using = self.lock_file(&name, "use")?;
         wait_for(|| using.try_lock_shared()).await?;
         let building = self.lock_file(&name, "build")?;
@@ -86,20 +92,25 @@ impl Cache {
     }
 
     fn lock_file(&self, name: &str, purpose: &str) -> std::io::Result<File> {
-        let path = self.root.join("locks").join(format!("{name}.{purpose}"));
-        File::options().create(true).append(true).open(path)
+        File::options().create(true).append(true).open(self.lock_path(name, purpose))
     }
 
-    /// Every entry, the least recently used first.
+    fn lock_path(&self, name: &str, purpose: &str) -> PathBuf {
+        self.root.join("locks").join(format!("{name}.{purpose}"))
+    }
+
+    /// Every entry, the least recently used first. A folder that was never claimed is not Agora's.
     fn entries(&self) -> Vec<CachedItem> {
         let folders = fs::read_dir(self.root.join("built")).into_iter().flatten().flatten();
         let mut entries: Vec<CachedItem> = folders.map(|folder| item(&folder.path())).collect();
+        entries.retain(|entry| self.lock_path(&entry.name, "use").exists());
         entries.sort_by(|a, b| (a.last_used, &a.name).cmp(&(b.last_used, &b.name)));
         entries
     }
 
     fn shared_folders(&self) -> impl Iterator<Item = CachedItem> {
-        let folders = SHARED.iter().map(|name| self.root.join(name));
+        let is_ours = self.root.join(TAG.0).exists();
+        let folders = SHARED.iter().filter(move |_| is_ours).map(|name| self.root.join(name));
         folders.filter(|folder| folder.is_dir()).map(|folder| item(&folder))
     }
 
@@ -154,8 +165,8 @@ fn item(dir: &Path) -> CachedItem {
     }
 }
 
-fn entry_name(family: &str, key: &str) -> String {
-    format!("{}.{key:.16}", paths::slug(family))
+fn entry_name(group: &str, key: &str) -> String {
+    format!("{}.{key:.16}", paths::slug(group))
 }
 
 async fn wait_for(lock: impl Fn() -> Result<(), TryLockError>) -> Result<()> {
@@ -206,12 +217,12 @@ impl CacheEntry {
         Ok(())
     }
 
-    /// The most recently used finished entry of the same family.
+    /// The most recently used finished entry of the same group.
     pub fn sibling(&self) -> Option<Self> {
-        let family = self.dir.file_stem()?.to_str()?;
+        let group = self.dir.file_stem()?.to_str()?;
         self.cache.entries().into_iter().rev().find_map(|CachedItem { name, .. }| {
             let dir = self.cache.root.join("built").join(&name);
-            (dir.file_stem()? == family).then_some(())?;
+            (dir.file_stem()? == group).then_some(())?;
             let using = self.cache.lock_file(&name, "use").ok()?;
             (using.try_lock_shared().is_ok() && dir.join(READY).exists()).then(|| Self {
                 cache: self.cache.clone(),
@@ -228,7 +239,7 @@ mod tests {
     use super::*;
 
     async fn built(cache: &Cache, key: &str) -> CacheEntry {
-        let mut entry = cache.entry("family", key).await.unwrap();
+        let mut entry = cache.entry("group", key).await.unwrap();
         assert_eq!(entry.reuse(|_: &u32| true).unwrap(), None);
         fs::write(entry.dir().join("file"), [1; 10_000]).unwrap();
         entry.finish(&7).unwrap();
@@ -249,7 +260,7 @@ mod tests {
             }
         }
         assert!(held.dir().exists() && !released.exists());
-        let mut again = cache.entry("family", "held").await.unwrap();
+        let mut again = cache.entry("group", "held").await.unwrap();
         assert_eq!(again.reuse(|_: &u32| true).unwrap(), Some(7));
     }
 

@@ -10,6 +10,9 @@ use anyhow::Result;
 use crate::domain::Failure;
 use crate::lab::file_tree;
 
+/// Only a folder named so is ever swept away.
+const PREFIX: &str = "agora_";
+
 /// A folder that is removed when dropped, or by the next run if this one is killed.
 #[derive(Debug)]
 pub struct Scratch {
@@ -19,7 +22,7 @@ pub struct Scratch {
 
 impl Scratch {
     pub fn new(parent: &Path) -> Result<Self> {
-        let dir = tempfile::Builder::new().prefix("w").tempdir_in(parent).map_err(|error| {
+        let dir = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent).map_err(|error| {
             Failure::environment(format!("cannot write in {}: {error}", parent.display()))
         })?;
         let alive = File::open(dir.path())?;
@@ -52,7 +55,8 @@ impl Scratch {
             // A folder exists for a moment before its owner locks it.
             let age =
                 entry.metadata().and_then(|m| m.modified()).ok().and_then(|t| t.elapsed().ok());
-            if age.is_some_and(|age| age > Duration::from_secs(5))
+            if entry.file_name().to_string_lossy().starts_with(PREFIX)
+                && age.is_some_and(|age| age > Duration::from_secs(5))
                 && File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
             {
                 file_tree::remove(&entry.path());

@@ -78,3 +78,8 @@ pub fn block(language: &str, untrusted: &str) -> String {
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{}\n{fence}", body.trim_end())
 }
+
+/// `name` as one part of a relative link.
+pub fn path_part(name: &str) -> String {
+    url::form_urlencoded::byte_serialize(name.as_bytes()).collect::<String>().replace('+', "%20")
+}

@@ -1,7 +1,9 @@
 //! The draft of an issue for a library's maintainers, to go with an export. Agora never posts it.
 
 use super::escape::{block, inline};
-use super::{Markdown, bullets, labelled_facts, lead, numbered, status};
+use super::finding::{cure, finder, status};
+use super::lead;
+use super::markdown::{Markdown, bullets, labelled_facts, numbered};
 use crate::domain::{Evidence, Finding, Source, Status, Tracking, Witness};
 
 /// How a maintainer runs the exported test, and what it showed.
@@ -55,7 +57,7 @@ pub fn draft_issue(
         Witness::Test(_) => {}
         Witness::Input(fuzz) => page.section("Stack", [bullets(&fuzz.stack)]),
     }
-    page.section("Cause", finding.cause.iter().flat_map(|cause| super::cure(finding, cause)));
+    page.section("Cause", finding.cause.iter().flat_map(|cause| cure(finding, cause)));
     let is_related = tracking.status != Status::Open || tracking.known_issue.is_some();
     page.section("Related", is_related.then(|| status(tracking)));
     let caveat = evidence
@@ -64,9 +66,9 @@ pub fn draft_issue(
         .map(|check| format!(" It is only suspected: {}.", check.detail));
     page.add(inline(&format!(
         "Found with Agora, by {}, and built with {}.{}",
-        super::finder(evidence.source),
+        finder(evidence.source),
         evidence.revision.toolchain,
         caveat.unwrap_or_default()
     )));
-    page.0.join("\n\n") + "\n"
+    page.finish()
 }

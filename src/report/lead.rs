@@ -61,10 +61,10 @@ fn when_of_a_test(Evidence { scenario, .. }: &Evidence) -> String {
 }
 
 /// Where its bug stands, less the link.
-pub fn standing(tracking: &Tracking) -> String {
+pub fn status_sentence(tracking: &Tracking) -> String {
     let listed = tracking.known_issue.as_ref().map(|issue| {
         let note = issue.note.as_ref().map(|note| format!(" {note}")).unwrap_or_default();
         format!(" It has been seen on {}.{note}", issue.seen_on)
     });
-    format!("{}.{}", text::capitalised(&tracking.standing()), listed.unwrap_or_default())
+    format!("{}.{}", text::capitalised(&tracking.status_label()), listed.unwrap_or_default())
 }

@@ -6,7 +6,7 @@ mod slow {
     use std::process::Command;
 
     use crate::support::sim::etcd_checkout;
-    use crate::support::{Home, Run, cache_dir};
+    use crate::support::{Home, Run};
 
     fn shell(home: &Home, script: &str) -> String {
         let git = "git() { command git -c user.name=t -c user.email=t@example.com \"$@\"; }";
@@ -15,10 +15,10 @@ mod slow {
         Run::from(sh.output().unwrap()).exits(0).stdout
     }
 
-    /// Runs the hunt in `workspace`, and returns its outputs and its summary.
-    fn hunt(home: &Home, inputs: &[(&str, &str)]) -> (BTreeMap<String, String>, String) {
+    /// Runs a step in `workspace`, and returns what it wrote to `GITHUB_OUTPUT`.
+    fn step(home: &Home, script: &str, variables: &[(&str, &str)]) -> (Run, String) {
         let binary = Path::new(env!("CARGO_BIN_EXE_agora")).parent().unwrap().display();
-        let mut step = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/action/hunt.sh"));
+        let mut step = Command::new(format!("{}/action/{script}", env!("CARGO_MANIFEST_DIR")));
         for (name, value) in home.command(&[]).get_envs() {
             match value {
                 Some(value) => step.env(name, value),
@@ -28,18 +28,75 @@ mod slow {
         step.current_dir(home.path().join("workspace"))
             .env("PATH", format!("{binary}:{}", std::env::var("PATH").unwrap()))
             .env("GOMODCACHE", shell(home, "go env GOMODCACHE").trim())
-            .env("AGORA_CACHE_DIR", cache_dir())
             .env("RUNNER_TEMP", home.path())
+            .env("RUNNER_ENVIRONMENT", "self-hosted")
             .env("GITHUB_OUTPUT", home.write("outputs", ""))
+            .env("GITHUB_PATH", home.write("path", ""))
             .env("GITHUB_STEP_SUMMARY", home.write("summary", ""))
             .envs([("INPUT_TARGET", "."), ("INPUT_HOME", ".agora"), ("INPUT_MAX_TIME", "20m")])
             .envs([("INPUT_BASE", ""), ("INPUT_FAIL_ON", ""), ("INPUT_ARGS", "")])
-            .env("INPUT_ITERATIONS", "1")
-            .envs(inputs.iter().copied());
-        Run::from(step.output().unwrap()).exits(0);
-        let outputs = home.read("outputs");
-        let outputs = outputs.lines().map(|line| line.split_once('=').unwrap());
-        (outputs.map(|(name, value)| (name.into(), value.into())).collect(), home.read("summary"))
+            .envs([("INPUT_ITERATIONS", "1"), ("INPUT_NAME", "agora")])
+            .envs(variables.iter().copied());
+        (step.output().unwrap().into(), home.read("outputs"))
+    }
+
+    fn by_name(outputs: &str) -> BTreeMap<String, String> {
+        let outputs = outputs.lines().filter_map(|line| line.split_once('='));
+        outputs.map(|(name, value)| (name.into(), value.into())).collect()
+    }
+
+    /// Its outputs and its summary.
+    fn hunt(home: &Home, inputs: &[(&str, &str)]) -> (BTreeMap<String, String>, String) {
+        let (run, outputs) = step(home, "hunt.sh", inputs);
+        run.exits(0);
+        (by_name(&outputs), home.read("summary"))
+    }
+
+    #[test]
+    fn the_binarys_key_follows_its_source_and_each_run_saves_its_state_anew() {
+        let home = Home::new();
+        shell(
+            &home,
+            "mkdir -p workspace source/src source/config source/adapters && cd source
+             touch Cargo.toml Cargo.lock build.rs .env.example",
+        );
+        let prepare = |run: &str, folder: &str| {
+            let runner = [("RUNNER_OS", "Linux"), ("RUNNER_ARCH", "X64"), ("GITHUB_JOB", "hunt")];
+            let run = [("GITHUB_RUN_ID", run), ("GITHUB_RUN_ATTEMPT", "1"), ("INPUT_HOME", folder)];
+            let source = [("GITHUB_ACTION_PATH", "../source")];
+            step(&home, "prepare.sh", &[&runner[..], &run, &source].concat())
+        };
+        let [first, second] = ["1", "2"].map(|run| by_name(&prepare(run, ".agora").1));
+        assert_eq!(first["binary-key"], second["binary-key"]);
+        assert_ne!(first["state-key"], second["state-key"]);
+        assert!(first["state-key"].starts_with(&second["state-prefix"]));
+
+        home.write("source/src/main.rs", "fn main() {}");
+        let (_, outputs) = prepare("3", "../elsewhere");
+        assert_ne!(by_name(&outputs)["binary-key"], first["binary-key"]);
+        assert!(outputs.contains("/elsewhere/data\n") && !outputs.contains(".."), "{outputs}");
+        prepare("4", ".").0.exits(1).says("a folder of its own");
+    }
+
+    #[test]
+    fn a_release_is_installed_only_if_its_checksum_holds() {
+        let home = Home::new();
+        let archive = shell(
+            &home,
+            "mkdir -p workspace o/agora/releases/download/v1.0.0 && cd o/agora/releases/download/v1.0.0
+             printf '#!/bin/sh\\necho released' >agora && chmod +x agora
+             archive=agora-$(uname -m)-unknown-linux-musl.tar.gz
+             tar -czf $archive agora && sha256sum $archive >$archive.sha256 && realpath $archive",
+        );
+        let server = format!("file://{}", home.path().display());
+        let release = [
+            ("GITHUB_SERVER_URL", &*server),
+            ("ACTION_REPOSITORY", "o/agora"),
+            ("ACTION_REF", "v1.0.0"),
+        ];
+        step(&home, "install.sh", &release).0.exits(0).says("released");
+        home.write(archive.trim(), "damaged");
+        step(&home, "install.sh", &release).0.exits(1).says("FAILED");
     }
 
     #[test]
@@ -51,8 +108,13 @@ mod slow {
             "cd fork && git branch trunk && git checkout -qb change
              sed -i 's/their.term == our.term && their.index/their.index/' log.go
              git commit -qam 'Vote for any log that is as long'
-             git clone -q --depth 1 \"file://$PWD\" ../workspace",
+             git checkout -qb merged trunk && git merge -q --no-ff --no-edit change
+             git clone -q --depth 1 --no-single-branch -b trunk \"file://$PWD\" ../workspace",
         );
+        let (outputs, summary) = hunt(&home, &[("INPUT_BASE", "trunk")]);
+        assert!(outputs["exit-code"] == "2" && summary.contains("the base itself"), "{summary}");
+
+        shell(&home, "rm -rf workspace && git clone -q --depth 1 \"file://$PWD/fork\" workspace");
         home.write("workspace/.agora/.env", "# a secret\n");
         let (outputs, summary) = hunt(&home, &[("INPUT_BASE", "trunk")]);
         assert_eq!(outputs["exit-code"], "1", "{summary}");
@@ -78,7 +140,7 @@ mod slow {
     fn a_hunt_that_cannot_run_fails_even_if_no_finding_would() {
         let home = Home::new();
         home.write("workspace/README.md", "");
-        for (flags, said) in [("", "cannot tell the language"), ("--votres 3", "did not run")] {
+        for (flags, said) in [("", "cannot tell the language"), ("--votres 3", "no report")] {
             let (outputs, summary) =
                 hunt(&home, &[("INPUT_FAIL_ON", "never"), ("INPUT_ARGS", flags)]);
             assert!(outputs["exit-code"] == "2" && summary.contains(said), "{summary}");

@@ -98,6 +98,9 @@ fn a_runs_report_holds_only_its_findings_and_fails_only_the_new() {
     let results = sarif_run(&home, &flags)["results"].take();
     assert_eq!([0, 1].map(|at| results[at]["baselineState"].clone()), ["new", "unchanged"]);
 
+    write_run(&home, &[(UNLISTED, true)], |run| run["findings"][0]["grade"] = json!("suspected"));
+    assert_eq!(junit_results(&home, &flags), ["passed", "skipped"]);
+
     home.run(&["report", "--run", "run.json", "--home", "other"]).exits(2).says(UNLISTED);
     home.write("run.json", "");
     home.run(&["report", "--run", "run.json"]).exits(2).says("--json > FILE");
@@ -106,21 +109,26 @@ fn a_runs_report_holds_only_its_findings_and_fails_only_the_new() {
 #[test]
 fn no_format_looks_clean_when_no_work_was_done() {
     let home = Home::new();
-    let falls_short = |flags: &[&str], why: &str| {
+    let is_incomplete = |flags: &[&str], why: &str, has_results: bool| {
         let markdown = report(&home, "markdown", flags);
-        assert!(markdown.starts_with("# Agora: the work fell short\n"), "{markdown}");
+        assert!(markdown.starts_with("# Agora: the work is incomplete\n"), "{markdown}");
         assert!(markdown.contains(why), "{markdown}");
         assert_eq!(junit_results(&home, flags), ["error"]);
-        assert_eq!(sarif_run(&home, flags)["invocations"][0]["executionSuccessful"], false);
+        assert_eq!(sarif_run(&home, flags)["invocations"][0]["executionSuccessful"], has_results);
     };
     let flags = ["--run", "run.json"];
-    falls_short(&[], "Nothing has been tested");
+    is_incomplete(&[], "Nothing has been tested", false);
     home.write("run.json", home.run(&["--repo", "./missing", "--json"]).exits(2).stdout);
-    falls_short(&flags, "no checkout");
+    is_incomplete(&flags, "no checkout", false);
     write_run(&home, &[], |run| run["untested"] = json!("time_up"));
-    falls_short(&flags, "Nothing was tested");
-    write_run(&home, &[], |run| run["failed_iterations"] = json!(1));
-    falls_short(&flags, "1 failed");
+    is_incomplete(&flags, "Nothing was tested", false);
+    write_run(&home, &[], |run| run["lost_targets"] = json!(["toy"]));
+    is_incomplete(&flags, "toy was skipped", true);
+    write_run(&home, &[], |run| {
+        run["failed_iterations"] = json!(1);
+        run["failures"] = json!([{"repo": "toy", "reason": "overloaded", "iterations": 1}]);
+    });
+    is_incomplete(&flags, "overloaded", true);
 
     write_run(&home, &[], |_| {});
     assert!(report(&home, "markdown", &flags).starts_with("# Agora: no findings\n"));

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use crate::support::script::{asked, give_up, hunter};
-use crate::support::{Case, Home, Reply, Server, only_finding};
+use crate::support::{Case, Home, Reply, Run, Server, only_finding};
 
 fn vote_bug() -> Case {
     Case::load("bugs/go-raft/vote-lost-on-restart")
@@ -196,4 +196,36 @@ fn a_projects_own_data_folder_is_built_where_the_checkout_is_the_home() {
     home.write("data/data.go", "package data\n");
     commit(&home.path().display().to_string());
     home.run(&["doctor", "--repo", "."]).exits(0).says("builds in the sandbox");
+}
+
+#[test]
+fn a_recheck_keeps_a_change_red_until_its_bug_is_fixed() {
+    let case = Case::load("bugs/go-raft/duplicate-vote-counted");
+    let played = case.clone();
+    let server = hunter(move |request| played.play(request));
+    let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
+    let checkout = case.copy(&home);
+    commit(&checkout);
+    let file = Path::new(&checkout).join("election.go");
+    let sound = home.read(&file);
+    case.plant_in(&checkout);
+    let flawed = home.read(&file);
+    let hunt = |model: &Server| {
+        let flags = ["--iterations=1", "--since=HEAD", "--fail-on=new", "--recheck", "--json"];
+        let mut command = home.command(&[&["--repo", &checkout], &flags[..]].concat());
+        Run::from(command.env("OPENROUTER_BASE_URL", model.url()).output().unwrap())
+    };
+    let id = hunt(&server).exits(1).json()["findings"][0]["id"].take();
+
+    let idle = hunter(|_| give_up());
+    let again = hunt(&idle).exits(1).json();
+    assert_eq!([&again["findings"][0]["id"], &again["findings"][0]["new"]], [&id, &true.into()]);
+    std::fs::write(&file, sound).unwrap();
+    assert_eq!(hunt(&idle).json()["findings"], json!([]));
+
+    std::fs::write(&file, "package broken(").unwrap();
+    commit(&checkout);
+    std::fs::write(&file, flawed).unwrap();
+    let result = hunt(&idle).exits(3).says("cannot compare").json();
+    assert_eq!([&result["findings"][0]["id"], &result["findings"][0]["new"]], [&id, &().into()]);
 }

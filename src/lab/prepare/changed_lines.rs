@@ -23,6 +23,12 @@ impl Lab {
         let host = self.host().at(spec.checkout_dir()?);
         let named = commit_named(&host, reference).await?;
         let fork = host.run(git(["merge-base", &named, "HEAD"])).await;
+        if fork.is_err() {
+            tracing::warn!(
+                "HEAD shares no commit with {reference}, so it is compared with that as it is. \
+                 In a shallow clone, run `git fetch --unshallow` first"
+            );
+        }
         let base = fork.map_or(named, |commit| commit.trim().to_owned());
         let diff = |context: &'static str| {
             let plain = ["--no-color", "--no-ext-diff", "--no-prefix", "--relative"];

@@ -16,7 +16,8 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use self::activity::Activity;
-use super::{MAX_INPUT_BYTES, failing_output, finder, lead, other_witness};
+use super::finding::{MAX_INPUT_BYTES, failing_output, finder, other_witness};
+use super::lead;
 use crate::domain::{BugHeading, Finding, FindingLine, Iteration, Witness, by_bug, text};
 
 const TEMPLATE: &str = include_str!("../../../config/report/page.html");
@@ -95,7 +96,7 @@ fn card(finding: &Finding, line: &FindingLine) -> Value {
     json!({
         "line": line,
         "facts": lead::facts(finding, evidence, &line.tracking),
-        "status": lead::standing(&line.tracking),
+        "status": lead::status_sentence(&line.tracking),
         "scenario": evidence.scenario,
         "found": evidence.found.strftime(TIME).to_string(),
         "finder": finder(evidence.source),

@@ -12,13 +12,12 @@ const TEMPLATE: &str = include_str!("../../../config/report/junit.xml");
 
 impl Overview {
     pub fn junit(&self) -> Result<String> {
-        let account = self.account.join("\n");
         let work = json!({
             "group": "agora",
             "name": "The work was done",
-            "result": if self.fell_short { "error" } else { "passed" },
-            "message": self.account.last().cloned().unwrap_or_default(),
-            "details": account,
+            "result": if self.is_whole() { "passed" } else { "error" },
+            "message": self.work.last().cloned().unwrap_or_default(),
+            "details": self.work.join("\n"),
         });
         let findings = self.bugs().into_iter().flatten().map(test_case);
         let context = json!({"cases": Vec::from_iter([work].into_iter().chain(findings))});

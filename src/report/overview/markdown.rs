@@ -3,18 +3,19 @@
 use super::{Entry, Overview};
 use crate::domain::{BugHeading, FindingLine, Grade, text};
 use crate::report::escape::{block, inline};
-use crate::report::{Markdown, REPLAY, bullets, labelled_facts};
+use crate::report::finding::REPLAY;
+use crate::report::markdown::{Markdown, bullets, labelled_facts};
 
-/// GitHub drops a step's whole summary past 1 MiB.
-const MAX_BYTES: usize = 900_000;
+/// For the bugs. GitHub drops a step's whole summary past 1 MiB.
+const MAX_BYTES: usize = 800_000;
 
 impl Overview {
     pub fn markdown(&self) -> String {
         let bugs = self.bugs();
         let mut page = Markdown::default();
         page.add(format!("# Agora: {}", self.headline(&bugs)));
-        page.0.extend(self.account.iter().map(|line| inline(line)));
-        let mut room = MAX_BYTES.saturating_sub(page.0.iter().map(String::len).sum());
+        page.add(bullets(&self.work));
+        let mut room = MAX_BYTES;
         for (shown, findings) in bugs.iter().enumerate() {
             let section = bug(findings);
             let Some(left) = room.checked_sub(section.len() + 2) else {
@@ -24,7 +25,7 @@ impl Overview {
             room = left;
             page.add(section);
         }
-        page.0.join("\n\n") + "\n"
+        page.finish()
     }
 
     fn headline(&self, bugs: &[Vec<&Entry>]) -> String {
@@ -35,9 +36,9 @@ impl Overview {
             format!("{all}, {} confirmed", confirmed.count())
         });
         let parts = [
-            found.or((!self.fell_short).then(|| "no findings".to_owned())),
+            found.or(self.is_whole().then(|| "no findings".to_owned())),
             worst().any(|line| line.new.is_some()).then(|| format!("{new} new in this change")),
-            self.fell_short.then(|| "the work fell short".to_owned()),
+            (!self.is_whole()).then(|| "the work is incomplete".to_owned()),
         ];
         parts.into_iter().flatten().collect::<Vec<String>>().join("; ")
     }
@@ -45,17 +46,17 @@ impl Overview {
 
 fn bug(findings: &[&Entry]) -> String {
     let lines: Vec<&FindingLine> = findings.iter().map(|entry| &entry.line).collect();
-    let BugHeading { worst, title, seen_on, standing, .. } = BugHeading::of(&lines);
+    let BugHeading { worst, title, seen_on, status, .. } = BugHeading::of(&lines);
     let link = worst.tracking.upstream.as_ref().map(|link| format!(" <{link}>"));
     let seen_on = inline(&format!("{} {}", worst.repo, text::list(seen_on)));
     let listed =
-        lines.iter().map(|line| format!("{}, {}: {}", line.id, line.standing(), line.title));
+        lines.iter().map(|line| format!("{}, {}: {}", line.id, line.grade_label(), line.title));
     [
         format!("## {}", inline(title)),
         format!(
             "**{}**, {}{}, on {seen_on}",
             worst.severity,
-            inline(&standing),
+            inline(&status),
             link.unwrap_or_default()
         ),
         labelled_facts(findings[0].facts.clone()),

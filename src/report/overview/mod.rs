@@ -6,16 +6,25 @@ mod markdown;
 mod sarif;
 
 use self::location::Location;
-use super::{REPLAY, lead};
+use super::finding::REPLAY;
+use super::lead;
 use crate::domain::{Finding, FindingLine, Witness, by_bug, text};
 
 const MAX_LINE_CHARS: usize = 1000;
 
+/// Unless the work is whole, the lack of a finding shows nothing.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Completeness {
+    Whole,
+    Partial,
+    /// It ended in an error, or tested nothing.
+    Failed,
+}
+
 pub struct Overview {
     /// What was run, a sentence each.
-    account: Vec<String>,
-    /// If so, the lack of a finding shows nothing.
-    fell_short: bool,
+    work: Vec<String>,
+    completeness: Completeness,
     entries: Vec<Entry>,
 }
 
@@ -27,9 +36,13 @@ struct Entry {
 }
 
 impl Overview {
-    pub fn new(account: Vec<String>, fell_short: bool) -> Self {
-        let account = account.iter().map(|line| text::one_line(line, MAX_LINE_CHARS)).collect();
-        Self { account, fell_short, entries: Vec::new() }
+    pub fn new(work: &[String], completeness: Completeness) -> Self {
+        let work = work.iter().map(|line| text::one_line(line, MAX_LINE_CHARS)).collect();
+        Self { work, completeness, entries: Vec::new() }
+    }
+
+    fn is_whole(&self) -> bool {
+        self.completeness == Completeness::Whole
     }
 
     pub fn add_finding(&mut self, finding: &Finding, line: FindingLine) {
@@ -53,9 +66,9 @@ impl Entry {
         let FindingLine { id, severity, repo, seen_on, tracking, .. } = &self.line;
         let link = tracking.upstream.as_deref().unwrap_or_default();
         let mut lines = vec![
-            format!("Verdict: {}. Severity: {severity}.", self.line.standing()),
+            format!("Verdict: {}. Severity: {severity}.", self.line.grade_label()),
             format!("Seen on: {repo} {}", seen_on.join(", ")),
-            format!("Status: {} {link}", lead::standing(tracking)),
+            format!("Status: {} {link}", lead::status_sentence(tracking)),
         ];
         lines.extend(self.facts.iter().map(|(label, fact)| format!("{label}: {fact}")));
         lines.extend(self.steps.iter().zip(1..).map(|(step, number)| format!("{number}. {step}")));

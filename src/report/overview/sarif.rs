@@ -3,10 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{Entry, Overview};
+use super::{Completeness, Entry, Overview};
 use crate::domain::{Grade, Severity, text};
-use crate::report::escape::block;
-use crate::report::path_part;
+use crate::report::escape::{block, path_part};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -16,9 +15,12 @@ impl Overview {
     /// from run to run by the rule's id.
     pub fn sarif(&self) -> Result<String> {
         let entries: Vec<&Entry> = self.bugs().into_iter().flatten().collect();
-        let level = if self.fell_short { "error" } else { "note" };
-        let notes =
-            self.account.iter().map(|said| json!({"level": level, "message": message(said)}));
+        let level = match self.completeness {
+            Completeness::Whole => "note",
+            Completeness::Partial => "warning",
+            Completeness::Failed => "error",
+        };
+        let notes = self.work.iter().map(|said| json!({"level": level, "message": message(said)}));
         let run = json!({
             "tool": {"driver": {
                 "name": "Agora",
@@ -26,7 +28,8 @@ impl Overview {
                 "rules": Vec::from_iter(entries.iter().copied().map(rule)),
             }},
             "invocations": [{
-                "executionSuccessful": !self.fell_short,
+                // If not, GitHub refuses the whole file, and so closes no alert.
+                "executionSuccessful": self.completeness != Completeness::Failed,
                 "toolExecutionNotifications": Vec::from_iter(notes),
             }],
             "results": Vec::from_iter(entries.into_iter().map(result)),
@@ -58,7 +61,7 @@ fn result(Entry { line, location, .. }: &Entry) -> Value {
     let mut result = json!({
         "ruleId": line.id,
         "level": level,
-        "message": message(&format!("{} Verdict: {}.{unplaced}", line.title, line.standing())),
+        "message": message(&format!("{} Verdict: {}.{unplaced}", line.title, line.grade_label())),
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": uri.join("/")},
             "region": {"startLine": location.line.unwrap_or(1)},
