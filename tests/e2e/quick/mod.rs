@@ -4,6 +4,7 @@ mod bugs;
 mod campaign;
 mod hunt;
 mod inputs;
+mod manual;
 mod memory;
 mod providers;
 mod report;
