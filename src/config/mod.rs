@@ -22,7 +22,7 @@ pub use known_issues::known_issue;
 pub use misplaced::misplaced_files;
 pub use model::{HOW_TO_SET_A_MODEL, KEY_VARIABLES, ModelSettings, Provider, RoleSettings, Secret};
 pub use settings::{SandboxChoice, Settings};
-pub use text_file::{decode_text, encoding_of, read_text};
+pub use text_file::{decode_text, decode_text_lossy, encoding_of, read_text};
 
 /// The files that users write, relative to the home.
 const CATALOG_FILE: &str = "config/protocols.yaml";

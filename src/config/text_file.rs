@@ -41,6 +41,11 @@ pub fn decode_text(bytes: &[u8]) -> Option<String> {
     (!text.contains('\0')).then(|| text.into_owned())
 }
 
+/// The same, but binary data is read as UTF-8 as far as it can be.
+pub fn decode_text_lossy(bytes: &[u8]) -> String {
+    decode_text(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
+}
+
 /// The encoding, and the length of its byte order mark.
 pub fn encoding_of(bytes: &[u8]) -> (&'static Encoding, usize) {
     Encoding::for_bom(bytes).unwrap_or_else(|| (unmarked_encoding(bytes), 0))

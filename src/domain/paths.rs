@@ -1,6 +1,6 @@
-//! File names and relative paths that are safe to make from untrusted text.
+//! Works out paths without looking at the disk, and makes safe ones from untrusted text.
 
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
 
 /// A name that is safe as one file name: never empty, hidden or like a flag.
 pub fn slug(text: &str) -> String {
@@ -26,4 +26,26 @@ pub fn relative_path(path: &str) -> Option<String> {
 /// The folder of a relative path; empty at the top.
 pub fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+/// `name` within a relative folder, which is empty at the top.
+pub fn join(folder: &str, name: &str) -> String {
+    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
+}
+
+/// `path` without `.` and `..`, whether or not it exists.
+pub fn normalise(path: &Path) -> PathBuf {
+    path.components().fold(PathBuf::new(), |mut so_far, part| {
+        match part {
+            Component::ParentDir => drop(so_far.pop()),
+            Component::CurDir => {}
+            _ => so_far.push(part),
+        }
+        so_far
+    })
+}
+
+/// The way from the folder `from` to `to`. Neither has a `.` or a `..`.
+pub fn relative(from: &Path, to: &Path) -> PathBuf {
+    pathdiff::diff_paths(to, from).unwrap_or_else(|| to.to_owned())
 }

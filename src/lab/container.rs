@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 
 use crate::domain::{Failure, text};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, blocking};
+use crate::lab::blocking::blocking;
+use crate::lab::file_tree;
 use crate::lab::prepare::WorkingCopy;
 use crate::lab::process::{self, Finished, Limits, ProcessExit};
 

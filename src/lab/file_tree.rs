@@ -1,15 +1,13 @@
-//! Lists, copies, writes, measures and removes folders, and works out paths within them. A walk
-//! never follows a symbolic link.
+//! Lists, copies, writes, measures and removes folders. A walk never follows a symbolic link.
 
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::config::decode_text;
 use crate::domain::{digest, paths};
 
 /// The files and links under `root`, relative and sorted, without the entries that `skip` names.
@@ -115,23 +113,6 @@ pub fn write(root: &Path, path: &str, bytes: &[u8]) -> Result<()> {
     fs::write(&file, bytes).with_context(|| format!("cannot write {}", file.display()))
 }
 
-/// `path` without `.` and `..`, whether or not it exists.
-pub fn normalise(path: &Path) -> PathBuf {
-    path.components().fold(PathBuf::new(), |mut so_far, part| {
-        match part {
-            Component::ParentDir => drop(so_far.pop()),
-            Component::CurDir => {}
-            _ => so_far.push(part),
-        }
-        so_far
-    })
-}
-
-/// The way from the folder `from` to `to`. Neither has a `.` or a `..`.
-pub fn relative(from: &Path, to: &Path) -> PathBuf {
-    pathdiff::diff_paths(to, from).unwrap_or_else(|| to.to_owned())
-}
-
 /// The bytes that the files under `root` occupy.
 pub fn size(root: &Path) -> u64 {
     let entries = WalkDir::new(root).into_iter().flatten();
@@ -160,10 +141,6 @@ fn unlock(folder: &Path) {
     }
 }
 
-pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.to_owned() } else { format!("{folder}/{name}") }
-}
-
 /// The nearest of `start` and the folders above it, up to `root`, that holds `file`.
 pub fn nearest_with(root: &Path, start: &Path, file: &str) -> Option<PathBuf> {
     let mut folders = start.ancestors().take_while(|folder| folder.starts_with(root));
@@ -174,16 +151,4 @@ pub fn nearest_with(root: &Path, start: &Path, file: &str) -> Option<PathBuf> {
 pub fn write_script(path: &Path, script: &str) -> Result<()> {
     std::fs::write(path, script)?;
     Ok(std::fs::set_permissions(path, std::fs::Permissions::from_mode(0o755))?)
-}
-
-/// The text of a source file in any encoding, without a byte order mark.
-pub fn text_of(bytes: &[u8]) -> String {
-    decode_text(bytes).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
-}
-
-/// Runs slow file work off the runtime's own threads.
-pub async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::file_tree::blocking;
+use super::blocking::blocking;
 use super::prepare::Program;
 use super::process::Job;
 use super::target::Target;

@@ -1,5 +1,6 @@
 //! The only place that starts a process. Each part imports only those listed before it:
 //!
+//! - `blocking`: slow work off the runtime's threads.
 //! - `file_tree`, `scratch`, `cache`: folders on disk, short-lived ones, and the cache of built ones.
 //! - `process`: starts a command and enforces its limits.
 //! - `sandbox`: what a confined command may see and write.
@@ -12,6 +13,7 @@
 //! - `testing`: adds a test to a workspace and runs it.
 //! - `container`, `fuzz`, `line_counters`: container images, fuzz engines, and a program's coverage.
 
+mod blocking;
 mod cache;
 mod checkout;
 mod container;

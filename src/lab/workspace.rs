@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 
 use crate::domain::{Failure, TRIGGER_VARIABLE, paths, text};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, CopyMode, blocking};
+use crate::lab::blocking::blocking;
+use crate::lab::file_tree::{self, CopyMode};
 use crate::lab::host::flags;
 use crate::lab::process::{self, Env, Finished, Job, Limits, Server};
 use crate::lab::sandbox::{Overlay, Policy};

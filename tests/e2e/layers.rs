@@ -57,8 +57,8 @@ fn imports_point_down_and_workflows_keep_apart() {
 
 #[test]
 fn each_part_of_the_lab_imports_only_those_before_it() {
-    let order = "Lab file_tree scratch cache process sandbox host target workspace checkout toolchain \
-                 prepare testing container fuzz";
+    let order = "Lab blocking file_tree scratch cache process sandbox host target workspace checkout \
+                 toolchain prepare testing container fuzz";
     let rank = |part: &str| order.split(' ').position(|each| each == part);
     let import = Regex::new(r"\bcrate::lab::(\w*)").unwrap();
     for (_, path, code) in sources().into_iter().filter(|(module, ..)| module == "lab") {

@@ -8,7 +8,8 @@ use anyhow::Result;
 use super::{Checkout, Content, Files, is_outside, remove_tool_settings, stays_inside};
 use crate::domain::{Failure, Language};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, blocking};
+use crate::lab::blocking::blocking;
+use crate::lab::file_tree;
 
 impl Checkout {
     /// Copies the files but those that one of the globs in `except` matches, by path or by name.

@@ -9,9 +9,9 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::file_includes::is_source;
 use super::{Content, Files, insert, stays_inside};
-use crate::domain::Language;
+use crate::domain::{Language, paths};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, blocking};
+use crate::lab::blocking::blocking;
 use crate::lab::host::{Host, git};
 
 /// What Agora keeps in a home, which may lie inside the checkout.
@@ -182,7 +182,7 @@ impl Listing {
             self.shown.insert(name.to_owned(), Content::Link(written));
             return;
         };
-        let way = if folder == inside { ".".into() } else { file_tree::relative(folder, inside) };
+        let way = if folder == inside { ".".into() } else { paths::relative(folder, inside) };
         let to = if stays_inside(name, &written) { written } else { way };
         self.shown.insert(name.to_owned(), Content::Link(to));
         let behind = self.optional.range(inside.to_owned()..).map_while(|(other, file)| {

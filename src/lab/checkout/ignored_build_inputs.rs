@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::file_visibility::OptionalFiles;
 use super::{Content, Files, file_includes};
-use crate::domain::Language;
-use crate::lab::file_tree;
+use crate::domain::{Language, paths};
 
 pub struct ReferenceSearch<'a> {
     shown: &'a Files,
@@ -135,7 +134,7 @@ impl<'a> ReferenceSearch<'a> {
 /// `path` without `.` and `..`, unless it leaves the checkout.
 fn inside(path: &Path) -> Option<PathBuf> {
     let top = Path::new("/\0");
-    Some(file_tree::normalise(&top.join(path)).strip_prefix(top).ok()?.to_owned())
+    Some(paths::normalise(&top.join(path)).strip_prefix(top).ok()?.to_owned())
 }
 
 #[cfg(test)]

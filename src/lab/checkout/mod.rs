@@ -20,7 +20,7 @@ use anyhow::Result;
 
 use crate::domain::{Failure, Language, digest, paths};
 use crate::lab::Lab;
-use crate::lab::file_tree::blocking;
+use crate::lab::blocking::blocking;
 use crate::lab::host::git;
 pub use clone::today;
 pub use file_content::{Content, Files};

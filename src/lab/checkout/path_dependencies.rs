@@ -9,9 +9,8 @@ use anyhow::Result;
 use regex::{Captures, Regex};
 
 use super::{Checkout, Content, insert, is_outside};
-use crate::domain::Language;
+use crate::domain::{Language, paths};
 use crate::lab::Lab;
-use crate::lab::file_tree;
 use crate::lab::host::cargo_files;
 
 /// Beside the project's copy. Below it each dependency has its original path, so that it finds
@@ -46,7 +45,7 @@ fn unquoted(path: &str) -> &str {
 impl Checkout {
     /// The path of the file `name` on the user's disk.
     fn original(&self, name: &Path) -> PathBuf {
-        file_tree::normalise(&self.origin.join(name))
+        paths::normalise(&self.origin.join(name))
     }
 
     /// Where the file `name` goes, for a copy at `root`.
@@ -81,7 +80,7 @@ impl Checkout {
             let (text, mut added) = (content.text(), Vec::new());
             for found in pattern.captures_iter(&text) {
                 let dir = self.original(&base.join(unquoted(&found[2])));
-                let name = file_tree::relative(&self.origin, &dir.join(wanted));
+                let name = paths::relative(&self.origin, &dir.join(wanted));
                 if !is_outside(&name)
                     || self.files.contains_key(&name)
                     || !dir.join(wanted).is_file()
@@ -95,7 +94,7 @@ impl Checkout {
                 for (path, content) in
                     files.chain(workspace.map(|at| (at.clone(), Content::File(at))))
                 {
-                    let name = file_tree::relative(&self.origin, &path);
+                    let name = paths::relative(&self.origin, &path);
                     if is_outside(&name) && !self.files.contains_key(&name) {
                         added.extend(manifest(&name).map(|_| name.clone()));
                         insert(&mut self.files, name, content);
@@ -117,9 +116,9 @@ impl Checkout {
             let anchored = pattern.replace_all(&text, |found: &Captures| {
                 let written = unquoted(&found[2]);
                 // A path may leave the checkout only to come back by the checkout's own name.
-                let name = file_tree::relative(&self.origin, &self.original(&base.join(written)));
-                let meant = file_tree::normalise(&self.place(root, &name));
-                if meant == file_tree::normalise(&self.place(root, base).join(written)) {
+                let name = paths::relative(&self.origin, &self.original(&base.join(written)));
+                let meant = paths::normalise(&self.place(root, &name));
+                if meant == paths::normalise(&self.place(root, base).join(written)) {
                     found[0].to_owned()
                 } else if meant.exists() {
                     format!("{}{:?}", &found[1], meant.to_string_lossy())

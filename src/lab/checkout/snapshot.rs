@@ -122,8 +122,8 @@ fn overlay(revision: &Revision, origin: &Path, files: &mut Files) -> Result<()> 
     let mut all: Vec<(&String, Option<Content>)> = kept.chain(links).collect();
     all.sort_by_key(|(_, content)| content.is_some());
     for (written, content) in all {
-        let path = file_tree::normalise(&origin.join(written));
-        let name = file_tree::relative(origin, &path);
+        let path = paths::normalise(&origin.join(written));
+        let name = paths::relative(origin, &path);
         let is_plain = name == Path::new(written) && name.file_name().is_some();
         anyhow::ensure!(is_plain, "{written:?} is not a path inside the workspace");
         let is_barred = name.iter().any(|part| part == ".git")

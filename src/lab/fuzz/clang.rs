@@ -12,7 +12,7 @@ use super::crash::library_file;
 use super::{FuzzEngine, Harness, Purpose};
 use crate::domain::{Coverage, Failure, Language, paths};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, join};
+use crate::lab::file_tree;
 use crate::lab::host::{self, Host};
 use crate::lab::process::Job;
 use crate::lab::target::{Install, Target};
@@ -127,7 +127,7 @@ impl FuzzEngine for Clang {
         let script = build_script.filter(|script| !script.trim().is_empty());
         let script = script.as_deref().unwrap_or(include_str!("default-build.sh"));
         let build_script = Some(script.replace("\r\n", "\n"));
-        Harness { path: join(target.workdir(), &file), code, build_script }
+        Harness { path: paths::join(target.workdir(), &file), code, build_script }
     }
 
     fn build(&self, workspace: &Workspace, harness: &Harness, purpose: Purpose) -> Result<Job> {

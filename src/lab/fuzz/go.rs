@@ -9,10 +9,11 @@ use regex::Regex;
 
 use super::crash::{CrashClass, CrashReport, STACK_OVERFLOW, library_file};
 use super::{BINARY, FuzzEngine, Harness, InputLimits, Purpose};
-use crate::domain::paths::folder_of;
+use crate::domain::paths::{folder_of, join};
 use crate::domain::{Coverage, Failure, Language, digest};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, CopyMode, blocking, join};
+use crate::lab::blocking::blocking;
+use crate::lab::file_tree::{self, CopyMode};
 use crate::lab::host::Host;
 use crate::lab::process::Job;
 use crate::lab::target::{Install, Target};

@@ -8,9 +8,10 @@ use toml::{Table, Value};
 
 use super::crash::{CrashClass, CrashReport};
 use super::{FuzzEngine, Harness, InputLimits, Purpose, clang, libfuzzer};
+use crate::domain::paths::join;
 use crate::domain::{Coverage, Failure, Language};
 use crate::lab::Lab;
-use crate::lab::file_tree::{blocking, join};
+use crate::lab::blocking::blocking;
 use crate::lab::host::{self, Host, cargo_files};
 use crate::lab::prepare::Program;
 use crate::lab::process::Job;

@@ -11,8 +11,7 @@ use strum::IntoEnumIterator;
 use toml::{Table, Value};
 
 use super::cargo_files;
-use crate::domain::{Language, Protocol, names_secret};
-use crate::lab::file_tree;
+use crate::domain::{Language, Protocol, names_secret, paths};
 use crate::lab::process::Env;
 
 const C: &str = "CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LDLIBS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
@@ -206,7 +205,7 @@ pub fn folders(language: Language) -> Vec<PathBuf> {
     let mut folders = Vec::new();
     for (name, value) in shell().filter(|(name, _)| is_flag_variable(language, name)) {
         for (_, [path]) in FOLDER.captures_iter(&value).map(|found| found.extract()) {
-            let path = &file_tree::normalise(Path::new(path));
+            let path = &paths::normalise(Path::new(path));
             let prefix = match name.as_str() {
                 "CMAKE_PREFIX_PATH" => Some(path.as_path()),
                 "PKG_CONFIG_PATH" => path.ancestors().nth(2),

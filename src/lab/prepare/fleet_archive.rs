@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::TargetSpec;
 use super::target_spec::Code;
-use crate::config::Catalog;
+use crate::config::{Catalog, decode_text_lossy};
 use crate::domain::{Blob, Failure, Protocol, Revision};
 use crate::lab::Lab;
 use crate::lab::checkout::{self, Checkout, CheckoutRecord, Content};
@@ -162,7 +162,7 @@ impl ArchivedFile {
 
     fn holds(&self, secrets: &[String]) -> bool {
         let (Self::Plain(Blob(bytes)) | Self::Program(Blob(bytes))) = self else { return false };
-        let text = file_tree::text_of(bytes);
+        let text = decode_text_lossy(bytes);
         secrets.iter().any(|secret| text.contains(secret))
     }
 }

@@ -17,9 +17,10 @@ use anyhow::{Context, Result};
 
 use crate::domain::{Language, Layout, Origin, Protocol, Revision, digest};
 use crate::lab::Lab;
+use crate::lab::blocking::blocking;
 use crate::lab::cache::CacheEntry;
 use crate::lab::checkout::{self, Checkout, CheckoutRecord, KeptFiles, today};
-use crate::lab::file_tree::{self, CopyMode, blocking};
+use crate::lab::file_tree::{self, CopyMode};
 use crate::lab::host::{Host, flags};
 use crate::lab::process::{Env, Job};
 use crate::lab::target::{PACKAGE_FOLDER, Resolved, Target};

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use crate::domain::paths::join;
 use crate::domain::{Language, TestFile};
-use crate::lab::file_tree::join;
 use crate::lab::target::Target;
 use crate::lab::toolchain::{go, rust};
 

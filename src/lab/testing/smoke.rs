@@ -7,9 +7,10 @@ use regex::Regex;
 
 use super::placement::default_test_path;
 use super::run_suite;
+use crate::domain::paths::join;
 use crate::domain::{Failure, Language, Outcome, TestFile, text};
 use crate::lab::Lab;
-use crate::lab::file_tree::{self, join};
+use crate::lab::file_tree;
 use crate::lab::target::Target;
 use crate::lab::toolchain::{RunOptions, SuiteStatus, go};
 

@@ -14,7 +14,6 @@ use async_trait::async_trait;
 use super::test_name::undefined;
 use super::{RawRun, RunOptions, Suite, Toolchain, build_info_store};
 use crate::domain::{Failure, Language, Protocol, TestFile, paths};
-use crate::lab::file_tree::join;
 use crate::lab::host::{self, Host};
 use crate::lab::process::Job;
 use crate::lab::target::{Install, Resolved, Target};
@@ -67,9 +66,11 @@ impl Toolchain for Cpp {
         let mut tests = info.units.iter().filter(|unit| unit.kind == SourceKind::Tests);
         let beside =
             tests.find_map(|unit| unit.source.parent()?.strip_prefix(target.project_dir()).ok());
-        let folder =
-            beside.map_or_else(|| join(target.workdir(), "tests"), |dir| dir.display().to_string());
-        join(&folder, &format!("{}_test.cc", stem.trim_end_matches("_test")))
+        let folder = beside.map_or_else(
+            || paths::join(target.workdir(), "tests"),
+            |dir| dir.display().to_string(),
+        );
+        paths::join(&folder, &format!("{}_test.cc", stem.trim_end_matches("_test")))
     }
 
     fn path_error(&self, path: &str) -> Option<String> {

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::build;
 use super::units::{CppBuildInfo, SourceKind, Unit};
-use crate::lab::file_tree;
+use crate::config::decode_text_lossy;
 use crate::lab::workspace::Workspace;
 use crate::syntax;
 
@@ -25,7 +25,7 @@ pub fn with_null_checks(
     let out = workspace.out();
     let (header, source) = (out.join("not_null.h"), out.join(format!("{name}.cc")));
     fs::write(&header, include_str!("not_null.h"))?;
-    let code = syntax::around_arrows(&file_tree::text_of(code), "::agora_not_null(", ", 0)");
+    let code = syntax::around_arrows(&decode_text_lossy(code), "::agora_not_null(", ", 0)");
     fs::write(&source, format!("#line 1 {:?}\n{code}", unit.source))?;
     let more = [
         format!("-include{}", header.display()),

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::lab::file_tree::normalise;
+use crate::domain::paths::normalise;
 
 /// Added to every compilation. An old project's warnings are not its bugs.
 pub const FLAGS: [&str; 4] = ["-g1", "-O0", "-w", "--coverage"];

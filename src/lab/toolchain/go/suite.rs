@@ -7,8 +7,7 @@ use serde::Deserialize;
 
 use super::layout::GoLayout;
 use crate::domain::Language;
-use crate::domain::paths::folder_of;
-use crate::lab::file_tree::join;
+use crate::domain::paths::{folder_of, join};
 use crate::lab::process::Job;
 use crate::lab::toolchain::suite::{self, Suite, SuiteStatus};
 use crate::lab::workspace::Workspace;

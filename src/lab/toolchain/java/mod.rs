@@ -15,9 +15,8 @@ use regex::Regex;
 
 use super::test_name::undefined;
 use super::{RawRun, RunOptions, Suite, Toolchain, build_info_store};
-use crate::domain::paths::folder_of;
+use crate::domain::paths::{self, folder_of};
 use crate::domain::{Language, Origin, Protocol, TestFile};
-use crate::lab::file_tree;
 use crate::lab::host::Host;
 use crate::lab::target::{Install, Resolved, Target};
 use crate::lab::workspace::Workspace;
@@ -47,7 +46,7 @@ fn aggregator(dir: &Path) -> Option<PathBuf> {
     let lists = |folder: &&Path| {
         let pom = fs::read_to_string(folder.join("pom.xml")).unwrap_or_default();
         let mut modules = pom.split("<module>").skip(1).filter_map(|rest| rest.split_once('<'));
-        modules.any(|(module, _)| file_tree::normalise(&folder.join(module.trim())) == dir)
+        modules.any(|(module, _)| paths::normalise(&folder.join(module.trim())) == dir)
     };
     dir.ancestors().skip(1).find(lists).map(Path::to_owned)
 }

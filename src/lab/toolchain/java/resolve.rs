@@ -10,6 +10,7 @@ use regex::Regex;
 
 use super::modules::{self, JavaBuildInfo, Module, files_under};
 use super::{published, tools};
+use crate::config::decode_text_lossy;
 use crate::domain::{Failure, Protocol, digest, text};
 use crate::lab::cache::JAVA_CLASSPATHS;
 use crate::lab::file_tree::{self, nearest_with};
@@ -248,7 +249,7 @@ pub async fn finish(
         module.classpath.retain(|jar| !too_old.is_match(&jar.to_string_lossy()));
     }
     let name = |file: PathBuf| {
-        let code = file_tree::text_of(&fs::read(&file).ok()?);
+        let code = decode_text_lossy(&fs::read(&file).ok()?);
         Some((modules::binary_path(&file, &code), file.strip_prefix(source).ok()?.to_owned()))
     };
     let info = JavaBuildInfo {

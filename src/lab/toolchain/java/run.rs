@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 
 use super::modules::{self, JavaBuildInfo, QUICK, WorkspaceBuild, javac};
-use crate::domain::{Coverage, Language, Outcome, TestFile};
-use crate::lab::file_tree;
+use crate::config::decode_text_lossy;
+use crate::domain::{Coverage, Language, Outcome, TestFile, paths};
 use crate::lab::process::Job;
 use crate::lab::toolchain::outcome::{cut_short, failed};
 use crate::lab::toolchain::runner_protocol::{RunnerSession, quoted};
@@ -180,7 +180,7 @@ async fn coverage(build: &WorkspaceBuild<'_>) -> Result<Coverage> {
     for source in document.descendants().filter(|node| node.has_tag_name("sourcefile")) {
         let package =
             source.parent().and_then(|package| package.attribute("name")).unwrap_or_default();
-        let name = file_tree::join(package, source.attribute("name").unwrap_or_default());
+        let name = paths::join(package, source.attribute("name").unwrap_or_default());
         let file = info.files.get(&name).map(|file| target.source_dir().join(file));
         let Some(file) = file.and_then(|file| target.source_file(&file, workspace.root())) else {
             continue;
@@ -210,7 +210,7 @@ pub async fn suite(workspace: &Workspace, paths: &[String]) -> Result<Suite> {
     for number in 0..info.modules.len() {
         let class = |file: &PathBuf| {
             let code = workspace.read(file.to_str()?).ok()?;
-            Some(modules::class_name(file, &file_tree::text_of(&code)))
+            Some(modules::class_name(file, &decode_text_lossy(&code)))
                 .filter(|c| !c.ends_with("-info"))
         };
         let files = build.files(number, true);

@@ -10,8 +10,9 @@ use serde_json::Value;
 
 use super::{Suite, Toolchain, suite_report_parser};
 use crate::config::read_text;
+use crate::domain::paths::join;
 use crate::domain::{Language, Protocol};
-use crate::lab::file_tree::{self, join};
+use crate::lab::file_tree;
 use crate::lab::host::{self, Host};
 use crate::lab::process::{Job, env_of};
 use crate::lab::target::{Install, Resolved};

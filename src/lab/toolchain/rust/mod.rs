@@ -21,7 +21,8 @@ use super::test_job::test_job;
 use super::test_name::undefined;
 use super::{BASELINE, RawRun, RunOptions, Suite, Toolchain, WarmStart};
 use crate::domain::{Coverage, Language, Protocol, TestFile, paths};
-use crate::lab::file_tree::{blocking, join, write_script};
+use crate::lab::blocking::blocking;
+use crate::lab::file_tree::write_script;
 use crate::lab::host::{Host, cargo_files};
 use crate::lab::process::{Env, Job, env_of};
 use crate::lab::target::{BROKEN_TESTS, Install, Resolved, Target};
@@ -146,7 +147,7 @@ impl Toolchain for Rust {
 
     fn default_test_path(&self, target: &Target, file_name: &str, _: &str) -> String {
         let stem = paths::slug(file_name.split('.').next().unwrap_or_default());
-        join(target.workdir(), &format!("tests/{stem}.rs"))
+        paths::join(target.workdir(), &format!("tests/{stem}.rs"))
     }
 
     fn path_error(&self, path: &str) -> Option<String> {

@@ -7,7 +7,8 @@ use regex::Regex;
 use toml::{Table, Value};
 
 use crate::domain::TestFile;
-use crate::lab::file_tree::{join, nearest_with};
+use crate::domain::paths::join;
+use crate::lab::file_tree::nearest_with;
 use crate::lab::host::cargo_files;
 use crate::lab::target::Target;
 
