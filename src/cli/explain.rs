@@ -63,7 +63,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
 
 fn describe(cause: &Cause, report: &str) -> String {
     let mut lines = vec![format!("The cause is at {}, of {}.", cause.place(), cause.on)];
-    lines.extend(cause.attributed_account());
+    lines.extend(cause.attributed_explanation());
     lines.push(format!("\n{}\nWith this patch {}.", cause.patch, cause.verification));
     if let [_, others @ ..] = &cause.cures[..]
         && !others.is_empty()

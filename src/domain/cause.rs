@@ -18,8 +18,9 @@ pub struct Cause {
     /// What the lab ran.
     pub verification: String,
     /// In the words of the model that wrote the patch.
-    pub account: String,
-    /// How many hunks of the model's patch were not needed. Its account may speak of them.
+    #[serde(rename = "account")]
+    pub explanation: String,
+    /// How many hunks of the model's patch were not needed. Its explanation may speak of them.
     pub hunks_dropped: usize,
 }
 
@@ -38,14 +39,14 @@ impl Cause {
         Some(self)
     }
 
-    /// The account, as a model's. `None` if it gave none.
-    pub fn attributed_account(&self) -> Option<String> {
+    /// The explanation, as a model's. `None` if it gave none.
+    pub fn attributed_explanation(&self) -> Option<String> {
         let patch = match self.hunks_dropped {
             0 => "its patch",
             _ => "its patch, before that was cut down to what the witness needs",
         };
-        (!self.account.is_empty())
-            .then(|| format!("{} (A model's account of {patch}.)", self.account))
+        (!self.explanation.is_empty())
+            .then(|| format!("{} (A model's account of {patch}.)", self.explanation))
     }
 
     /// Such as `raft.go:812 in raft.send`.

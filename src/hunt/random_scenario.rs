@@ -21,7 +21,7 @@ pub fn draw(hunt: &Hunt, seed: u64, follow_up: Option<&FollowUp<'_>>) -> Result<
         Some(follow_up) => vec![&follow_up.parent.evidence.scenario.component],
         None => hunt.view.sources().iter().take(MAX_FILES).map(|file| &*file.path).collect(),
     };
-    let earlier = hunt.services.memory.history().digest(hunt.target.name())?.iterations;
+    let earlier = hunt.services.memory.history().summary(hunt.target.name())?.iterations;
     let mut random = Rng::with_seed(seed.rotate_left(32) ^ earlier);
     let is_new = |new: &Scenario| hunt.scenarios_in_flight().iter().all(|s| s.name != new.name);
     let drawn = (0..MAX_DRAWS)

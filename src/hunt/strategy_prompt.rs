@@ -13,7 +13,7 @@ use super::strategy::STRATEGY;
 use crate::domain::{
     Ending, Grade, Iteration, Outline, Pattern, Resolution, Source, Suspicion, by_bug, text,
 };
-use crate::memory::{Digest, RepoKnowledge};
+use crate::memory::{HistorySummary, RepoKnowledge};
 use crate::model::Model;
 use crate::syntax::{Symbol, SymbolKind};
 use crate::tools::{is_plumbing, repository_map};
@@ -50,16 +50,16 @@ impl StrategyPrompt<'_> {
         let Self { hunt, knowledge, follow_up, offered, .. } = *self;
         let (memory, name, budget) = (&hunt.services.memory, hunt.target.name(), self.budget());
         let features = hunt.options.features;
-        let (digest, dismissed, findings) = match features.state {
+        let (history, dismissed, findings) = match features.state {
             true => (
-                memory.history().digest(name)?,
+                memory.history().summary(name)?,
                 memory.findings().dismissals(Some(name))?,
                 memory.findings().outlines(Some(name))?,
             ),
             false => Default::default(),
         };
         let known: BTreeSet<&str> = findings.iter().map(|it| it.line.id.as_str()).collect();
-        let untried = untried_components(hunt, &digest);
+        let untried = untried_components(hunt, &history);
         let dismissed = dismissed
             .iter()
             .rev()
@@ -73,8 +73,8 @@ impl StrategyPrompt<'_> {
             "follow_up": follow_up.map(|follow_up| follow_up.describe(budget)),
             "notebook": self.notebook(),
             "findings": budget.lines(4_000, known_bugs(&findings)),
-            "tried": budget.lines(6_000, self.tried(&digest, &known)),
-            "rejected": budget.lines(2_000, rejected(&digest)),
+            "tried": budget.lines(6_000, self.tried(&history, &known)),
+            "rejected": budget.lines(2_000, rejected(&history)),
             "dismissed": budget.lines(2_000, dismissed),
             "leads": null,
         });
@@ -82,7 +82,7 @@ impl StrategyPrompt<'_> {
         if offered.is_none() {
             variables["leads"] = json!({
                 "patterns": self.patterns(&untried, &known).await,
-                "untried": if digest.components.is_empty() { Vec::new() } else { untried },
+                "untried": if history.components.is_empty() { Vec::new() } else { untried },
                 "lines": budget.lines(2_500, gaps.iter().flat_map(|gaps| gaps.lines.clone())),
                 "situations": gaps.map_or(&[][..], |gaps| &gaps.situations),
             });
@@ -143,14 +143,15 @@ impl StrategyPrompt<'_> {
     }
 
     /// The newest first, less those whose test is a `known` finding.
-    fn tried(&self, digest: &Digest, known: &BTreeSet<&str>) -> Vec<String> {
+    fn tried(&self, history: &HistorySummary, known: &BTreeSet<&str>) -> Vec<String> {
         let in_flight = self.hunt.scenarios_in_flight();
         let in_flight = in_flight.iter().filter(|_| self.hunt.options.features.state);
         let is_listed = |iteration: &Iteration| {
             iteration.ending == Ending::Gated
                 && iteration.candidates.last().is_some_and(|it| known.contains(it.id.as_str()))
         };
-        let earlier = digest.recent.iter().rev().filter(|it| !is_listed(it)).filter_map(tried_line);
+        let earlier =
+            history.recent.iter().rev().filter(|it| !is_listed(it)).filter_map(tried_line);
         in_flight.map(|s| line(&s.name, &s.hypothesis) + " (under way)").chain(earlier).collect()
     }
 }
@@ -175,14 +176,14 @@ fn known_bugs(findings: &[Outline]) -> Vec<String> {
     by_bug(findings.iter().collect(), |it| &it.line).iter().map(|bug| describe(bug[0])).collect()
 }
 
-fn rejected(digest: &Digest) -> impl Iterator<Item = String> {
+fn rejected(history: &HistorySummary) -> impl Iterator<Item = String> {
     let was_later_confirmed = |name: &str| {
         let mut alike =
-            digest.recent.iter().filter(|i| i.scenario.as_ref().is_some_and(|s| s.name == name));
+            history.recent.iter().filter(|i| i.scenario.as_ref().is_some_and(|s| s.name == name));
         alike.any(|iteration| iteration.candidates.iter().any(|c| c.grade == Grade::Confirmed))
     };
     let standing =
-        digest.rejected.iter().rev().filter(move |it| !was_later_confirmed(&it.scenario));
+        history.rejected.iter().rev().filter(move |it| !was_later_confirmed(&it.scenario));
     standing.map(|rejection| line(&rejection.scenario, &rejection.reason))
 }
 
@@ -201,11 +202,11 @@ fn tried_line(iteration: &Iteration) -> Option<String> {
 }
 
 /// The longest functions of the most relevant files that no scenario has named yet.
-fn untried_components(hunt: &Hunt, digest: &Digest) -> Vec<String> {
+fn untried_components(hunt: &Hunt, history: &HistorySummary) -> Vec<String> {
     let words = |component: &str| -> BTreeSet<String> {
         component.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_lowercase).collect()
     };
-    let tried: Vec<BTreeSet<String>> = digest.components.keys().map(|it| words(it)).collect();
+    let tried: Vec<BTreeSet<String>> = history.components.keys().map(|it| words(it)).collect();
     // A namesake in another file is another function.
     let was_tried = |file: &str, function: &Symbol| {
         let (stem, extension) =

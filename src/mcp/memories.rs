@@ -160,7 +160,7 @@ impl ToolRequest for GetHistory {
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
         let (repo, history) = (context.stored_name(&self.repo)?, context.memory.history());
-        let mut answer = json!(history.digest(&repo)?);
+        let mut answer = json!(history.summary(&repo)?);
         answer["totals"] = json!(history.stats(Some(&repo))?.total);
         answer["dismissed"] = json!(context.memory.findings().dismissals(Some(&repo))?);
         Ok(answer)

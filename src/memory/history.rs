@@ -22,7 +22,7 @@ pub struct History {
 
 /// A target's hunts so far, in bounded size. Lists have their oldest item first.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
-pub struct Digest {
+pub struct HistorySummary {
     pub iterations: u64,
     /// The last iterations that had a scenario.
     pub recent: Vec<Iteration>,
@@ -64,16 +64,18 @@ impl History {
     }
 
     /// Takes the same time however long the history is.
-    pub fn digest(&self, repo: &str) -> Result<Digest> {
+    pub fn summary(&self, repo: &str) -> Result<HistorySummary> {
         self.heal(repo)?;
         self.peek(repo)
     }
 
-    /// The digest, without saving an index that had to be rebuilt.
-    pub fn peek(&self, repo: &str) -> Result<Digest> {
-        let Some((index, mut log)) = self.index(repo)? else { return Ok(Digest::default()) };
+    /// The summary, without saving an index that had to be rebuilt.
+    pub fn peek(&self, repo: &str) -> Result<HistorySummary> {
+        let Some((index, mut log)) = self.index(repo)? else {
+            return Ok(HistorySummary::default());
+        };
         let recent = index.recent.iter().filter_map(|byte| log.iteration_at(*byte).transpose());
-        Ok(Digest {
+        Ok(HistorySummary {
             iterations: index.iterations,
             recent: recent.collect::<Result<_>>()?,
             rejected: index.rejected.into(),
@@ -90,9 +92,9 @@ impl History {
             return Some(known.scenario.clone());
         }
         let (index, mut log) = self.index(repo).ok()??;
-        let family = similarity::family(scenario);
-        let relatives = index.tried.iter().rev().filter(|(theirs, _)| *theirs == family);
-        relatives
+        let key = similarity::duplicate_key(scenario);
+        let candidates = index.tried.iter().rev().filter(|(theirs, _)| *theirs == key);
+        candidates
             .filter_map(|(_, byte)| log.iteration_at(*byte).ok()??.scenario)
             .find(|earlier| similarity::repeats(scenario, earlier))
             .map(|earlier| earlier.name)

@@ -42,7 +42,7 @@ pub struct HistoryIndex {
     pub recent: VecDeque<u64>,
     pub rejected: VecDeque<Rejection>,
     pub components: VecDeque<(String, u64)>,
-    /// For each scenario that got a fair try: its family, and where its line starts.
+    /// For each scenario that got a fair try: its duplicate key, and where its line starts.
     pub tried: VecDeque<(String, u64)>,
 }
 
@@ -101,7 +101,7 @@ impl HistoryIndex {
         ) {
             return;
         }
-        push(&mut self.tried, (similarity::family(scenario), byte), DUPLICATE_WINDOW);
+        push(&mut self.tried, (similarity::duplicate_key(scenario), byte), DUPLICATE_WINDOW);
         let component = text::one_line(&scenario.component, 160);
         if component.is_empty() {
             return;

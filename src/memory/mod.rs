@@ -39,7 +39,7 @@ use anyhow::Result;
 pub use self::cleanup::Repair;
 pub use self::documents::Documents;
 pub use self::findings::Findings;
-pub use self::history::{Digest, History};
+pub use self::history::{History, HistorySummary};
 pub use self::import::Imported;
 pub use self::knowledge::{
     ClusterHarness, ExampleTest, Helper, Knowledge, RepoKnowledge, SimulatorGaps,
@@ -90,7 +90,7 @@ impl Memory {
 
     /// Fails now, before any money is spent, if work on `repo` could not be saved later.
     pub fn check(&self, repo: &str) -> Result<()> {
-        self.history().digest(repo)?;
+        self.history().summary(repo)?;
         self.findings().each(Some(repo), drop)?;
         self.knowledge().load(repo)?;
         self.patterns().all(None)?;

@@ -6,7 +6,7 @@ use super::ranking::terms;
 use crate::domain::{Dismissal, Scenario, digest};
 
 /// Equal for scenarios that could be duplicates: one component, faults, category and cluster.
-pub fn family(scenario: &Scenario) -> String {
+pub fn duplicate_key(scenario: &Scenario) -> String {
     let Scenario { category, nodes, faulty_nodes, .. } = scenario;
     let faults: BTreeSet<String> = scenario.faults.iter().map(ToString::to_string).collect();
     let parts =
@@ -14,7 +14,7 @@ pub fn family(scenario: &Scenario) -> String {
     format!("{:.12}", digest(parts))
 }
 
-/// Whether `new` repeats `old`, which is of its family.
+/// Whether `new` repeats `old`, which has the same duplicate key.
 pub fn repeats(new: &Scenario, old: &Scenario) -> bool {
     let script = |s: &Scenario| terms(&[s.preconditions.join(" "), s.steps.join(" ")].join(" "));
     nearly_equal(&script(new), &script(old), 90) && same_claim(new, &old.name, &old.hypothesis)

@@ -32,7 +32,7 @@ pub fn facts(
         (None, Source::Sim | Source::User) => String::new(),
         (None, Source::Fuzz) => format!("A hypothesis: {}", scenario.hypothesis),
     };
-    let why = finding.cause.as_ref().and_then(Cause::attributed_account).unwrap_or(why);
+    let why = finding.cause.as_ref().and_then(Cause::attributed_explanation).unwrap_or(why);
     let place = match &finding.cause {
         Some(cause) => format!("{}, of {}", cause.place(), cause.on),
         None if *source == Source::Sim => String::new(),

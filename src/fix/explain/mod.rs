@@ -106,7 +106,7 @@ impl FixWorkflow {
             },
             verification,
             hunks_dropped: hunks.saturating_sub(patch.hunks().len()),
-            account: decision.map(|it| text::one_line(&it.reason, 1_000)).unwrap_or_default(),
+            explanation: decision.map(|it| text::one_line(&it.reason, 1_000)).unwrap_or_default(),
         })
     }
 }

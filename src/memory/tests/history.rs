@@ -17,7 +17,7 @@ fn record(memory: &Memory, id: impl ToString) {
 }
 
 fn recent_ids(memory: &Memory) -> Vec<String> {
-    memory.history().digest("toy").unwrap().recent.into_iter().map(|recent| recent.id).collect()
+    memory.history().summary("toy").unwrap().recent.into_iter().map(|recent| recent.id).collect()
 }
 
 #[derive(Debug, Clone)]
@@ -46,7 +46,7 @@ proptest! {
     #![proptest_config(seeded(24))]
 
     #[test]
-    fn the_digest_follows_the_log_through_tears_edits_and_lost_summaries(steps in steps()) {
+    fn the_summary_follows_the_log_through_tears_edits_and_lost_summaries(steps in steps()) {
         let (home, memory) = empty();
         let (log, summary) = (home.path().join(LOG), home.path().join(SUMMARY));
         record(&memory, "first");
@@ -93,14 +93,14 @@ fn the_summary_stops_growing_while_the_count_goes_on() {
             format!("{}\n", format::stamp(&iteration).unwrap())
         });
         fs::write(home.path().join(LOG), lines.collect::<String>()).unwrap();
-        let digest = memory.history().digest("toy").unwrap();
-        assert_eq!(digest.iterations, length as u64);
-        assert_eq!(digest.recent.last().unwrap().id, (length - 1).to_string());
+        let summary = memory.history().summary("toy").unwrap();
+        assert_eq!(summary.iterations, length as u64);
+        assert_eq!(summary.recent.last().unwrap().id, (length - 1).to_string());
         assert_eq!(
-            (digest.recent.len(), digest.rejected.len(), digest.components.len()),
+            (summary.recent.len(), summary.rejected.len(), summary.components.len()),
             (40, 20, 300)
         );
-        assert_eq!(digest.rejected[0].scenario, "DoubleVoteAfterRestart");
+        assert_eq!(summary.rejected[0].scenario, "DoubleVoteAfterRestart");
         fs::metadata(home.path().join(SUMMARY)).unwrap().len()
     };
     let (short, long) = (summary_size_at(600), summary_size_at(1200));
@@ -187,6 +187,6 @@ fn a_scenario_that_had_no_fair_try_may_come_again() {
     }
     let scenario = untried[0].scenario.as_ref().unwrap();
     assert_eq!(memory.history().near_duplicate("toy", scenario), None);
-    let digest = memory.history().digest("toy").unwrap();
-    assert_eq!((digest.iterations, digest.components.len()), (2, 0));
+    let summary = memory.history().summary("toy").unwrap();
+    assert_eq!((summary.iterations, summary.components.len()), (2, 0));
 }

@@ -97,7 +97,7 @@ fn killed_writers_leave_every_store_readable_and_every_announced_write_in_place(
     })
     .unwrap();
     assert_eq!(announced.difference(&stored).collect::<Vec<_>>(), Vec::<&String>::new());
-    assert_eq!(memory.history().digest("toy").unwrap().iterations, lines);
+    assert_eq!(memory.history().summary("toy").unwrap().iterations, lines);
 
     // A kill may leave half a line, or an unannounced finding without its report, and nothing else.
     for repair in memory.cleanup(true).unwrap() {
