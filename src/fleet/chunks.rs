@@ -11,9 +11,7 @@ const CHUNK_CHARS: usize = 480_000;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Chunk {
-    #[serde(rename = "number")]
     pub index: usize,
-    #[serde(rename = "of")]
     pub count: usize,
     pub data: String,
 }

@@ -29,7 +29,7 @@ pub struct CoordinatorActivities(pub Arc<JobTable>);
 
 #[activities]
 impl CoordinatorActivities {
-    #[activity(name = "Counter::answer")]
+    #[activity]
     pub async fn answer(
         self: Arc<Self>,
         _context: ActivityContext,

@@ -1,4 +1,6 @@
-//! The messages between a coordinator and its workers. Each `serde(rename)` fixes a name on the wire.
+//! The messages between a coordinator and its workers.
+//!
+//! Both ends run one version, which the task queues ensure, so these may change in any release.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,9 +15,7 @@ use crate::model::{Amount, Charge, ModelError};
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct JobRef {
     pub job: String,
-    #[serde(rename = "desk")]
     pub coordinator_queue: String,
-    #[serde(rename = "queue")]
     pub worker_queue: String,
 }
 
@@ -24,30 +24,23 @@ pub struct JobRef {
 pub struct JobSpec {
     pub repo: String,
     /// The digest of the target's archive, which a worker fetches once.
-    #[serde(rename = "parcel")]
     pub archive_digest: String,
-    #[serde(rename = "skill")]
     pub capability: Capability,
     pub focus: Option<String>,
     pub follow_up: Option<(Finding, FollowUpKind)>,
     pub sim_seed: u64,
-    #[serde(default)]
     pub profile: Profile,
     pub memory: Snapshot,
     /// The scenarios that other workers are testing on this target.
-    #[serde(rename = "under_way")]
     pub scenarios_in_flight: Vec<Scenario>,
     /// All but the one that is kept for this job.
-    #[serde(default)]
     pub taken_suspicions: TakenSuspicions,
 }
 
 /// What a worker sends back.
 #[derive(Serialize, Deserialize)]
 pub struct JobResult {
-    #[serde(rename = "harvest")]
     pub result: IterationResult,
-    #[serde(rename = "setback")]
     pub error: Option<RemoteError>,
 }
 
@@ -94,48 +87,26 @@ pub struct CoordinatorCall {
     pub worker: String,
     /// What the attempt's requests have cost, by reservation id.
     pub settled: Vec<(u64, Charge)>,
-    #[serde(rename = "ask")]
     pub request: CallRequest,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum CallRequest {
-    #[serde(rename = "Order")]
-    FetchSpec {
-        #[serde(rename = "piece")]
-        chunk: usize,
-    },
-    #[serde(rename = "Parcel")]
-    FetchArchive {
-        #[serde(rename = "piece")]
-        chunk: usize,
-    },
-    #[serde(rename = "Report")]
-    Progress {
-        scenario: Option<Box<Scenario>>,
-    },
-    Hold {
-        wanted: Amount,
-        headroom: Amount,
-    },
-    Reserve {
-        #[serde(rename = "receipt")]
-        reservation_id: u64,
-        worst: Charge,
-        held: bool,
-    },
+    FetchSpec { chunk: usize },
+    FetchArchive { chunk: usize },
+    Progress { scenario: Option<Box<Scenario>> },
+    Hold { wanted: Amount, headroom: Amount },
+    Reserve { reservation_id: u64, worst: Charge, held: bool },
     Deliver(Chunk),
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum CallReply {
     Done,
-    #[serde(rename = "Piece")]
     Chunk(Chunk),
     /// The ledger waits for other requests to end. Ask again.
     Wait,
     OverBudget,
     /// The job has ended, or has gone to another attempt.
-    #[serde(rename = "Over")]
     JobClosed,
 }

@@ -19,7 +19,7 @@ pub struct WorkerActivities(pub Arc<WorkerState>);
 
 #[activities]
 impl WorkerActivities {
-    #[activity(name = "Hands::iterate")]
+    #[activity]
     pub async fn iterate(
         self: Arc<Self>,
         context: ActivityContext,
