@@ -1,12 +1,13 @@
 //! The table of progress that a terminal shows while a command works.
 
 use std::io::IsTerminal;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::table::table;
+use crate::domain::mutex::locked;
 use crate::domain::text;
 use crate::domain::text::count;
 use crate::services::Services;
@@ -15,7 +16,7 @@ static SHOWN: LazyLock<Mutex<ProgressBar>> = LazyLock::new(|| Mutex::new(Progres
 
 /// Takes the table off the screen while `write` prints.
 pub fn suspend<T>(write: impl FnOnce() -> T) -> T {
-    let bar = SHOWN.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let bar = locked(&SHOWN).clone();
     bar.suspend(write)
 }
 
@@ -29,7 +30,7 @@ impl ProgressDisplay {
         }
         let style = ProgressStyle::with_template("{msg}").expect("a valid template");
         let bar = ProgressBar::new_spinner().with_style(style);
-        *SHOWN.lock().unwrap_or_else(PoisonError::into_inner) = bar.clone();
+        *locked(&SHOWN) = bar.clone();
         let (services, started) = (services.clone(), Instant::now());
         Self(Some(tokio::spawn(async move {
             while !bar.is_finished() {
@@ -44,7 +45,7 @@ impl Drop for ProgressDisplay {
     fn drop(&mut self) {
         if let Some(redraw) = self.0.take() {
             redraw.abort();
-            let mut bar = SHOWN.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut bar = locked(&SHOWN);
             std::mem::replace(&mut *bar, ProgressBar::hidden()).finish_and_clear();
         }
     }

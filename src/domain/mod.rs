@@ -11,6 +11,7 @@ mod finding_line;
 mod history;
 mod invariant;
 mod lines_run;
+pub mod mutex;
 mod notebook;
 mod outcome;
 pub mod paths;

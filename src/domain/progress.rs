@@ -1,7 +1,9 @@
 //! What each workflow is doing now, for a front end to show.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
+
+use super::mutex::locked;
 
 #[derive(Debug, Clone, Default)]
 pub struct ProgressRow {
@@ -20,7 +22,7 @@ pub struct Progress(Arc<Mutex<BTreeMap<String, ProgressRow>>>);
 
 impl Progress {
     pub fn update(&self, row: &str, change: impl FnOnce(&mut ProgressRow)) {
-        let mut rows = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut rows = locked(&self.0);
         change(rows.entry(row.to_owned()).or_default());
     }
 
@@ -30,6 +32,6 @@ impl Progress {
     }
 
     pub fn rows(&self) -> BTreeMap<String, ProgressRow> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        locked(&self.0).clone()
     }
 }

@@ -12,8 +12,8 @@ use temporalio_client::{Client, WorkflowStartOptions};
 
 use super::coordinator_call_workflow::AgoraCall;
 use super::messages::{CallReply, CallRequest, CoordinatorCall, JobRef};
-use super::mutex::locked;
 use super::{chunks, worker_discovery};
+use crate::domain::mutex::locked;
 use crate::model::{Amount, Charge, ModelError, RemoteLedger};
 
 /// A coordinator that takes longer to answer is taken to be gone.

@@ -8,8 +8,8 @@ use anyhow::Result;
 use temporalio_client::Client;
 
 use super::job_table::JobTable;
-use super::mutex::locked;
 use super::worker_discovery::{self, Capability, WorkerInfo};
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, Language};
 
 /// Workers that were started with the coordinator have this long to appear.

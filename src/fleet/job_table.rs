@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 
 use super::chunks::{self, Chunk};
 use super::messages::{CallReply, CallRequest, CoordinatorCall, JobResult, JobSpec};
-use super::mutex::locked;
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, Scenario, Usage, text};
 use crate::hunt::{self, TakenSuspicions};
 use crate::memory::Memory;

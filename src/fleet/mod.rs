@@ -13,7 +13,6 @@ mod dispatcher;
 mod iteration_workflow;
 mod job_table;
 mod messages;
-mod mutex;
 mod temporal;
 mod worker;
 mod worker_activities;

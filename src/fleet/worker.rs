@@ -11,12 +11,12 @@ use tokio::runtime::Runtime;
 use tokio::sync::Semaphore;
 
 use super::iteration_workflow::HEARTBEAT_TIMEOUT;
-use super::mutex::locked;
 use super::temporal::{self, Temporal};
 use super::worker_activities::{HEARTBEAT_INTERVAL, WorkerActivities};
 use super::worker_discovery::{self, Capability, WorkerInfo};
 use super::worker_state::WorkerState;
 use crate::config::Catalog;
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, Language};
 use crate::services::Services;
 

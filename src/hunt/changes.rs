@@ -1,10 +1,11 @@
 //! Tracks which of a pull request's changed lines the tests or the simulator have run.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use anyhow::Result;
 
+use crate::domain::mutex::locked;
 use crate::domain::{Coverage, Language, LinesRun};
 use crate::lab::{Changes, Lab, Target, TargetSpec};
 use crate::sim::Simulator;
@@ -58,11 +59,11 @@ impl ChangeTracker {
     }
 
     pub fn observe(&self, coverage: &Coverage) {
-        mark_covered(&mut self.seen.lock().unwrap_or_else(PoisonError::into_inner), coverage);
+        mark_covered(&mut locked(&self.seen), coverage);
     }
 
     pub fn lines(&self) -> LinesByFile {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        locked(&self.seen).clone()
     }
 
     /// Which of them a simulator's searches ran. The findings stand even if that cannot be told.

@@ -1,6 +1,6 @@
 //! Prepares a target for a hunt, and holds what its iterations share.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::Result;
 
@@ -10,6 +10,7 @@ use super::notebook::{self, NotebookCode, TakenSuspicions};
 use super::simulation::Simulation;
 use super::{family, knowledge};
 use crate::config::HOW_TO_SET_A_MODEL;
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, Language, Profile, Scenario};
 use crate::lab::{GitHistory, Target, TargetSpec};
 use crate::memory::RepoKnowledge;
@@ -132,12 +133,12 @@ impl Hunt {
     }
 
     pub fn taken_suspicions(&self) -> MutexGuard<'_, TakenSuspicions> {
-        self.taken_suspicions.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.taken_suspicions)
     }
 
     /// A scenario stays listed until its iteration drops its own `Arc` of it.
     pub fn scenarios_in_flight(&self) -> MutexGuard<'_, Vec<Arc<Scenario>>> {
-        let mut scenarios = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut scenarios = locked(&self.in_flight);
         scenarios.retain(|scenario| Arc::strong_count(scenario) > 1);
         scenarios
     }

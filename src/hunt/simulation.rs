@@ -1,8 +1,8 @@
 //! Runs the simulator within a hunt: as a whole iteration, or on an agent's scenario.
 
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -12,6 +12,7 @@ use super::context::HuntOptions;
 use super::corpus_file::CorpusFile;
 use super::result::IterationResult;
 use super::steering;
+use crate::domain::mutex::locked;
 use crate::domain::{Ending, Origin, Plan, text};
 use crate::lab::Target;
 use crate::memory::SimulatorGaps;
@@ -82,8 +83,7 @@ impl Simulation {
             let SearchReport { failure, situations, .. } = searched?;
             failure.map_or(Ok(()), Err)?;
             let lines = self.simulator.unreached_lines().await?;
-            let mut reached =
-                self.situations_reached.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut reached = locked(&self.situations_reached);
             reached
                 .extend(situations.iter().filter(|(_, count)| **count > 0).map(|(name, _)| *name));
             let missed = situations.into_keys().filter(|name| !reached.contains(name));

@@ -5,10 +5,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, TRIGGER_VARIABLE, paths, text};
 use crate::lab::Lab;
 use crate::lab::blocking::blocking;
@@ -155,7 +156,7 @@ impl Workspace {
 
     pub fn write(&self, path: &str, bytes: impl AsRef<[u8]>) -> Result<()> {
         file_tree::write(&self.folders.source.written, path, bytes.as_ref())?;
-        let mut ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut ours = locked(&self.folders.ours);
         ours.extend(paths::relative_path(path));
         Ok(())
     }
@@ -220,14 +221,14 @@ impl Workspace {
 
     /// The files that differ from the target's, by Agora's hand or by a command's.
     pub(super) fn edited(&self) -> BTreeSet<String> {
-        let ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let ours = locked(&self.folders.ours).clone();
         ours.into_iter().chain(self.touched()).collect()
     }
 
     /// The target's own files that a command has changed.
     pub(super) fn touched(&self) -> Vec<String> {
         let (written, pristine) = (&self.folders.source.written, self.target.project_dir());
-        let ours = self.folders.ours.lock().unwrap_or_else(PoisonError::into_inner);
+        let ours = locked(&self.folders.ours);
         let stamp = |path: &Path| {
             let found = path.symlink_metadata().ok().filter(fs::Metadata::is_file)?;
             Some((found.len(), found.modified().ok()))

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result};
 use serde::de::{DeserializeOwned, IgnoredAny};
@@ -15,6 +15,7 @@ use super::disk;
 use super::format::{self, Original, Stored};
 use super::store::{Area, Store};
 use crate::domain::digest;
+use crate::domain::mutex::locked;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -129,6 +130,6 @@ impl Documents {
     }
 
     fn loaded(&self) -> MutexGuard<'_, HashMap<PathBuf, Unread>> {
-        self.loaded.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.loaded)
     }
 }

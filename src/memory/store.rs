@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use base64::Engine as _;
@@ -14,6 +14,7 @@ use serde_json::Value;
 
 use super::disk::{self, Lock};
 use super::format::{self, Original, Stored};
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, text};
 
 pub const DATA: &str = "data";
@@ -93,14 +94,14 @@ impl Store {
 
     /// Warns about `path`, unless that has been done.
     pub fn warn(&self, path: &Path, message: impl Display) {
-        if self.warned.lock().unwrap_or_else(PoisonError::into_inner).insert(path.to_owned()) {
+        if locked(&self.warned).insert(path.to_owned()) {
             let warning = text::printable(&format!("{}: {message}", path.display()));
             tracing::warn!("{}", self.scrub(&warning));
         }
     }
 
     pub fn has_warned(&self, path: &Path) -> bool {
-        self.warned.lock().unwrap_or_else(PoisonError::into_inner).contains(path)
+        locked(&self.warned).contains(path)
     }
 
     pub fn warn_damaged(&self, path: &Path, why: impl Display) {

@@ -1,11 +1,12 @@
 //! Tracks what another process reserves and spends from this process's ledger.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::ledger::{Amount, Charge, Meter, Reservation};
 use super::{Hold, Ledger};
 use crate::domain::Usage;
+use crate::domain::mutex::locked;
 
 /// The server side of a `RemoteLedger`. Every method is idempotent, since a call may arrive twice.
 pub struct RemoteAccount {
@@ -71,6 +72,6 @@ impl RemoteAccount {
     }
 
     fn open(&self) -> MutexGuard<'_, Option<AccountState>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.open)
     }
 }

@@ -1,7 +1,7 @@
 //! What all handles on one server share: its models, their prices, and what it has shown so far.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::Result;
 use serde_json::Value;
@@ -16,6 +16,7 @@ use super::workaround::Workarounds;
 use super::{Availability, ModelError};
 use crate::config::{ModelSettings, Provider};
 use crate::domain::Failure;
+use crate::domain::mutex::locked;
 
 pub(super) struct ServerConnection {
     pub settings: ModelSettings,
@@ -152,7 +153,7 @@ impl ServerConnection {
     }
 
     pub fn state<T>(&self, model: &str, visit: impl FnOnce(&mut ModelState) -> T) -> T {
-        let mut models = self.models.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut models = locked(&self.models);
         visit(models.entry(model.to_owned()).or_insert_with(|| ModelState {
             pricing: Pricing::new(self.rates(model)),
             workarounds: Workarounds::default(),

@@ -1,7 +1,7 @@
 //! Tracks a command's spending. What is spent, reserved and held together never passes the limit.
 
 use std::fmt::Debug;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::ModelError;
 use crate::domain::Usage;
+use crate::domain::mutex::locked;
 
 /// Money and tokens. Money is an integer, so that sums have no rounding error.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -204,7 +205,7 @@ pub struct Hold {
 
 impl Hold {
     fn adjust(&self, change: impl FnOnce(Amount) -> Amount) -> Amount {
-        let mut left = self.left.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut left = locked(&self.left);
         *left = change(*left);
         *left
     }
@@ -223,7 +224,7 @@ pub(super) struct Meter(Mutex<Usage>);
 
 impl Meter {
     pub fn read(&self) -> Usage {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *locked(&self.0)
     }
 }
 
@@ -249,7 +250,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         for meter in &self.meters {
-            *meter.0.lock().unwrap_or_else(PoisonError::into_inner) += self.charge.usage;
+            *locked(&meter.0) += self.charge.usage;
         }
         if let Some((remote, reservation_id)) = self.ledger.remote().zip(self.reservation_id) {
             remote.settle(reservation_id, self.charge);

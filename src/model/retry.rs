@@ -1,10 +1,11 @@
 //! When to ask again after a failed try.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::ModelError;
 use super::error::FailedTry;
+use crate::domain::mutex::locked;
 
 const MAX_TRIES: u32 = 5;
 /// Tries that cost money get fewer chances.
@@ -23,12 +24,12 @@ pub(super) struct RateLimit(Mutex<Option<Instant>>);
 impl RateLimit {
     /// How long the limit has lasted, if `failure` is one.
     pub fn age(&self, failure: &FailedTry) -> Option<Duration> {
-        let mut since = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut since = locked(&self.0);
         failure.is_rate_limit().then(|| since.get_or_insert_with(Instant::now).elapsed())
     }
 
     pub fn lift(&self) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *locked(&self.0) = None;
     }
 }
 

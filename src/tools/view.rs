@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 
 use anyhow::{Result, bail};
@@ -11,6 +11,7 @@ use regex::Regex;
 use super::repository_map::{self, SourceFile};
 use crate::config;
 use crate::domain::Language;
+use crate::domain::mutex::locked;
 use crate::domain::spelling::nearest;
 use crate::domain::text::one_line;
 use crate::syntax::{self, Symbol};
@@ -110,7 +111,7 @@ impl CodeView {
 
     /// What a file defines; nothing where it is unreadable, too large or not source code.
     pub fn symbols(&self, path: &str) -> Arc<[Symbol]> {
-        let cache = || self.0.symbols.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = || locked(&self.0.symbols);
         let parse = || {
             let (language, resolved) = (Language::of_path(path)?, self.resolve(path)?);
             let metadata = resolved.path.metadata().ok()?;

@@ -21,6 +21,7 @@ use nix::unistd::Pid;
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe::Receiver;
 
+use crate::domain::mutex::locked;
 use crate::lab::file_tree;
 use capture::Capture;
 pub use job::{Env, Finished, Job, ProcessExit, env_of};
@@ -190,7 +191,7 @@ impl ServerHandle {
     pub fn end(&self) -> String {
         self.kill();
         let (stderr, closed) = &*self.stderr;
-        let stderr = stderr.lock().unwrap_or_else(PoisonError::into_inner);
+        let stderr = locked(stderr);
         let waited = closed.wait_timeout_while(stderr, STDERR_TIMEOUT, |stderr| !stderr.is_closed);
         String::from_utf8_lossy(&waited.unwrap_or_else(PoisonError::into_inner).0.bytes)
             .into_owned()
@@ -210,7 +211,7 @@ impl ServerStderr {
     const KEPT_AT_EACH_END: usize = 16 << 10;
 
     fn push(shared: &(Mutex<Self>, Condvar), bytes: &[u8]) {
-        let kept = &mut shared.0.lock().unwrap_or_else(PoisonError::into_inner).bytes;
+        let kept = &mut locked(&shared.0).bytes;
         kept.extend_from_slice(bytes);
         if kept.len() > 2 * Self::KEPT_AT_EACH_END {
             kept.drain(Self::KEPT_AT_EACH_END..kept.len() - Self::KEPT_AT_EACH_END);
@@ -232,7 +233,7 @@ pub fn serve(mut command: Command, memory_mb: u64, keep: impl Send + 'static) ->
         while let Ok(count @ 1..) = errors.read(&mut buffer) {
             ServerStderr::push(&stderr, &buffer[..count]);
         }
-        stderr.0.lock().unwrap_or_else(PoisonError::into_inner).is_closed = true;
+        locked(&stderr.0).is_closed = true;
         stderr.1.notify_all();
         drop(keep);
     });

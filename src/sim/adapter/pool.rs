@@ -2,7 +2,7 @@
 //! or breaks the wire format.
 
 use std::io::{BufReader, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{AdapterConnection, AdapterError, AdapterProcess, Launcher, WaitTimer};
+use crate::domain::mutex::locked;
 use crate::domain::{Failure, text};
 use crate::lab::{Job, Server, ServerHandle, Workspace};
 
@@ -29,7 +30,7 @@ struct SandboxLauncher {
 
 impl SandboxLauncher {
     fn running(&self) -> MutexGuard<'_, Option<Vec<Weak<ServerHandle>>>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.running)
     }
 
     fn kill_all(&self) {

@@ -11,7 +11,7 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
@@ -23,6 +23,7 @@ use serde_json::Value;
 use super::CodeView;
 use super::listing::{joined, numbered};
 use crate::agent::{Tool, ToolSpec};
+use crate::domain::mutex::locked;
 use crate::domain::{Blob, Language, paths};
 use crate::syntax;
 use encoding::EncodedText;
@@ -89,7 +90,7 @@ impl Editor {
     }
 
     fn state(&self) -> MutexGuard<'_, EditorState> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     fn edit(&self, patch: &mut Patch, edit: &EditArguments) -> Result<String> {
