@@ -26,13 +26,11 @@ mod commands {
     use crate::cli::Exit;
     use crate::cli::invocation::Invocation;
     use crate::cli::progress::ProgressDisplay;
+    use crate::config::Scrubber;
     use crate::domain::{Progress, Summary};
     use crate::fleet::{self, Temporal};
     use crate::lab::Lab;
     use crate::services::Services;
-
-    /// A shorter value would be found in files by chance.
-    const MIN_SECRET_BYTES: usize = 8;
 
     pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
         let catalog = invocation.catalog()?;
@@ -71,7 +69,7 @@ mod commands {
             let private = protocol.build.env.iter().filter(|(name, _)| !public.contains_key(*name));
             secrets.extend(private.map(|(_, value)| value.clone()));
         }
-        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
+        secrets.retain(|secret| secret.len() >= Scrubber::MIN_SECRET_BYTES);
         Ok(secrets)
     }
 }

@@ -7,6 +7,7 @@ mod fuzz;
 mod known_issues;
 mod misplaced;
 mod model;
+mod scrubber;
 mod settings;
 #[cfg(test)]
 mod tests;
@@ -21,6 +22,7 @@ pub use fuzz::FuzzSettings;
 pub use known_issues::known_issue;
 pub use misplaced::misplaced_files;
 pub use model::{HOW_TO_SET_A_MODEL, KEY_VARIABLES, ModelSettings, Provider, RoleSettings, Secret};
+pub use scrubber::Scrubber;
 pub use settings::{SandboxChoice, Settings};
 pub use text_file::{decode_text, decode_text_lossy, encoding_of, read_text};
 

@@ -40,7 +40,7 @@ impl History {
     pub fn record(&self, iteration: &Iteration, transcript: &Value) -> Result<()> {
         let folder = self.store.repo_folder(&iteration.repo);
         let mut line = format::stamp(iteration)?;
-        self.store.scrub_json(&mut line);
+        self.store.scrubber.json(&mut line);
 
         let _lock = self.store.lock(Area::History)?;
         // Refuses a log that a newer Agora has written to.

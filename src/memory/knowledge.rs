@@ -197,7 +197,8 @@ impl Knowledge {
     }
 
     pub fn add_lesson(&self, repo: &str, lesson: &str) -> Result<()> {
-        self.update(repo, |knowledge| knowledge.add_lesson(&self.store.scrub(lesson))).map(drop)
+        self.update(repo, |knowledge| knowledge.add_lesson(&self.store.scrubber.text(lesson)))
+            .map(drop)
     }
 
     pub fn learn(&self, repo: &str, newer: &RepoKnowledge) -> Result<()> {

@@ -62,7 +62,7 @@ impl Findings {
         let (link, finding) = (link.transpose().map_err(Failure::usage)?, self.load(reference)?);
         let _lock = self.store.lock(Area::Findings)?;
         let line = self.outline(&finding)?.line;
-        let title = self.store.scrub(line.bug_title());
+        let title = self.store.scrubber.text(line.bug_title());
         let (id, bug) = (line.id, line.tracking.bug);
         FILE.add(&self.store, &Mark { id, bug: bug.clone(), title, status, link }, mark)?;
         let marks = self.marks()?;

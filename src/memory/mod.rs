@@ -107,7 +107,7 @@ impl Memory {
 
     /// `text` without the secrets that this memory never stores.
     pub fn scrub(&self, text: &str) -> String {
-        self.store.scrub(text)
+        self.store.scrubber.text(text)
     }
 
     /// Stores the home's HTML page beside the reports, and says where.

@@ -6,23 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::disk::{self, Lock};
 use super::format::{self, Original, Stored};
+use crate::config::Scrubber;
 use crate::domain::mutex::locked;
 use crate::domain::{Failure, text};
 
 pub const DATA: &str = "data";
 pub const REPORTS: &str = "bug_reports";
 const DAMAGED: &str = "damaged";
-const REDACTED: &str = "[redacted]";
-/// A shorter key is a placeholder for a local server, and scrubbing it would garble ordinary words.
-const MIN_SECRET_BYTES: usize = 8;
 
 /// A part of the memory with a lock of its own. Whoever takes two takes them in this order.
 #[derive(Debug, Clone, Copy, strum::IntoStaticStr)]
@@ -38,7 +34,7 @@ pub enum Area {
 #[derive(Clone)]
 pub struct Store {
     home: Arc<Path>,
-    secrets: Arc<[String]>,
+    pub scrubber: Scrubber,
     warned: Arc<Mutex<BTreeSet<PathBuf>>>,
 }
 
@@ -50,12 +46,11 @@ impl std::fmt::Debug for Store {
 
 impl Store {
     pub fn new(home: PathBuf) -> Self {
-        Self { home: home.into(), secrets: Arc::default(), warned: Arc::default() }
+        Self { home: home.into(), scrubber: Scrubber::new("[redacted]"), warned: Arc::default() }
     }
 
     pub fn redacting(&self, secret: &str) -> Self {
-        let secret = Some(secret.trim().to_owned()).filter(|s| s.len() >= MIN_SECRET_BYTES);
-        Self { secrets: self.secrets.iter().cloned().chain(secret).collect(), ..self.clone() }
+        Self { scrubber: self.scrubber.with(secret), ..self.clone() }
     }
 
     pub fn moved_to(&self, home: &Path) -> Self {
@@ -96,7 +91,7 @@ impl Store {
     pub fn warn(&self, path: &Path, message: impl Display) {
         if locked(&self.warned).insert(path.to_owned()) {
             let warning = text::printable(&format!("{}: {message}", path.display()));
-            tracing::warn!("{}", self.scrub(&warning));
+            tracing::warn!("{}", self.scrubber.text(&warning));
         }
     }
 
@@ -135,7 +130,7 @@ impl Store {
         if let Some(original) = original {
             original.restore(&mut json);
         }
-        self.scrub_json(&mut json);
+        self.scrubber.json(&mut json);
         let text = serde_json::to_string_pretty(&json)? + "\n";
         if text.len() as u64 > format::MAX_FILE_BYTES {
             return Err(Failure::environment(format!(
@@ -148,7 +143,7 @@ impl Store {
     }
 
     pub fn save_bytes(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        disk::replace(path, &self.scrub_bytes(bytes))
+        disk::replace(path, &self.scrubber.bytes(bytes))
     }
 
     /// A free place under `data/damaged/` for `path`, which lies under `data/`.
@@ -173,44 +168,11 @@ impl Store {
         Ok(())
     }
 
-    pub fn scrub(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, REDACTED))
-    }
-
     /// `value` as it would read back once written.
     pub fn scrubbed<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<T> {
         let mut json = serde_json::to_value(value)?;
-        self.scrub_json(&mut json);
+        self.scrubber.json(&mut json);
         Ok(serde_json::from_value(json)?)
-    }
-
-    pub fn scrub_bytes(&self, bytes: &[u8]) -> Vec<u8> {
-        let mut clean = Vec::with_capacity(bytes.len());
-        // A secret is text, so it lies within one run of valid UTF-8.
-        for chunk in bytes.utf8_chunks() {
-            clean.extend(self.scrub(chunk.valid()).bytes());
-            clean.extend(chunk.invalid());
-        }
-        clean
-    }
-
-    pub fn scrub_json(&self, json: &mut Value) {
-        match json {
-            _ if self.secrets.is_empty() => {}
-            Value::String(text) => *text = self.scrub(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub_json(item)),
-            Value::Object(fields) => {
-                for (key, mut value) in std::mem::take(fields) {
-                    let blob = value.as_str().filter(|_| key == "base64");
-                    match blob.and_then(|text| STANDARD.decode(text).ok()) {
-                        Some(bytes) => value = STANDARD.encode(self.scrub_bytes(&bytes)).into(),
-                        None => self.scrub_json(&mut value),
-                    }
-                    fields.insert(self.scrub(&key), value);
-                }
-            }
-            _ => {}
-        }
     }
 }
 

@@ -10,11 +10,10 @@ use url::{Host, Url};
 
 use super::error::FailedTry;
 use super::pricing::Bill;
-use super::scrub::Scrubber;
 use super::stream::ReplyStream;
 use super::wire::{WireFormat, bearer, chat_bill};
 use super::{Completion, ModelError};
-use crate::config::{ModelSettings, Secret};
+use crate::config::{ModelSettings, Scrubber, Secret};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,7 +50,8 @@ impl Endpoint {
         }
         let client = builder.build().context("cannot set up HTTPS")?;
         let key = settings.api_key.clone();
-        Ok(Self { client, wire, base, url_variable, scrubber: Scrubber::new(key.as_ref()), key })
+        let scrubber = Scrubber::new("[key]").with(key.as_ref().map_or("", Secret::expose));
+        Ok(Self { client, wire, base, url_variable, scrubber, key })
     }
 
     /// Whether the server looks like the user's own, which bills nobody.
@@ -119,7 +119,7 @@ impl Endpoint {
         let bytes = self.bytes(response).await.unwrap_or_default();
         let mut body = serde_json::from_slice(&bytes)
             .unwrap_or_else(|_| Value::from(String::from_utf8_lossy(&bytes)));
-        self.scrubber.value(&mut body);
+        self.scrubber.json(&mut body);
         // Gemini's compatible API puts its error in a list.
         let body = body.get(0).unwrap_or(&body);
         let error = body.get("error").unwrap_or(body);
@@ -129,7 +129,7 @@ impl Endpoint {
     async fn document(&self, response: Response) -> Result<Value, FailedTry> {
         let mut document = serde_json::from_slice(&self.bytes(response).await?)
             .map_err(|error| FailedTry::unusable(format!("the reply is not JSON: {error}")))?;
-        self.scrubber.value(&mut document);
+        self.scrubber.json(&mut document);
         Ok(document)
     }
 

@@ -17,7 +17,6 @@ mod pricing;
 mod profile;
 mod reply_builder;
 mod retry;
-mod scrub;
 mod stream;
 #[cfg(test)]
 pub mod tests;

@@ -5,8 +5,8 @@ use serde_json::{Map, Value, json};
 use super::error::FailedTry;
 use super::message::Block;
 use super::pricing::Bill;
-use super::scrub::Scrubber;
 use super::{Completion, Reply, ToolCall, random_id};
+use crate::config::Scrubber;
 use crate::domain::paths::slug;
 
 /// Several times the longest reply that any model writes.
@@ -108,7 +108,7 @@ impl ReplyBuilder {
         }
         // A key may have come in two fragments.
         let mut whole = json!(reply);
-        scrubber.value(&mut whole);
+        scrubber.json(&mut whole);
         let reply = serde_json::from_value(whole)
             .map_err(|error| FailedTry::unusable(format!("the reply cannot be kept: {error}")))?;
         let prompt_tokens = self.bill.map(|bill| bill.prompt_tokens).filter(|&count| count > 0);

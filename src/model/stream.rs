@@ -6,8 +6,8 @@ use super::Completion;
 use super::error::FailedTry;
 use super::pricing::Bill;
 use super::reply_builder::{MAX_REPLY_BYTES, ReplyBuilder};
-use super::scrub::Scrubber;
 use super::wire::WireFormat;
+use crate::config::Scrubber;
 
 /// Events wrap each token in a few hundred bytes, which are not kept.
 const MAX_STREAM_BYTES: usize = 64 << 20;
@@ -85,7 +85,7 @@ impl ReplyStream {
     fn read_events(&mut self, data: &[u8]) -> Result<(), FailedTry> {
         let mut json: Value = serde_json::from_str(&String::from_utf8_lossy(data))
             .map_err(|error| FailedTry::broken(format!("the reply is not JSON: {error}")))?;
-        self.scrubber.value(&mut json);
+        self.scrubber.json(&mut json);
         let events = json.as_array().map_or(std::slice::from_ref(&json), Vec::as_slice);
         events.iter().try_for_each(|event| self.wire.read_event(event, &mut self.reply))
     }

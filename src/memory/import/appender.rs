@@ -52,7 +52,7 @@ impl<'a> Appender<'a> {
         {
             self.store.save(&ours, &transcript, None)?;
         }
-        self.store.scrub_json(&mut line);
+        self.store.scrubber.json(&mut line);
         self.batch += &format!("{line}\n");
         self.added += 1;
         if self.batch.len() >= BATCH_BYTES { self.flush() } else { Ok(()) }

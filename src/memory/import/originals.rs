@@ -91,7 +91,7 @@ impl Import<'_> {
 /// Copies `file`, which lies under the other home's `data`, and says whether it was new here.
 fn keep(store: &Store, data: &Path, file: &Path) -> Result<bool> {
     let bytes = std::fs::read(file).map_err(|error| disk::cannot_read(file, error))?;
-    let bytes = store.scrub_bytes(&bytes);
+    let bytes = store.scrubber.bytes(&bytes);
     let usual = store.data().join(FOLDER).join(file.strip_prefix(data)?);
     // Another run of the prototype has other content under the same name.
     let other: PathBuf = usual.with_added_extension(format!("{:.8}", digest([&bytes])));

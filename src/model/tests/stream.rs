@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use crate::config::Scrubber;
 use crate::model::pricing::{Pricing, Rates};
-use crate::model::scrub::Scrubber;
 use crate::model::stream::ReplyStream;
 use crate::model::wire::{Anthropic, Chat, Gemini, Responses, WireFormat, chat_bill};
 use crate::model::{Completion, ModelError};
@@ -17,7 +17,7 @@ fn read(
     body: &str,
     piece_bytes: usize,
 ) -> Result<Completion, ModelError> {
-    let mut stream = ReplyStream::new(wire, Scrubber::default());
+    let mut stream = ReplyStream::new(wire, Scrubber::new("[key]"));
     let fed = body.as_bytes().chunks(piece_bytes).try_for_each(|piece| stream.feed(piece));
     fed.and_then(|()| stream.finish()).map_err(|failure| failure.error)
 }
@@ -155,7 +155,7 @@ fn a_reply_that_breaks_off_has_no_bill_whatever_it_counted_so_far() {
         (&Gemini, json!({"usageMetadata": {"promptTokenCount": 9}})),
     ];
     for (wire, start) in starts {
-        let mut stream = ReplyStream::new(wire, Scrubber::default());
+        let mut stream = ReplyStream::new(wire, Scrubber::new("[key]"));
         stream.feed(format!("data: {start}\n\n").as_bytes()).unwrap();
         assert!(stream.finish().unwrap_err().billable);
         assert_eq!(stream.bill(), None);
