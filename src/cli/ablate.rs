@@ -12,7 +12,7 @@ use super::{Exit, output};
 use crate::campaign::Campaign;
 use crate::campaign::ablation::{Ablation, AblationResults, Arm, KnownBug, Metric, ResultRow};
 use crate::config::{Catalog, HOW_TO_SET_A_MODEL, ModelSettings};
-use crate::domain::{Failure, ProtocolType, Stopped, Untested, text};
+use crate::domain::{Failure, ProtocolType, Stopped, Untested, spelling, text};
 use crate::hunt::HuntOptions;
 use crate::lab::TargetSpec;
 use crate::model::{Ledger, Model};
@@ -31,7 +31,7 @@ pub struct Arguments {
     all: bool,
     /// Some of no_ablation, no_pattern, no_exploitation, stateless, no_strategy,
     /// no_type_distinction, no_testgen_loop, no_notebook and react [default: all]
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = arm)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = spelling::variant::<Arm>)]
     arms: Vec<Arm>,
     /// The models to compare [default: LLM_MODEL]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -54,13 +54,6 @@ pub struct Arguments {
     /// Print the table as CSV
     #[arg(long)]
     csv: bool,
-}
-
-fn arm(written: &str) -> Result<Arm, String> {
-    written.trim().replace('-', "_").parse().map_err(|_| {
-        let arms: Vec<String> = Arm::iter().map(|arm| arm.to_string()).collect();
-        format!("the arms are {}", arms.join(", "))
-    })
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {

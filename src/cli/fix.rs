@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::invocation::Invocation;
 use super::{Exit, output};
 use crate::config::HOW_TO_SET_A_MODEL;
-use crate::domain::{Failure, text};
+use crate::domain::{Failure, spelling, text};
 use crate::fix::{
     self, BadRecord, Case, CaseReport, FixMode, FixOptions, FixResult, FixStatus, FixWorkflow,
     LineHints, RunsIn,
@@ -39,10 +39,10 @@ pub struct Arguments {
     #[command(flatten)]
     limits: RoundLimits,
     /// full, without_knowledge, single_turn or without_context
-    #[arg(long, default_value = "full", value_parser = named::<FixMode>)]
+    #[arg(long, default_value = "full", value_parser = spelling::variant::<FixMode>)]
     mode: FixMode,
     /// precise, approximate or absent
-    #[arg(long, value_name = "KIND", default_value = "precise", value_parser = named::<LineHints>)]
+    #[arg(long, value_name = "KIND", default_value = "precise", value_parser = spelling::variant::<LineHints>)]
     line_hints: LineHints,
     /// Keep this run's results and conversations apart from those of other names
     #[arg(long, value_name = "NAME", value_parser = experiment_name)]
@@ -87,14 +87,6 @@ impl RoundLimits {
             parallel: 1,
         }
     }
-}
-
-fn named<T: std::str::FromStr + strum::VariantNames>(written: &str) -> Result<T, String> {
-    written
-        .trim()
-        .replace('-', "_")
-        .parse()
-        .map_err(|_| format!("choose from {}", T::VARIANTS.join(", ")))
 }
 
 fn experiment_name(written: &str) -> Result<String, String> {

@@ -30,14 +30,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=100))]
     trials: u32,
     /// Exit 1 if a finding gets this grade
-    #[arg(long, value_name = "GRADE")]
+    #[arg(long, value_name = "GRADE", value_parser = FailOn::grade_parser())]
     fail_on: Option<FailOn>,
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
-    if arguments.fail_on == Some(FailOn::New) {
-        return Err(Failure::usage("--fail-on new is for a hunt with --since"));
-    }
     let benchmark = arguments.benchmark.as_deref().map(Benchmark::read).transpose()?;
     let spec = invocation.required_target(&arguments.target)?;
     let (name, language) = (&spec.protocol.name, spec.protocol.language);

@@ -13,7 +13,7 @@ use super::search_flags::SearchFlags;
 use super::summary::{self, FailOn};
 use super::table::table;
 use super::{Exit, output};
-use crate::domain::{Failure, LinesRun, Plan, Profile, Stopped, Summary, text};
+use crate::domain::{LinesRun, Plan, Profile, Stopped, Summary, text};
 use crate::hunt::{HuntOptions, StandaloneSearch};
 use crate::sim::{FailureStats, Guidance, Limit, SearchPart, SearchRequest, SearchVariant};
 
@@ -47,7 +47,7 @@ pub struct Arguments {
     #[arg(long)]
     shared_checks_only: bool,
     /// Exit 1 if there is such a finding
-    #[arg(long, value_name = "GRADE")]
+    #[arg(long, value_name = "GRADE", value_parser = FailOn::grade_parser())]
     fail_on: Option<FailOn>,
     /// For the benchmark: also run each schedule N times in the adapter's bare loop
     #[arg(long, value_name = "N", default_value_t = 0, hide = true)]
@@ -77,9 +77,6 @@ struct SimOutput<'a> {
 }
 
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
-    if arguments.fail_on == Some(FailOn::New) {
-        return Err(Failure::usage("--fail-on new is for a hunt with --since"));
-    }
     let (spec, json) = (invocation.required_target(&arguments.target)?, invocation.globals.json);
     let (services, display) = invocation.services(None).await?;
     let options = HuntOptions { line_coverage: arguments.coverage, ..arguments.search.into() };

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
 use super::{Exit, Globals, bugs, output};
@@ -20,6 +21,18 @@ pub enum FailOn {
 }
 
 impl FailOn {
+    /// For a command with no base to compare with. It does not offer `new`, and says why not.
+    pub fn grade_parser() -> impl TypedValueParser<Value = Self> {
+        let values = (Self::value_variants().iter())
+            .filter_map(|rule| Some(rule.to_possible_value()?.hide(*rule == Self::New)));
+        PossibleValuesParser::new(values).try_map(|name| match Self::from_str(&name, false)? {
+            Self::New => {
+                Err("it is for a hunt with --since; choose confirmed or suspected".to_owned())
+            }
+            grade => Ok(grade),
+        })
+    }
+
     fn matches(self, line: &FindingLine) -> bool {
         match self {
             Self::Confirmed => line.grade == Grade::Confirmed,

@@ -10,7 +10,8 @@ use super::summary::{self, FailOn};
 use super::table::table;
 use super::{Exit, output};
 use crate::domain::{
-    Category, Evidence, Failure, Fault, Grade, Language, Scenario, Source, TestFile, paths, text,
+    Category, Evidence, Failure, Fault, Grade, Language, Scenario, Source, TestFile, paths,
+    spelling, text,
 };
 use crate::{config, hunt, lab};
 
@@ -29,10 +30,10 @@ pub struct Arguments {
     #[arg(long, value_name = "REL")]
     path: Option<String>,
     /// The faults that the test injects, such as node_crash,message_drop
-    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = named::<Fault>)]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = spelling::variant::<Fault>)]
     faults: Vec<Fault>,
     /// safety, liveness or agreement
-    #[arg(long, default_value = "safety", value_parser = named::<Category>)]
+    #[arg(long, default_value = "safety", value_parser = spelling::variant::<Category>)]
     category: Category,
     /// The size of the test's cluster
     #[arg(long, value_name = "N", requires = "faulty_nodes")]
@@ -41,23 +42,11 @@ pub struct Arguments {
     #[arg(long, value_name = "N", requires = "nodes")]
     faulty_nodes: Option<u32>,
     /// Exit 1 if the test gets this grade
-    #[arg(long, value_name = "GRADE")]
+    #[arg(long, value_name = "GRADE", value_parser = FailOn::grade_parser())]
     fail_on: Option<FailOn>,
 }
 
-fn named<T: std::str::FromStr + strum::IntoEnumIterator + ToString>(
-    written: &str,
-) -> Result<T, String> {
-    written.trim().replace('-', "_").parse().map_err(|_| {
-        let names: Vec<String> = T::iter().map(|value| value.to_string()).collect();
-        format!("choose from {}", names.join(", "))
-    })
-}
-
 pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> {
-    if arguments.fail_on == Some(FailOn::New) {
-        return Err(Failure::usage("--fail-on new is for a hunt with --since"));
-    }
     let mut spec = invocation.required_target(&arguments.target)?;
     let code = config::read_text(&arguments.test, 1 << 20)?;
     let file = arguments.test.canonicalize()?;

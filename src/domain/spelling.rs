@@ -1,4 +1,16 @@
-//! Suggests what a mistyped name may have meant.
+//! Reads a name as people type it, and suggests what a mistyped one may have meant.
+
+use std::str::FromStr;
+
+use strum::IntoEnumIterator;
+
+/// The variant that `written` names, with `-` read as `_`. The error lists them all.
+pub fn variant<T: FromStr + IntoEnumIterator + ToString>(written: &str) -> Result<T, String> {
+    written.trim().replace('-', "_").parse().map_err(|_| {
+        let names: Vec<String> = T::iter().map(|value| value.to_string()).collect();
+        format!("choose from {}", names.join(", "))
+    })
+}
 
 /// Up to three of `known` that `wanted` may be a slip for, the closest first.
 pub fn nearest<'a>(wanted: &str, known: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {

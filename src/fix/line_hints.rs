@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
 use serde_json::{Deserializer, Value};
-use strum::{Display, EnumString, VariantNames};
+use strum::{Display, EnumIter, EnumString};
 
 use super::sample_file::Location;
 use crate::domain::Language;
@@ -15,7 +15,7 @@ const BLOCK_LINES: usize = 20;
 /// In PatchEval's problem statements, a JSON list of locations follows this.
 const LOCATION_HEADING: &str = "## Vulnerability Location";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, EnumIter)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum LineHints {
     Precise,

@@ -31,7 +31,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::{StreamExt, stream};
-use strum::{Display, EnumString, VariantNames};
+use strum::{Display, EnumIter, EnumString};
 
 use crate::model::Model;
 use crate::services::Services;
@@ -43,7 +43,7 @@ pub use line_hints::LineHints;
 pub use result::{FixResult, FixStatus};
 pub use sample_file::{BadRecord, RunsIn, read_samples};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantNames)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, EnumIter)]
 #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
 pub enum FixMode {
     Full,

@@ -276,7 +276,7 @@ fn bad_input_is_refused_before_any_request_and_a_refused_key_ends_the_experiment
     let home = Home::with_model(&server);
     home.write("other.jsonl", r#"{"id": "a", "protocol": "raft"}"#);
     for (arguments, said) in [
-        (["--arms", "no_patterns"], "the arms are no_ablation, no_pattern,"),
+        (["--arms", "no_patterns"], "choose from no_ablation, no_pattern,"),
         (["--trials", "0"], "--trials"),
         (["--known-bugs", "missing.jsonl"], "cannot read missing.jsonl"),
         (["--known-bugs", "other.jsonl"], "no bug has the `protocol` go-raft"),

@@ -202,6 +202,11 @@ fn bad_input_ends_the_run_before_any_money_is_spent() {
     home.run(&["--repo", "raft", "--iterations", "0"]).exits(2);
     home.run(&["--repo", "raft", "--max-time", "soon"]).exits(2).says("such as 90s");
     home.run(&["--repo", "raft", "--fail-on", "new"]).exits(2).says("--since");
+    for command in ["verify", "fuzz", "sim"] {
+        home.run(&[command, "--fail-on", "new"]).exits(2).says("for a hunt with --since");
+        let help = home.run(&[command, "--help"]).exits(0).stdout;
+        assert!(help.contains("- suspected:") && !help.contains("- new:"), "{help}");
+    }
     home.run(&[]).exits(2).says("--repo");
 
     home.write("broken/go.mod", "module broken\n");
