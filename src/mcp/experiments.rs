@@ -97,15 +97,13 @@ impl ToolRequest for Replay {
     const EFFECT: Effect = Effect::Builds;
 
     async fn answer(self, context: &McpContext) -> Result<Value> {
-        let evidence = context.finding(&self.id)?.evidence;
-        let spec = TargetSpec::given_or_recorded(
-            self.repo.as_deref(),
-            &evidence.revision,
-            &context.catalog,
-        )?;
+        let finding = context.finding(&self.id)?;
+        let revision = &finding.evidence.revision;
+        let spec = TargetSpec::given_or_recorded(self.repo.as_deref(), revision, &context.catalog)?;
         context.progress.stage(&spec.protocol.name, "replaying");
-        let mut answer =
-            json!(gate::replay(&context.services().await?.lab, &evidence, &spec).await?);
+        let services = context.services().await?;
+        let run = gate::replay_finding(&services.lab, &finding, &spec, self.repo.is_some()).await?;
+        let mut answer = json!(run.replayed);
         answer["on"] = json!(spec.describe());
         Ok(answer)
     }

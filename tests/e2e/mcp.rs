@@ -218,6 +218,35 @@ fn a_long_build_reports_progress_and_outlives_its_cancelled_call() {
     assert_eq!(home.read("log").matches("building the adapter (once)").count(), 1);
 }
 
+#[test]
+fn a_fix_that_meets_only_the_first_witness_does_not_pass_a_replay() {
+    let (home, mut case) = (Home::new(), Case::load(BUG));
+    let repo = case.planted(&home);
+    let (code, name) = (fs::read_to_string(case.witness()).unwrap(), case.name.clone());
+    let ids = ["TestFirst", "TestSecond"].map(|own| {
+        case.name = own.to_owned();
+        let file = home.write("vote_test.go", code.replace(&name, own));
+        case.verify_file(&home, &repo, &file).exits(0).json()["findings"][0]["id"].take()
+    });
+    assert_eq!(ids[0], ids[1]);
+    // A first witness that passes stands for one that the fix has met.
+    let folder = walkdir::WalkDir::new(home.path().join("data")).into_iter().flatten();
+    let stored = folder.map(|it| it.into_path()).find(|it| it.ends_with("finding.json")).unwrap();
+    let mut finding: Value = serde_json::from_slice(&fs::read(&stored).unwrap()).unwrap();
+    let first = &mut finding["evidence"]["witness"];
+    let name = first["name"].as_str().unwrap();
+    first["code"] =
+        json!(format!("package miniraft\nimport \"testing\"\nfunc {name}(t *testing.T) {{}}\n"));
+    fs::write(stored, finding.to_string()).unwrap();
+
+    let mut server = Peer::server(&home);
+    for (repo, result) in [(None, "passed"), (Some(repo), "reproduced")] {
+        let call = json!({"name": "replay", "arguments": {"id": ids[0], "repo": repo}});
+        server.request(2, "tools/call", call);
+        assert_eq!(server.receive()["result"]["structuredContent"]["result"], result);
+    }
+}
+
 /// Each needs the official client, which the first of them installs.
 mod slow {
     use super::*;
