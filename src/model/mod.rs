@@ -1,6 +1,4 @@
 //! Chat and embeddings from a provider or any OpenAI-compatible server, within one budget.
-//!
-//! Nothing else in Agora uses the network.
 
 #[cfg(feature = "fleet")]
 mod account;
