@@ -113,14 +113,20 @@ fn commit(checkout: &str) {
     }
 }
 
-#[test]
-fn fail_on_new_fails_only_for_a_bug_that_the_base_lacks() {
+/// A committed checkout, and a model that finds the bug once that is planted.
+fn sound_base() -> (Case, Server, Home, String) {
     let case = Case::load("bugs/go-raft/duplicate-vote-counted");
     let played = case.clone();
     let server = hunter(move |request| played.play(request));
     let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
     let checkout = case.copy(&home);
     commit(&checkout);
+    (case, server, home, checkout)
+}
+
+#[test]
+fn fail_on_new_fails_only_for_a_bug_that_the_base_lacks() {
+    let (case, server, home, checkout) = sound_base();
     case.plant_in(&checkout);
     let review = || {
         home.run(&[
@@ -200,12 +206,7 @@ fn a_projects_own_data_folder_is_built_where_the_checkout_is_the_home() {
 
 #[test]
 fn a_recheck_keeps_a_change_red_until_its_bug_is_fixed() {
-    let case = Case::load("bugs/go-raft/duplicate-vote-counted");
-    let played = case.clone();
-    let server = hunter(move |request| played.play(request));
-    let home = Home::with_model(&server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
-    let checkout = case.copy(&home);
-    commit(&checkout);
+    let (case, server, home, checkout) = sound_base();
     let file = Path::new(&checkout).join("election.go");
     let sound = home.read(&file);
     case.plant_in(&checkout);
