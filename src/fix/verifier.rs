@@ -63,10 +63,13 @@ impl Verifier {
             return Ok(failure);
         }
         let tested = regression_check::check(&self.runner, &self.regression, patch).await?;
-        // A search resolves dependencies outside the sandbox, so it comes last.
+        // A replay and a search resolve dependencies outside the sandbox, so they come last.
         let searched = match &self.proof {
             ProofOfConcept::Witness(witness_check) if tested.ruling == PatchRuling::Verified => {
-                witness_check.fresh_search(patch).await?
+                match witness_check.other_witness_failure(patch).await? {
+                    Some(failure) => Some(failure),
+                    None => witness_check.fresh_search(patch).await?,
+                }
             }
             _ => None,
         };

@@ -96,6 +96,21 @@ impl WitnessCheck {
         Ok(None)
     }
 
+    /// A patch may meet the first witness and not the next, and `replay` would then still fail.
+    pub async fn other_witness_failure(&self, patch: &Patch) -> Result<Option<Verification>> {
+        let lab = &self.services.lab;
+        for other in self.finding.witnesses().skip(1) {
+            let patched = lab.checkout_of(&self.runner.target, &patch.files()).await?;
+            if let Replayed::Reproduced { detail, output } =
+                gate::replay(lab, other, &patched).await?
+            {
+                let detail = format!("another witness of the finding still fails: {detail}");
+                return Ok(Some(PatchRuling::StillFails.because(detail, &output)));
+            }
+        }
+        Ok(None)
+    }
+
     /// `None` for a test, which has nothing to search with.
     pub async fn fresh_search(&self, patch: &Patch) -> Result<Option<Verification>> {
         if self.test().is_some() {

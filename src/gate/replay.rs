@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::runs;
 use crate::domain::{
     CheckKind, CheckStatus, Evidence, Failure, Finding, Origin, Outcome, ScheduleWitness, TestFile,
-    Witness,
+    Witness, text,
 };
 use crate::lab::{self, Lab, RunOptions, Target, TargetSpec};
 use crate::sim::{self, Replay, Simulator, Traced};
@@ -97,11 +97,16 @@ pub async fn replay_finding(
     is_other_code: bool,
 ) -> Result<WitnessRun> {
     let first = replay_with(lab, &finding.evidence, spec, USUAL_TRIES).await?;
-    if is_other_code && first.replayed == Replayed::Passed {
+    if is_other_code && !matches!(first.replayed, Replayed::Reproduced { .. }) {
         for other in finding.witnesses().skip(1) {
             let run = replay_with(lab, other, spec, USUAL_TRIES).await?;
-            if matches!(run.replayed, Replayed::Reproduced { .. }) {
-                return Ok(run);
+            match &run.replayed {
+                Replayed::Reproduced { .. } => return Ok(run),
+                Replayed::Unknown { detail, .. } if first.replayed == Replayed::Passed => {
+                    let detail = text::one_line(detail, 200);
+                    tracing::warn!("another witness of {} cannot tell: {detail}", finding.id);
+                }
+                _ => {}
             }
         }
     }

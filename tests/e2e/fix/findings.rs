@@ -35,6 +35,31 @@ fn a_finding_in_a_checkout_is_fixed_and_then_replays_clean() {
     );
 }
 
+#[test]
+fn a_patch_must_meet_every_witness_of_its_finding() {
+    let lost = "term: saved.Term, log";
+    let of_node_2 = "term: saved.Term, vote: map[uint64]uint64{2: saved.Vote}[id], log";
+    let server = model(&[
+        &[["node.go", lost, of_node_2]],
+        &[["node.go", of_node_2, "term: saved.Term, vote: saved.Vote, log"]],
+    ]);
+    let (case, home) = (Case::load("bugs/go-raft/vote-lost-on-restart"), Home::new());
+    let checkout = case.planted(&home);
+    only_finding(case.verify(&home, &checkout));
+    let of_node_1 = (fs::read_to_string(case.witness()).unwrap())
+        .replace("elect(1, 1, 2)", "elect(2, 1, 2)")
+        .replace("restart(2)", "restart(1)")
+        .replace("elect(3, 2, 3)", "elect(3, 1, 3)");
+    let found =
+        only_finding(case.verify_file(&home, &checkout, &home.write("b_test.go", of_node_1)));
+    let (home, id) = (home.env("OPENROUTER_BASE_URL", server.url()), found["id"].as_str().unwrap());
+
+    let result = ends(home.run(&["fix", "--json", "--finding", id, "--apply"]), "success");
+    assert_eq!(rulings(&result), ["still_fails", "verified"]);
+    assert!(result["rounds"][0].to_string().contains("another witness"), "{result:#}");
+    home.run(&["replay", id, "--repo", &checkout]).exits(0);
+}
+
 /// The patch takes the planted bug out again.
 fn is_fixed(folder: &str) {
     let planted = fs::read(fixture(folder).join("edit.json")).unwrap();
