@@ -271,7 +271,9 @@ impl RecordFields {
             .text(&["sample_id", "instance_id"])?
             .or_else(|| cve.clone().filter(|_| is_patcheval));
         let key = if is_patcheval { "cve_id" } else { "sample_id" };
-        let id = text::one_line(&id.ok_or(format!("`{key}` is missing"))?, 200);
+        // It names a folder, and an empty name would be the folder of all cases.
+        let id = id.map(|id| text::one_line(&id, 200)).filter(|id| !id.is_empty());
+        let id = id.ok_or(format!("`{key}` is missing"))?;
         let locations = self.locations(is_patcheval)?;
         let poc = self.texts(&["poc_test", "poc_test_cmd"])?;
         if poc.is_empty() && matches!(runs_in, RunsIn::Repo) {

@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use super::patch_guard::PatchGuard;
 use super::sample_file::{RunsIn, parse};
 use super::test_results;
-use super::test_spec::TestSpec;
+use super::test_selector::TestSelector;
 use crate::domain::Blob;
 use crate::lab::{Finished, ProcessExit, Suite};
 use crate::tools::{Change, CodeView};
@@ -35,6 +35,7 @@ fn a_bad_record_is_named_by_line_and_field_and_the_others_are_read() {
         record("d").replace("a.py", "../a.py"),
         record("a"),
         "7".to_owned(),
+        record("\\u0001"),
     ];
     let (good, bad) = read(&lines.join("\n"));
     assert_eq!(good, ["a", "c"]);
@@ -44,6 +45,7 @@ fn a_bad_record_is_named_by_line_and_field_and_the_others_are_read() {
         "6: `file_path`",
         "7: `sample_id`",
         "8: a record",
+        "9: `sample_id` is missing",
     ];
     assert_eq!(bad.len(), starts.len(), "{bad:?}");
     assert!(bad.iter().zip(starts).all(|(said, start)| said.starts_with(start)), "{bad:?}");
@@ -83,7 +85,7 @@ fn view(name: &str) -> CodeView {
 fn a_test_may_be_named_in_any_usual_way() {
     let (python, name) = (view("fix/python"), "test_a_name_cannot_leave_the_root");
     let tests = |path: &str, name: Option<&str>| {
-        Ok(TestSpec::Tests { paths: vec![path.into()], name: name.map(Into::into) })
+        Ok(TestSelector::Tests { paths: vec![path.into()], name: name.map(Into::into) })
     };
     for form in [
         "tests/test_escape.py",
@@ -93,7 +95,11 @@ fn a_test_may_be_named_in_any_usual_way() {
         "tests/*escape.py",
         "pytest -q tests/test_escape.py",
     ] {
-        assert_eq!(TestSpec::read(form, &python), tests("tests/test_escape.py", None), "{form}");
+        assert_eq!(
+            TestSelector::read(form, &python),
+            tests("tests/test_escape.py", None),
+            "{form}"
+        );
     }
     for form in [
         "NAME",
@@ -102,20 +108,20 @@ fn a_test_may_be_named_in_any_usual_way() {
         "python -m pytest tests -k NAME",
     ] {
         assert_eq!(
-            TestSpec::read(&form.replace("NAME", name), &python),
+            TestSelector::read(&form.replace("NAME", name), &python),
             tests("tests/test_escape.py", Some(name)),
             "{form}"
         );
     }
-    assert_eq!(TestSpec::read("tests/", &python), tests("tests", None));
-    assert_eq!(TestSpec::read("go test ./...", &view("go-raft")), Ok(TestSpec::ALL));
+    assert_eq!(TestSelector::read("tests/", &python), tests("tests", None));
+    assert_eq!(TestSelector::read("go test ./...", &view("go-raft")), Ok(TestSelector::ALL));
     for command in ["pytest -k 'a or b' tests", "make check", "cd tests && pytest"] {
-        assert_eq!(TestSpec::read(command, &python), Ok(TestSpec::Command(command.into())));
+        assert_eq!(TestSelector::read(command, &python), Ok(TestSelector::Command(command.into())));
     }
-    assert!(TestSpec::read("test_absent", &python).is_err());
+    assert!(TestSelector::read("test_absent", &python).is_err());
     let title = "leaves the prototype alone";
     assert_eq!(
-        TestSpec::read(title, &view("fix/javascript")),
+        TestSelector::read(title, &view("fix/javascript")),
         tests("test/prototype.test.js", Some(title))
     );
 }
