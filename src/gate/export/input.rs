@@ -12,6 +12,17 @@ use crate::lab::fuzz::{Harness, regression_script};
 use crate::lab::{self, Finished, Lab, RunOptions, TargetSpec};
 use crate::syntax;
 
+/// As Go, libFuzzer, AddressSanitizer and Rust say it.
+const HANG_OR_NO_MEMORY: [&str; 7] = [
+    "panic: test timed out",
+    "out of memory",
+    "cannot allocate memory",
+    "libFuzzer: timeout",
+    "out-of-memory",
+    "allocation-size-too-big",
+    "memory allocation of",
+];
+
 pub async fn export(
     lab: &Lab,
     finding: &Finding,
@@ -37,7 +48,7 @@ fn shows_crash(finding: &Finding, fuzz: &FuzzInput, output: &str) -> bool {
                 || message.split(' ').take(4).all(|word| output.contains(word));
             is_of_its_kind && words.any(|word| Some(word) == innermost)
         }
-        _ => ["timed out", "timeout", "memory"].iter().any(|sign| output.contains(sign)),
+        _ => HANG_OR_NO_MEMORY.iter().any(|sign| output.contains(sign)),
     }
 }
 

@@ -27,9 +27,13 @@ pub fn of_test(target: &Target, test: &TestFile, replaced: Option<&str>) -> Resu
 
 pub fn refuse_if_present(spec: &TargetSpec, target: &Target, path: &str) -> Result<()> {
     match target.project_dir().join(path).symlink_metadata() {
-        Ok(_) => Err(Failure::usage(format!("{} already has {path}", spec.describe()))),
+        Ok(_) => Err(is_present(spec, path)),
         Err(_) => Ok(()),
     }
+}
+
+pub fn is_present(spec: &TargetSpec, path: &str) -> anyhow::Error {
+    Failure::usage(format!("{} already has {path}. Remove or rename that file", spec.describe()))
 }
 
 /// A new file of any bytes, in git's own form, whose paths start at the repository's top.

@@ -21,7 +21,7 @@ pub async fn export(
     let in_checkout = spec.checkout_dir().ok().map(|dir| dir.join(&test.path));
     let replaced = in_checkout.and_then(|file| std::fs::read_to_string(file).ok());
     if replaced.as_ref().is_some_and(|code| *code != witness.code) {
-        return Err(Failure::usage(format!("{} already has {}", spec.describe(), test.path)));
+        return Err(patch::is_present(spec, &test.path));
     } else if let Some(reason) = lab::cannot_add(&target, &test) {
         return Err(Failure::usage(format!("the test has no place in the target: {reason}")));
     }
