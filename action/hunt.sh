@@ -24,7 +24,8 @@ if [[ -n $INPUT_BASE ]]; then
   "${fetch[@]}" origin "+refs/heads/$INPUT_BASE:refs/remotes/origin/$INPUT_BASE" ||
     echo "Could not fetch $INPUT_BASE. If the hunt cannot find it, check out with fetch-depth: 0."
   if git -C "$INPUT_TARGET" merge-base --is-ancestor HEAD "origin/$INPUT_BASE"; then
-    echo "# Agora: the checkout is the base itself, so there is no change to hunt" |
+    printf '%s\n\n' "# Agora: the checkout is the base itself, so there is no change to hunt" \
+      "Check out the pull request, or set the input \`base\` to \`\"\"\` to hunt the whole target." |
       tee -a "$GITHUB_STEP_SUMMARY" "$artifact/summary.md"
     echo "exit-code=2" >>"$GITHUB_OUTPUT"
     exit
@@ -32,9 +33,7 @@ if [[ -n $INPUT_BASE ]]; then
   hunt+=(--since "origin/$INPUT_BASE")
   : "${INPUT_FAIL_ON:=new}" "${INPUT_ITERATIONS:=10}"
 fi
-# Even for `never`, since only --fail-on fails a run whose work is incomplete.
-: "${INPUT_FAIL_ON:=confirmed}"
-hunt+=(--fail-on "${INPUT_FAIL_ON/#never/confirmed}")
+hunt+=(--fail-on "${INPUT_FAIL_ON:-confirmed}")
 if [[ -n $INPUT_ITERATIONS ]]; then hunt+=(--iterations "$INPUT_ITERATIONS"); else hunt+=(--forever); fi
 # xargs splits at spaces and honours quotes, and runs nothing in them.
 xargs -r printf '%s\0' <<<"$INPUT_ARGS" >"$RUNNER_TEMP/agora-args"
@@ -42,13 +41,12 @@ mapfile -d '' -O "${#hunt[@]}" hunt <"$RUNNER_TEMP/agora-args"
 
 code=0
 agora "${hunt[@]}" "${home[@]}" --json >"$artifact/run.json" || code=$?
-[[ $code != 1 || $INPUT_FAIL_ON != never ]] || code=0
 
 verdicts=()
-for bundle in "$INPUT_HOME"/fixed/*/finding.json; do
+for bundle in "$INPUT_HOME"/fixed/*/; do
   replayed=0
-  agora replay "$bundle" --repo "$INPUT_TARGET" "${home[@]}" || replayed=$?
-  id=$(basename "$(dirname "$bundle")" | tr -cd '[:alnum:]_.-')
+  agora replay "${bundle}finding.json" --repo "$INPUT_TARGET" "${home[@]}" || replayed=$?
+  id=$(basename "$bundle" | tr -cd '[:alnum:]_.-')
   case $replayed in
     0) verdicts+=("The fixed bug \`$id\` stays fixed.") ;;
     1) verdicts+=("**The fixed bug \`$id\` is back.**") ;;

@@ -134,14 +134,10 @@ impl Driver<'_> {
     async fn search(&mut self, simulator: &Simulator) -> Result<Event> {
         let (services, name) = (self.services, self.target.name());
         services.progress.stage(name, "searching");
-        let schedules = services.settings.sim_schedules.filter(|&count| count > 0);
-        let limit = schedules.map_or(Limit::Effort(sim::USUAL_EFFORT), Limit::Schedules);
+        let limit = Limit::chosen_or(services.settings.sim_schedules, sim::USUAL_EFFORT);
         let (stop, progress) = (services.stop.clone(), services.progress.clone());
         let request = SearchRequest { seed: 1, limit, plan: None, threads: 0, stop, progress };
-        let report = simulator
-            .search(request)
-            .await
-            .and_then(|mut it| it.failure.take().map_or(Ok(it), Err));
+        let report = simulator.search(request).await.and_then(sim::SearchReport::completed);
         let mut report = match report {
             Ok(report) if report.unrepeated == 0 => report,
             Ok(_) => {

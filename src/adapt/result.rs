@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::domain::{
     Ending, Evidence, Iteration, Signature, Source, Stopped, Summary, Usage, text,
 };
-use crate::gate;
+use crate::gate::{self, Publications};
 use crate::memory::Memory;
 use crate::sim::Conformance;
 
@@ -59,18 +59,16 @@ impl Work {
         failure: Option<String>,
     ) -> Result<Adaptation> {
         let Self { mut record, conformance, findings, transcripts } = self;
-        let mut summary = Summary {
+        let Publications { lines, mut errors, .. } =
+            gate::publish_all(memory, findings, &mut record);
+        let summary = Summary {
             stopped,
             schedules: record.schedules,
             cost_usd: usage.cost_usd,
             tokens: usage.tokens(),
+            findings: lines,
             ..Summary::default()
         };
-        for (signature, evidence) in findings {
-            let published = gate::publish(memory, signature, evidence, None)?;
-            record.candidates.push(published.candidate);
-            summary.findings.push(published.line);
-        }
         record.ending = match &failure {
             Some(reason) => Ending::GaveUp { reason: text::one_line(reason, 500) },
             None if record.candidates.is_empty() => Ending::Passed,
@@ -78,7 +76,7 @@ impl Work {
         };
         record.usage = usage;
         record.seconds = Timestamp::now().duration_since(record.started).as_secs_f64();
-        memory.history().record(&record, &json!({ "adapt": transcripts }))?;
-        Ok(Adaptation { failure, conformance, summary })
+        errors.extend(memory.history().record(&record, &json!({ "adapt": transcripts })).err());
+        errors.into_iter().next().map_or(Ok(Adaptation { failure, conformance, summary }), Err)
     }
 }

@@ -36,6 +36,17 @@ pub struct Role {
     pub may_give_up: bool,
 }
 
+impl Role {
+    /// One that may not give up.
+    pub const fn new(
+        name: &'static str,
+        submit: &'static str,
+        submit_description: &'static str,
+    ) -> Self {
+        Self { name, submit, submit_description, may_give_up: false }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq)]
 #[expect(clippy::enum_variant_names, reason = "`None` would read as an `Option`")]
 pub enum Answer<T> {

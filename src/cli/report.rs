@@ -115,19 +115,24 @@ fn page(memory: &Memory, run: Option<&Run>) -> Result<String> {
     let mut page = HtmlPage::default();
     each_finding(memory, run, |finding, line| page.add_finding(finding, line))?;
     memory.history().each(|iteration| page.add_iteration(&iteration))?;
-    page.render(&memory.history().stats(None)?)
+    let work = run.map(|run| work_of(run).0).unwrap_or_default();
+    page.render(&work, &memory.history().stats(None)?)
 }
 
 fn overview(memory: &Memory, run: Option<&Run>) -> Result<Overview> {
     let mut overview = match run {
-        Some(run) => overview_of_run(run),
+        Some(run) => {
+            let (work, completeness) = work_of(run);
+            Overview::new(&work, completeness)
+        }
         None => overview_of_home(memory)?,
     };
     each_finding(memory, run, |finding, line| overview.add_finding(finding, line))?;
     Ok(overview)
 }
 
-fn overview_of_run(Run { summary, error }: &Run) -> Overview {
+/// What a run did and left undone, a line each.
+fn work_of(Run { summary, error }: &Run) -> (Vec<String>, Completeness) {
     let mut work = summary.work_lines();
     let errors = summary.errors_by_text().map(|(names, error)| format!("{names}: {error}"));
     work.extend(errors.filter(|_| summary.stopped == Stopped::Error).chain(error.clone()));
@@ -139,7 +144,7 @@ fn overview_of_run(Run { summary, error }: &Run) -> Overview {
         }
         _ => Completeness::Whole,
     };
-    Overview::new(&work, completeness)
+    (work, completeness)
 }
 
 fn overview_of_home(memory: &Memory) -> Result<Overview> {

@@ -18,6 +18,8 @@ pub enum FailOn {
     Suspected,
     /// Confirmed, and not replaying on the base of --since
     New,
+    /// None, but incomplete work still fails the run
+    Never,
 }
 
 impl FailOn {
@@ -38,6 +40,7 @@ impl FailOn {
             Self::Confirmed => line.grade == Grade::Confirmed,
             Self::Suspected => line.grade >= Grade::Suspected,
             Self::New => line.new == Some(true),
+            Self::Never => false,
         }
     }
 }
@@ -77,8 +80,21 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
     } else {
         match summary.shortfall().filter(|_| fail_on.is_some()) {
             Some(why) => Exit::Environment.because(&format!("--fail-on cannot pass, since {why}")),
-            None => Exit::Done,
+            None => {
+                warn_of_suspected(summary, fail_on);
+                Exit::Done
+            }
         }
+    }
+}
+
+/// With no model, an untrusted adapter confirms nothing, and such a check would pass in silence.
+fn warn_of_suspected(summary: &Summary, fail_on: Option<FailOn>) {
+    let suspected = summary.findings.iter().filter(|line| line.grade == Grade::Suspected);
+    if let Some(FailOn::Confirmed | FailOn::New) = fail_on
+        && let Some(suspected) = count(suspected.count() as u64, "suspected finding")
+    {
+        tracing::warn!("this run passes with {suspected}, which `--fail-on suspected` would count");
     }
 }
 
@@ -86,7 +102,8 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
 pub fn describe(summary: &Summary, home: &Path) -> String {
     let mut lines = summary.work_lines();
     let mut findings: Vec<&FindingLine> = summary.findings.iter().collect();
-    if findings.is_empty() && summary.untested.is_none() && summary.stopped != Stopped::Error {
+    let is_settled = summary.untested.is_none() && summary.unreviewed_crash.is_none();
+    if findings.is_empty() && is_settled && summary.stopped != Stopped::Error {
         lines.push("No findings.".to_owned());
     }
     if !findings.is_empty() {

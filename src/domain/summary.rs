@@ -34,6 +34,9 @@ pub struct Summary {
     /// The targets that were skipped for the machine's fault, and not for the request's.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub lost_targets: Vec<String>,
+    /// A fuzzer's crash that is no finding yet, since the run stopped before its review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unreviewed_crash: Option<String>,
     pub tests_run: u64,
     pub schedules: u64,
     pub cost_usd: f64,
@@ -121,8 +124,15 @@ impl Summary {
         let untested = self.untested.map(|why| format!("nothing was tested: {why}"));
         let lost = self.lost_targets.first().map(|name| format!("{name} was skipped"));
         let unreviewed = self.findings.iter().find(|line| line.awaits_review);
-        let unreviewed = unreviewed.map(|line| format!("the review of {} did not end", line.id));
-        untested.or(self.first_failure()).or(lost).or(unreviewed)
+        let unreviewed = unreviewed.map(|FindingLine { id, .. }| {
+            format!(
+                "the review of {id} did not end. Review it, or dismiss it, with `agora findings`"
+            )
+        });
+        let crash = self.unreviewed_crash.as_ref().map(|crash| {
+            format!("{} awaits its review. The same command resumes it", text::one_line(crash, 200))
+        });
+        untested.or(self.first_failure()).or(lost).or(unreviewed).or(crash)
     }
 
     pub fn first_failure(&self) -> Option<String> {

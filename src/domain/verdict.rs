@@ -66,7 +66,7 @@ pub struct Check {
     /// What nobody has shown, and a review needs in order to uphold the witness.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conditions: Option<String>,
-    /// The run was stopped while the review was under way.
+    /// A signal, a limit or an error ended the review before its verdict.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
 }
@@ -115,8 +115,7 @@ impl Check {
     }
 
     /// Stands in a review's place until the reviewer has answered.
-    pub fn unfinished_review() -> Self {
-        let detail = "the run was stopped before the review ended";
+    pub fn unfinished_review(detail: impl Into<String>) -> Self {
         Self { unfinished: true, ..Self::missing(CheckKind::Review, detail) }
     }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::test_results;
 use super::test_runner::TestRunner;
-use super::test_spec::TestSpec;
+use super::test_selector::TestSelector;
 use crate::domain::text;
 use crate::lab::{Suite, SuiteStatus};
 use crate::tools::Patch;
@@ -21,10 +21,10 @@ impl UnusableTests {
 }
 
 /// Tests, and how they ran on the unpatched code.
-pub struct Baseline(Vec<(TestSpec, Suite)>);
+pub struct Baseline(Vec<(TestSelector, Suite)>);
 
 impl Baseline {
-    async fn take(runner: &TestRunner, selectors: Vec<TestSpec>) -> Result<Self> {
+    async fn take(runner: &TestRunner, selectors: Vec<TestSelector>) -> Result<Self> {
         let mut runs = Vec::new();
         for selector in selectors {
             let suite = runner.run(&selector, &Patch::default()).await?;
@@ -33,7 +33,7 @@ impl Baseline {
         Ok(Self(runs))
     }
 
-    pub async fn of_proof(runner: &TestRunner, selectors: Vec<TestSpec>) -> Result<Self> {
+    pub async fn of_proof(runner: &TestRunner, selectors: Vec<TestSelector>) -> Result<Self> {
         let baseline = Self::take(runner, selectors).await?;
         let problem =
             match (baseline.count(SuiteStatus::Failed), baseline.count(SuiteStatus::Passed)) {
@@ -46,10 +46,10 @@ impl Baseline {
     }
 
     /// Tests that a sample names must run. A project may have none of its own.
-    pub async fn of_regression(runner: &TestRunner, selectors: Vec<TestSpec>) -> Result<Self> {
+    pub async fn of_regression(runner: &TestRunner, selectors: Vec<TestSelector>) -> Result<Self> {
         let baseline = Self::take(runner, selectors).await?;
-        let ran_no_test = |(selector, suite): &&(TestSpec, Suite)| {
-            suite.tests.is_empty() && *selector != TestSpec::ALL
+        let ran_no_test = |(selector, suite): &&(TestSelector, Suite)| {
+            suite.tests.is_empty() && *selector != TestSelector::ALL
         };
         match baseline.0.iter().find(ran_no_test) {
             Some((_, suite)) => {
@@ -59,7 +59,7 @@ impl Baseline {
         }
     }
 
-    pub fn runs(&self) -> &[(TestSpec, Suite)] {
+    pub fn runs(&self) -> &[(TestSelector, Suite)] {
         &self.0
     }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::sample_file::Sample;
 use super::test_results;
-use super::test_spec::TestSpec;
+use super::test_selector::TestSelector;
 use crate::domain::{Failure, Language, text};
 use crate::lab::{ContainerEngine, Lab, Suite, WorkingCopy};
 use crate::tools::Patch;
@@ -58,25 +58,25 @@ impl ImageRunner {
     }
 
     /// The proof of concept and the regression tests, if the image brings its own.
-    pub fn own_selectors(&self) -> Option<(Vec<TestSpec>, Vec<TestSpec>)> {
-        let selectors = |script: &'static str| -> Vec<TestSpec> {
+    pub fn own_selectors(&self) -> Option<(Vec<TestSelector>, Vec<TestSelector>)> {
+        let selectors = |script: &'static str| -> Vec<TestSelector> {
             self.scripts
                 .iter()
                 .filter(|own| *own == script)
-                .map(|_| TestSpec::Script(script))
+                .map(|_| TestSelector::Script(script))
                 .collect()
         };
         Some((selectors(PROOF_SCRIPT), selectors(REGRESSION_SCRIPT)))
             .filter(|(proof, _)| !proof.is_empty())
     }
 
-    pub async fn run(&self, selector: &TestSpec, patch: &Patch) -> Result<Suite> {
+    pub async fn run(&self, selector: &TestSelector, patch: &Patch) -> Result<Suite> {
         let command = selector.command(self.language).ok_or_else(|| {
             Failure::usage(
                 "in an image, this sample's `poc_test` and `test_paths` must be commands",
             )
         })?;
-        let is_script = matches!(selector, TestSpec::Script(_));
+        let is_script = matches!(selector, TestSelector::Script(_));
         let step = if is_script { "script" } else { "command" };
         let diff = if patch.is_empty() { NO_OP_PATCH.to_owned() } else { patch.diff() };
         let container = self.lab.container(self.engine, &self.name, SCRIPT_TIMEOUT).await?;

@@ -20,7 +20,7 @@ mod supervisor;
 mod task_description;
 mod test_results;
 mod test_runner;
-mod test_spec;
+mod test_selector;
 #[cfg(test)]
 mod tests;
 mod verifier;

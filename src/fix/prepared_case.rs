@@ -11,7 +11,7 @@ use super::patch_guard::PatchGuard;
 use super::sample_file::Sample;
 use super::task_description::TaskDescription;
 use super::test_runner::TestRunner;
-use super::test_spec::TestSpec;
+use super::test_selector::TestSelector;
 use super::verifier::{ProofOfConcept, Verifier};
 use super::witness_check::WitnessCheck;
 use crate::domain::{Failure, Finding, text};
@@ -85,7 +85,7 @@ async fn of_sample(
         TestRunner::Sandbox(_) => None,
     };
     let (proof, regression) = own.map_or_else(|| selectors(sample, &view), Ok)?;
-    let files = |selectors: &[TestSpec]| {
+    let files = |selectors: &[TestSelector]| {
         selectors.iter().flat_map(|selector| selector.files(&view)).collect::<Vec<String>>()
     };
     let mut task = TaskDescription::of_sample(sample, &view, options);
@@ -114,11 +114,11 @@ fn holds_inline_tests(file: &str) -> bool {
 }
 
 /// The proof of concept and the regression tests that a sample names.
-fn selectors(sample: &Sample, view: &CodeView) -> Result<(Vec<TestSpec>, Vec<TestSpec>)> {
-    let read = |field: &str, written: &[String]| -> Result<Vec<TestSpec>> {
-        let selectors = written.iter().map(|written| TestSpec::read(written, view));
-        let selectors: Result<Vec<TestSpec>, String> = selectors.collect();
-        Ok(TestSpec::merged(
+fn selectors(sample: &Sample, view: &CodeView) -> Result<(Vec<TestSelector>, Vec<TestSelector>)> {
+    let read = |field: &str, written: &[String]| -> Result<Vec<TestSelector>> {
+        let selectors = written.iter().map(|written| TestSelector::read(written, view));
+        let selectors: Result<Vec<TestSelector>, String> = selectors.collect();
+        Ok(TestSelector::merged(
             selectors.map_err(|problem| UnusableTests(format!("`{field}`: {problem}")))?,
         ))
     };
@@ -129,7 +129,7 @@ fn selectors(sample: &Sample, view: &CodeView) -> Result<(Vec<TestSpec>, Vec<Tes
         ));
     }
     let regression = if sample.tests.is_empty() {
-        vec![TestSpec::ALL]
+        vec![TestSelector::ALL]
     } else {
         read("test_paths", &sample.tests)?
     };
@@ -145,7 +145,7 @@ async fn of_finding(
     let witness_check =
         WitnessCheck::reproduce(services, &code.runner, &code.spec, finding).await?;
     let runner = TestRunner::Sandbox(code.runner.clone());
-    let regression = Baseline::of_regression(&runner, vec![TestSpec::ALL]).await?;
+    let regression = Baseline::of_regression(&runner, vec![TestSelector::ALL]).await?;
     let copy = services.lab.copy_source(&code.runner.target).await?;
     let mut guard = PatchGuard { root: copy.dir().to_owned(), ..PatchGuard::default() };
     let mut task = TaskDescription::of_finding(finding, options);

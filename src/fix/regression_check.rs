@@ -6,7 +6,7 @@ use super::baseline::Baseline;
 use super::result::{PatchRuling, Verification};
 use super::test_results;
 use super::test_runner::TestRunner;
-use super::test_spec::TestSpec;
+use super::test_selector::TestSelector;
 use crate::domain::text;
 use crate::lab::{Suite, SuiteStatus};
 use crate::tools::Patch;
@@ -38,7 +38,7 @@ pub async fn check(
                 }
             }
         }
-        if matches!(selector, TestSpec::Script(_))
+        if matches!(selector, TestSelector::Script(_))
             && test_results::command(&after) != Some(SuiteStatus::Passed)
         {
             let detail = format!("{selector} must pass, and fails with and without the patch");
@@ -61,7 +61,12 @@ pub async fn check(
 }
 
 /// A warning if `selector`'s tests prove little. `compared` counts its tests that passed before the patch.
-fn weakness(selector: &TestSpec, before: &Suite, after: &Suite, compared: usize) -> Option<String> {
+fn weakness(
+    selector: &TestSelector,
+    before: &Suite,
+    after: &Suite,
+    compared: usize,
+) -> Option<String> {
     let fault = match test_results::command(after) {
         Some(SuiteStatus::Passed) => return None,
         Some(_) => "fails with and without the patch",

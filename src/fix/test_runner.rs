@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::image_runner::ImageRunner;
 use super::test_results;
-use super::test_spec::TestSpec;
+use super::test_selector::TestSelector;
 use crate::lab::{self, Job, Lab, Suite, Target, Workspace};
 use crate::tools::Patch;
 
@@ -27,16 +27,16 @@ impl SandboxRunner {
         Ok(workspace)
     }
 
-    async fn run(&self, selector: &TestSpec, patch: &Patch) -> Result<Suite> {
+    async fn run(&self, selector: &TestSelector, patch: &Patch) -> Result<Suite> {
         let workspace = self.workspace(patch).await?;
         match selector {
-            TestSpec::Tests { paths, .. } => {
+            TestSelector::Tests { paths, .. } => {
                 let mut suite = lab::run_suite(&workspace, paths).await?;
                 suite.tests.retain(|id, _| selector.selects(id));
                 Ok(suite)
             }
-            TestSpec::Script(script) => anyhow::bail!("{script} runs only in its image"),
-            TestSpec::Command(command) => {
+            TestSelector::Script(script) => anyhow::bail!("{script} runs only in its image"),
+            TestSelector::Command(command) => {
                 let script = format!(
                     "PATH=$PWD/node_modules/.bin:$PATH; python() {{ python3 \"$@\"; }}; \
                      pytest() {{ python3 -m pytest \"$@\"; }}; {command}"
@@ -54,7 +54,7 @@ impl SandboxRunner {
 }
 
 impl TestRunner {
-    pub async fn run(&self, selector: &TestSpec, patch: &Patch) -> Result<Suite> {
+    pub async fn run(&self, selector: &TestSelector, patch: &Patch) -> Result<Suite> {
         match self {
             Self::Sandbox(sandbox) => sandbox.run(selector, patch).await,
             Self::Image(image) => image.run(selector, patch).await,

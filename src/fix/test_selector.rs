@@ -20,7 +20,7 @@ const RUNNERS: [&str; 8] = [
 const COSMETIC_FLAGS: &str = "-v -vv -q -x -s -rA -count=1 --verbose --quiet --tb=short --tb=long";
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum TestSpec {
+pub enum TestSelector {
     /// The tests under `paths`, or all where it is empty; with a `name`, only those of that name.
     Tests {
         paths: Vec<String>,
@@ -31,7 +31,7 @@ pub enum TestSpec {
     Script(&'static str),
 }
 
-impl std::fmt::Display for TestSpec {
+impl std::fmt::Display for TestSelector {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         let written = match self {
             Self::Command(written) | Self::Tests { name: Some(written), .. } => written.clone(),
@@ -45,7 +45,7 @@ impl std::fmt::Display for TestSpec {
     }
 }
 
-impl TestSpec {
+impl TestSelector {
     pub const ALL: Self = Self::Tests { paths: Vec::new(), name: None };
 
     /// The error says what is wrong with `written`.
@@ -161,14 +161,14 @@ fn matching_paths(written: &str, view: &CodeView) -> Option<Vec<String>> {
     (!found.is_empty()).then_some(found)
 }
 
-fn by_path(written: &str, view: &CodeView) -> Option<TestSpec> {
+fn by_path(written: &str, view: &CodeView) -> Option<TestSelector> {
     if let Some(paths) = matching_paths(written, view) {
-        return Some(script(&paths, view).unwrap_or(TestSpec::Tests { paths, name: None }));
+        return Some(script(&paths, view).unwrap_or(TestSelector::Tests { paths, name: None }));
     } else if let Some((file, name)) = written.split_once([':', '#'])
         && Language::of_path(file).is_some()
         && let Some(paths) = matching_paths(file, view)
     {
-        return Some(TestSpec::Tests {
+        return Some(TestSelector::Tests {
             paths,
             name: Some(name.trim_start_matches(':').to_owned()),
         });
@@ -177,11 +177,11 @@ fn by_path(written: &str, view: &CodeView) -> Option<TestSpec> {
     let lists = parts.map(|part| {
         matching_paths(part, view).filter(|_| part.contains(['/', '.']) || written.contains(','))
     });
-    Some(TestSpec::Tests { paths: lists.collect::<Option<Vec<_>>>()?.concat(), name: None })
+    Some(TestSelector::Tests { paths: lists.collect::<Option<Vec<_>>>()?.concat(), name: None })
 }
 
 /// A file that declares no tests is a program, and its exit code is its result.
-fn script(paths: &[String], view: &CodeView) -> Option<TestSpec> {
+fn script(paths: &[String], view: &CodeView) -> Option<TestSelector> {
     let [path] = paths else { return None };
     let code = view.read(path).ok()?;
     let lacks = |marks: &[&str]| !marks.iter().any(|mark| code.contains(mark));
@@ -191,11 +191,14 @@ fn script(paths: &[String], view: &CodeView) -> Option<TestSpec> {
         None if path.ends_with(".sh") => "bash",
         _ => return None,
     };
-    Some(TestSpec::Command(format!("{program} {}", shlex::try_quote(&format!("./{path}")).ok()?)))
+    Some(TestSelector::Command(format!(
+        "{program} {}",
+        shlex::try_quote(&format!("./{path}")).ok()?
+    )))
 }
 
 /// A test by its name alone, which may be qualified, have parameters or be a subtest.
-fn by_name(written: &str, view: &CodeView) -> Option<TestSpec> {
+fn by_name(written: &str, view: &CodeView) -> Option<TestSelector> {
     let dotted = !written.contains([' ', '[', '/']);
     let name = if dotted { written.rsplit(['.', '#']).next()? } else { written };
     let word = name.split(['[', '/']).next()?.rsplit("::").next()?;
@@ -209,15 +212,13 @@ fn by_name(written: &str, view: &CodeView) -> Option<TestSpec> {
         holds_tests && (by_title || view.symbols(file).iter().any(|symbol| symbol.name == word))
     };
     let paths: Vec<String> = view.files().iter().filter(defines).cloned().collect();
-    (!paths.is_empty()).then(|| TestSpec::Tests { paths, name: Some(name.to_owned()) })
+    (!paths.is_empty()).then(|| TestSelector::Tests { paths, name: Some(name.to_owned()) })
 }
 
 /// A runner's command, where every word of it is understood.
-fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSpec> {
-    let arguments = RUNNERS.iter().find_map(|by_runner_command| {
-        written
-            .strip_prefix(by_runner_command)
-            .filter(|rest| rest.is_empty() || rest.starts_with(' '))
+fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSelector> {
+    let arguments = RUNNERS.iter().find_map(|runner| {
+        written.strip_prefix(runner).filter(|rest| rest.is_empty() || rest.starts_with(' '))
     })?;
     let mut words = shlex::split(&arguments.replace("-run=", "-run "))?.into_iter();
     let (mut paths, mut name) = (Vec::new(), None);
@@ -229,13 +230,13 @@ fn by_runner_command(written: &str, view: &CodeView) -> Option<TestSpec> {
             _ => by_path(&word, view).or_else(|| by_name(&word, view))?,
         };
         match (chosen, &name) {
-            (TestSpec::Tests { paths: files, name: Some(one) }, None) => {
+            (TestSelector::Tests { paths: files, name: Some(one) }, None) => {
                 (paths, name) = (files, Some(one))
             }
-            (TestSpec::Tests { paths: more, name: None }, None) => paths.extend(more),
-            (TestSpec::Tests { name: None, .. }, Some(_)) => {}
+            (TestSelector::Tests { paths: more, name: None }, None) => paths.extend(more),
+            (TestSelector::Tests { name: None, .. }, Some(_)) => {}
             _ => return None,
         }
     }
-    Some(TestSpec::Tests { paths, name })
+    Some(TestSelector::Tests { paths, name })
 }

@@ -19,19 +19,15 @@ use crate::tools::describe_target;
 const MAX_CODE_BYTES: usize = 256 << 10;
 const MAX_CALL_SITES: usize = 12;
 
-const fn role(name: &'static str, submit: &'static str, submit_description: &'static str) -> Role {
-    Role { name, submit, submit_description, may_give_up: false }
-}
-
 const WRITES: &str = "Submit the whole fuzz target. It is built and run in a fresh workspace.";
-pub const PROTOTYPER: Role = role("prototyper", "submit_fuzz_target", WRITES);
-pub const ENHANCER: Role = role("enhancer", "submit_fuzz_target", WRITES);
+pub const PROTOTYPER: Role = Role::new("prototyper", "submit_fuzz_target", WRITES);
+pub const ENHANCER: Role = Role::new("enhancer", "submit_fuzz_target", WRITES);
 const FUNCTION_ANALYZER: Role =
-    role("function_analyzer", "submit_function_analysis", "Say how the function is called.");
+    Role::new("function_analyzer", "submit_function_analysis", "Say how the function is called.");
 const CRASH_ANALYZER: Role =
-    role("crash_analyzer", "submit_crash_analysis", "Say what the crash is.");
+    Role::new("crash_analyzer", "submit_crash_analysis", "Say what the crash is.");
 const COVERAGE_ANALYZER: Role =
-    role("coverage_analyzer", "submit_coverage_analysis", "Say how to reach more code.");
+    Role::new("coverage_analyzer", "submit_coverage_analysis", "Say how to reach more code.");
 
 // The field comments are the tool schemas' descriptions: a model reads them.
 #[derive(Deserialize, JsonSchema)]

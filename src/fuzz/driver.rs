@@ -8,9 +8,7 @@ use super::coverage_scope::{self, CoverageScope};
 use super::state::{BestHarness, FuzzRound, FuzzTrial, HarnessFeedback};
 use super::supervisor::{Event, FuzzStage};
 use crate::agent::Role;
-use crate::domain::{
-    Attempt, Candidate, CheckKind, CheckStatus, Evidence, Grade, Outcome, Signature, text,
-};
+use crate::domain::{Attempt, Candidate, CheckStatus, Evidence, Grade, Outcome, Signature, text};
 use crate::gate::{self, InputClaim};
 use crate::lab::fuzz::{Binary, Crash, Fuzzer, Harness, Purpose};
 use crate::syntax;
@@ -183,8 +181,7 @@ impl<'a> Driver<'a> {
     async fn review(&mut self, trial: &mut FuzzTrial) -> Result<Event> {
         let (signature, mut evidence) = trial.pending.take().context("no crash is pending")?;
         self.agents.review(&mut evidence).await?;
-        let mut checks = evidence.verdict.checks().iter();
-        let upheld = checks.any(|c| c.kind == CheckKind::Review && c.status == CheckStatus::Passed);
+        let upheld = evidence.verdict.review().is_some_and(|it| it.status == CheckStatus::Passed);
         if self.publish(trial, signature, evidence)? == Grade::Rejected || !upheld {
             return Ok(Event::FalseCrash);
         }

@@ -93,10 +93,20 @@ pub async fn fuzz(
             services.progress.update(target.name(), |row| {
                 (row.iteration, row.iterations) = (index as u64 + 1, Some(count));
             });
-            context.trial(model.metered(), &mut run, index, &mut summary).await?;
+            match context.trial(model.metered(), &mut run, index, &mut summary).await {
+                // The earlier trials' results are still shown.
+                Err(error) if index > 0 => stop_for(&error, target.name(), &mut summary),
+                ended => ended?,
+            }
         }
     }
     Ok(FuzzReport::of(&context, summary, run.trials))
+}
+
+fn stop_for(error: &anyhow::Error, target: &str, summary: &mut Summary) {
+    summary.note_failure(target, error);
+    summary.errors.insert(target.to_owned(), format!("{error:#}"));
+    summary.stopped = Stopped::Error;
 }
 
 impl FuzzContext<'_> {
@@ -128,6 +138,7 @@ impl FuzzContext<'_> {
 
         let driven = stop.run_until_cancelled(Box::pin(self.drive(&mut driver, run, index))).await;
         let trial = &run.trials[index];
+        let mut mistake = None;
         let (stopped, ending) = match driven {
             Some(Ok(())) if !driver.candidates.is_empty() => (Stopped::Done, Ending::Gated),
             Some(Ok(())) if trial.best.is_some() => (Stopped::Done, Ending::Passed),
@@ -141,11 +152,12 @@ impl FuzzContext<'_> {
             Some(Err(error)) if error.downcast_ref() == Some(&ModelError::Budget) => {
                 (Stopped::Budget, Ending::Stopped)
             }
-            Some(Err(error)) if Failure::is_usage(&error) => return Err(error),
             Some(Err(error)) => {
                 let message = format!("{error:#}");
-                summary.note_failure(name, &error);
-                summary.errors.insert(name.to_owned(), message.clone());
+                match Failure::is_usage(&error) {
+                    true => mistake = Some(error),
+                    false => stop_for(&error, name, summary),
+                }
                 (Stopped::Error, Ending::Error { message })
             }
         };
@@ -165,7 +177,8 @@ impl FuzzContext<'_> {
             usage,
             ..Iteration::begin(name, Source::Fuzz, None)
         };
-        self.services.memory.history().record(&iteration, &json!(driver.agents.transcripts))
+        self.services.memory.history().record(&iteration, &json!(driver.agents.transcripts))?;
+        mistake.map_or(Ok(()), Err)
     }
 
     async fn drive(&self, driver: &mut Driver<'_>, run: &mut FuzzRun, index: usize) -> Result<()> {

@@ -56,6 +56,7 @@ impl FuzzReport {
                 errors: trial.errors,
             });
         }
+        summary.unreviewed_crash = reports.iter().find_map(|trial| trial.unreviewed_crash.clone());
         summary.untested = match summary.stopped {
             _ if reports.iter().any(|trial| !trial.rounds.is_empty()) => None,
             Stopped::Interrupted => None,

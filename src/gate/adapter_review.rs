@@ -20,12 +20,7 @@ use crate::services::Services;
 use crate::sim;
 use crate::tools::{CodeView, describe_target};
 
-const SCEPTIC: Role = Role {
-    name: "adapter_sceptic",
-    submit: "submit_review",
-    submit_description: "Give your verdict.",
-    may_give_up: false,
-};
+const SCEPTIC: Role = Role::new("adapter_sceptic", "submit_review", "Give your verdict.");
 /// For each search. The gravest findings go first.
 const MAX_REVIEWS: usize = 5;
 /// Of the adapter's files in a prompt. The tools reach the rest.

@@ -18,12 +18,11 @@ use crate::tools::{CodeView, describe_target, excerpts};
 
 const RUNS: usize = 3;
 
-const CONTEXT_ANALYZER: Role = Role {
-    name: "context_analyzer",
-    submit: "submit_review",
-    submit_description: "Give your verdict: upheld only if a real caller could get there.",
-    may_give_up: false,
-};
+const CONTEXT_ANALYZER: Role = Role::new(
+    "context_analyzer",
+    "submit_review",
+    "Give your verdict: upheld only if a real caller could get there.",
+);
 
 /// That `input` crashes the target's `function` through `harness`.
 pub struct InputClaim<'a> {

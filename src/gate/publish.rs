@@ -4,7 +4,8 @@ use anyhow::Result;
 
 use super::duplicate;
 use crate::domain::{
-    Candidate, Evidence, Finding, FindingLine, Grade, ScheduleWitness, Signature, Witness, text,
+    Candidate, Evidence, Finding, FindingLine, Grade, Iteration, ScheduleWitness, Signature,
+    Witness, text,
 };
 use crate::memory::Memory;
 
@@ -41,6 +42,38 @@ pub fn publish(
         );
         Box::new(Unstored { line, cause })
     })
+}
+
+/// What became of an iteration's candidates.
+#[derive(Default)]
+pub struct Publications {
+    /// Also of those that could not be stored.
+    pub lines: Vec<FindingLine>,
+    pub newly_confirmed: Vec<Finding>,
+    pub errors: Vec<anyhow::Error>,
+}
+
+/// Goes on after an error, so that every witness is stored or printed. `record` gets the candidates.
+pub fn publish_all(
+    memory: &Memory,
+    judged: Vec<(Signature, Evidence)>,
+    record: &mut Iteration,
+) -> Publications {
+    let mut all = Publications::default();
+    for (signature, evidence) in judged {
+        match publish(memory, signature, evidence, record.parent.clone()) {
+            Ok(published) => {
+                record.candidates.push(published.candidate);
+                all.lines.push(published.line);
+                all.newly_confirmed.extend(published.newly_confirmed);
+            }
+            Err(unstored) => {
+                all.lines.push(unstored.line.clone());
+                all.errors.push(unstored.into());
+            }
+        }
+    }
+    all
 }
 
 /// All that a person needs to run the witness again by hand.

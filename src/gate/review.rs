@@ -12,12 +12,7 @@ use crate::model::Model;
 use crate::services::Services;
 use crate::tools::describe_target;
 
-const SCEPTIC: Role = Role {
-    name: "sceptic",
-    submit: "submit_review",
-    submit_description: "Give your verdict.",
-    may_give_up: false,
-};
+const SCEPTIC: Role = Role::new("sceptic", "submit_review", "Give your verdict.");
 
 #[derive(Debug, Deserialize, JsonSchema)]
 pub struct Review {
@@ -66,7 +61,7 @@ impl Review {
             Ok(Answer::NoAnswer) => {
                 Check::missing(CheckKind::Review, "the reviewer gave no verdict")
             }
-            Err(error) => Check::missing(CheckKind::Review, format!("{error:#}")),
+            Err(error) => Check::unfinished_review(format!("{error:#}")),
         }
     }
 }

@@ -76,7 +76,7 @@ pub async fn judge_test(services: &Services, claim: &Claim<'_>) -> Result<Judgem
         let new_code = checker.new_blocks().is_some_and(|count| count > 0);
         let check = if services.model.is_some() {
             review = Some(PendingReview { no_new_code: checker.failing.is_some() && !new_code });
-            Check::unfinished_review()
+            Check::unfinished_review("the run was stopped before the review ended")
         } else if claim.source != Source::User {
             Check::missing(
                 CheckKind::Review,

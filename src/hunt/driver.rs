@@ -39,7 +39,7 @@ pub async fn run(
     result.record.usage = model.usage();
     result.record.ending = match &ended {
         Some(Ok(ending)) => ending.clone(),
-        Some(Err(_)) if !result.judged.is_empty() => Ending::Gated,
+        Some(Err(_)) if result.judged_tests().next().is_some() => Ending::Gated,
         Some(Err(error)) if error.downcast_ref() != Some(&ModelError::Budget) => {
             Ending::Error { message: text::one_line(&format!("{error:#}"), 500) }
         }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use regex::Regex;
 
 use crate::domain::{Language, paths, text};
-use crate::lab::{PACKAGE_FOLDER, Target};
+use crate::lab::{Target, without_package_folder};
 use crate::memory::{ExampleTest, Helper, Memory, RepoKnowledge};
 use crate::syntax::{self, SymbolKind};
 use crate::tools::CodeView;
@@ -57,8 +57,7 @@ fn test_files(target: &Target, view: &CodeView) -> Vec<(String, String)> {
 fn learn(target: &Target, view: &CodeView) -> RepoKnowledge {
     let language = target.language();
     let files = test_files(target, view);
-    let in_source =
-        |file: &str| file.strip_prefix(&format!("{PACKAGE_FOLDER}/")).unwrap_or(file).to_owned();
+    let in_source = |file: &str| without_package_folder(file).to_owned();
     let mut calls: BTreeMap<String, usize> = BTreeMap::new();
     let mut assertions: BTreeMap<String, usize> = BTreeMap::new();
     for call in files.iter().flat_map(|(_, source)| syntax::calls(language, source)) {

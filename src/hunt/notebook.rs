@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::reach::Reach;
 use super::result::IterationResult;
 use crate::domain::{
-    CodeDigests, Coverage, Ending, Note, Notebook, Resolution, Source, Suspicion, digest, text,
+    CodeDigests, Coverage, Ending, Note, Notebook, Resolution, Suspicion, digest, text,
 };
-use crate::lab::{PACKAGE_FOLDER, Target};
+use crate::lab::{Target, without_package_folder};
 use crate::tools::{CodeSpan, CodeView};
 
 const MAX_NEW_SUSPICIONS: usize = 20;
@@ -99,7 +99,8 @@ impl NotebookCode<'_> {
     /// nor the reverse, so those of the other kind stay.
     pub fn expire(&self, notebook: &mut Notebook) {
         let is_foreign = |name: &str| {
-            name != WHOLE_REVISION && name.starts_with(PACKAGE_FOLDER) != self.target.is_package()
+            let is_a_packages = without_package_folder(name) != name;
+            name != WHOLE_REVISION && is_a_packages != self.target.is_package()
         };
         notebook.retain(|name, digest| is_foreign(name) || self.holds(name, digest));
     }
@@ -204,9 +205,8 @@ pub fn dropped(suspicion: Suspicion, reason: &str) -> Suspicion {
 /// What an iteration made of its suspicion. One that was cut short leaves it open. `reach` is that
 /// of its last test, for the suspicion's own code.
 pub fn resolution(result: &IterationResult, reach: &Reach) -> Option<Resolution> {
-    let tests = result.judged.iter().filter(|(_, evidence)| evidence.source == Source::Agent);
-    if let Some(verdict) = tests.map(|(_, evidence)| &evidence.verdict).max_by_key(|it| it.grade())
-    {
+    let verdicts = result.judged_tests().map(|evidence| &evidence.verdict);
+    if let Some(verdict) = verdicts.max_by_key(|it| it.grade()) {
         let reason = text::one_line(&verdict.reason(), 300);
         return Some(Resolution::Graded { grade: verdict.grade(), reason });
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use crate::domain::{Coverage, text};
-use crate::lab::PACKAGE_FOLDER;
+use crate::lab::without_package_folder;
 use crate::tools::CodeSpan;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -27,7 +27,7 @@ impl Reach {
         let (ran, skipped) = (coverage.lines(true), coverage.lines(false));
         let has =
             |lines: &BTreeMap<&str, BTreeSet<u32>>, file: &str, among: &RangeInclusive<usize>| {
-                let file = file.strip_prefix(&format!("{PACKAGE_FOLDER}/")).unwrap_or(file);
+                let file = without_package_folder(file);
                 lines
                     .get(file)
                     .is_some_and(|it| it.iter().any(|&line| among.contains(&(line as usize))))

@@ -11,7 +11,7 @@ use crate::domain::{
     Attempt, Ending, Evidence, Finding, FindingLine, Iteration, Scenario, Signature, Source,
     TestFile, TestRun, Witness, text,
 };
-use crate::gate;
+use crate::gate::{self, Publications};
 use crate::memory::{Memory, RepoKnowledge};
 
 /// Sums over the iterations that have been stored.
@@ -49,6 +49,11 @@ impl IterationResult {
         }
     }
 
+    /// Leaves out what the simulator found along the way.
+    pub fn judged_tests(&self) -> impl Iterator<Item = &Evidence> {
+        self.judged.iter().map(|(_, evidence)| evidence).filter(|it| it.source == Source::Agent)
+    }
+
     /// Whether the gate has judged this test with these faults. Judging it again would give a flaky
     /// test, or a false claim, a second chance to pass.
     pub fn has_judged(&self, test: &TestFile, scenario: &Scenario) -> bool {
@@ -75,26 +80,15 @@ impl IterationResult {
         totals.tests_run += record.attempts.len() as u64;
         totals.has_result |= record.attempts.iter().any(|attempt| attempt.outcome.is_result());
         totals.schedules += record.schedules;
-        let (mut confirmed, mut errors) = (Vec::new(), Vec::new());
-        for (signature, evidence) in judged {
-            match gate::publish(memory, signature, evidence, record.parent.clone()) {
-                Ok(published) => {
-                    record.candidates.push(published.candidate);
-                    totals.findings.push(published.line);
-                    confirmed.extend(published.newly_confirmed);
-                }
-                Err(unstored) => {
-                    totals.findings.push(unstored.line.clone());
-                    errors.push(unstored.into());
-                }
-            }
-        }
+        let Publications { lines, newly_confirmed, mut errors } =
+            gate::publish_all(memory, judged, &mut record);
+        totals.findings.extend(lines);
         errors.extend(memory.knowledge().learn(&record.repo, &learned).err());
         // An iteration that was stopped before it did anything is left out of the history.
         if record.ending != Ending::Stopped || record.usage.requests > 0 || record.schedules > 0 {
             errors.extend(memory.history().record(&record, &json!(transcripts)).err());
         }
         totals.store_failed |= !errors.is_empty();
-        errors.into_iter().next().map_or(Ok(confirmed), Err)
+        errors.into_iter().next().map_or(Ok(newly_confirmed), Err)
     }
 }

@@ -63,8 +63,8 @@ impl Simulation {
         let search = self.search(services, USUAL_EFFORT, Some(self.plan.clone()));
         run_search(services, &self.simulator, self.corpus.as_ref(), search, result)
             .await?
-            .failure
-            .map_or(Ok(()), Err)
+            .completed()
+            .map(drop)
     }
 
     /// Explores a model's scenario, and notes what the searches of `code` have yet to reach. An adapter
@@ -80,8 +80,7 @@ impl Simulation {
         let searched =
             run_search(services, &self.simulator, self.corpus.as_ref(), search, result).await;
         let gaps = async {
-            let SearchReport { failure, situations, .. } = searched?;
-            failure.map_or(Ok(()), Err)?;
+            let SearchReport { situations, .. } = searched?.completed()?;
             let lines = self.simulator.unreached_lines().await?;
             let mut reached = locked(&self.situations_reached);
             reached
@@ -100,7 +99,7 @@ impl Simulation {
         let seed = self.next_seed.fetch_add(1, Ordering::Relaxed);
         SearchRequest {
             seed,
-            limit: services.settings.sim_schedules.map_or(Limit::Effort(effort), Limit::Schedules),
+            limit: Limit::chosen_or(services.settings.sim_schedules, effort),
             plan,
             threads: 0,
             stop: services.stop.clone(),

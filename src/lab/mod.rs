@@ -50,7 +50,7 @@ pub use prepare::fleet_archive::{ArchiveOrigin, UnpackedTarget};
 pub use prepare::{Changes, GitHistory, Program, TARGET_FORMS, TargetSpec, WorkingCopy};
 pub use process::{Finished, Job, ProcessExit, Server, ServerHandle};
 pub use sandbox::supervisor::run_if_asked as supervise_if_asked;
-pub use target::{PACKAGE_FOLDER, Target};
+pub use target::{PACKAGE_FOLDER, Target, without_package_folder};
 pub use testing::placement::{cannot_add, cannot_run, default_test_path, misnamed, registration};
 pub use testing::regression::{go_test_package, regression_test_path, test_command};
 pub use testing::{run_suite, run_test_in};

@@ -23,7 +23,10 @@ pub struct Scratch {
 impl Scratch {
     pub fn new(parent: &Path) -> Result<Self> {
         let dir = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent).map_err(|error| {
-            Failure::environment(format!("cannot write in {}: {error}", parent.display()))
+            Failure::environment(format!(
+                "cannot write in {}: {error}. Make room, or set AGORA_CACHE_DIR to another folder",
+                parent.display()
+            ))
         })?;
         let alive = File::open(dir.path())?;
         alive.lock()?;

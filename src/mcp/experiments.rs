@@ -169,7 +169,7 @@ impl ToolRequest for Simulate {
         // The search runs on threads of its own, which outlive a call that is dropped.
         let stop = services.stop.child_token();
         let _stop_when_dropped = stop.clone().drop_guard();
-        let limit = self.schedules.map_or(Limit::Effort(schedules), Limit::Schedules);
+        let limit = Limit::chosen_or(self.schedules, schedules);
         let search = SearchRequest {
             seed,
             limit,

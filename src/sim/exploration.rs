@@ -52,6 +52,13 @@ pub struct SearchReport {
     pub corpus: Option<StoredCorpus>,
 }
 
+impl SearchReport {
+    /// For a caller to whom a search that ended early shows nothing.
+    pub fn completed(mut self) -> Result<Self> {
+        self.failure.take().map_or(Ok(self), Err)
+    }
+}
+
 /// How often one failure occurred in a search, and when it first did.
 #[derive(Serialize)]
 pub struct FailureStats {

@@ -129,10 +129,12 @@ mod slow {
 
         let bundle = format!("{artifact}/data/test_history/raft/findings/{id}");
         home.copy_folder(Path::new(&bundle), &format!("workspace/.agora/fixed/{id}"));
+        home.write("workspace/.agora/fixed/no-bundle/README.md", "");
         let flags = "--focus '$(touch ran)'";
         let (outputs, summary) = hunt(&home, &[("INPUT_FAIL_ON", "never"), ("INPUT_ARGS", flags)]);
         assert_eq!(outputs["exit-code"], "1", "{summary}");
         assert!(summary.contains("6000 schedules") && summary.contains("is back"), "{summary}");
+        assert!(summary.contains("`no-bundle` could not tell"), "{summary}");
         assert!(!home.path().join("workspace/ran").exists());
     }
 

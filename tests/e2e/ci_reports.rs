@@ -129,6 +129,8 @@ fn no_format_looks_clean_when_no_work_was_done() {
         run["failures"] = json!([{"repo": "toy", "reason": "overloaded", "iterations": 1}]);
     });
     is_incomplete(&flags, "overloaded", true);
+    report(&home, "html", &flags);
+    assert!(home.read("bug_reports/index.html").contains("overloaded"));
 
     write_run(&home, &[], |_| {});
     assert!(report(&home, "markdown", &flags).starts_with("# Agora: no findings\n"));

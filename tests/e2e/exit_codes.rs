@@ -60,6 +60,30 @@ fn failed_iterations_are_counted_with_their_reason_and_keep_fail_on_from_passing
 }
 
 #[test]
+fn a_review_that_an_error_cuts_short_keeps_the_run_incomplete_until_it_is_given() {
+    let server = Server::start(|request| match request.offers("submit_review") {
+        true => Reply::error(400, "the upstream choked"),
+        false => vote_bug().play(request),
+    });
+    let home = Home::with_model(&server);
+    let target = vote_bug().planted(&home);
+    let hunt = ["--repo", &target, "--iterations", "1", "--json", "--recheck", "--fail-on"];
+    let first = home.run(&[&hunt[..], &["never"]].concat()).exits(3).json();
+    assert_eq!(first["findings"][0]["awaits_review"], true, "{first:#}");
+
+    let server = hunter(|_| submit_attempt(&attempt("passing")));
+    let home = home.env("OPENROUTER_BASE_URL", server.url());
+    let again = |rule: &str| home.run(&[&hunt[..], &[rule]].concat());
+    ends_with(again("confirmed"), 3, "Review it, or dismiss it");
+    let review = ["findings", "review", first["findings"][0]["id"].as_str().unwrap()];
+    home.run(&[&review[..], &["--uphold", "--why", "the vote is lost"]].concat()).exits(0);
+    again("confirmed").exits(1);
+    again("never").exits(0);
+    home.run(&[&review[..], &["--refute", "--why", "it is not promised"]].concat()).exits(0);
+    again("confirmed").exits(0).says("passes with 1 suspected finding");
+}
+
+#[test]
 fn a_target_that_does_not_build_keeps_fail_on_from_passing() {
     let server = hunter(|_| submit_attempt(&attempt("passing")));
     let home = Home::with_model(&server);
@@ -214,9 +238,21 @@ fn under_nohup_a_closed_terminal_stops_nothing() {
     ends_with(child.wait_with_output().unwrap().into(), 1, "--fail-on matched 1 finding");
 }
 
-/// It waits for a real clock.
+/// These wait for a real clock, or build a published library.
 mod slow {
     use super::*;
+
+    #[test]
+    fn a_scenario_with_no_test_is_not_recorded_as_tried_for_what_the_simulator_found() {
+        let server = hunter(|_| Reply::error(400, "the upstream choked"));
+        let home = Home::with_model(&server)
+            .env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0")
+            .env("SIM_SCHEDULES_PER_ITERATION", "3000");
+        let run = home.run(&["--json", "--repo", "raft@v3.5.33", "--iterations", "1"]).json();
+        assert_eq!(run["findings"][0]["source"], "sim", "{run:#}");
+        let history = home.read("data/test_history/raft/history.jsonl");
+        assert!(history.contains(r#""ending":{"kind":"error""#), "{history}");
+    }
 
     #[test]
     fn a_candidate_that_the_clock_catches_in_review_is_stored_as_suspected() {

@@ -275,6 +275,18 @@ fn an_interrupted_run_resumes_where_it_stopped() {
 }
 
 #[test]
+fn a_crash_that_the_budget_leaves_unreviewed_keeps_fail_on_from_passing() {
+    let answer = script(vec![c_target(DECODE, SCRIPT)], "upheld");
+    let server = Server::start(move |request| {
+        answer(request).cost(if request.offers("submit_fuzz_target") { 10.0 } else { 0.0 })
+    });
+    let (home, repo) = (Home::with_model(&server), fixture("fuzz/c-wal"));
+    let run = home.run(&["fuzz", "--repo", repo.to_str().unwrap(), "--fail-on", "suspected"]);
+    let run = run.exits(3).says("awaits its review. The same command resumes it");
+    assert!(!run.stdout.contains("No findings"), "{}", run.stdout);
+}
+
+#[test]
 fn bad_input_and_a_missing_engine_are_refused_before_any_model_call() {
     let (server, home) = model(&[], "upheld");
     fuzz(&home, "c-wal", &["--function", "wal_decod"])

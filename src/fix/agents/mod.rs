@@ -22,14 +22,10 @@ pub use conversation::AgentConversation;
 use conversation::{LoadTranscript, render_update};
 pub use shared_state::{LatestResults, SharedState};
 
-const fn role(name: &'static str, submit: &'static str, submit_description: &'static str) -> Role {
-    Role { name, submit, submit_description, may_give_up: false }
-}
-
-const COORDINATOR: Role = role("coordinator", "submit_decision", "Ends the round.");
-const CONTEXT: Role = role("context", "submit_constraints", "Hands in the constraint sheet.");
-const PATCH: Role = role("patch", "submit_patch", "Ends your work.");
-const VERIFICATION: Role = role("verification", "submit_feedback", "Hands in your diagnosis.");
+const COORDINATOR: Role = Role::new("coordinator", "submit_decision", "Ends the round.");
+const CONTEXT: Role = Role::new("context", "submit_constraints", "Hands in the constraint sheet.");
+const PATCH: Role = Role::new("patch", "submit_patch", "Ends your work.");
+const VERIFICATION: Role = Role::new("verification", "submit_feedback", "Hands in your diagnosis.");
 
 #[derive(Deserialize, Serialize, JsonSchema)]
 struct PatchSummary {

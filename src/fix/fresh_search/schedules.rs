@@ -61,8 +61,7 @@ impl FreshSearch<'_> {
     }
 
     async fn search(&self, simulator: &Simulator, code: &str, seed: u64) -> Result<SearchReport> {
-        let count = self.services.settings.sim_schedules.filter(|n| *n > 0);
-        let limit = count.map_or(Limit::Effort(SCHEDULES), Limit::Schedules);
+        let limit = Limit::chosen_or(self.services.settings.sim_schedules, SCHEDULES);
         // Only dropping this work stops the search, so one that was cut short never counts.
         let stop = CancellationToken::new();
         let _stop_on_drop = stop.clone().drop_guard();
@@ -70,8 +69,7 @@ impl FreshSearch<'_> {
         tracing::info!("{id}: searching schedules of the {code} code with seed {seed}");
         let progress = Progress::default();
         let search = sim::SearchRequest { seed, limit, plan: None, threads: 0, stop, progress };
-        let mut report = simulator.search(search).await?;
-        report.failure.take().map_or(Ok(report), Err)
+        simulator.search(search).await?.completed()
     }
 }
 

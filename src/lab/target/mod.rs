@@ -15,6 +15,11 @@ use crate::syntax;
 /// Where a scratch project shows the published package's source.
 pub const PACKAGE_FOLDER: &str = "target-src";
 
+/// `file` as its own project names it.
+pub fn without_package_folder(file: &str) -> &str {
+    file.strip_prefix(PACKAGE_FOLDER).and_then(|rest| rest.strip_prefix('/')).unwrap_or(file)
+}
+
 /// A file in the cache of a target that was built without some of its tests.
 pub(in crate::lab) const BROKEN_TESTS: &str = "broken-tests";
 

@@ -41,11 +41,12 @@ impl HtmlPage {
         self.activity.add(iteration);
     }
 
-    /// `stats` is what `agora stats --json` prints.
-    pub fn render(self, stats: &impl Serialize) -> Result<String> {
+    /// `run` is empty unless the findings are one run's. `stats` is what `agora stats --json` prints.
+    pub fn render(self, run: &[String], stats: &impl Serialize) -> Result<String> {
         let bugs = by_bug(self.findings, |(line, _)| line).into_iter().map(bug);
         let mut context = json!({
             "bugs": bugs.collect::<Vec<Value>>(),
+            "run": run,
             "stats": stats,
             "timeline": self.activity.timeline(),
             "components": self.activity.components(),

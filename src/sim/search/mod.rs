@@ -51,6 +51,13 @@ pub enum Limit {
     Seconds(Duration),
 }
 
+impl Limit {
+    /// The user's number of schedules. With none, or with the 0 that keeps a hunt from searching, `effort`.
+    pub fn chosen_or(schedules: Option<u64>, effort: u64) -> Self {
+        schedules.filter(|&count| count > 0).map_or(Self::Effort(effort), Self::Schedules)
+    }
+}
+
 pub struct SearchConfig<'a> {
     pub seed: u64,
     pub limit: Limit,
