@@ -96,6 +96,10 @@ pub fn run(invocation: &Invocation, filter: &Filter) -> Result<()> {
         let listed = match filter.dismissed {
             true if dismissals.is_empty() => "No dismissed findings.".to_owned(),
             true => describe_dismissed(&dismissals, &outlines),
+            false if outlines.is_empty() && left_out == 0 => format!(
+                "No findings. This is the home {}; --home names another.",
+                text::printable(&invocation.settings.home.to_string_lossy())
+            ),
             false if outlines.is_empty() => "No findings.".to_owned(),
             false => bugs::describe(outlines.iter().map(|outline| &outline.line).collect(), None),
         };

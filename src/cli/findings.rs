@@ -152,6 +152,8 @@ fn mark(invocation: &Invocation, id: &str, status: Status, link: Option<&str>) -
     let outline = invocation.memory()?.findings().mark(id, status, link)?;
     output::show(invocation.globals.json, &json!({ "findings": [outline] }), || {
         let bug = &outline.line.tracking.bug;
-        format!("Marked {bug} as {status}.\nCommit {MARKS_FILE} to share this.")
+        format!(
+            "Marked the bug {bug} as {status}.\nThe mark is in {MARKS_FILE}. Commit that to share it."
+        )
     })
 }

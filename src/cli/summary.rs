@@ -81,7 +81,9 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
         match summary.shortfall().filter(|_| fail_on.is_some()) {
             Some(why) => Exit::Environment.because(&format!("--fail-on cannot pass, since {why}")),
             None => {
-                warn_of_suspected(summary, fail_on);
+                if let Some(rule) = fail_on {
+                    log_pass(summary, rule);
+                }
                 Exit::Done
             }
         }
@@ -89,12 +91,15 @@ pub fn exit(summary: &Summary, fail_on: Option<FailOn>) -> Exit {
 }
 
 /// With no model, an untrusted adapter confirms nothing, and such a check would pass in silence.
-fn warn_of_suspected(summary: &Summary, fail_on: Option<FailOn>) {
+fn log_pass(summary: &Summary, rule: FailOn) {
     let suspected = summary.findings.iter().filter(|line| line.grade == Grade::Suspected);
-    if let Some(FailOn::Confirmed | FailOn::New) = fail_on
-        && let Some(suspected) = count(suspected.count() as u64, "suspected finding")
-    {
-        tracing::warn!("this run passes with {suspected}, which `--fail-on suspected` would count");
+    match (rule, count(suspected.count() as u64, "suspected finding")) {
+        (FailOn::Confirmed | FailOn::New, Some(suspected)) => {
+            tracing::warn!(
+                "this run passes with {suspected}, which `--fail-on suspected` would count"
+            );
+        }
+        _ => tracing::info!("--fail-on matched no finding"),
     }
 }
 

@@ -22,7 +22,14 @@ impl LinesRun {
 
 impl std::fmt::Display for LinesRun {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "ran {}, not run {}", line_ranges(&self.ran), line_ranges(&self.not_run))
+        let parts = [(&self.ran, "ran"), (&self.not_run, "did not run")].into_iter();
+        let parts = parts.filter(|(lines, _)| !lines.is_empty()).map(|(lines, fate)| {
+            format!("line{} {} {fate}", if lines.len() == 1 { "" } else { "s" }, line_ranges(lines))
+        });
+        match parts.collect::<Vec<String>>().join("; ").as_str() {
+            "" => f.write_str("none holds code"),
+            said => f.write_str(said),
+        }
     }
 }
 

@@ -122,7 +122,12 @@ fn store(
         }
     }
     let FindingLine { id, repo, grade, reason, report, .. } = &line;
-    let detail = report.clone().unwrap_or_else(|| text::one_line(reason, 200));
+    let from_here = |report: &String| {
+        let (path, here) =
+            (memory.home().join(report), std::env::current_dir().unwrap_or_default());
+        path.strip_prefix(here).unwrap_or(&path).display().to_string()
+    };
+    let detail = report.as_ref().map_or_else(|| text::one_line(reason, 200), from_here);
     tracing::info!("{repo}: {}{novelty} {id}: {detail}", line.grade_label());
     let candidate =
         Candidate { id: id.clone(), grade: *grade, obstacle, reason: reason.clone(), seconds };

@@ -23,7 +23,8 @@ impl Findings {
             ([bundle], _) if path.is_none() || disk::name_of(bundle) == reference => open(bundle),
             (_, Some(path)) => self.at(path),
             ([], None) => Err(Failure::usage(format!(
-                "no finding has the id or the path `{}` in {}; `agora findings` lists them",
+                "no finding has the id or the path `{}` in {}; `agora findings` lists them. \
+                 If it was found in another folder, name that with --home",
                 text::one_line(reference, 200),
                 self.store.home().display()
             ))),

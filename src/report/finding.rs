@@ -233,7 +233,7 @@ fn cost(finding: &Finding) -> String {
         usage += evidence.usage.plausible();
     }
     if usage == Usage::default() {
-        return "No model was used.".to_owned();
+        return "No model was used to find it.".to_owned();
     }
     format!(
         "${:.4}; model requests: {}; tokens: {}.",

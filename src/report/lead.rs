@@ -27,7 +27,10 @@ pub fn facts(
         }
     };
     let why = match (known, source) {
-        (Some(issue), _) => format!("{} (A model traced this cause.)", issue.cause),
+        (Some(issue), _) => format!(
+            "{} (From Agora's list of known issues. A model traced this cause.)",
+            issue.cause
+        ),
         (None, Source::Agent) => format!("A model's hypothesis: {}", scenario.hypothesis),
         (None, Source::Sim | Source::User) => String::new(),
         (None, Source::Fuzz) => format!("A hypothesis: {}", scenario.hypothesis),
@@ -64,7 +67,7 @@ fn when_of_a_test(Evidence { scenario, .. }: &Evidence) -> String {
 pub fn status_sentence(tracking: &Tracking) -> String {
     let listed = tracking.known_issue.as_ref().map(|issue| {
         let note = issue.note.as_ref().map(|note| format!(" {note}")).unwrap_or_default();
-        format!(" It has been seen on {}.{note}", issue.seen_on)
+        format!(" Agora's list of known issues has it for {}.{note}", issue.seen_on)
     });
     format!("{}.{}", text::capitalised(&tracking.status_label()), listed.unwrap_or_default())
 }

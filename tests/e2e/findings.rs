@@ -39,7 +39,7 @@ fn a_trigger_that_cannot_be_folded_becomes_a_constant() {
 #[test]
 fn a_bug_found_twice_is_one_finding_with_two_witnesses() {
     let (home, mut case) = (Home::new(), Case::load(GO_BUG));
-    home.run(&["findings"]).exits(0).says("No findings.");
+    home.run(&["findings"]).exits(0).says("No findings.").says("--home");
     let (repo, id) = found(&home, &case);
     let code = fs::read_to_string(case.witness()).unwrap().replace(&case.name, "TestAgain");
     case.name = "TestAgain".to_owned();

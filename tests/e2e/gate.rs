@@ -158,6 +158,11 @@ fn fail_on_new_fails_only_for_a_bug_that_the_base_lacks() {
     std::fs::write(Path::new(&checkout).join("README.md"), "Another change.\n").unwrap();
     assert_eq!(review().exits(0).json()["findings"][0]["new"], false);
     home.run(&["--repo", &checkout, "--since", "no-such-branch"]).exits(2).says("no-such-branch");
+    let plain = Home::new();
+    plain
+        .run(&["--repo", &case.copy(&plain), "--since", "main"])
+        .exits(2)
+        .says("in no git repository");
 }
 
 #[test]

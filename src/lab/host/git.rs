@@ -179,12 +179,17 @@ pub async fn clone(host: &Host, url: &str, rev: Option<&str>) -> Result<()> {
 pub async fn commit_named(host: &Host, reference: &str) -> Result<String> {
     let name = format!("{reference}^{{commit}}");
     let found = host.run(git(["rev-parse", "--verify", "--end-of-options", &name])).await;
-    let found = found.map_err(|_| {
-        Failure::usage(format!(
-            "{reference} is not a commit of a git repository at {}. Fetch it, or check its spelling",
-            host.dir().display()
-        ))
-    })?;
+    let Ok(found) = found else {
+        let dir = host.dir().display();
+        return Err(Failure::usage(match host.run(git(["rev-parse", "--git-dir"])).await {
+            Ok(_) => format!(
+                "{reference} is not a commit of the git repository at {dir}. Fetch it, or check its spelling"
+            ),
+            Err(_) => format!(
+                "{dir} is in no git repository, so it has no commit {reference}. Give your checkout with --repo"
+            ),
+        }));
+    };
     Ok(found.trim().to_owned())
 }
 
