@@ -117,7 +117,7 @@ fn store(
             line.report = Some(recorded.finding.report.clone());
             line.tracking = findings.marks()?.tracking(&recorded.finding);
             line.parent.clone_from(&recorded.finding.parent);
-            novelty = if recorded.new { "" } else { " again" };
+            novelty = if recorded.new || recorded.newly_confirmed { "" } else { " again" };
             newly_confirmed = recorded.newly_confirmed.then_some(recorded.finding);
         }
     }
