@@ -155,6 +155,57 @@ impl<const FULL: bool> Replica for Hasher<FULL> {
     }
 }
 
+/// An adapter that cannot restart a node.
+struct Flawed;
+
+impl Replica for Flawed {
+    type Body = ();
+    /// Whether the node has started before.
+    type Disk = bool;
+    const LIBRARY: &'static str = "none";
+
+    fn manifest() -> Manifest {
+        Manifest { operations: vec![Operation::Crash], ..Manifest::default() }
+    }
+
+    fn checkpoint(has_started: &bool, _: Setup) -> Checkpoint {
+        assert!(!has_started, "no checkpoint");
+        Checkpoint::default()
+    }
+
+    fn start(node: &mut Node<Self>) -> Self {
+        node.write(|has_started| *has_started = true);
+        Self
+    }
+
+    fn receive(&mut self, _: &mut Node<Self>, _: u8, (): ()) {}
+
+    fn tick(&mut self, _: &mut Node<Self>, _: bool) {}
+
+    fn submit(&mut self, _: &mut Node<Self>, _: Request) {}
+}
+
+/// What each SDK answers when a lone `Flawed` node gets operations of these kinds, or why it died.
+fn answers_of_flawed(kinds: &[u32]) -> [Result<Vec<u8>, String>; 2] {
+    let folder = build_go_twin();
+    let (asked, answered) = (folder.path().join("asked"), folder.path().join("answered"));
+    let count = kinds.len() as u32;
+    let header = [16 + 8 * count, 0, 0, u32::from_le_bytes([1, 0b10, 0, 0]), 0, 0, count];
+    let words = header.into_iter().chain(kinds.iter().flat_map(|kind| [kind | 1 << 8, 0]));
+    fs::write(&asked, Vec::from_iter(words.flat_map(u32::to_le_bytes))).unwrap();
+
+    let mut go = Command::new(folder.path().join("adapter"));
+    let go = go.arg("flawed").stdin(File::open(&asked).unwrap()).output().unwrap();
+    let go = match go.status.success() {
+        true => Ok(go.stdout),
+        false => Err(String::from_utf8(go.stderr).unwrap()),
+    };
+    let (input, output) = (File::open(asked).unwrap(), File::create(&answered).unwrap());
+    let rust = std::panic::catch_unwind(|| agora_sdk::converse::<Flawed>(input, output).unwrap());
+    let rust = rust.map_err(|cause| cause.downcast_ref::<&str>().unwrap().to_string());
+    [go, rust.map(|()| fs::read(answered).unwrap())]
+}
+
 fn any_node(rng: &mut Rng) -> u8 {
     [rng.u8(..6), rng.u8(1..4), rng.u8(8..10), rng.u8(16..48)][rng.usize(..4)]
 }
@@ -273,6 +324,14 @@ fn both_sdks_give_the_same_traces() {
         }
     }
     assert_eq!((events.count_ones(), ops.count_ones()), (21, 28), "all but a panic");
+}
+
+#[test]
+fn both_sdks_pass_on_an_adapters_panic_in_a_restart() {
+    let (crash, restart) = (10, 11);
+    for answer in answers_of_flawed(&[crash, restart]) {
+        assert!(answer.unwrap_err().contains("no checkpoint"));
+    }
 }
 
 #[test]

@@ -267,9 +267,11 @@ func (w *world) stop(n *Node) {
 }
 
 func (w *world) boot(id ID) {
-	from := w.checkpoint(id, w.setup)
-	n := &Node{ID: id, Setup: w.setup, world: w, decided: from.Position, members: from.Members}
+	// The panic of a crashed node is ignored, so the new life acts before the adapter is called.
+	n := &Node{ID: id, Setup: w.setup, world: w}
 	w.nodes[id], w.acting = n, n
+	from := w.checkpoint(id, w.setup)
+	n.decided, n.members = from.Position, from.Members
 	n.record(eventStart, 0, 0, from.Position, from.Round, from.Members.packed())
 	n.replica = w.start(n)
 	n.worker, _ = n.replica.(Worker)

@@ -225,11 +225,14 @@ impl<'a, R: Replica> World<'a, R> {
     }
 
     pub fn boot(&mut self, id: u8) {
-        if self.plants_faults && self.lives[id as usize].crashed {
-            self.disks[id as usize] = R::Disk::default();
-            R::format(&mut self.disks[id as usize], id, self.setup);
-        }
+        let plants_faults = self.plants_faults;
         let (slot, mut node) = self.enter(id);
+        // The panic of a crashed node is ignored, so the old life ends before the adapter is called.
+        let has_crashed = std::mem::take(&mut node.life.crashed);
+        if plants_faults && has_crashed {
+            *node.disk = R::Disk::default();
+            R::format(node.disk, id, node.setup);
+        }
         let from = R::checkpoint(node.disk, node.setup);
         let first_probe = node.life.first_probe;
         *node.life =
