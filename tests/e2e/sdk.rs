@@ -155,7 +155,7 @@ impl<const FULL: bool> Replica for Hasher<FULL> {
     }
 }
 
-/// An adapter that cannot restart a node.
+/// An adapter that cannot restart a node, and whose numbers do not fit the wire.
 struct Flawed;
 
 impl Replica for Flawed {
@@ -175,6 +175,7 @@ impl Replica for Flawed {
 
     fn start(node: &mut Node<Self>) -> Self {
         node.write(|has_started| *has_started = true);
+        node.decide(1 << 32 | 1, 1 << 32 | 2, 0);
         Self
     }
 
@@ -331,6 +332,14 @@ fn both_sdks_pass_on_an_adapters_panic_in_a_restart() {
     let (crash, restart) = (10, 11);
     for answer in answers_of_flawed(&[crash, restart]) {
         assert!(answer.unwrap_err().contains("no checkpoint"));
+    }
+}
+
+#[test]
+fn neither_sdk_turns_a_large_position_or_round_into_a_small_one() {
+    let decision = [[7, 1, 0, 0], [255; 4], [255; 4], [0; 4]].concat();
+    for answer in answers_of_flawed(&[]) {
+        assert!(answer.unwrap().ends_with(&decision));
     }
 }
 

@@ -5,6 +5,7 @@ package sdk
 import (
 	"encoding/binary"
 	"io"
+	"math"
 )
 
 var le = binary.LittleEndian
@@ -122,8 +123,10 @@ func (t *trace) record(kind, node, peer, label uint8, a, b uint64, c uint32) {
 	if t.muted {
 		return
 	}
+	// Agora refuses a number that is too large, but would believe its low bits.
+	a, b = min(a, math.MaxUint32), min(b, math.MaxUint32)
 	head := uint64(kind) | uint64(node)<<8 | uint64(peer)<<16 | uint64(label)<<24
-	t.bytes = le.AppendUint64(le.AppendUint64(t.bytes, head|a<<32), uint64(uint32(b))|uint64(c)<<32)
+	t.bytes = le.AppendUint64(le.AppendUint64(t.bytes, head|a<<32), b|uint64(c)<<32)
 	if t.streamed {
 		t.stream()
 	}

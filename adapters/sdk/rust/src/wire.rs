@@ -231,7 +231,9 @@ impl Trace {
         if self.muted {
             return;
         }
-        let words = [u32::from_le_bytes(head), a as u32, b as u32, c];
+        // Agora refuses a number that is too large, but would believe its low bits.
+        let [a, b] = [a, b].map(|number| u32::try_from(number).unwrap_or(u32::MAX));
+        let words = [u32::from_le_bytes(head), a, b, c];
         let record = words.iter().rev().fold(0u128, |bits, &word| bits << 32 | u128::from(word));
         self.bytes.extend_from_slice(&record.to_le_bytes());
         if self.streamed {
