@@ -46,7 +46,8 @@ pub struct SearchReport {
     pub unrepeated: u64,
     /// With the shared checks alone, the failures in which the family's rules see nothing wrong.
     pub unexplained: Option<u64>,
-    /// Why the search ended early, if its adapter failed after something was found.
+    /// The adapter's first failure, if something was found all the same. It ended the search early,
+    /// or kept a witness from running again.
     pub failure: Option<anyhow::Error>,
     /// What a later command can go on from, if the simulator was resumed and the search ran to its end.
     pub corpus: Option<StoredCorpus>,
@@ -98,6 +99,7 @@ impl Simulator {
         if result.is_err() && !stats.unshrunk.is_empty() {
             stats = self.shrink_after_adapter_failure(stats, &stop).await?;
         }
+        let mut failure = result.err();
         let mut hits: Vec<_> =
             stats.hits.into_iter().filter_map(|(key, hit)| Some((hit.first?, key, hit))).collect();
         hits.sort_by_key(|&((first_schedule, _), ..)| first_schedule);
@@ -105,12 +107,18 @@ impl Simulator {
         for ((first_schedule, first_after), identity, hit) in hits {
             let signature = identity.signature(self.target.name());
             if let Some(witness) = hit.witness {
-                let rerun = self.rerun(witness.schedule.clone(), shared_checks_only, false).await?;
-                stats.unrepeated += u64::from(rerun.violation.as_ref() != Some(&witness.violation));
-                let (trust, revision) = (self.adapter.trust, self.target.revision());
-                let evidence =
-                    evidence::assemble(&witness, hit.conditions, &rerun, trust, revision)?;
-                findings.push((signature.clone(), evidence));
+                match self.rerun(witness.schedule.clone(), shared_checks_only, false).await {
+                    Ok(rerun) => {
+                        stats.unrepeated +=
+                            u64::from(rerun.violation.as_ref() != Some(&witness.violation));
+                        let (trust, revision) = (self.adapter.trust, self.target.revision());
+                        let evidence =
+                            evidence::assemble(&witness, hit.conditions, &rerun, trust, revision)?;
+                        findings.push((signature.clone(), evidence));
+                    }
+                    // It cannot be graded, but the other witnesses can.
+                    Err(error) => failure = failure.or(Some(error)),
+                }
             }
             let (BugIdentity { property, cause }, first_seconds) =
                 (identity, first_after.as_secs_f64());
@@ -123,10 +131,9 @@ impl Simulator {
                 first_seconds,
             });
         }
-        let failure = match result {
-            Err(error) if findings.is_empty() => return Err(error),
-            result => result.err(),
-        };
+        if let Some(error) = failure.take_if(|_| findings.is_empty()) {
+            return Err(error);
+        }
         Ok(SearchReport {
             schedules: stats.schedules,
             steps: stats.steps,

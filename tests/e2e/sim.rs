@@ -12,6 +12,7 @@ use crate::support::sim::{
 use crate::support::{Home, Run, fixture};
 
 const REMOVED_LEADER: &str = "a leader that is no longer a voter goes on leading";
+const LOSES_ITS_LOG: [&str; 2] = ["*r.disk = durable", "*r.disk = durable; r.disk.Log = nil"];
 
 #[test]
 fn a_bug_of_etcd_raft_is_announced_and_replays() {
@@ -75,16 +76,33 @@ fn an_adapter_that_crashes_hangs_or_prints_garbage_is_an_error_and_no_finding() 
 
 #[test]
 fn an_adapter_that_panics_in_a_search_comes_with_a_command_that_repeats_it() {
-    let home = Home::new();
-    home.copy_fixture("adapters/miniraft", "adapter");
-    let panicking = [["r.decided++", "if r.decided++; r.decided == 3 { panic(\"oops\") }"]];
-    home.write("adapter/main.go", edited(&sound_adapter(), &panicking));
-    let keys = format!("path: {:?}, type: cft, language: go,", go_raft());
-    with_adapter(&home, "mine", &keys, "adapter");
+    let panicking = ["r.decided++", "if r.decided++; r.decided == 3 { panic(\"oops\") }"];
+    let home = home_with_edited_adapter(&[panicking]);
     let run = sim(&home, "mine", 1000, &[]).exits(3).says("This is no finding");
     let command = run.stderr.lines().find(|line| line.starts_with("AGORA_LIBRARY="));
     let command = command.unwrap_or_else(|| panic!("{}", run.stderr));
     run_in(home.path(), "sh", &["-c", command]).exits(2).says("oops");
+}
+
+/// A home whose target `mine` is the `go-raft` fixture, with these edits to its adapter.
+fn home_with_edited_adapter(edits: &[[&str; 2]]) -> Home {
+    let home = Home::new();
+    home.copy_fixture("adapters/miniraft", "adapter");
+    home.write("adapter/main.go", edited(&sound_adapter(), edits));
+    let keys = format!("path: {:?}, type: cft, language: go,", go_raft());
+    with_adapter(&home, "mine", &keys, "adapter");
+    home
+}
+
+#[test]
+fn a_witness_that_cannot_run_again_costs_no_other_finding() {
+    let invents_a_write = ["r.decided++", "if r.decided++; write == 3 { write = 999 }"];
+    let home = home_with_edited_adapter(&[LOSES_ITS_LOG, invents_a_write]);
+    home.write("adapter/lone.go", fs::read(fixture("adapters/no_lone_crash.go")).unwrap());
+    let result = sim(&home, "mine", 300, &["--threads", "1"]).exits(3).says("a lone crash").json();
+    assert_eq!((&result["stopped"], &result["schedules"]), (&"error".into(), &300.into()));
+    let counts = ["findings", "sightings"].map(|key| list(&result[key]).len());
+    assert!(0 < counts[0] && counts[0] < counts[1], "{result:#}");
 }
 
 #[test]
