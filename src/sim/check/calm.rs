@@ -40,15 +40,19 @@ impl History<'_> {
     }
 
     /// The library `may_drop` some requests even here, and tell nobody.
-    pub fn check_calm(&self, may_drop: impl Fn(&Request) -> bool) -> RuleResult {
-        let Some(calm) = self.calm.filter(|calm| calm.ticks >= CALM_TICKS) else { return Ok(()) };
-        let (leader, members) = (calm.leader, self.node(calm.leader).members);
+    pub fn lost_request(&self, may_drop: impl Fn(&Request) -> bool) -> Option<&Request> {
+        let calm = self.calm.filter(|calm| calm.ticks >= CALM_TICKS)?;
+        let members = self.node(calm.leader).members;
         let throughout = calm.members.all_members() & members.all_members();
         let is_lost =
             |it: &&Request| it.is_open && throughout & (1 << it.node) != 0 && !may_drop(it);
         let lost = self.requests[calm.first_request..].iter().find(is_lost);
-        let Some(lost) = lost.filter(|_| members.has_voter(leader)) else { return Ok(()) };
+        lost.filter(|_| members.has_voter(calm.leader))
+    }
 
+    pub fn check_calm(&self, may_drop: impl Fn(&Request) -> bool) -> RuleResult {
+        let Some((calm, lost)) = self.calm.zip(self.lost_request(may_drop)) else { return Ok(()) };
+        let (leader, members) = (calm.leader, self.node(calm.leader).members);
         let (kind, request) = match lost.is_read {
             true => ("read", describe::read(lost.number)),
             false => ("write", describe::value(lost.number)),

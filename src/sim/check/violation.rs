@@ -74,6 +74,11 @@ impl Violation {
             && !(has_many_causes && other.factors.is_empty())
     }
 
+    /// Orders the witnesses of one bug: by their harm, and then by whether no caveat excuses it.
+    pub fn strength(&self) -> (Harm, bool) {
+        (self.harm, self.caveat.is_none())
+    }
+
     pub fn is_latent(&self) -> bool {
         self.harm == Harm::Latent
     }

@@ -299,7 +299,9 @@ impl Searcher {
         stats.unexplained += u64::from(run.is_unexplained);
         let CheckedTrace { mut schedule, violation, latent_at } = run.checked;
         let reported = violation.as_ref().and_then(|violation| self.triage.reported(violation));
-        if violation.as_ref().map(|it| it.harm).max(reported) <= Some(Harm::Latent) {
+        if violation.as_ref().map(|it| it.harm).max(reported.map(|it| it.harm))
+            <= Some(Harm::Latent)
+        {
             self.corpus.add_run(&schedule, run.lineage, &run.reached.states);
         } else {
             self.corpus.reject_run(&run.lineage);

@@ -147,9 +147,9 @@ impl Shrinker<'_> {
 }
 
 /// A candidate may change its earlier cause or its circumstance if the symptom remains, since that
-/// shows that they did not matter. It may not show less harm.
+/// shows that they did not matter. It may not show less harm, or come under a caveat.
 fn is_same_failure(new: &Violation, old: &Violation) -> bool {
     let gains_a_cause = new.earlier_cause.is_some() && old.earlier_cause.is_none();
     let has_same_symptom = new.symptom == old.symptom && !gains_a_cause;
-    (has_same_symptom || new.identity() == old.identity()) && new.harm >= old.harm
+    (has_same_symptom || new.identity() == old.identity()) && new.strength() >= old.strength()
 }

@@ -9,7 +9,7 @@ use super::budget::Budget;
 use super::shrink::{FailingSchedule, Shrinker};
 use super::trials::{Samples, Trials};
 use crate::domain::Conditions;
-use crate::sim::check::violation::{BugIdentity, Harm, Violation};
+use crate::sim::check::violation::{BugIdentity, Violation};
 
 /// Later hits of a failure are shrunk too, while its witness is longer than this.
 const SHORT_WITNESS_OPS: usize = 20;
@@ -46,8 +46,9 @@ struct Reported {
 pub struct Triage(BTreeMap<BugIdentity, Reported>);
 
 impl Triage {
-    pub fn reported(&self, violation: &Violation) -> Option<Harm> {
-        self.0.get(&violation.identity()).map(|known| known.best.violation.harm)
+    /// The best witness's violation, if the same failure has been reported.
+    pub fn reported(&self, violation: &Violation) -> Option<&Violation> {
+        self.0.get(&violation.identity()).map(|known| &*known.best.violation)
     }
 
     /// Counts a variant of a reported failure as a hit of that one, and says whether it was one.
@@ -65,7 +66,8 @@ impl Triage {
     /// Counts a failure, and says whether to shrink it for a better witness. The more often a
     /// failure recurs, the less often it is shrunk, which leaves time to find others.
     pub fn count(&self, hits: &mut Hits, violation: &Violation, when: Moment) -> bool {
-        let (harm, reported) = (Some(violation.harm), self.reported(violation));
+        let strength = Some(violation.strength());
+        let reported = self.reported(violation).map(Violation::strength);
         let hit = hits.entry(violation.identity()).or_default();
         hit.count += 1;
         if reported.is_some() {
@@ -73,7 +75,7 @@ impl Triage {
         }
         let is_long =
             hit.witness.as_ref().is_some_and(|best| best.schedule.ops.len() > SHORT_WITNESS_OPS);
-        if harm < reported || harm == reported && !is_long {
+        if strength < reported || strength == reported && !is_long {
             return false;
         }
         let candidates = &mut hit.shrink_candidates[violation.harm as usize];
@@ -81,7 +83,7 @@ impl Triage {
         *candidates <= EAGER_SHRINKS || candidates.is_power_of_two()
     }
 
-    /// Keeps a witness if it shows more harm, or the same in fewer steps, and says whether it did.
+    /// Keeps a witness if it is stronger, or as strong in fewer steps, and says whether it did.
     /// Shrinking can reveal a different cause, so it is filed under its own identity.
     pub fn keep_if_better(
         &mut self,
@@ -89,14 +91,14 @@ impl Triage {
         shrunk: &FailingSchedule,
         when: Moment,
     ) -> bool {
-        let (identity, harm) = (shrunk.violation.identity(), shrunk.violation.harm);
-        let reported = self.reported(&shrunk.violation);
+        let (identity, strength) = (shrunk.violation.identity(), Some(shrunk.violation.strength()));
+        let reported = self.reported(&shrunk.violation).map(Violation::strength);
         let hit = hits.entry(identity.clone()).or_default();
         hit.count = hit.count.max(1);
         hit.first.get_or_insert(when);
         let length = |failing: &FailingSchedule| failing.schedule.ops.len();
         let is_shorter = hit.witness.as_ref().is_some_and(|best| length(shrunk) < length(best));
-        let is_better = Some(harm) > reported || Some(harm) == reported && is_shorter;
+        let is_better = strength > reported || strength == reported && is_shorter;
         if is_better {
             let samples = self.0.remove(&identity).map(|known| known.samples).unwrap_or_default();
             self.0.insert(identity, Reported { best: shrunk.clone(), samples, conditions: None });

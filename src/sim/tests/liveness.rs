@@ -4,7 +4,7 @@ use agora_sdk::raft::option;
 
 use super::traces::{TraceBuilder, role};
 use crate::sim::check::violation::Invariant::ProgressAfterHealing;
-use crate::sim::manifest::{Caveat, Wire};
+use crate::sim::manifest::{Caveat, Manifest, Wire};
 use crate::sim::schedule::{CALM_TICKS, Direction, Op};
 
 fn recover(left_out: u8) -> Op {
@@ -76,6 +76,25 @@ fn a_calm_cluster_must_answer_or_refuse_each_request() {
     assert_eq!(wait(asked(0), CALM_TICKS - 1).violation(), None);
     let changed = wait(asked(0).adopt(1, 0b110, 0), CALM_TICKS).violation().unwrap();
     assert!(changed.identity().cause.ends_with("across a change of members"), "{changed:?}");
+}
+
+#[test]
+fn one_read_that_a_lone_joint_voter_loses_is_still_under_the_caveat() {
+    let [lone, joint] = [0, 0b10].map(|outgoing| u32::from_le_bytes([0b10, outgoing, 0b1100, 0]));
+    let trace = TraceBuilder::new(Manifest { wire: Wire::Two, ..Manifest::of_wire_1() });
+    let started = (1..=3).fold(trace, |trace, id| {
+        trace.record([2, id, 0, 0], 1, 1, lone).state(id, role::FOLLOWER, 1, 0, 1)
+    });
+    let calm = started.state(1, role::LEADER, 2, 1, 1).op(recover(0));
+    let change = 1 << 31 | 3 << 24 | 0b1000 << 8;
+    let stored = calm.record([4, 1, 0, 0], 2, 2, change).record([6, 1, 0, 0], 2, 2, 0);
+    let committed = stored.op(Op::read(1)).read(1, 8).state(1, role::LEADER, 2, 1, 2);
+    let asked = committed.record([7, 1, 0, 0], 2, 2, change).record([8, 1, 0, 0], 2, 0, joint);
+    let lost = asked.op(Op::Elapse { node: 0, ticks: CALM_TICKS }).violation().unwrap();
+    assert_eq!(
+        (lost.identity().cause.as_str(), lost.caveat),
+        ("the only voter of a joint configuration answers no read", Some(Caveat::LostRequest))
+    );
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::domain::Plan;
 use crate::sim::adapter::connection::AdapterConnection;
 use crate::sim::check::violation::{Harm, Invariant, Violation};
 use crate::sim::judge::{Gather, Judge};
-use crate::sim::manifest::Manifest;
+use crate::sim::manifest::{Caveat, Manifest};
 use crate::sim::schedule::{Op, OpKind, Schedule, Setup};
 use crate::sim::search::budget::Budget;
 use crate::sim::search::guidance::Guidance;
@@ -204,4 +204,18 @@ fn triage_shrinks_a_common_failure_ever_less_often_and_keeps_the_worst_witness()
         offered.map(|(harm, length)| triage.keep_if_better(hits, &failing(harm, length), when));
     assert_eq!(kept, [true, false, true, true]);
     assert!(!triage.count(hits, &failing(Harm::LostWrite, 40).violation, when));
+}
+
+#[test]
+fn triage_prefers_a_witness_that_no_caveat_covers_to_a_shorter_one() {
+    let failing = |caveat, length| {
+        let violation = Invariant::Agreement.violated(1, "cause", String::new()).unwrap_err();
+        let schedule = Schedule { setup: THREE, ops: vec![Op::Heal; length] };
+        FailingSchedule { schedule, violation: Box::new(Violation { caveat, ..*violation }) }
+    };
+    let (mut triage, hits, when) = (Triage::default(), &mut Hits::new(), (0, Duration::ZERO));
+    let (covered, plain) = (failing(Some(Caveat::LostRequest), 2), failing(None, 9));
+    assert!(triage.keep_if_better(hits, &covered, when));
+    assert!(triage.count(hits, &plain.violation, when));
+    assert_eq!([plain, covered].map(|it| triage.keep_if_better(hits, &it, when)), [true, false]);
 }

@@ -16,12 +16,15 @@ impl Cluster {
         // A leader that is over its quota has no way to refuse a forwarded write.
         let may_drop =
             |it: &Request| self.has(SmallQuotas) && !it.is_read && !self.node(it.node).is_leader();
-        match history.check_calm(may_drop) {
-            Err(lost) if self.has_lone_joint_voter() && lost.symptom.cause.ends_with("read") => {
-                Invariant::ProgressAfterHealing.violated(lost.node, LONE_JOINT_VOTER, lost.message)
+        history.check_calm(may_drop).map_err(|mut violation| {
+            let lost = history.lost_request(may_drop);
+            // The caveat stays: one lost read does not show that the voter answers none.
+            if self.has_lone_joint_voter() && lost.is_some_and(|it| it.is_read) {
+                violation.symptom.cause = LONE_JOINT_VOTER.to_owned();
+                violation.circumstance = None;
             }
-            result => result,
-        }
+            violation
+        })
     }
 
     pub(super) fn has_lone_joint_voter(&self) -> bool {
