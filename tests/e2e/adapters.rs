@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::support::script::go_raft;
 use crate::support::sim::{
-    BEACON_PANIC, FOCUS_ON_REPEATED_READS, REPEATED_READ, beacon_home, finding, id_of, list, sim,
-    with_adapter,
+    BEACON_PANIC, FOCUS_ON_REPEATED_READS, REPEATED_READ, beacon_home, edited, finding, id_of,
+    list, sim, sound_adapter, with_adapter,
 };
 use crate::support::{Home, fixture};
 
@@ -26,6 +27,21 @@ fn the_manual_quotes_the_example_as_it_is_and_the_adapters_stay_small() {
     let lines: usize =
         sources.map(|file| fs::read_to_string(file.path()).unwrap().lines().count()).sum();
     assert!(example.lines().count() < 150 && lines < 600, "{lines}");
+}
+
+#[test]
+fn an_adapter_that_crashes_only_in_a_write_has_its_disks_checked() {
+    let check = |edits: &[[&str; 2]]| {
+        let (home, source) = (Home::new(), edited(&sound_adapter(), &[["sdk.Crash, ", ""]]));
+        home.copy_fixture("adapters/miniraft", "mine");
+        home.write("mine/main.go", edited(&source, edits));
+        home.run(&["adapt", "--check", "--json", "--repo", &go_raft(), "--output", "mine"])
+    };
+    let sound = check(&[]).exits(0).json();
+    assert!(list(&sound["checks"]).iter().all(|it| it["status"] == "passed"), "{sound:#}");
+    check(&[["*r.disk = durable", "*r.disk = durable; r.disk.Log = nil"]])
+        .exits(1)
+        .says("after a plain restart");
 }
 
 /// Each builds an adapter.

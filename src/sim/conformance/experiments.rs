@@ -110,7 +110,7 @@ pub fn needs_quorum(runner: &mut Runner) -> Result<Observation> {
 }
 
 fn has_restarts(runner: &Runner) -> bool {
-    runner.judge.manifest.offers(OpKind::Crash) && !runner.judge.manifest.volatile
+    runner.judge.manifest.offers(OpKind::Restart) && !runner.judge.manifest.volatile
 }
 
 pub fn durable(runner: &mut Runner) -> Result<Observation> {

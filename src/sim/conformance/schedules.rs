@@ -24,11 +24,6 @@ fn cut_off(node: u8, group: u8) -> Op {
     Op::Cut { node, group, direction: Direction::Both, message_kinds: 0 }
 }
 
-fn restart(nodes: &[u8]) -> Vec<Op> {
-    let crashes = nodes.iter().map(|&node| Op::Crash { node });
-    crashes.chain(nodes.iter().map(|&node| Op::Restart { node })).collect()
-}
-
 fn write_at(node: u8) -> Vec<Op> {
     [vec![Op::write(node)], passing(ELECTION_TICKS)].concat()
 }
@@ -66,6 +61,27 @@ impl Plain<'_> {
         }
     }
 
+    fn restart(&self, nodes: &[u8]) -> Vec<Op> {
+        let crashes: Vec<Op> = match self.0.manifest.offers(OpKind::Crash) {
+            true => nodes.iter().map(|&node| Op::Crash { node }).collect(),
+            // n1 goes last, since the others write what it sends them.
+            false => nodes
+                .chunk_by(|&a, _| a != 1)
+                .rev()
+                .flat_map(|it| self.crash_in_writes(it))
+                .collect(),
+        };
+        [crashes, nodes.iter().map(|&node| Op::Restart { node }).collect()].concat()
+    }
+
+    /// Makes each node crash in its next write, and gives it reasons to write.
+    fn crash_in_writes(&self, nodes: &[u8]) -> Vec<Op> {
+        let crashes = nodes.iter().map(|&node| Op::CrashInWrite { node, write: 1, lands: false });
+        let write = (!self.is_byzantine()).then(|| Op::write(1));
+        let timeouts = nodes.iter().flat_map(|&node| [Op::Timeout { node }, Op::SETTLE_FULLY]);
+        crashes.chain(write).chain(passing(1)).chain(timeouts).collect()
+    }
+
     pub fn without_faults(&self) -> Vec<Schedule> {
         let sizes = if self.is_byzantine() { [4, 5] } else { [3, 5] };
         sizes
@@ -97,7 +113,7 @@ impl Plain<'_> {
     pub fn restarting_all(&self) -> Schedule {
         let nodes = if self.is_byzantine() { 4 } else { 3 };
         let all = Vec::from_iter(1..=nodes);
-        self.schedule(nodes, &[&self.open(), &self.requests(), &restart(&all), &[RECOVER]])
+        self.schedule(nodes, &[&self.open(), &self.requests(), &self.restart(&all), &[RECOVER]])
     }
 
     /// Each needs n2 to remember what it has told n1, its only partner in a quorum.
@@ -122,7 +138,10 @@ impl Plain<'_> {
             let second =
                 [Op::Timeout { node: 3 }, Op::SETTLE_FULLY, Op::Heal, apart(1, 3), apart(3, 1)];
             let writes = [Op::write(1), Op::SETTLE_FULLY, Op::write(3)];
-            self.schedule(3, &[&first, &restart(&[2]), &second, &writes, &passing(2), &[RECOVER]])
+            self.schedule(
+                3,
+                &[&first, &self.restart(&[2]), &second, &writes, &passing(2), &[RECOVER]],
+            )
         });
         let in_a_write =
             (1..=3).filter(|_| self.0.manifest.offers(OpKind::CrashInWrite)).map(|write| {
@@ -141,7 +160,7 @@ impl Plain<'_> {
                         &self.open(),
                         &faults,
                         &write_at(1),
-                        &restart(&[2]),
+                        &self.restart(&[2]),
                         &takeover,
                         &later,
                         &[RECOVER],
