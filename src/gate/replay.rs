@@ -200,7 +200,10 @@ pub(super) async fn simulator_for(lab: &Lab, spec: &TargetSpec) -> Result<Simula
 }
 
 fn judged(replay: &Replay) -> Replayed {
-    let Some(outcome) = replay.outcome() else { return Replayed::Passed };
+    let unknown = |detail| Replayed::Unknown { detail, output: String::new() };
+    let Some(outcome) = replay.outcome() else {
+        return replay.doubt.clone().map_or(Replayed::Passed, unknown);
+    };
     let output = replay.steps();
     match (replay.as_recorded, replay.is_nearby) {
         (true, false) => Replayed::Reproduced { detail: outcome.to_string(), output },

@@ -64,10 +64,8 @@ impl Judge {
 
     /// The same, for one that was drawn for another revision, whose adapter may have offered more.
     pub fn can_run(&self, schedule: &Schedule) -> bool {
-        let Manifest { options, always_on, .. } = &*self.manifest;
-        let offered = options.keys().fold(*always_on, |bits, number| bits | 1 << number);
         self.admits(schedule)
-            && schedule.setup.options & !offered == 0
+            && schedule.setup.options & !self.manifest.offered_options() == 0
             && schedule.ops.iter().all(|op| self.manifest.offers(op.kind()))
     }
 

@@ -143,6 +143,11 @@ impl Manifest {
         }
     }
 
+    /// As the bits of a setup's options.
+    pub fn offered_options(&self) -> u32 {
+        self.options.keys().fold(self.always_on, |bits, number| bits | 1 << number)
+    }
+
     pub fn is_byzantine(&self) -> bool {
         self.family == Some(FamilyName::Bft)
     }

@@ -1,17 +1,21 @@
 //! Runs a stored schedule again on any revision, and traces it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use tokio_util::sync::CancellationToken;
 
 use super::Simulator;
+use super::adapter::build::Trust;
 use super::adapter::connection::{AdapterConnection, batch_bytes};
 use super::check::violation::{BugIdentity, Violation};
 use super::evidence::{Rerun, SHARED_CHECKS_ONLY};
 use super::judge::Judge;
+use super::manifest::Manifest;
 use super::schedule::Schedule;
 use super::search::budget::Budget;
 use super::search::shrink::{Shrinker, Shrunk};
-use crate::domain::{Failure, Outcome, ScheduleWitness};
+use crate::domain::{Failure, Outcome, ScheduleWitness, text};
 
 /// How a stored schedule ran, or one near it that fails as it did.
 pub struct Replay {
@@ -20,6 +24,8 @@ pub struct Replay {
     pub as_recorded: bool,
     /// Whether the stored schedule itself had left its course.
     pub is_nearby: bool,
+    /// Why a run without a failure shows nothing: the user's adapter left out a part of the schedule.
+    pub doubt: Option<String>,
 }
 
 impl Replay {
@@ -54,12 +60,13 @@ impl Simulator {
         let judged = |run: Rerun, is_nearby: bool| {
             let as_recorded =
                 run.violation.as_ref().is_some_and(|it| is_recorded(&witness.wire, it));
-            Replay { run, as_recorded, is_nearby }
+            Replay { run, as_recorded, is_nearby, doubt: None }
         };
         let exact = judged(self.rerun(schedule.clone(), shared_checks_only, false).await?, false);
         if exact.as_recorded {
             return Ok(exact);
         }
+        let start = [schedule.clone()];
         let stop = CancellationToken::new();
         let (_stop_on_drop, token) = (stop.clone().drop_guard(), stop.clone());
         let search = move |connections: &mut [AdapterConnection], judge: Judge, found: &mut _| {
@@ -68,7 +75,7 @@ impl Simulator {
             let tries = Budget::of(&judge.manifest).scaled(tries);
             let mut shrinker =
                 Shrinker { connections, judge: &judge, stopped: &|| token.is_cancelled() };
-            if let Some(near) = shrinker.search_near(&[schedule], tries, &wanted)? {
+            if let Some(near) = shrinker.search_near(&start, tries, &wanted)? {
                 *found = Some(match shrinker.shrink(&near)? {
                     Shrunk::Witness(shrunk) if wanted(&shrunk.violation) => shrunk.schedule,
                     _ => near.schedule,
@@ -80,18 +87,39 @@ impl Simulator {
         let (found, result) =
             self.with_adapters((cores, shared_checks_only), &stop, None, search).await?;
         result?;
-        let Some(near) = found else { return Ok(exact) };
-        let near = judged(self.rerun(near, shared_checks_only, false).await?, true);
-        Ok(if near.as_recorded { near } else { exact })
+        if let Some(near) = found {
+            let near = judged(self.rerun(near, shared_checks_only, false).await?, true);
+            if near.as_recorded {
+                return Ok(near);
+            }
+        }
+        Ok(Replay { doubt: self.doubt(witness, &schedule, &exact.run), ..exact })
     }
 
     /// Runs the first `steps` of a stored schedule, and nothing near it.
     pub async fn replay_until(&self, witness: &ScheduleWitness, steps: usize) -> Result<Replay> {
         let (mut schedule, shared_checks_only) = stored(witness)?;
         schedule.ops.truncate(steps);
-        let run = self.rerun(schedule, shared_checks_only, false).await?;
+        let run = self.rerun(schedule.clone(), shared_checks_only, false).await?;
         let as_recorded = run.violation.as_ref().is_some_and(|it| is_recorded(&witness.wire, it));
-        Ok(Replay { run, as_recorded, is_nearby: false })
+        let doubt = self.doubt(witness, &schedule, &run);
+        Ok(Replay { run, as_recorded, is_nearby: false, doubt })
+    }
+
+    /// A built-in adapter offers all that its release has, so a failure that needs more is not in
+    /// that release. A user's adapter may merely not drive it.
+    fn doubt(&self, witness: &ScheduleWitness, schedule: &Schedule, run: &Rerun) -> Option<String> {
+        let missing = not_offered(&run.judge.manifest, witness, schedule);
+        if missing.is_empty() || run.violation.is_some() {
+            return None;
+        }
+        let missing = text::one_line(&text::list(missing), 300);
+        let doubt = format!("the schedule uses {missing}, which the adapter does not offer");
+        if matches!(self.adapter.trust, Trust::BuiltIn(_)) {
+            tracing::info!("{}: {doubt} for this release", self.target.name());
+            return None;
+        }
+        Some(doubt)
     }
 
     /// Runs a replay's schedule once more. This simulator should be one for debugging.
@@ -120,6 +148,26 @@ pub(super) fn stored(witness: &ScheduleWitness) -> Result<(Schedule, bool)> {
         ))
     })?;
     Ok((schedule, witness.wire[SHARED_CHECKS_ONLY] == true))
+}
+
+/// The operations and options of a stored schedule that an adapter ignores.
+fn not_offered(
+    manifest: &Manifest,
+    witness: &ScheduleWitness,
+    schedule: &Schedule,
+) -> BTreeSet<String> {
+    let kinds = schedule.ops.iter().map(|op| op.kind()).filter(|&kind| !manifest.offers(kind));
+    let mut missing: BTreeSet<String> = kinds.map(|kind| format!("`{kind}`")).collect();
+    let options = schedule.setup.options & !manifest.offered_options();
+    if options != 0 {
+        let is_offered = |name: &&String| manifest.options.values().any(|it| it.name == **name);
+        let names = witness.options.iter().filter(|name| !is_offered(name));
+        let names: Vec<String> = names.map(|name| format!("`{name}`")).collect();
+        // A bit of `always_on` has no name.
+        missing.extend(names.is_empty().then(|| format!("the option bits {options:#x}")));
+        missing.extend(names);
+    }
+    missing
 }
 
 /// Whether a stored schedule names this failure, as it is named now or as it once was.

@@ -106,6 +106,22 @@ fn a_witness_that_cannot_run_again_costs_no_other_finding() {
 }
 
 #[test]
+fn a_replay_cannot_tell_once_the_users_adapter_leaves_out_a_part_of_the_witness() {
+    let lossy =
+        r#"Options: map[uint8]sdk.Option{0: {Name: "lossy", Description: "loss"}}, States:"#;
+    let if_lossy = "*r.disk = durable; if r.node.Setup.Options != 0 { r.disk.Log = nil }";
+    let home = home_with_edited_adapter(&[["States:", lossy], [LOSES_ITS_LOG[0], if_lossy]]);
+    let result = sim(&home, "mine", 300, &[]).exits(0).json();
+    let replay_with = |edits: &[[&str; 2]]| {
+        home.write("adapter/main.go", edited(&sound_adapter(), edits));
+        home.run(&["replay", result["findings"][0]["id"].as_str().unwrap()])
+    };
+    replay_with(&[["States:", lossy]]).exits(0);
+    let bare = replay_with(&[["sdk.Crash, sdk.CrashInWrite, ", ""]]);
+    bare.exits(125).says("cannot tell").says("`crash").says("`lossy`");
+}
+
+#[test]
 fn a_failing_adapter_does_not_stop_a_models_hunt() {
     let server = hunter(|_| give_up());
     let home = Home::with_model(&server);
