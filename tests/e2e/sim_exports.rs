@@ -66,6 +66,15 @@ mod slow {
     }
 
     #[test]
+    fn a_project_on_tokio_is_built_with_the_flag_that_seeds_it() {
+        let home = Home::new();
+        let result = sim(&home, "openraft", 500, &[]).exits(0).json();
+        let id = result["findings"][0]["id"].as_str().unwrap();
+        home.run(&["findings", "export", id, "-o", "project"]).exits(0);
+        assert!(home.read("project/.cargo/config.toml").contains("--cfg tokio_unstable"));
+    }
+
+    #[test]
     fn a_project_runs_with_one_command_and_passes_once_its_library_is_mended() {
         let home = beacon_home();
         let id = id_of(&sim(&home, "beacon", 60, &[]).exits(0).json(), BEACON_PANIC);

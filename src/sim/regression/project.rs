@@ -46,6 +46,12 @@ pub fn write(case: &Case, simulator: &Simulator) -> Result<Project> {
 fn files(simulator: &Simulator) -> Result<BTreeMap<String, Vec<u8>>> {
     let (target, mut files) = (&simulator.target, simulator.adapter.program.files.clone());
     files.retain(|path, _| !path.ends_with("_test.go"));
+    if let Some(flags) = simulator.adapter.program.env.get("RUSTFLAGS") {
+        files
+            .entry(".cargo/config.toml".to_owned())
+            .or_default()
+            .extend(cargo_config(flags).bytes());
+    }
     let quoted = |path: &std::path::Path| serde_json::json!(path).to_string();
     for name in ["go.mod", "go.sum", "Cargo.toml", "Cargo.lock"] {
         let Ok(bytes) = simulator.workspace.read(name) else { continue };
@@ -62,6 +68,11 @@ fn files(simulator: &Simulator) -> Result<BTreeMap<String, Vec<u8>>> {
         files.insert(name.to_owned(), manifest.into());
     }
     Ok(files)
+}
+
+/// Like `RUSTFLAGS`, this table wins over `[build]`, and it can follow an adapter's own settings.
+fn cargo_config(flags: &str) -> String {
+    format!("\n[target.'cfg(all())']\nrustflags = {flags:?}\n")
 }
 
 fn steps(case: &Case, indent: &str, end: &str) -> String {
