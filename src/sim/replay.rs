@@ -136,6 +136,10 @@ impl Simulator {
             section.states.iter().for_each(|state| text += &format!("  = {state}\n"));
             text += "\n";
         }
+        // A debugger runs outside the sandbox.
+        if self.adapter.needs_sandbox() {
+            return Ok(Traced { text, debugger: None });
+        }
         let input = self.lab.keep_input(&batch_bytes(judge.manifest.wire, schedule))?;
         Ok(Traced { text, debugger: Some(self.adapter.debugger_command(&self.workspace, &input)) })
     }

@@ -122,6 +122,17 @@ fn a_replay_cannot_tell_once_the_users_adapter_leaves_out_a_part_of_the_witness(
 }
 
 #[test]
+fn a_trace_offers_no_debugger_for_an_adapter_that_must_stay_in_the_sandbox() {
+    let home = home_with_edited_adapter(&[LOSES_ITS_LOG]);
+    let result = sim(&home, "mine", 300, &[]).exits(0).json();
+    let id = result["findings"][0]["id"].as_str().unwrap();
+    let trace = || home.run(&["replay", id, "--trace"]).exits(1).says("Step 1. ").stdout;
+    assert!(trace().contains("outside the sandbox"));
+    home.write("adapter/CONTRACT.md", "<!-- A model wrote this adapter, with `agora adapt`. -->");
+    assert!(!trace().contains("outside the sandbox"));
+}
+
+#[test]
 fn a_failing_adapter_does_not_stop_a_models_hunt() {
     let server = hunter(|_| give_up());
     let home = Home::with_model(&server);
