@@ -24,11 +24,15 @@ pub struct Life {
     pub waiting: Vec<u32>,
     /// Its latest read, until that is answered.
     pub open_read: Option<u32>,
-    /// The first position at which it decided a probe.
+    /// The first position at which it decided a probe, in any life. A node that has reached it has
+    /// caught up, even through a snapshot.
     pub first_probe: Option<u64>,
     pub probe_answered: bool,
+    /// Whether this life has decided a probe. Leaderless nodes share no positions, so only this
+    /// shows that one has caught up.
     pub probe_decided: bool,
-    /// Whether it has changed its state, or sent anything.
+    /// Whether it has changed its state, or sent anything. Unlike in the Go SDK, a leader's messages
+    /// count too, and stored schedules depend on that.
     pub has_reacted: bool,
 }
 
