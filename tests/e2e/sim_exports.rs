@@ -20,6 +20,19 @@ mod slow {
     }
 
     #[test]
+    fn the_parts_of_a_go_export_pass_their_own_tests() {
+        let (home, parts) =
+            (Home::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/adapters/regression/go"));
+        let tests = fixture("adapters/regression_test.go");
+        for file in fs::read_dir(parts).unwrap().map(|it| it.unwrap().path()).chain([tests]) {
+            home.write(file.file_name().unwrap().to_str().unwrap(), fs::read(&file).unwrap());
+        }
+        let library = ["@LIBRARY@", "require go.etcd.io/raft/v3 v3.7.0"];
+        home.write("go.mod", edited(&home.read("go.mod.in"), &[library]));
+        run_in(home.path(), "go", &["test", "-mod=mod", "-v", "."]).exits(0).says("--- PASS");
+    }
+
+    #[test]
     fn a_test_for_etcd_raft_needs_only_the_library_and_passes_once_the_bug_is_fixed() {
         let home = Home::new();
         let result = sim(&home, "raft@v3.5.33", 12_000, &[FOCUS_ON_REPEATED_READS]).exits(0).json();

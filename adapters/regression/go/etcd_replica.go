@@ -172,8 +172,14 @@ func (r *replica) propose(data []byte, change pb.ConfChangeI) {
 
 func (r *replica) proposeGathered() {
 	entries := r.gathered
-	if r.gathered, r.gathering = nil, 0; entries != nil {
-		_ = r.raw.Step(&pb.Message{Type: new(pb.MsgProp), From: new(r.id), Entries: entries})
+	r.gathered, r.gathering = nil, 0
+	if entries == nil || r.raw.Step(&pb.Message{Type: new(pb.MsgProp), From: new(r.id), Entries: entries}) == nil {
+		return
+	}
+	for _, entry := range entries {
+		if entry.GetType() == pb.EntryNormal {
+			r.report(event{kind: "refuse", value: r.numberIn(entry.GetData())})
+		}
 	}
 }
 
