@@ -110,6 +110,21 @@ mod slow {
     }
 
     #[test]
+    fn a_project_blames_the_library_for_its_own_death_and_not_for_the_adapters() {
+        let home = beacon_home();
+        let result = sim(&home, "beacon", 60, &[]).exits(0).json();
+        let id = id_of(&result, "beacon.go descend: stack overflow");
+        home.copy_fixture("adapters/threaded-library", "beacon");
+        let export = ["--json", "findings", "export", &id, "--repo", "./beacon", "-o", "project"];
+        let exported = home.run(&export).exits(0).says("the library ends its process").json();
+        let failing = [["var peers", "panic(\"oops\"); var peers"]];
+        home.write("project/main.go", edited(&home.read("project/main.go"), &failing));
+        let command = exported["command"].as_str().unwrap();
+        let run = run_in(home.path().join("project"), "sh", &["-c", command]).exits(1);
+        assert!(!run.says("the adapter failed").stdout.contains("broken guarantee"));
+    }
+
+    #[test]
     fn a_project_on_the_rust_sdk_fails_with_cargo_alone_until_its_library_is_mended() {
         let home = Home::new();
         home.copy_fixture("rust-raft", "library");

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
@@ -20,8 +21,10 @@ type run struct {
 	options, seed                  uint32
 	// Whether the library ending its process is the failure.
 	mustSurvive bool
-	steps       []byte
-	manifest    struct {
+	// The library's import path.
+	library  string
+	steps    []byte
+	manifest struct {
 		Messages, States map[uint8]string
 		LeaseTicks       uint64 `json:"lease_ticks"`
 	}
@@ -62,12 +65,37 @@ func (r *run) finish() {
 		trace, chunks = append(trace, chunks[4:end]...), chunks[end:]
 	}
 	r.follow(trace)
-	if err != nil && r.mustSurvive {
+	if err != nil && r.mustSurvive && r.diedInLibrary(stderr.String()) {
 		r.t.Fatalf("broken guarantee: the library ends its process, or loops until it is stopped\n%s", &stderr)
 	} else if err != nil {
 		r.t.Fatalf("the adapter failed: %v\n%s", err, &stderr)
 	}
 	r.record(event{kind: "end"})
+}
+
+// diedInLibrary says whether the innermost frame that belongs to the library or to the adapter is
+// the library's, in the stack that a dying process has printed.
+func (r *run) diedInLibrary(stderr string) bool {
+	// Goroutine 0 is the runtime's own stack.
+	death := regexp.MustCompile(`(?ms)^(panic|fatal error|SIGVTALRM): .*?^goroutine [1-9](.*?)(\n\n|\z)`).FindStringSubmatch(stderr)
+	if death == nil {
+		return false
+	}
+	lines := strings.Split(strings.ReplaceAll(death[2], "%2e", "."), "\n")
+	for _, function := range lines {
+		isIn := func(path string) bool {
+			return strings.HasPrefix(function, path+".") || strings.HasPrefix(function, path+"/")
+		}
+		switch {
+		case death[1] == "SIGVTALRM" && strings.HasSuffix(function, "(...)"):
+			// Which inlined call a loop was caught in is chance.
+		case isIn(r.library):
+			return true
+		case isIn("main") || isIn("agora/sdk"):
+			return false
+		}
+	}
+	return false
 }
 
 func (r *run) follow(trace []byte) {

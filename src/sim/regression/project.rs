@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::source::{camel_case, comment, go_file, heading, rust_file};
 use super::{Case, checks};
 use crate::domain::{Invariant, Origin, TestFile};
-use crate::lab::Target;
+use crate::lab::{Target, library_name};
 use crate::sim::Simulator;
 use crate::sim::adapter::build::library_dir;
 use crate::sim::schedule::Setup;
@@ -31,8 +31,11 @@ pub fn write(case: &Case, simulator: &Simulator) -> Result<Project> {
         ("tests/schedule.rs", name, "cargo test --release --test schedule", files)
     } else {
         let (name, build) = (case.go_name(), &simulator.adapter.go_build);
+        let library = library_name(&simulator.target);
         let file = |it: &Case| {
-            go_file(("regression", &name, &go_test(it, build)), "adapter", &[], |code| code)
+            go_file(("regression", &name, &go_test(it, build, &library)), "adapter", &[], |code| {
+                code
+            })
         };
         let files = case.with_control(|it| Ok(file(it)))?;
         ("regression/schedule_test.go", name, "go test -count=1 ./regression", files)
@@ -94,13 +97,13 @@ fn checks(case: &Case, written: impl Fn(&str) -> String) -> String {
     names.iter().map(|name| written(name)).collect::<Vec<String>>().join(", ")
 }
 
-fn go_test(case: &Case, build: &[String]) -> String {
+fn go_test(case: &Case, build: &[String], library: &str) -> String {
     let Setup { nodes, voters, learners, faulty, options, seed } = case.schedule.setup;
     let must_survive = matches!(case.invariant, Invariant::NoPanic | Invariant::NoEndlessLoop);
     format!(
         "{}func {}(t *testing.T) {{\n\
          \tr := &run{{nodes: {nodes}, voters: {voters:#b}, learners: {learners:#b}, liars: {faulty:#b}, options: {options:#x}, seed: {seed}}}\n\
-         \tr.build, r.mustSurvive = []string{{{}}}, {must_survive}\n\
+         \tr.build, r.library, r.mustSurvive = []string{{{}}}, {library:?}, {must_survive}\n\
          \tr.t, r.checks = t, []func(event) string{{{}}}\n\n{}\tr.finish()\n}}\n",
         heading(case),
         case.go_name(),
