@@ -27,6 +27,7 @@ type run struct {
 	manifest struct {
 		Messages, States map[uint8]string
 		LeaseTicks       uint64 `json:"lease_ticks"`
+		NodesPerFault    int    `json:"nodes_per_fault"`
 	}
 }
 

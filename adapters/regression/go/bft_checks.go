@@ -23,46 +23,50 @@ func (h *history) checkChain(e event) string {
 	return ""
 }
 
-func (h *history) checkCertificates(e event) string {
-	if e.kind == "certify" && !h.mayBeCertified(e, e.voters) {
+func (r *run) checkCertificates(e event) string {
+	if e.kind == "certify" && !r.mayBeCertified(e, e.voters) {
 		return fmt.Sprintf("n%d accepts a certificate for a %s in round %d that no quorum signed", e.node, e.name, e.term)
 	}
 	return ""
 }
 
-func (h *history) checkLocks(e event) string {
+func (r *run) checkLocks(e event) string {
 	if e.kind != "vote" || e.value == 0 {
 		return ""
 	}
 	var lock event
-	for _, other := range h.all("lock", e.node) {
+	for _, other := range r.all("lock", e.node) {
 		if lock.kind == "" || other.index > lock.index || other.index == lock.index && other.term > lock.term {
 			lock = other
 		}
 	}
 	opposes := func(vote event) bool {
 		return vote.name == lock.name && vote.index == lock.index && vote.term > lock.term &&
-			!h.extends(vote.block(), lock.block()) && !h.extends(lock.block(), vote.block())
+			!r.extends(vote.block(), lock.block()) && !r.extends(lock.block(), vote.block())
 	}
-	releases := func(vote event) bool { return opposes(vote) && h.mayBeCertified(vote, h.views[e.node].members.voters) }
-	if opposes(e) && !slices.ContainsFunc(h.all("vote", 0), releases) {
+	releases := func(vote event) bool { return opposes(vote) && r.mayBeCertified(vote, r.views[e.node].members.voters) }
+	if opposes(e) && !slices.ContainsFunc(r.all("vote", 0), releases) {
 		return fmt.Sprintf("n%d votes for block %d in round %d, though it is locked on block %d", e.node, e.block(), e.term, lock.block())
 	}
 	return ""
 }
 
 // mayBeCertified says whether a quorum among `signers` can have cast a vote. A faulty one signs anything.
-func (h *history) mayBeCertified(vote event, signers []uint64) bool {
-	voters, count := h.views[1].members.voters, 0
+func (r *run) mayBeCertified(vote event, signers []uint64) bool {
+	voters, count := r.views[1].members.voters, 0
 	isSame := func(other event) bool {
 		return other.name == vote.name && other.term == vote.term && other.index == vote.index && other.value == vote.value
 	}
 	for _, id := range signers {
-		if slices.Contains(voters, id) && (slices.Contains(h.faulty, id) || slices.ContainsFunc(h.all("vote", id), isSame)) {
+		if slices.Contains(voters, id) && (slices.Contains(r.faulty, id) || slices.ContainsFunc(r.all("vote", id), isSame)) {
 			count++
 		}
 	}
-	return 2*count > len(voters)+(len(voters)-1)/3
+	nodesPerFault := r.manifest.NodesPerFault
+	if nodesPerFault == 0 {
+		nodesPerFault = 3
+	}
+	return 2*count > len(voters)+(len(voters)-1)/nodesPerFault
 }
 
 // block gives a block's number, or 0 for nil.
