@@ -11,4 +11,4 @@ import (
 
 func (r *replica) configureRelease(*raft.Config) {}
 
-func (r *replica) route([]*pb.Message) { r.c.t.Skip("this release has no asynchronous writes") }
+func (r *replica) route([]*pb.Message) { r.c.t.Fatal("this release has no asynchronous writes") }
