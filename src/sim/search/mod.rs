@@ -168,7 +168,13 @@ impl Searcher {
         }
         if config.has_trials {
             let shrinker = &mut Shrinker { connections, judge, stopped };
-            self.triage.run_trials(shrinker, &mut stats.hits, stats.schedules / TRIAL_SHARE)?;
+            let now = (stats.schedules, started.elapsed());
+            self.triage.run_trials(
+                shrinker,
+                &mut stats.hits,
+                stats.schedules / TRIAL_SHARE,
+                now,
+            )?;
         }
         stats.corpus = (self.is_resumed && !stopped()).then(|| self.stored_corpus(budget));
         Ok(())

@@ -121,6 +121,7 @@ impl Triage {
         shrinker: &mut Shrinker,
         hits: &mut Hits,
         schedules: u64,
+        when: Moment,
     ) -> Result<()> {
         let due =
             self.0.iter_mut().filter(|(_, it)| it.conditions.is_none() || it.samples.has_news);
@@ -135,6 +136,9 @@ impl Triage {
             }
             if known.conditions.as_ref() != Some(&conditions) {
                 let hit = hits.entry(identity.clone()).or_default();
+                // An earlier search, which ended before it could measure, may have had the only hit.
+                hit.count = hit.count.max(1);
+                hit.first.get_or_insert(when);
                 (hit.witness, hit.conditions) = (Some(best.clone()), Some(conditions.clone()));
             }
             (known.best, known.conditions, known.samples.has_news) =

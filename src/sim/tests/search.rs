@@ -219,3 +219,18 @@ fn triage_prefers_a_witness_that_no_caveat_covers_to_a_shorter_one() {
     assert!(triage.count(hits, &plain.violation, when));
     assert_eq!([plain, covered].map(|it| triage.keep_if_better(hits, &it, when)), [true, false]);
 }
+
+#[test]
+fn conditions_that_a_later_search_measures_are_reported_without_a_new_hit() {
+    let found = search::<READS_TOO_SOON>(1, Limit::Schedules(200), 1, false).hits;
+    let witness = found.into_values().find_map(|hit| hit.witness).unwrap();
+    let (mut triage, when) = (Triage::default(), (0, Duration::ZERO));
+    triage.keep_if_better(&mut Hits::new(), &witness, when);
+
+    let (mut connections, mut later) = (toy::connect::<READS_TOO_SOON>(1), Hits::new());
+    let judge = &judge(&connections);
+    let shrinker = &mut Shrinker { connections: &mut connections, judge, stopped: &|| false };
+    triage.run_trials(shrinker, &mut later, 0, when).unwrap();
+    let hit = &later[&witness.violation.identity()];
+    assert!(hit.conditions.is_some() && hit.first.is_some());
+}
