@@ -105,6 +105,22 @@ mod slow {
     }
 
     #[test]
+    fn the_debugger_gets_the_binary_that_an_adapters_own_command_has_built() {
+        let home = Home::new();
+        home.copy_fixture("rust-raft", "library");
+        let broken = [["copies > self.size / 2", "copies > 0"]];
+        home.write("library/src/node.rs", edited(&home.read("library/src/node.rs"), &broken));
+        let path = fixture("adapters/miniraft-rust");
+        let adapter = format!("{{path: {path:?}, build: cargo build --release --offline}}");
+        with_adapter(&home, "mini", "path: library, type: cft, language: rust,", &adapter);
+        let result = sim(&home, "mini", 300, &[]).exits(0).json();
+        let id = result["findings"][0]["id"].as_str().unwrap();
+        let traced = home.run(&["replay", id, "--trace", "--json"]).exits(1).json();
+        let binary = traced["replays"][0]["debugger"].as_str().unwrap().rsplit(' ').next().unwrap();
+        assert!(Path::new(binary).is_file(), "{binary}");
+    }
+
+    #[test]
     fn a_go_runtime_that_the_overlay_does_not_fit_is_refused_with_the_versions_that_do() {
         let folder = tempfile::tempdir().unwrap();
         let mut build = std::process::Command::new("go");

@@ -166,7 +166,10 @@ impl Adapter {
         }
         let input = quoted_path(input);
         let command = if self.is_cargo() {
-            let binary = quoted_path(&workspace.cache().join("target/debug/agora-adapter"));
+            // The user's own command makes only the build that a search runs.
+            let profile = if has_own_commands(target.protocol()) { "release" } else { "debug" };
+            let binary =
+                quoted_path(&workspace.cache().join(format!("target/{profile}/agora-adapter")));
             format!("gdb -ex {} {binary}", quoted(&format!("set args <{input} >/dev/null")))
         } else {
             let binary = quoted_path(&workspace.root().join("agora-adapter"));
