@@ -30,6 +30,10 @@ fn option_names(manifest: &Manifest) -> impl Iterator<Item = &str> {
     manifest.options.values().map(|option| option.name.as_str())
 }
 
+fn option_number(manifest: &Manifest, name: &str) -> Option<u8> {
+    manifest.options.iter().find(|(_, it)| it.name == name).map(|(&number, _)| number)
+}
+
 fn unknown(key: &str, name: &str, valid: &[&str]) -> anyhow::Error {
     let meant = spelling::nearest(name, valid.iter().copied());
     let hint = meant.first().map(|it| format!(" Did you mean `{it}`?")).unwrap_or_default();
@@ -40,10 +44,7 @@ fn unknown(key: &str, name: &str, valid: &[&str]) -> anyhow::Error {
 
 impl Confinement {
     pub fn of(profile: &Profile, manifest: &Manifest, family: &dyn FamilyActions) -> Result<Self> {
-        let bit = |name: &str| {
-            let option = manifest.options.iter().find(|(_, it)| it.name == name);
-            option.map(|(number, _)| 1u32 << number)
-        };
+        let bit = |name: &str| option_number(manifest, name).map(|number| 1u32 << number);
         let voter_counts = profile.voters.iter().fold(0, |bits, count| bits | 1 << count);
         let mut it = Self { voter_counts, with: manifest.always_on, ..Self::default() };
         for name in &profile.with {
@@ -98,8 +99,9 @@ impl Confinement {
     }
 
     /// With these options on every node.
-    pub fn with_options(self, options: u32) -> Self {
-        let every_node = self.without_option(LibraryOption::MixedOptions as u8);
+    pub fn with_options(self, options: u32, manifest: &Manifest) -> Self {
+        let mixed = option_number(manifest, LibraryOption::MixedOptions.into());
+        let every_node = mixed.map_or(self, |number| self.without_option(number));
         Self { with: every_node.with | options, ..every_node }
     }
 

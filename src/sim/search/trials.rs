@@ -112,7 +112,7 @@ impl Trials<'_, '_> {
         let usual = text::list(usual.map(|(_, option)| &option.description));
         let mut usual_options = None;
         if setup.options & manifest.usual != manifest.usual {
-            let with_usual = free.with_options(manifest.usual);
+            let with_usual = free.with_options(manifest.usual, manifest);
             let found = self.reproduce(&witness, with_usual, TRIES_FOR_A_CLUSTER, &|_| true)?;
             usual_options = Some((usual, found.is_some()));
         }

@@ -11,6 +11,7 @@ use super::traces::{THREE, TraceBuilder};
 use crate::sim::adapter::decoder::Trace;
 use crate::sim::judge::{Gather, Judge};
 use crate::sim::manifest::{Manifest, OfferedOption, Wire};
+use crate::sim::schedule::confinement::Confinement;
 use crate::sim::schedule::{Op, OpKind, Schedule, Setup};
 use crate::sim::search::corpus::ScheduleCorpus;
 
@@ -81,6 +82,14 @@ fn a_profile_names_an_option_however_the_adapter_spells_it() {
     let manifest = Manifest::parse(manifest.to_string().as_bytes()).unwrap();
     let judge = confined(manifest, json!({"with": ["fast_path"]})).unwrap();
     assert_eq!(judge.confinement().options(0), 1 << 3);
+}
+
+#[test]
+fn options_on_every_node_rule_out_mixed_options_by_its_name_and_not_its_number() {
+    let mut other = raft();
+    other.options.get_mut(&option::MIXED_OPTIONS).unwrap().name = "fast_path".to_owned();
+    let left = |manifest| Confinement::default().with_options(1, &manifest).options(1 << 11);
+    assert_eq!([left(raft()), left(other)], [1, 1 | 1 << 11]);
 }
 
 #[test]
