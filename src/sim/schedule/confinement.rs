@@ -4,7 +4,7 @@ use anyhow::Result;
 use strum::IntoEnumIterator;
 
 use super::repertoire::FamilyActions;
-use super::{Op, Setup, first_nodes};
+use super::{Mutation, Op, Setup, first_nodes};
 use crate::domain::{Action, Failure, LibraryOption, Profile, spelling, text};
 use crate::sim::manifest::Manifest;
 
@@ -171,7 +171,11 @@ pub fn actions_of(op: Op) -> impl Iterator<Item = Action> {
         Op::Campaign { .. } => &[Action::Campaign],
         Op::Combine { .. } => &[Action::CombineProposals],
         Op::Mutate { mutation, .. } if mutation.withholds() => &[Action::SendSelectively],
-        Op::Mutate { mutation, .. } if mutation.field != 0 => &[Action::MutateMessage],
+        Op::Mutate { mutation, .. } => match (mutation.field, mutation.resigned) {
+            (Mutation::WHOLE_MESSAGE, _) => &[Action::ReplayMessage],
+            (_, true) => &[Action::MutateMessage],
+            (_, false) => &[Action::MutateMessage, Action::ForgeSignature],
+        },
         _ => &[],
     };
     actions.iter().copied()

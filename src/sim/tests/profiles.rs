@@ -12,7 +12,7 @@ use crate::sim::adapter::decoder::Trace;
 use crate::sim::judge::{Gather, Judge};
 use crate::sim::manifest::{Manifest, OfferedOption, Wire};
 use crate::sim::schedule::confinement::Confinement;
-use crate::sim::schedule::{Op, OpKind, Schedule, Setup};
+use crate::sim::schedule::{Mutation, Op, OpKind, Replacement, Schedule, Setup};
 use crate::sim::search::corpus::ScheduleCorpus;
 
 fn raft() -> Manifest {
@@ -90,6 +90,22 @@ fn options_on_every_node_rule_out_mixed_options_by_its_name_and_not_its_number()
     other.options.get_mut(&option::MIXED_OPTIONS).unwrap().name = "fast_path".to_owned();
     let left = |manifest| Confinement::default().with_options(1, &manifest).options(1 << 11);
     assert_eq!([left(raft()), left(other)], [1, 1 | 1 << 11]);
+}
+
+#[test]
+fn a_profile_can_rule_out_a_replay_and_an_old_signature_on_a_changed_message() {
+    let lie = |field, resigned| {
+        let mutation =
+            Mutation { field, resigned, value: Replacement::Earlier, ..Mutation::WITHHOLD };
+        Op::Mutate { node: 4, to: 0b1110, message_kind: 1, mutation }
+    };
+    let admitted = |action: &str| {
+        let judge = confined(bft_manifest(json!({})), json!({"without": [action]})).unwrap();
+        [lie(0, true), lie(1, true), lie(1, false)].map(|op| judge.confinement().admits_op(op))
+    };
+    assert_eq!(admitted("replay_message"), [false, true, true]);
+    assert_eq!(admitted("forge_signature"), [true, true, false]);
+    assert_eq!(admitted("mutate_message"), [true, false, false]);
 }
 
 #[test]
