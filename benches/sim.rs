@@ -32,10 +32,9 @@ struct MeasuredSearch {
 }
 
 fn main() {
-    let is_named = |library: &str| std::env::args().any(|argument| argument == library);
-    let names_none = !LIBRARIES.iter().any(|it| is_named(it.0));
+    let names = rig::chosen(LIBRARIES.map(|(library, _)| library.to_owned()));
     for (library, schedules) in LIBRARIES {
-        if !names_none && !is_named(library) {
+        if !names.is_empty() && !names.iter().any(|name| name == library) {
             continue;
         }
         // Builds the adapter, which no figure includes.

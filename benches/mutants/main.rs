@@ -31,8 +31,10 @@ fn main() {
     let setting =
         |name: &str, usual: u32| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
     let (seeds, seconds) = (setting("MUTANT_SEEDS", 20), f64::from(setting("MUTANT_SECONDS", 5)));
-    let names: Vec<String> = std::env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
-    for half in [Half::Tuning, Half::Blind] {
+    let halves = [Half::Tuning, Half::Blind];
+    let mutant_names = halves.into_iter().flat_map(Half::mutants).map(|it| it.name);
+    let names = rig::chosen(halves.map(|it| it.name().to_owned()).into_iter().chain(mutant_names));
+    for half in halves {
         let mut mutants = half.mutants();
         mutants.retain(|it| {
             names.is_empty()
@@ -74,6 +76,10 @@ fn summarise(half: Half, rows: &[Vec<Trials>]) {
     for (nth, (name, _)) in SEARCHES.iter().enumerate() {
         let ran: Vec<&Vec<Trials>> = rows.iter().filter(|row| row.len() > nth).collect();
         let caught = ran.iter().filter(|row| row[nth].hits() > 0).count();
+        if (half, nth) == (Half::Blind, 0) {
+            let share = caught as f64 / ran.len() as f64;
+            report("blind half: share caught", share, Target::AtLeast(0.9));
+        }
         // A mutant that no search hits says nothing about which is sooner.
         let pairs: Vec<[&Trials; 2]> =
             ran.iter().copied().filter(is_caught).map(|row| [&row[nth], &row[0]]).collect();
@@ -87,18 +93,8 @@ fn summarise(half: Half, rows: &[Vec<Trials>]) {
             half.name(),
             ran.len()
         );
-        match (half, nth) {
-            (Half::Blind, 0) => {
-                report(
-                    "blind half: share caught",
-                    caught as f64 / ran.len() as f64,
-                    Target::AtLeast(0.9),
-                );
-            }
-            (Half::Blind, _) => {
-                report("blind half: time over plain's", 1.0 / ratio, Target::AtMost(0.5))
-            }
-            (Half::Tuning, _) => {}
+        if half == Half::Blind && nth > 0 {
+            report("blind half: time over plain's", 1.0 / ratio, Target::AtMost(0.5));
         }
     }
 }

@@ -6,6 +6,17 @@ pub mod support;
 
 use std::time::Instant;
 
+/// The names on the command line. Any that is not `known` ends the run.
+pub fn chosen(known: impl IntoIterator<Item = String>) -> Vec<String> {
+    let known = Vec::from_iter(known);
+    let names = Vec::from_iter(std::env::args().skip(1).filter(|it| !it.starts_with('-')));
+    if let Some(name) = names.iter().find(|name| !known.contains(name)) {
+        eprintln!("this benchmark has no `{name}`. It takes {}", known.join(", "));
+        std::process::exit(2);
+    }
+    names
+}
+
 pub fn seconds(work: impl FnOnce()) -> f64 {
     let started = Instant::now();
     work();
