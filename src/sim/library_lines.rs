@@ -35,12 +35,16 @@ fn lines_of_code(source: &str) -> BTreeSet<u32> {
         Regex::new(r"^((trace|debug|info|warn|error)!|[\w.()]*[lL]og\w*(\(\))?\.(Trace|Debug|Info|Warn|Warning|Error)f?)\(")
             .expect("a valid pattern")
     });
+    static LITERAL_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#""(\\.|[^"\\])*"|`[^`]*`|'\\?.'|//.*"#).expect("a valid pattern")
+    });
     let mut open_in_logging = 0;
     let is_code = |(_, line): &(u32, &str)| {
         let line = line.trim();
         if open_in_logging > 0 || LOGGING.is_match(line) {
-            open_in_logging +=
-                line.matches('(').count() as isize - line.matches(')').count() as isize;
+            let code = LITERAL_OR_COMMENT.replace_all(line, "");
+            let [opened, closed] = ['(', ')'].map(|bracket| code.matches(bracket).count());
+            open_in_logging = (open_in_logging + opened).saturating_sub(closed);
             return false;
         }
         !line.starts_with("//") && line.contains(char::is_alphanumeric)
@@ -55,5 +59,15 @@ mod tests {
         let source = "if a {\n  // why\n  info!(\n    log, \"{}\", f(x),\n  );\n  b();\n}\n\
                       r.logger.Infof(\"%d\",\n  c)\nr.logger.Panicf(\"no\")\nreturn errors.New(\"x\")";
         assert_eq!(Vec::from_iter(super::lines_of_code(source)), [1, 6, 10, 11]);
+    }
+
+    #[test]
+    fn a_bracket_in_a_logged_text_opens_and_closes_nothing() {
+        let source = r#"log.Infof("range (%d, %d] \"(", a, '(') // (
+            b()
+            log.Infof(`[%d, %d)`,
+                c)
+            d()"#;
+        assert_eq!(Vec::from_iter(super::lines_of_code(source)), [2, 5]);
     }
 }
