@@ -234,7 +234,7 @@ impl AdapterConnection {
             let mut length = [0; 4];
             self.process.output.read_exact(&mut length).map_err(|_| Died)?;
             let mut length = u32::from_le_bytes(length);
-            let more_follows = self.manifest.wire == Wire::Two && length > MORE_FOLLOWS;
+            let more_follows = self.manifest.wire == Wire::Two && length >= MORE_FOLLOWS;
             if more_follows {
                 length -= MORE_FOLLOWS;
             }

@@ -95,6 +95,13 @@ fn an_event_that_no_library_can_cause_is_an_error() {
 }
 
 #[test]
+fn a_chunk_may_be_empty_though_more_follows() {
+    let events = TraceBuilder::outside(|_| {}).bytes;
+    let [empty, last] = [1 << 31, events.len() as u32].map(u32::to_le_bytes);
+    assert_eq!(hear(&[b"agora-adapter 2\n{}\n", &empty, &last, &events], ""), Ok(None));
+}
+
+#[test]
 fn a_death_is_a_finding_only_in_the_librarys_own_code() {
     let events = TraceBuilder::outside(|_| {}).bytes;
     let chunk = (events.len() as u32 | 1 << 31).to_le_bytes();
