@@ -38,6 +38,12 @@ impl History<'_> {
             Event::Decide { position, .. } if !manifest.logs => {
                 ensure!(position > 0, "n{id} decides at position 0: positions start at 1");
             }
+            Event::CrashInWrite { .. } => {
+                ensure!(
+                    self.step.is_some(),
+                    "n{id} crashes in a write before any step asks for that"
+                );
+            }
             Event::Restore(_) => ensure!(
                 !manifest.is_leaderless(),
                 "n{id} restores a snapshot, which the family `leaderless` does not have"

@@ -76,6 +76,7 @@ fn an_event_that_no_library_can_cause_is_an_error() {
         (started().enter(1, 9, 0), "no state 9"),
         (started().step(OpKind::Crash, 1).decide(1, 1, 0), "stopped"),
         (started().step(OpKind::Crash, 1).record([2, 1, 0, 0], 1, 0, 0), "nobody reached"),
+        (started().record([18, 1, 0, 0], 0, 0, 0).boot(1).enter(1, 0, 1), "before any step"),
         (started().send(1, 0, 1, 0, 0), "does not exist"),
         (started().send(1, 4, 1, 0, 0), "does not exist"),
         (started().decide(1, 0, 0), "positions start at 1"),
