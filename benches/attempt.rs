@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::Command;
 
 use rig::support::{Case, Home, Server};
-use rig::{Target, median, report, seconds};
+use rig::{Target, history_log, median, report, seconds};
 use serde_json::Value;
 
 const ROUNDS: usize = 9;
@@ -41,9 +41,7 @@ fn main() {
 fn iteration(server: &Server, target: impl Fn(&Home) -> String) -> Value {
     let home = Home::with_model(server).env("MAX_BUG_EXPLOITATION_ATTEMPTS", "0");
     home.run(&["--repo", &target(&home), "--iterations", "1"]).exits(0);
-    let files = home.files("data/test_history");
-    let log = files.iter().find(|file| file.extension().is_some_and(|kind| kind == "jsonl"));
-    serde_json::from_str(&home.read(log.expect("a history"))).expect("one record")
+    serde_json::from_str(&home.read(history_log(&home))).expect("one record")
 }
 
 /// Runs the same test by hand in a warm checkout, as a file that no cache has seen.

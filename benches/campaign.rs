@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rig::support::script::{attempt, go_raft, hunter, scenario, submit_attempt};
-use rig::support::{Home, Reply, Run, Server, cache_dir};
-use rig::{Target, median, report, seconds};
+use rig::support::{Home, Run, Server, cache_dir};
+use rig::{Target, history_log, median, report, seconds, slow_model};
 use serde_json::{Map, Value, json};
 
 fn main() {
@@ -22,20 +22,9 @@ fn unbounded(server: &Server) -> Home {
     Home::with_model(server).env("MAX_BUDGET_USD", "100000").env("MAX_TOTAL_TOKENS", "10000000000")
 }
 
-fn slow_model(wait: Duration) -> Server {
-    Server::start(move |request| {
-        let reply = if request.offers("submit_scenario") {
-            Reply::tool("submit_scenario", scenario())
-        } else {
-            submit_attempt(&attempt("passing"))
-        };
-        reply.delay(wait)
-    })
-}
-
 fn slots() {
     let per_second = |wait: Duration, targets: usize, parallel: &str, iterations: usize| {
-        let server = slow_model(wait);
+        let server = slow_model(move || wait);
         let home = unbounded(&server);
         let entry = json!({"type": "cft", "language": "go", "path": go_raft()});
         let protocols: Map<_, _> = (0..targets).map(|n| (format!("p{n}"), entry.clone())).collect();
@@ -51,11 +40,6 @@ fn slots() {
     report("iterations a second, --parallel 9 / --parallel 1", ratio, Target::AtLeast(6.0));
 }
 
-fn log_of(home: &Home) -> PathBuf {
-    let files = home.files("data/test_history").into_iter();
-    files.into_iter().find(|file| file.extension().is_some_and(|kind| kind == "jsonl")).unwrap()
-}
-
 fn history() {
     // No build: an iteration is then two prompts, a near-duplicate check and a record.
     let server = hunter(|_| rig::support::script::give_up());
@@ -63,8 +47,8 @@ fn history() {
         let home = unbounded(&server);
         let hunt = ["--repo", &go_raft(), "--iterations", "1"];
         home.run(&hunt).exits(0);
-        let mut record: Value = serde_json::from_str(&home.read(log_of(&home))).unwrap();
-        let log = fs::File::options().append(true).open(log_of(&home)).unwrap();
+        let mut record: Value = serde_json::from_str(&home.read(history_log(&home))).unwrap();
+        let log = fs::File::options().append(true).open(history_log(&home)).unwrap();
         let mut log = std::io::BufWriter::new(log);
         for number in 0..records {
             (record["id"], record["scenario"]) = (json!(format!("{number:032}")), scenario());

@@ -6,21 +6,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use rig::support::script::{attempt, go_raft, scenario, submit_attempt};
+use rig::support::Home;
+use rig::support::script::go_raft;
 use rig::support::temporal::Temporal;
-use rig::support::{Home, Reply, Server};
-use rig::{Target, report, seconds};
+use rig::{Target, report, seconds, slow_model};
 
 fn main() {
     let wait_ms = Arc::new(AtomicU64::new(0));
     let waits = wait_ms.clone();
-    let server = Server::start(move |request| {
-        let reply = match request.offers("submit_scenario") {
-            true => Reply::tool("submit_scenario", scenario()),
-            false => submit_attempt(&attempt("passing")),
-        };
-        reply.delay(Duration::from_millis(waits.load(Relaxed)))
-    });
+    let server = slow_model(move || Duration::from_millis(waits.load(Relaxed)));
     let temporal = Temporal::start();
     let seconds_each = |iterations: u32| {
         let home = Home::new().env("MAX_BUDGET_USD", "1000");

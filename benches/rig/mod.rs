@@ -4,7 +4,28 @@ pub mod processes;
 #[path = "../../tests/support/mod.rs"]
 pub mod support;
 
-use std::time::Instant;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use support::script::{attempt, scenario, submit_attempt};
+use support::{Home, Reply, Server};
+
+/// A model whose every test passes, and which takes `wait` over each reply.
+pub fn slow_model(wait: impl Fn() -> Duration + Send + Sync + 'static) -> Server {
+    Server::start(move |request| {
+        let reply = match request.offers("submit_scenario") {
+            true => Reply::tool("submit_scenario", scenario()),
+            false => submit_attempt(&attempt("passing")),
+        };
+        reply.delay(wait())
+    })
+}
+
+/// The file that has a record of each iteration.
+pub fn history_log(home: &Home) -> PathBuf {
+    let mut files = home.files("data/test_history").into_iter();
+    files.find(|file| file.extension().is_some_and(|kind| kind == "jsonl")).expect("a history")
+}
 
 /// The names on the command line. Any that is not `known` ends the run.
 pub fn chosen(known: impl IntoIterator<Item = String>) -> Vec<String> {

@@ -123,37 +123,24 @@ fn follow<R: Rules + ?Sized>(
             let (violation, latent_at) = latent.unzip();
             return Ok(CheckedTrace { schedule: exact, violation, latent_at });
         }
-        let mut is_harmful = |rules: &mut R, violation: &mut Box<Violation>| {
-            rules.attribute(history, violation);
+        let mut if_harmful = |rules: &mut R, mut violation: Box<Violation>| {
+            rules.attribute(history, &mut violation);
             violation.fewest_voters = history.fewest_voters;
             observe(history, rules, violation.node, &Event::Violation);
             latent.get_or_insert_with(|| (violation.clone(), exact.ops.len()));
-            !violation.is_latent()
+            (!violation.is_latent()).then_some(violation)
         };
         let by_family = match event {
             _ if !is_judged => Ok(()),
             Event::Panic(text) => library.panic_violation(id, text),
             _ => rules.check(history, id, &event),
         };
-        if let Err(mut violation) = by_family
-            && is_harmful(rules, &mut violation)
-        {
-            return Ok(CheckedTrace {
-                schedule: exact,
-                violation: Some(violation),
-                latent_at: None,
-            });
+        let mut harm = by_family.err().and_then(|it| if_harmful(rules, it));
+        if harm.is_none() && has_clients && is_judged {
+            harm = history.check(id, &event).err().and_then(|it| if_harmful(rules, it));
         }
-        if has_clients
-            && is_judged
-            && let Err(mut violation) = history.check(id, &event)
-            && is_harmful(rules, &mut violation)
-        {
-            return Ok(CheckedTrace {
-                schedule: exact,
-                violation: Some(violation),
-                latent_at: None,
-            });
+        if harm.is_some() {
+            return Ok(CheckedTrace { schedule: exact, violation: harm, latent_at: None });
         }
         rules.record(history, id, &event);
         history.record(id, &event);
