@@ -165,7 +165,7 @@ fn scenario(
     };
     let count = |set: u8| describer.manifest.is_byzantine().then_some(set.count_ones());
     Scenario {
-        name: camel_case(&title),
+        name: scenario_name(&title),
         category: violation.invariant.category().following(property),
         component: site.map_or_else(|| property.replace('_', " "), str::to_owned),
         faults: faults(describer.manifest, schedule),
@@ -180,7 +180,7 @@ fn scenario(
     }
 }
 
-fn camel_case(title: &str) -> String {
+fn scenario_name(title: &str) -> String {
     const STOP_WORDS: [&str; 9] = ["a", "an", "the", "is", "are", "that", "it", "of", "for"];
     let words = title.split(|c: char| !c.is_ascii_alphanumeric());
     let words = words.filter(|word| !word.is_empty() && !STOP_WORDS.contains(word)).take(8);

@@ -171,8 +171,8 @@ impl Simulator {
         let plan = plan.filter(|_| guidance != Guidance::none()).unwrap_or_default().clamped();
         let (profile, mut announcer) =
             (self.profile.clone(), Announcer::new(self.target.name(), progress));
-        // Trials leave the profile, and the lines that they ran would count as the search's.
-        let has_trials = !self.counts_lines || profile.is_empty();
+        // Measuring leaves the profile, and the lines that it ran would count as the search's.
+        let measures_conditions = !self.counts_lines || profile.is_empty();
         let explore = move |connections: &mut [AdapterConnection],
                             judge: Judge,
                             stats: &mut SearchStats| {
@@ -184,7 +184,7 @@ impl Simulator {
                 plan,
                 guidance,
                 repeat_all,
-                has_trials,
+                measures_conditions,
                 judge,
                 stopped,
             };

@@ -65,7 +65,7 @@ pub use search::guidance::{Guidance, SearchPart};
 pub use search::stored_corpus::StoredCorpus;
 
 /// Successive searches share a corpus, and report a failure again only if a new witness shows more
-/// harm, or trials show that it needs less.
+/// harm, or it is measured to need less.
 pub struct Simulator {
     lab: Lab,
     target: Target,

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Observation::{self, Inapplicable, Met, Unmet};
 use super::run::{Run, Runner};
-use super::schedules::{Plain, WRITES};
+use super::schedules::{PlainSchedules, WRITES};
 use crate::domain::{Category, Invariant};
 use crate::sim::adapter::event::{Event, is_write};
 use crate::sim::manifest::Wire;
@@ -15,7 +15,7 @@ const NO_RESTARTS: &str = "the manifest offers no crash that a node comes back f
 
 /// The second process has them in reverse, which also shows state that outlives a schedule.
 pub fn deterministic(runner: &mut Runner) -> Result<Observation> {
-    let mut schedules = Plain(runner.judge).without_faults();
+    let mut schedules = PlainSchedules(runner.judge).without_faults();
     schedules.extend(runner.draw(runner.budget.scaled(SCHEDULES_TO_REPEAT).max(8)));
     let first = runner.run(&schedules)?;
     schedules.reverse();
@@ -49,7 +49,7 @@ pub fn completes(runner: &mut Runner) -> Result<Observation> {
         ));
     }
     let is_byzantine = runner.judge.manifest.is_byzantine();
-    for run in runner.run(&Plain(runner.judge).without_faults())? {
+    for run in runner.run(&PlainSchedules(runner.judge).without_faults())? {
         let flaw = run.violation.as_ref().map(|it| it.message.clone());
         let stall =
             run.has(|it| *it == Event::GiveUp).then(|| "the cluster never recovers".to_owned());
@@ -85,7 +85,8 @@ fn unanswered(run: &Run) -> Option<String> {
 
 /// Beyond the tolerance, a real protocol stalls or forks. Made-up decisions do neither.
 pub fn needs_quorum(runner: &mut Runner) -> Result<Observation> {
-    let (plain, is_byzantine) = (Plain(runner.judge), runner.judge.manifest.is_byzantine());
+    let (plain, is_byzantine) =
+        (PlainSchedules(runner.judge), runner.judge.manifest.is_byzantine());
     for run in runner.run(&[plain.without_quorum()])? {
         let is_decided = |it: &Event| matches!(*it, Event::Decide { value, .. } if is_write(value) || is_byzantine);
         if run.has(|it| is_decided(it) || matches!(it, Event::Acknowledge { .. })) {
@@ -117,7 +118,7 @@ pub fn durable(runner: &mut Runner) -> Result<Observation> {
     if !has_restarts(runner) {
         return Ok(Inapplicable(NO_RESTARTS));
     }
-    let plain = Plain(runner.judge);
+    let plain = PlainSchedules(runner.judge);
     let schedules = [vec![plain.restarting_all()], plain.restarting_one()].concat();
     let broken =
         runner.run(&schedules)?.into_iter().find_map(|run| Some((run.violation?, run.schedule)));
@@ -138,7 +139,7 @@ pub fn lost_disk(runner: &mut Runner) -> Result<Observation> {
     if !has_restarts(runner) {
         return Ok(Inapplicable(NO_RESTARTS));
     }
-    let runs = runner.run_with_planted_faults(&[Plain(runner.judge).restarting_all()])?;
+    let runs = runner.run_with_planted_faults(&[PlainSchedules(runner.judge).restarting_all()])?;
     let caught = runs
         .into_iter()
         .find_map(|run| run.violation.filter(|it| it.invariant.category() != Category::Liveness));

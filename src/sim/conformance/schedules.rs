@@ -10,7 +10,7 @@ use crate::sim::schedule::{
 pub const WRITES: usize = 3;
 const RECOVER: Op = Op::Recover { ticks: RECOVERY_TICKS, left_out: 0, skips_reads: false };
 
-pub struct Plain<'a>(pub &'a Judge);
+pub struct PlainSchedules<'a>(pub &'a Judge);
 
 fn passing(ticks: u32) -> Vec<Op> {
     [
@@ -28,7 +28,7 @@ fn write_at(node: u8) -> Vec<Op> {
     [vec![Op::write(node)], passing(ELECTION_TICKS)].concat()
 }
 
-impl Plain<'_> {
+impl PlainSchedules<'_> {
     fn is_byzantine(&self) -> bool {
         self.0.manifest.is_byzantine()
     }

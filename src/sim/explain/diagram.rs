@@ -73,7 +73,7 @@ pub fn draw(
         svg.label(x(id), svg.y, "middle", colour, &name, true);
     }
     svg.y += ROW / 2;
-    svg.stances = vec![(Stance::Plain, svg.y); setup.nodes as usize];
+    svg.stances = vec![(Stance::Following, svg.y); setup.nodes as usize];
     for (number, step) in (1..).zip(&narrative.steps) {
         svg.step(number, step, setup);
     }
@@ -229,7 +229,7 @@ impl SvgBuilder<'_> {
         let (old, since) = std::mem::replace(current, (stance, self.y));
         let (colour, style) = match old {
             Stance::Stopped => (RED, r#"stroke-dasharray="2 4" stroke-width="2""#),
-            Stance::Plain => (GREY, r#"stroke-width="1.5""#),
+            Stance::Following => (GREY, r#"stroke-width="1.5""#),
             Stance::Leading => (GREEN, r#"stroke-width="5""#),
             Stance::Contending => (AMBER, r#"stroke-width="3""#),
         };

@@ -13,7 +13,7 @@ use crate::sim::describe::{self, Describer};
 use crate::sim::schedule::{Op, Setup, node_ids};
 
 /// The step in which something happened, and the message that its node was handling.
-type Moment = (usize, Option<Message>);
+type TracePoint = (usize, Option<Message>);
 
 #[derive(Default)]
 pub struct Narrative {
@@ -29,7 +29,7 @@ pub struct Narrative {
     losses: Losses,
     /// The step in which each earlier cause came about.
     causes: BTreeMap<&'static str, usize>,
-    violations: Vec<Moment>,
+    violations: Vec<TracePoint>,
     /// What still arrives at the end of a recovery that has run out of time.
     last_traffic: Vec<Arrival>,
     /// The state that the latest event reports. The history lacks it if it broke a rule.
@@ -60,10 +60,10 @@ impl Narrative {
         let cause = violation.earlier_cause.and_then(|it| Some((*self.causes.get(it)?, it)));
         let cause = cause.map(|(step, cause)| (step, format!(" The cause is here: {cause}.")));
         // The checks go on after a broken rule that has done no harm.
-        let moment =
+        let point =
             if violation.is_latent() { self.violations.first() } else { self.violations.last() };
-        let failure = match moment {
-            _ if !self.last_traffic.is_empty() && moment.is_none() => {
+        let failure = match point {
+            _ if !self.last_traffic.is_empty() && point.is_none() => {
                 let traffic = exchanges(describer, &self.last_traffic);
                 Some((
                     self.steps.len() - 1,
@@ -74,7 +74,7 @@ impl Narrative {
                 let kind = describer.message_kind(kind);
                 Some((step, format!(" It fails here, once n{to} has the {kind} from n{from}.")))
             }
-            moment => moment.map(|&(step, _)| (step, " It fails here.".to_owned())),
+            point => point.map(|&(step, _)| (step, " It fails here.".to_owned())),
         };
         cause.into_iter().chain(failure)
     }
@@ -170,10 +170,10 @@ impl Narrative {
                 step.effect(id, "stop", "for good", "stops");
                 step.stance(id, Stance::Stopped);
             }
-            Event::Start(_) => step.stance(id, Stance::Plain),
+            Event::Start(_) => step.stance(id, Stance::Following),
             Event::State(new) if has_moved(history, id, new) => match new.name {
                 _ if history.is_leading(new) => step.stance(id, Stance::Leading),
-                0 => step.stance(id, Stance::Plain),
+                0 => step.stance(id, Stance::Following),
                 _ => step.stance(id, Stance::Contending),
             },
             Event::Members { members, .. } if members != node.members && !node.starting => {

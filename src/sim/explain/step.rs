@@ -13,7 +13,7 @@ const MAX_ARRIVALS: usize = 12;
 pub enum Stance {
     Stopped,
     /// In the state that a node starts in.
-    Plain,
+    Following,
     Contending,
     Leading,
 }

@@ -39,10 +39,10 @@ impl Budget {
         self.scaled(16)
     }
 
-    /// How many variations one trial of a failure's conditions runs, if all its trials have `share`.
-    pub fn trial_runs(self, share: u64) -> u64 {
-        const USUAL_TRIALS: u64 = 12;
-        (share / USUAL_TRIALS).clamp(self.scaled(16), self.scaled(200))
+    /// How many variations are tried for one of a failure's conditions, if all of them have `share`.
+    pub fn runs_per_condition(self, share: u64) -> u64 {
+        const USUAL_CONDITIONS: u64 = 12;
+        (share / USUAL_CONDITIONS).clamp(self.scaled(16), self.scaled(200))
     }
 
     /// The most runs that shrinking one failure may take.

@@ -4,6 +4,7 @@
 //! merged in schedule order, so a seed gives the same findings on any number of cores.
 
 pub mod budget;
+mod conditions;
 pub mod corpus;
 pub mod draw;
 pub mod guidance;
@@ -13,7 +14,6 @@ pub mod shrink;
 pub mod stored_corpus;
 pub mod swarm;
 pub mod triage;
-mod trials;
 mod workers;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -38,10 +38,10 @@ use draw::Drawer;
 use guidance::{Guidance, SearchPart};
 use shrink::{FailingSchedule, Shrinker, Shrunk};
 use stored_corpus::StoredCorpus;
-use triage::{Hits, Moment, Triage};
+use triage::{Hits, SearchTime, Triage};
 
-/// The trials after a search run about one schedule for this many of its own.
-const TRIAL_SHARE: u64 = 8;
+/// Measuring conditions after a search runs about one schedule for this many of its own.
+const CONDITIONS_SHARE: u64 = 8;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Limit {
@@ -66,7 +66,7 @@ pub struct SearchConfig<'a> {
     /// Runs every schedule again in a fresh process, and compares the traces.
     pub repeat_all: bool,
     /// Whether to measure each failure's conditions at the end.
-    pub has_trials: bool,
+    pub measures_conditions: bool,
     pub judge: &'a Judge,
     pub stopped: &'a (dyn Fn() -> bool + Sync),
 }
@@ -83,7 +83,7 @@ pub struct SearchStats {
     /// With the shared checks alone, the failures in which the family's rules see nothing wrong.
     pub unexplained: u64,
     /// Failures that wait to be shrunk. They stay here if an adapter fails.
-    pub unshrunk: VecDeque<(FailingSchedule, Moment)>,
+    pub unshrunk: VecDeque<(FailingSchedule, SearchTime)>,
     /// Only after `Searcher::resume`. `None` too if the search failed or was stopped: it may not have
     /// shrunk the stored witnesses again.
     pub corpus: Option<StoredCorpus>,
@@ -166,13 +166,13 @@ impl Searcher {
             self.shrink_failures(&mut Shrinker { connections, judge, stopped }, stats)?;
             on_generation(stats);
         }
-        if config.has_trials {
+        if config.measures_conditions {
             let shrinker = &mut Shrinker { connections, judge, stopped };
             let now = (stats.schedules, started.elapsed());
-            self.triage.run_trials(
+            self.triage.measure_conditions(
                 shrinker,
                 &mut stats.hits,
-                stats.schedules / TRIAL_SHARE,
+                stats.schedules / CONDITIONS_SHARE,
                 now,
             )?;
         }

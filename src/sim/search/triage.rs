@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::budget::Budget;
+use super::conditions::{ConditionSearch, Samples};
 use super::shrink::{FailingSchedule, Shrinker};
-use super::trials::{Samples, Trials};
 use crate::domain::Conditions;
 use crate::sim::check::violation::{BugIdentity, Violation};
 
@@ -17,14 +17,14 @@ const SHORT_WITNESS_OPS: usize = 20;
 const EAGER_SHRINKS: u64 = 4;
 
 /// How many schedules had run, and how much time had passed.
-pub type Moment = (u64, Duration);
+pub type SearchTime = (u64, Duration);
 
 /// The schedules that failed with one `BugIdentity`, in one search.
 #[derive(Default)]
 pub struct FailureHits {
     pub count: u64,
     /// `None` if no hit has reproduced during shrinking.
-    pub first: Option<Moment>,
+    pub first: Option<SearchTime>,
     pub witness: Option<FailingSchedule>,
     /// Measured for the witness, once the search has ended.
     pub conditions: Option<Conditions>,
@@ -52,7 +52,7 @@ impl Triage {
     }
 
     /// Counts a variant of a reported failure as a hit of that one, and says whether it was one.
-    pub fn count_variant(&self, hits: &mut Hits, violation: &Violation, when: Moment) -> bool {
+    pub fn count_variant(&self, hits: &mut Hits, violation: &Violation, when: SearchTime) -> bool {
         let original = self.0.iter().find(|(_, it)| violation.is_variant_of(&it.best.violation));
         let Some((identity, _)) = original.filter(|_| self.reported(violation).is_none()) else {
             return false;
@@ -65,7 +65,7 @@ impl Triage {
 
     /// Counts a failure, and says whether to shrink it for a better witness. The more often a
     /// failure recurs, the less often it is shrunk, which leaves time to find others.
-    pub fn count(&self, hits: &mut Hits, violation: &Violation, when: Moment) -> bool {
+    pub fn count(&self, hits: &mut Hits, violation: &Violation, when: SearchTime) -> bool {
         let strength = Some(violation.strength());
         let reported = self.reported(violation).map(Violation::strength);
         let hit = hits.entry(violation.identity()).or_default();
@@ -89,7 +89,7 @@ impl Triage {
         &mut self,
         hits: &mut Hits,
         shrunk: &FailingSchedule,
-        when: Moment,
+        when: SearchTime,
     ) -> bool {
         let (identity, strength) = (shrunk.violation.identity(), Some(shrunk.violation.strength()));
         let reported = self.reported(&shrunk.violation).map(Violation::strength);
@@ -107,7 +107,7 @@ impl Triage {
         is_better
     }
 
-    /// Keeps a hit of a reported failure, if it could tell the trials something new.
+    /// Keeps a hit of a reported failure, if it could tell something new about its conditions.
     pub fn sample(&mut self, failing: &FailingSchedule, usual_options: u32) {
         if let Some(known) = self.0.get_mut(&failing.violation.identity()) {
             known.samples.offer(failing, usual_options);
@@ -116,21 +116,21 @@ impl Triage {
 
     /// Measures the conditions of each failure that has a new witness or new samples, with about
     /// `schedules` in all. Where the result is news, the failure gets a witness in `hits`.
-    pub fn run_trials(
+    pub fn measure_conditions(
         &mut self,
         shrinker: &mut Shrinker,
         hits: &mut Hits,
         schedules: u64,
-        when: Moment,
+        when: SearchTime,
     ) -> Result<()> {
         let due =
             self.0.iter_mut().filter(|(_, it)| it.conditions.is_none() || it.samples.has_news);
         let due: Vec<(&BugIdentity, &mut Reported)> = due.collect();
         let budget = Budget::of(&shrinker.judge.manifest);
-        let tries = budget.trial_runs(schedules / due.len().max(1) as u64);
+        let tries = budget.runs_per_condition(schedules / due.len().max(1) as u64);
         for (identity, known) in due {
-            let mut trials = Trials { shrinker, samples: &known.samples, tries };
-            let (best, conditions) = trials.run(known.best.clone())?;
+            let mut search = ConditionSearch { shrinker, samples: &known.samples, tries };
+            let (best, conditions) = search.run(known.best.clone())?;
             if (shrinker.stopped)() {
                 break;
             }

@@ -41,7 +41,7 @@ fn search_with<const BUG: u8>(
         plan,
         guidance,
         repeat_all,
-        has_trials: true,
+        measures_conditions: true,
         judge,
         stopped: &|| false,
     };
@@ -230,7 +230,7 @@ fn conditions_that_a_later_search_measures_are_reported_without_a_new_hit() {
     let (mut connections, mut later) = (toy::connect::<READS_TOO_SOON>(1), Hits::new());
     let judge = &judge(&connections);
     let shrinker = &mut Shrinker { connections: &mut connections, judge, stopped: &|| false };
-    triage.run_trials(shrinker, &mut later, 0, when).unwrap();
+    triage.measure_conditions(shrinker, &mut later, 0, when).unwrap();
     let hit = &later[&witness.violation.identity()];
     assert!(hit.conditions.is_some() && hit.first.is_some());
 }

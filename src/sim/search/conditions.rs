@@ -42,7 +42,7 @@ fn circumstances(Schedule { setup, ops }: &Schedule) -> u128 {
     actions.fold(setup.options.into(), |bits, action| bits | 1 << (32 + action as u32))
 }
 
-/// The hits of one failure that differ from all before them in a way that trials ask about.
+/// The hits of one failure that differ from all before them in what may be a condition.
 #[derive(Default)]
 pub struct Samples {
     schedules: Vec<Schedule>,
@@ -50,7 +50,7 @@ pub struct Samples {
     shared: Option<u128>,
     /// For each: its fewest voters, whether it has the usual options, and its harm.
     kinds: BTreeSet<(u8, bool, Harm)>,
-    /// Whether one has been added since the last trials.
+    /// Whether one has been added since the conditions were last measured.
     pub has_news: bool,
 }
 
@@ -67,14 +67,14 @@ impl Samples {
     }
 }
 
-pub struct Trials<'a, 'b> {
+pub struct ConditionSearch<'a, 'b> {
     pub shrinker: &'a mut Shrinker<'b>,
     pub samples: &'a Samples,
-    /// How many variations one trial runs.
+    /// How many variations are tried for one condition.
     pub tries: u64,
 }
 
-impl Trials<'_, '_> {
+impl ConditionSearch<'_, '_> {
     /// The best witness, and the conditions. Only the witness keeps to the profile.
     pub fn run(&mut self, witness: FailingSchedule) -> Result<(FailingSchedule, Conditions)> {
         let witness = self.on_an_ordinary_cluster(&witness)?.unwrap_or(witness);
