@@ -63,8 +63,8 @@ fn speed_and_memory(library: &str, schedules: u64) {
     }
     let one = search(library, schedules, &["--threads", "1"]);
     // The same search, with each batch run twice more by the adapter alone, recording nothing.
-    let with_bare_runs = search(library, schedules, &["--threads", "1", "--rehearsals", "2"]);
-    let bare_seconds = (with_bare_runs.cpu_seconds - one.cpu_seconds) / 2.0;
+    let rehearsed = search(library, schedules, &["--threads", "1", "--rehearsals", "2"]);
+    let bare_seconds = (rehearsed.cpu_seconds - one.cpu_seconds) / 2.0;
     let steps = one.result["steps"].as_f64().unwrap();
     println!(
         "{library}: {:.0} schedules and {:.0} steps a CPU-second, {:.0} in the bare loop",

@@ -104,7 +104,7 @@ pub async fn run(invocation: &Invocation, arguments: Arguments) -> Result<Exit> 
     }
     standalone.simulator.variant = SearchVariant {
         guidance,
-        bare_runs: arguments.rehearsals,
+        rehearsals: arguments.rehearsals,
         repeat_all: arguments.repeat_all,
         shared_checks_only: arguments.shared_checks_only,
     };

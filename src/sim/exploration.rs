@@ -77,7 +77,7 @@ pub struct FailureStats {
 pub struct SearchVariant {
     pub guidance: Guidance,
     /// How many extra times the adapter runs each batch without recording a trace.
-    pub bare_runs: u32,
+    pub rehearsals: u32,
     /// Runs every schedule again in a fresh process, and counts the traces that differ.
     pub repeat_all: bool,
     /// Leaves out the rules of the adapter's family.
@@ -167,7 +167,7 @@ impl Simulator {
         let threads =
             if threads == 0 { std::thread::available_parallelism()?.get() } else { threads };
         let (mut searcher, token) = (Arc::clone(&self.searcher).lock_owned().await, stop.clone());
-        let SearchVariant { guidance, bare_runs, repeat_all, shared_checks_only } = self.variant;
+        let SearchVariant { guidance, rehearsals, repeat_all, shared_checks_only } = self.variant;
         let plan = plan.filter(|_| guidance != Guidance::none()).unwrap_or_default().clamped();
         let (profile, mut announcer) =
             (self.profile.clone(), Announcer::new(self.target.name(), progress));
@@ -176,7 +176,7 @@ impl Simulator {
         let explore = move |connections: &mut [AdapterConnection],
                             judge: Judge,
                             stats: &mut SearchStats| {
-            connections.iter_mut().for_each(|connection| connection.bare_runs = bare_runs);
+            connections.iter_mut().for_each(|connection| connection.rehearsals = rehearsals);
             let (judge, stopped) = (&judge.confined_to(&profile)?, &|| token.is_cancelled());
             let config = SearchConfig {
                 seed,

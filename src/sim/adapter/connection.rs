@@ -74,7 +74,7 @@ pub struct AdapterConnection {
     pub manifest: Arc<Manifest>,
     buffer: Vec<u8>,
     /// How many extra times the adapter runs each batch without recording, for the benchmark.
-    pub bare_runs: u32,
+    pub rehearsals: u32,
     /// Lets a Byzantine adapter use cheap signatures, and give up on a loop early. Such a run is no
     /// evidence.
     pub is_searching: bool,
@@ -89,14 +89,14 @@ impl AdapterConnection {
         let mut process = launcher.launch()?;
         let greeted = wait.during(|| read_greeting(&mut process.output));
         let manifest = Arc::new(greeted.map_err(|error| process.blame(&error))?);
-        let (buffer, bare_runs, is_searching, is_tracing, has_planted_faults) = Default::default();
+        let (buffer, rehearsals, is_searching, is_tracing, has_planted_faults) = Default::default();
         Ok(Self {
             launcher,
             wait,
             process,
             manifest,
             buffer,
-            bare_runs,
+            rehearsals,
             is_searching,
             is_tracing,
             has_planted_faults,
@@ -107,8 +107,8 @@ impl AdapterConnection {
     pub fn fresh(&self) -> Result<Self> {
         let fresh = Self::open(Arc::clone(&self.launcher), self.wait.clone())?;
         ensure!(fresh.manifest == self.manifest, "its manifest differs between processes");
-        let Self { bare_runs, is_searching, is_tracing, has_planted_faults, .. } = *self;
-        Ok(Self { bare_runs, is_searching, is_tracing, has_planted_faults, ..fresh })
+        let Self { rehearsals, is_searching, is_tracing, has_planted_faults, .. } = *self;
+        Ok(Self { rehearsals, is_searching, is_tracing, has_planted_faults, ..fresh })
     }
 
     /// Lets the adapter end by itself, and waits for that.
@@ -213,7 +213,7 @@ impl AdapterConnection {
         let flags = [streamed, may_cut_corners, self.is_tracing, self.has_planted_faults];
         let flags = (0..).zip(flags).map(|(bit, is_set)| u32::from(is_set) << bit).sum();
         // A death in a rehearsal would leave no trace.
-        [if streamed { 0 } else { self.bare_runs }, flags]
+        [if streamed { 0 } else { self.rehearsals }, flags]
     }
 
     fn send(&mut self, schedules: &[Schedule], streamed: bool) -> Result<()> {
