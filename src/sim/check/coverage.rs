@@ -169,7 +169,7 @@ enum Transition {
     ChangesMembers,
     ServesRead,
     CrashesInWrite,
-    GetsOrder,
+    GetsAdminRequest,
 }
 
 /// Covers an event by what can be seen from outside.
@@ -184,7 +184,7 @@ pub fn cover(history: &History, id: u8, event: &Event, coverage: &mut TraceCover
             coverage.mark(Situation::MessageDuplicated, matches!(op, Op::Duplicate(_)));
             let is_read = matches!(op, Op::Read { .. });
             coverage.mark(Situation::ReadSentToDeposedLeader, is_read && history.is_deposed(id));
-            if matches!(op, Op::Crash { .. }) || is_read || op.is_order() {
+            if matches!(op, Op::Crash { .. }) || is_read || op.is_admin_request() {
                 coverage.visit(1, op.kind() as u32, abstract_state(history, id));
             }
         }
@@ -229,7 +229,9 @@ fn transition_of(history: &History, id: u8, event: &Event) -> Option<Transition>
         Event::Members { .. } => Transition::ChangesMembers,
         Event::Answer { .. } => Transition::ServesRead,
         Event::CrashInWrite { .. } => Transition::CrashesInWrite,
-        Event::Step(op) if op.is_order() && history.is_leading(node.state) => Transition::GetsOrder,
+        Event::Step(op) if op.is_admin_request() && history.is_leading(node.state) => {
+            Transition::GetsAdminRequest
+        }
         _ => return None,
     })
 }

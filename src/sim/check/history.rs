@@ -61,7 +61,7 @@ pub struct NodeView {
     pub probe_answered: bool,
     pub probe_decided: bool,
     /// The last thing that an operator asked of it as a leader, and in which round.
-    pub last_order: Option<(OpKind, u32)>,
+    pub last_admin_request: Option<(OpKind, u32)>,
     /// These two hold the tick of recovery in which something last happened, or 0: it refused a
     /// probe, or it sent a message of each kind.
     pub last_refusal: (u32, String),
@@ -213,7 +213,7 @@ impl<'a> History<'a> {
             }
             Event::Start(checkpoint) => {
                 (node.up, node.starting, node.stalled) = (true, true, 0);
-                (node.state, node.last_order, node.probe_answered, node.probe_decided) =
+                (node.state, node.last_admin_request, node.probe_answered, node.probe_decided) =
                     Default::default();
                 if is_correct {
                     self.record_restore(id, checkpoint);
@@ -297,8 +297,8 @@ impl<'a> History<'a> {
                 self.links.heal(!left_out);
                 node_ids(!left_out).for_each(|id| self.nodes[id as usize].stalled = 0);
             }
-            _ if leads && op.is_order() => {
-                node.last_order = Some((op.kind(), node.state.round));
+            _ if leads && op.is_admin_request() => {
+                node.last_admin_request = Some((op.kind(), node.state.round));
             }
             _ => {}
         }

@@ -153,19 +153,20 @@ impl History<'_> {
         let cause = format!("{summary}: refused with \"{}\"", mask_values(reason));
         let message = format!("{message}. n{id} refuses with \"{reason}\"");
         let result = Invariant::ProgressAfterHealing.violated(id, &cause, message);
-        result.map_err(|it| Box::new(Violation { circumstance: self.last_order(id), ..*it }))
+        result
+            .map_err(|it| Box::new(Violation { circumstance: self.last_admin_request(id), ..*it }))
     }
 
     /// One error can have several causes, so the last thing that an operator asked counts too.
-    fn last_order(&self, id: u8) -> Option<String> {
+    fn last_admin_request(&self, id: u8) -> Option<String> {
         let (node, round) = (self.node(id), self.describer.words.round);
-        let (kind, asked_in) = node.last_order?;
-        let order = match kind {
+        let (kind, asked_in) = node.last_admin_request?;
+        let request = match kind {
             OpKind::Transfer => "a transfer",
             OpKind::Change => "a change of members",
             _ => "a snapshot",
         };
         let which = if asked_in == node.state.round { "the same" } else { "an earlier" };
-        Some(format!("after {order} in {which} {round}"))
+        Some(format!("after {request} in {which} {round}"))
     }
 }

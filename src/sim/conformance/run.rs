@@ -12,7 +12,7 @@ use crate::sim::judge::{Gather, Judge};
 use crate::sim::schedule::Schedule;
 use crate::sim::search::budget::Budget;
 use crate::sim::search::corpus::ScheduleCorpus;
-use crate::sim::search::draw::Drawer;
+use crate::sim::search::draw::ScheduleSampler;
 use crate::sim::search::guidance::Guidance;
 
 pub struct Run {
@@ -44,13 +44,13 @@ impl<'a> Runner<'a> {
     /// Such as a search begins with.
     pub fn draw(&mut self, count: u64) -> Vec<Schedule> {
         let (plan, corpus) = (&Plan::default(), &ScheduleCorpus::default());
-        let drawer = Drawer {
+        let sampler = ScheduleSampler {
             repertoire: self.judge.repertoire(),
             plan,
             guidance: Guidance::default(),
             corpus,
         };
-        (0..count).map(|_| drawer.next(&mut self.rng).0).collect()
+        (0..count).map(|_| sampler.next(&mut self.rng).0).collect()
     }
 
     pub fn run(&mut self, schedules: &[Schedule]) -> Result<Vec<Run>> {

@@ -29,14 +29,14 @@ impl Section {
                 self.events.push(format!("Tick {} of the recovery", history.recovery_ticks + 1));
             }
             Event::GiveUp => self.events.push("The recovery has had all its time".to_owned()),
-            _ => self
-                .events
-                .extend(deed(history, event).map(|it| format!("n{id} {}", indented(&it)))),
+            _ => self.events.extend(
+                describe_event(history, event).map(|it| format!("n{id} {}", indented(&it))),
+            ),
         }
     }
 }
 
-fn deed(history: &History, event: &Event) -> Option<String> {
+fn describe_event(history: &History, event: &Event) -> Option<String> {
     let describer = history.describer;
     let at = |position: u32, round: u32| {
         format!("{} {position}, {} {round}", describer.words.position, describer.words.round)

@@ -254,7 +254,7 @@ impl Op {
     }
 
     /// Whether it is something that an operator asks of a leader.
-    pub fn is_order(self) -> bool {
+    pub fn is_admin_request(self) -> bool {
         matches!(self, Self::Change { .. } | Self::Transfer { .. } | Self::Compact { .. })
     }
 

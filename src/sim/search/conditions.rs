@@ -51,7 +51,7 @@ pub struct Samples {
     /// For each: its fewest voters, whether it has the usual options, and its harm.
     kinds: BTreeSet<(u8, bool, Harm)>,
     /// Whether one has been added since the conditions were last measured.
-    pub has_news: bool,
+    pub has_unmeasured: bool,
 }
 
 impl Samples {
@@ -62,7 +62,7 @@ impl Samples {
             || shared != self.shared
         {
             self.schedules.push(schedule.clone());
-            (self.shared, self.has_news) = (shared, true);
+            (self.shared, self.has_unmeasured) = (shared, true);
         }
     }
 }

@@ -20,14 +20,14 @@ const INSERT_PERCENT: u8 = 30;
 /// How many operations before the rare state such actions may go.
 const INSERT_REACH: usize = 16;
 
-pub struct Drawer<'a> {
+pub struct ScheduleSampler<'a> {
     pub repertoire: Repertoire<'a>,
     pub plan: &'a Plan,
     pub guidance: Guidance,
     pub corpus: &'a ScheduleCorpus,
 }
 
-impl Drawer<'_> {
+impl ScheduleSampler<'_> {
     pub fn next(&self, rng: &mut Rng) -> (Schedule, Lineage) {
         let mix = self.mix(rng);
         let (roll, has_corpus) = (rng.u8(..100), self.guidance.has(SearchPart::Corpus));

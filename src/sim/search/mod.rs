@@ -34,7 +34,7 @@ use super::schedule::Schedule;
 use crate::domain::Plan;
 use budget::Budget;
 use corpus::{Lineage, ScheduleCorpus};
-use draw::Drawer;
+use draw::ScheduleSampler;
 use guidance::{Guidance, SearchPart};
 use shrink::{FailingSchedule, Shrinker, Shrunk};
 use stored_corpus::StoredCorpus;
@@ -220,8 +220,12 @@ impl Searcher {
         let (next, batch) =
             (AtomicU64::new(numbers.start), Budget::of(&config.judge.manifest).batch());
         let &SearchConfig { judge, guidance, ref plan, .. } = config;
-        let drawer =
-            Drawer { repertoire: judge.repertoire(), plan, guidance, corpus: &self.corpus };
+        let sampler = ScheduleSampler {
+            repertoire: judge.repertoire(),
+            plan,
+            guidance,
+            corpus: &self.corpus,
+        };
         let StoredCorpus { drawn, witnesses, prefixes } = &self.stored;
         let draw = |number: u64| {
             let stream = Rng::with_seed(config.seed).u64(..);
@@ -229,11 +233,11 @@ impl Searcher {
                 &mut Rng::with_seed(Rng::with_seed(stream ^ drawn.wrapping_add(number)).u64(..));
             let nth = (number - numbers.start) as usize;
             if let Some(witness) = witnesses.get(nth) {
-                (witness.clone(), Lineage { mix: drawer.mix(rng), parent_state: None })
+                (witness.clone(), Lineage { mix: sampler.mix(rng), parent_state: None })
             } else if let Some(prefix) = prefixes.get(nth - witnesses.len()) {
-                drawer.resumed(rng, prefix.clone())
+                sampler.resumed(rng, prefix.clone())
             } else {
-                drawer.next(rng)
+                sampler.next(rng)
             }
         };
         let per_thread = workers::on_each(connections, |_, connection| {

@@ -123,8 +123,10 @@ impl Triage {
         schedules: u64,
         when: SearchTime,
     ) -> Result<()> {
-        let due =
-            self.0.iter_mut().filter(|(_, it)| it.conditions.is_none() || it.samples.has_news);
+        let due = self
+            .0
+            .iter_mut()
+            .filter(|(_, it)| it.conditions.is_none() || it.samples.has_unmeasured);
         let due: Vec<(&BugIdentity, &mut Reported)> = due.collect();
         let budget = Budget::of(&shrinker.judge.manifest);
         let tries = budget.runs_per_condition(schedules / due.len().max(1) as u64);
@@ -141,7 +143,7 @@ impl Triage {
                 hit.first.get_or_insert(when);
                 (hit.witness, hit.conditions) = (Some(best.clone()), Some(conditions.clone()));
             }
-            (known.best, known.conditions, known.samples.has_news) =
+            (known.best, known.conditions, known.samples.has_unmeasured) =
                 (best, Some(conditions), false);
         }
         Ok(())

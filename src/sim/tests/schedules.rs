@@ -10,7 +10,7 @@ use crate::sim::judge::Judge;
 use crate::sim::manifest::Manifest;
 use crate::sim::schedule::{Direction, Op, OpKind, Schedule, select, stage};
 use crate::sim::search::corpus::{Lineage, ScheduleCorpus};
-use crate::sim::search::draw::Drawer;
+use crate::sim::search::draw::ScheduleSampler;
 use crate::sim::search::guidance::Guidance;
 
 pub fn drawn(manifest: &Manifest, plan: serde_json::Value) -> Vec<Schedule> {
@@ -26,8 +26,8 @@ pub fn children(
 ) -> Vec<(Schedule, Lineage)> {
     let (plan, guidance): (&Plan, _) =
         (&serde_json::from_value(plan).unwrap(), Guidance::default());
-    let drawer = Drawer { repertoire: judge.repertoire(), plan, guidance, corpus };
-    (0..count).map(|seed| drawer.next(&mut fastrand::Rng::with_seed(seed))).collect()
+    let sampler = ScheduleSampler { repertoire: judge.repertoire(), plan, guidance, corpus };
+    (0..count).map(|seed| sampler.next(&mut fastrand::Rng::with_seed(seed))).collect()
 }
 
 #[test]

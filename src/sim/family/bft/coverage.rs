@@ -73,10 +73,10 @@ pub fn cover(
         }
         Event::CrashInWrite { landed } => {
             coverage.mark(Situation::CrashInsideWrite, true);
-            coverage.visit(4, landed.into(), standing(tally, history, id));
+            coverage.visit(4, landed.into(), state_at_risk(tally, history, id));
         }
         Event::Start(_) if history.step.is_some() => {
-            coverage.visit(6, 0, standing(tally, history, id));
+            coverage.visit(6, 0, state_at_risk(tally, history, id));
         }
         _ => {}
     }
@@ -147,7 +147,7 @@ fn own_chain(tally: &Tally, history: &History, value: u32) -> u32 {
 }
 
 /// What a node stands to lose in a crash.
-fn standing(tally: &Tally, history: &History, id: u8) -> u32 {
+fn state_at_risk(tally: &Tally, history: &History, id: u8) -> u32 {
     let node = history.node(id);
     let lock = tally.locks[usize::from(id)];
     let last_kind = node.votes.last().map_or(0, |(slot, _)| slot.kind);
