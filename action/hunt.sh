@@ -63,7 +63,7 @@ else
   ((code)) || code=3
 fi
 if ((code)); then
-  verdicts+=("**This step fails, with exit code $code.** To replay a finding, unpack the job's artifact, and add \`--home FOLDER\`.")
+  verdicts+=("**This step fails, with exit code $code.** To replay a finding, unpack the job's artifact, and give that folder as \`--home\`.")
 fi
 {
   ((${#verdicts[@]} == 0)) || printf '%s\n\n' "${verdicts[@]}"

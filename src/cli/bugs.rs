@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use crate::domain::{BugHeading, FindingLine, Grade, Source, by_bug, text};
+use crate::report::replay_command;
 
 /// What stands under a bug's heading is indented by the width of a severity.
 const INDENT: &str = "          ";
@@ -61,10 +62,6 @@ fn finding(line: &FindingLine, heading: &str) -> impl Iterator<Item = String> {
 }
 
 fn next_steps(id: &str, report: &str, home: &Path) -> [String; 2] {
-    if home == Path::new(".") {
-        return [format!("report: {report}"), format!("replay: agora replay {id}")];
-    }
-    let (report, home) = (home.join(report), home.to_string_lossy());
-    let home = shlex::try_quote(&home).unwrap_or_default();
-    [format!("report: {}", report.display()), format!("replay: agora replay {id} --home {home}")]
+    let report = if home == Path::new(".") { report.into() } else { home.join(report) };
+    [format!("report: {}", report.display()), format!("replay: {}", replay_command(id, home))]
 }

@@ -53,7 +53,7 @@ struct Run {
 pub fn run(invocation: &Invocation, arguments: &Arguments) -> Result<Exit> {
     let (memory, json) = (invocation.memory()?, invocation.globals.json);
     let run = arguments.run.as_deref().map(read_run).transpose()?;
-    let overview = || overview(&memory, run.as_ref());
+    let overview = || overview(&memory, run.as_ref(), &invocation.globals.home);
     let report = match arguments.format {
         Format::Html => page(&memory, run.as_ref())?,
         Format::Markdown => overview()?.markdown(),
@@ -119,7 +119,7 @@ fn page(memory: &Memory, run: Option<&Run>) -> Result<String> {
     page.render(&work, &memory.history().stats(None)?)
 }
 
-fn overview(memory: &Memory, run: Option<&Run>) -> Result<Overview> {
+fn overview(memory: &Memory, run: Option<&Run>, home: &Path) -> Result<Overview> {
     let mut overview = match run {
         Some(run) => {
             let (work, completeness) = work_of(run);
@@ -127,7 +127,7 @@ fn overview(memory: &Memory, run: Option<&Run>) -> Result<Overview> {
         }
         None => overview_of_home(memory)?,
     };
-    each_finding(memory, run, |finding, line| overview.add_finding(finding, line))?;
+    each_finding(memory, run, |finding, line| overview.add_finding(finding, line, home))?;
     Ok(overview)
 }
 

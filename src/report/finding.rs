@@ -10,10 +10,18 @@ use crate::domain::{
     Usage, Witness, paths, text,
 };
 
-pub const REPLAY: &str = "agora replay ";
+const REPLAY: &str = "agora replay ";
 const MAX_OUTPUT_BYTES: usize = 6000;
 pub const MAX_INPUT_BYTES: usize = 512;
 const MAX_FILES_NAMED: usize = 10;
+
+/// Works in the folder that `home` is relative to.
+pub fn replay_command(id: &str, home: &Path) -> String {
+    if home == Path::new(".") {
+        return format!("{REPLAY}{id}");
+    }
+    format!("{REPLAY}{id} --home {}", shlex::try_quote(&home.to_string_lossy()).unwrap_or_default())
+}
 
 /// The id in a report's replay command, which comes before any text that could imitate it.
 pub fn finding_id(markdown: &str) -> Option<&str> {

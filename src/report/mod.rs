@@ -13,7 +13,7 @@ mod tests;
 mod tracker;
 
 pub use self::diagram::diagram;
-pub use self::finding::{finding_id, markdown};
+pub use self::finding::{finding_id, markdown, replay_command};
 pub use self::html::HtmlPage;
 pub use self::issue::{Reproduction, draft_issue};
 pub use self::overview::{Completeness, Overview};

@@ -196,3 +196,21 @@ fn the_search_link_fits_the_tracker_and_carries_no_credentials() {
     );
     assert_eq!(link(TrackerKind::Github, "javascript:alert(1)"), None);
 }
+
+#[test]
+fn the_search_for_a_schedule_has_no_word_that_says_nothing_about_it() {
+    let url = "https://example.com/org/repo".to_owned();
+    let tracker = IssueTracker { kind: TrackerKind::Github, url, project_key: None };
+    for (invariant, cause, words) in [
+        ("reads_are_not_stale", "an old reply counts", "stale+read"),
+        ("reads_are_not_stale", "a lease is kept", "stale+read+lease"),
+        ("election_safety", "a vote is forgotten", "vote"),
+        ("election_safety", "two win", "safety"),
+    ] {
+        let mut finding = Finding { evidence: schedule(Grade::Confirmed, 1), ..finding() };
+        let Witness::Schedule(witness) = &mut finding.evidence.witness else { unreachable!() };
+        (witness.invariant, finding.signature.place) = (invariant.into(), cause.into());
+        let link = tracker::search_link(&tracker, &finding).unwrap();
+        assert_eq!(link.split_once("?q=").unwrap().1, words);
+    }
+}

@@ -71,7 +71,7 @@ fn is_word_char(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
-/// What a user would have seen, and one subject. For a panic that is its function.
+/// What a user would have seen, and one subject if there is one. For a panic that is its function.
 fn symptom_and_topic(schedule: &ScheduleWitness, cause: &str) -> String {
     let symptom = match schedule.invariant.parse() {
         Ok(Invariant::NoPanic) => "panic",
@@ -96,8 +96,10 @@ fn symptom_and_topic(schedule: &ScheduleWitness, cause: &str) -> String {
     let needs = schedule.conditions.iter().flat_map(|it| &it.needs).filter(|need| need.is_rare);
     let text = needs.fold(cause.to_owned(), |text, need| format!("{text} {}", need.name));
     let topic = TOPICS.iter().find(|(sign, _)| text.contains(sign)).map(|&(_, topic)| topic);
-    let topic = function.or(topic).unwrap_or("safety");
-    format!("{symptom} {topic}").trim().to_owned()
+    match (symptom, function.or(topic)) {
+        ("", None) => "safety".to_owned(),
+        (_, topic) => format!("{symptom} {}", topic.unwrap_or_default()).trim().to_owned(),
+    }
 }
 
 /// The first words of the scenario's name. A tracker wants every word to match, so they are few.

@@ -86,6 +86,17 @@ fn only_a_confirmed_finding_is_a_failure_and_a_dismissed_one_is_left_out() {
 }
 
 #[test]
+fn a_replay_command_names_the_home_that_the_report_was_given() {
+    let home = stocked();
+    home.copy_folder(&home.path().join("data"), "my home/data");
+    for format in ["markdown", "sarif", "junit"] {
+        assert!(!report(&home, format, &[]).contains("--home"));
+        let named = report(&home, format, &["--home", "my home"]).replace("&#x27;", "'");
+        assert!(named.contains(&format!("agora replay {LISTED} --home 'my home'")), "{named}");
+    }
+}
+
+#[test]
 fn a_runs_report_holds_only_its_findings_and_fails_only_the_new() {
     let (home, flags) = (stocked(), ["--run", "run.json"]);
     write_run(&home, &[(LISTED, false)], |_| {});

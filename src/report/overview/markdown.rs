@@ -3,7 +3,6 @@
 use super::{Entry, Overview};
 use crate::domain::{BugHeading, FindingLine, Grade, text};
 use crate::report::escape::{block, inline};
-use crate::report::finding::REPLAY;
 use crate::report::markdown::{Markdown, bullets, labelled_facts};
 
 /// For the bugs. GitHub drops a step's whole summary past 1 MiB.
@@ -62,7 +61,7 @@ fn bug(findings: &[&Entry]) -> String {
         labelled_facts(findings[0].facts.clone()),
         "Findings:".to_owned(),
         bullets(&listed.collect::<Vec<String>>()),
-        block("sh", &format!("{REPLAY}{}", worst.id)),
+        block("sh", &findings[0].replay),
     ]
     .join("\n\n")
 }

@@ -5,9 +5,10 @@ mod location;
 mod markdown;
 mod sarif;
 
+use std::path::Path;
+
 use self::location::Location;
-use super::finding::REPLAY;
-use super::lead;
+use super::{lead, replay_command};
 use crate::domain::{Finding, FindingLine, Witness, by_bug, text};
 
 const MAX_LINE_CHARS: usize = 1000;
@@ -33,6 +34,7 @@ struct Entry {
     facts: Vec<(&'static str, String)>,
     steps: Vec<String>,
     location: Location,
+    replay: String,
 }
 
 impl Overview {
@@ -45,14 +47,15 @@ impl Overview {
         self.completeness == Completeness::Whole
     }
 
-    pub fn add_finding(&mut self, finding: &Finding, line: FindingLine) {
+    pub fn add_finding(&mut self, finding: &Finding, line: FindingLine, home: &Path) {
         let evidence = &finding.evidence;
         let steps = match &evidence.witness {
             Witness::Schedule(schedule) => schedule.steps.clone(),
             _ => evidence.scenario.steps.clone(),
         };
         let facts = lead::facts(finding, evidence, &line.tracking);
-        self.entries.push(Entry { line, facts, steps, location: Location::of(finding) });
+        let replay = replay_command(&line.id, home);
+        self.entries.push(Entry { line, facts, steps, location: Location::of(finding), replay });
     }
 
     fn bugs(&self) -> Vec<Vec<&Entry>> {
@@ -63,7 +66,7 @@ impl Overview {
 impl Entry {
     /// All that a reader needs, as plain text.
     fn details(&self) -> String {
-        let FindingLine { id, severity, repo, seen_on, tracking, .. } = &self.line;
+        let FindingLine { severity, repo, seen_on, tracking, .. } = &self.line;
         let link = tracking.upstream.as_deref().unwrap_or_default();
         let mut lines = vec![
             format!("Verdict: {}. Severity: {severity}.", self.line.grade_label()),
@@ -72,7 +75,7 @@ impl Entry {
         ];
         lines.extend(self.facts.iter().map(|(label, fact)| format!("{label}: {fact}")));
         lines.extend(self.steps.iter().zip(1..).map(|(step, number)| format!("{number}. {step}")));
-        lines.push(format!("Replay: {REPLAY}{id}"));
+        lines.push(format!("Replay: {}", self.replay));
         let lines = lines.iter().map(|line| text::one_line(line, MAX_LINE_CHARS));
         lines.collect::<Vec<String>>().join("\n")
     }
